@@ -1,0 +1,44 @@
+import { Packr, REUSE_BUFFER_MODE } from 'msgpackr';
+import { SlotmeshError } from './errors.ts';
+
+const options = { moreTypes: true, useBigIntExtension: true, copyBuffers: true };
+
+/** Writes objects as MessagePack maps: the quickest for one small value, but a Map would come back as an object. */
+const flat = new Packr({ ...options, useRecords: false, variableMapSize: true });
+
+/** Writes objects as records, which leaves MessagePack's maps to Map. */
+const rich = new Packr({ ...options, useRecords: true });
+
+/** Precedes a value written by `rich`. MessagePack itself never uses this byte. */
+export const richMark = 0xc1;
+
+/** The codec's own scratch space: `start` to `end` hold the value until the next call. */
+export type Packed = Buffer & { readonly start: number; readonly end: number };
+
+export function pack(value: unknown, holdsMap: boolean): Packed {
+  return (holdsMap ? rich : flat).pack(value, REUSE_BUFFER_MODE) as Packed;
+}
+
+/** Encodes one of our own messages. Users' values go through `Writer.value`, which checks them. */
+export function encode(message: unknown): Buffer {
+  const packed = pack(message, true);
+  const bytes = Buffer.allocUnsafe(1 + packed.end - packed.start);
+  bytes[0] = richMark;
+  packed.copy(bytes, 1, packed.start, packed.end);
+  return bytes;
+}
+
+const range = { start: 0, end: 0 };
+
+/** Reads what `encode` or `Writer.value` wrote. The result shares nothing with the bytes. */
+export function decode<T = unknown>(bytes: Buffer, start = 0, end: number = bytes.length): T {
+  const isRich = bytes[start] === richMark;
+  range.start = isRich ? start + 1 : start;
+  range.end = end;
+  try {
+    if (range.start < end) return (isRich ? rich : flat).unpack(bytes, range) as T;
+  } catch {
+    // Reported below, as is an empty value.
+  }
+  throw new SlotmeshError('BAD_FRAME', 'a value could not be decoded');
+}

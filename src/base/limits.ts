@@ -1,0 +1,21 @@
+/** Limits on what users hand in. `docs/limits.md` lists them. */
+export const limits = {
+  /** A key is part of every stored row's name. */
+  keyBytes: 1024,
+  /** Names of events, units, topics, timers and nodes, and idempotency keys. */
+  nameBytes: 200,
+  /** One encoded payload, reply or publication. Keeps a single event from stalling a link. */
+  eventBytes: 1024 * 1024,
+  /** One unit's state for one key, collections apart: it is encoded whole in every batch that touches it. */
+  stateBytes: 8 * 1024 * 1024,
+  /** Far below the depth at which encoding would overflow the stack; also what stops a cycle. */
+  nesting: 64,
+  /** Stops a flow that emits in a circle. */
+  hops: 1000,
+  /** Events, replies, publications and timers of one handled event, which commit in one record. */
+  emits: 100_000,
+  /** Their bytes together. */
+  emitBytes: 16 * 1024 * 1024,
+  /** Holds the largest record that one event can cause. */
+  frameBytes: 64 * 1024 * 1024,
+} as const;

@@ -1,0 +1,85 @@
+// All that protocol code knows of the outside. A node hands in the real things and the simulator fake ones.
+import type { SlotmeshError } from './errors.ts';
+import type { Random } from './random.ts';
+
+export type Cancel = () => void;
+
+export interface Clock {
+  /** Monotonic milliseconds, the same on all threads of a node and meaningless on any other node. */
+  now(): number;
+  /** Epoch milliseconds. May jump, so no protocol decision rests on it. */
+  wall(): number;
+  after(delayMs: number, task: () => void): Cancel;
+  /** Runs the task at the end of this turn of the event loop, after the input that is waiting. */
+  soon(task: () => void): void;
+}
+
+/** What the other end of a link proved that it holds: the cluster's secret, or only a token. */
+export type Role = 'secret' | 'token';
+
+/** Which of a node's two threads a link reaches. */
+export type Channel = 'data' | 'membership';
+
+/** An ordered, authenticated, two-way stream of frames. Frames arrive whole and once, or the link closes. */
+export interface Link {
+  readonly role: Role;
+  /** The token's id, where the role is `token`. */
+  readonly tokenId?: string | undefined;
+  /** Bytes sent and not yet taken by the network. */
+  readonly backlogBytes: number;
+  /** The frame belongs to the receiver and is never overwritten. A `SlotmeshError` thrown here closes the link. */
+  onFrame: (frame: Buffer) => void;
+  /** Called once, whichever end closed, and never from within `dial`, `send` or `close`. */
+  onClose: (cause?: SlotmeshError) => void;
+  /** Sends the parts as one frame; they must not change afterwards. Queues while connecting, ignored once closed. */
+  send(...parts: Uint8Array[]): void;
+  /** Stops reading, which in time stops the sender. Frames that were already read may still arrive. */
+  pause(): void;
+  resume(): void;
+  /** Frames already sent still leave, if the other end takes them. None arrives after this call. */
+  close(): void;
+}
+
+export interface Network {
+  /** Connects to `host:port`, resolving the name afresh. A failure arrives as `onClose`. */
+  dial(address: string, channel: Channel): Link;
+}
+
+type LogLine = (fields: object, message: string) => void;
+
+export interface Log {
+  readonly debug: LogLine;
+  readonly info: LogLine;
+  readonly warn: LogLine;
+  readonly error: LogLine;
+}
+
+export interface World {
+  readonly clock: Clock;
+  readonly network: Network;
+  readonly random: Random;
+  readonly log: Log;
+}
+
+/** A small value that is replaced whole, and survives a power cut once `write` has resolved. */
+export interface Durable {
+  /** Throws `DATA_DAMAGED` rather than take a damaged value for a missing one. */
+  read(): Promise<Buffer | undefined>;
+  write(bytes: Uint8Array): Promise<void>;
+}
+
+export function sleep(clock: Clock, delayMs: number): Promise<void> {
+  return new Promise((resolve) => clock.after(delayMs, resolve));
+}
+
+/** Runs the task again and again, a period apart. */
+export function every(clock: Clock, periodMs: number, task: () => void): Cancel {
+  const run = (): void => {
+    cancel = clock.after(periodMs, run);
+    task();
+  };
+  let cancel = clock.after(periodMs, run);
+  return () => cancel();
+}
+
+export const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {} };

@@ -1,0 +1,142 @@
+// What the layers above know of storage. It keeps two things for each slot, and never looks inside either:
+// rows, which stay until they are deleted, and notes, which are numbered and fall away below a floor.
+
+/** A point in a slot's history: the epoch in which a record was written, and its writer's count of batches. */
+export interface Position {
+  readonly epoch: number;
+  readonly batch: number;
+}
+
+/** Of a slot that holds nothing. */
+export const emptyPosition: Position = { epoch: 0, batch: 0 };
+
+/** Of a slot that is halfway through being copied: below every other, and no record's. */
+export const brokenPosition: Position = { epoch: -1, batch: 0 };
+
+export function comparePositions(a: Position, b: Position): number {
+  return a.epoch - b.epoch || a.batch - b.batch;
+}
+
+/** Within a slot, a row is named by its table and its name. */
+export interface RowId {
+  /** 0 to 255. */
+  readonly table: number;
+  readonly name: string;
+}
+
+export interface Row extends RowId {
+  readonly value: Buffer;
+}
+
+/** A `receipt` says that an event was taken in, and holds its answer. An `outbox` note holds an event to send. */
+export type NoteKind = 'receipt' | 'outbox';
+
+export interface Note {
+  readonly kind: NoteKind;
+  readonly slot: number;
+  readonly sender: string;
+  readonly number: number;
+  readonly value: Buffer;
+  /** Of the record that first wrote it, also after it has been copied. */
+  readonly position: Position;
+}
+
+export interface RowRange {
+  readonly slot: number;
+  /** Both ends are included. All tables by default. */
+  readonly tables?: readonly [first: number, last: number];
+  /** Starts after this row. Rows come by table, then by the bytes of their names. */
+  readonly after?: RowId | undefined;
+  /** Stops after the row that reaches this many bytes. */
+  readonly maxBytes: number;
+}
+
+export interface Page {
+  readonly rows: readonly Row[];
+  /** Where to go on, if there may be more. */
+  readonly next: RowId | undefined;
+}
+
+/** All of storage at one instant. */
+export interface Cut {
+  scan(range: RowRange): Promise<Page>;
+  readonly notes: readonly Note[];
+  readonly floors: ReadonlyMap<string, number>;
+  close(): Promise<void>;
+}
+
+export interface Storage {
+  /** Random, and new whenever the data was lost. */
+  readonly copy: string;
+
+  /** Logs a record built by a `Draft`. Reads see it at once. The bytes must not change afterwards. */
+  append(record: Buffer): void;
+  /** Calls back once all that was appended is on disk: in order of asking, and at once if it already is. */
+  sync(done: () => void): void;
+  /** True while checkpoints lag so far that writers should wait. */
+  readonly congested: boolean;
+
+  get(slot: number, table: number, name: string): Buffer | undefined;
+  /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
+  scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
+  cut(): Cut;
+
+  position(slot: number): Position;
+  /**
+   * For each slot, the rows written or deleted since the given position. A slot is left out where that position is
+   * not in its history as far back as the log reaches. Covers at least all that was appended before the call.
+   */
+  changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>>;
+
+  /** The sender has finished with every number below this. 0 for an unknown sender. */
+  floor(sender: string): number;
+  floors(): ReadonlyMap<string, number>;
+  /** The slots' notes that are at or above their senders' floors, by position and then in the order written. */
+  notes(slots: ReadonlySet<number>): Note[];
+  /** At least the highest number of any receipt held for the sender; 0 if there is none. */
+  highestReceipt(sender: string): number;
+  /** The sender's receipts from `first` to `last` by number, in slots for which `wanted` holds. */
+  receipts(sender: string, first: number, last: number, wanted: (slot: number) => boolean): Map<number, Buffer>;
+
+  /**
+   * A scrap of bytes that survives the death of the process as soon as the call returns, though not a power cut.
+   * `lastScrap` is what the previous process left, or nothing if that cannot be read.
+   */
+  writeScrap(bytes: Uint8Array): void;
+  readonly lastScrap: Buffer | undefined;
+
+  close(): Promise<void>;
+}
+
+/**
+ * Builds one record: what one batch did to some slots. A record is applied whole or not at all, and moves every
+ * slot that it writes to its position.
+ */
+export interface Draft {
+  /** Bytes so far; 0 while nothing has been added. */
+  readonly length: number;
+  put(slot: number, table: number, name: string, source: Uint8Array, start: number, end: number): void;
+  delete(slot: number, table: number, name: string): void;
+  note(
+    kind: NoteKind,
+    slot: number,
+    sender: string,
+    number: number,
+    source: Uint8Array,
+    start: number,
+    end: number,
+  ): void;
+  /** Drops the sender's notes below this number, in every slot. Floors only rise. Moves no slot. */
+  floor(sender: string, number: number): void;
+  /** Drops the slot's outbox notes of this sender, up to and including this number. */
+  dropOutbox(slot: number, sender: string, last: number): void;
+
+  /** Starts a copy: drops the slot's notes, and its rows too if `wipe`. Its position stays broken until `endCopy`. */
+  beginCopy(slot: number, wipe: boolean): void;
+  /** Adds a note under the position that it had. */
+  copyNote(note: Note): void;
+  endCopy(slot: number, position: Position): void;
+
+  /** The record, after which the draft is empty. Steps apply in the order in which they were added. */
+  seal(position: Position): Buffer;
+}

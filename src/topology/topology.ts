@@ -1,0 +1,101 @@
+import type { Plan } from '../placement/plan.ts';
+
+export type NodeId = string;
+
+/** Chosen at founding and the same on every node. */
+export interface Settings {
+  readonly slots: number;
+  readonly copies: number;
+  readonly minCopies: number;
+  readonly lookupHops: number;
+  readonly durability: 'disk' | 'memory';
+}
+
+export type MemberState = 'quiet' | 'up' | 'leaving' | 'down';
+
+/** What a node says of itself when it joins. */
+export interface Identity {
+  readonly id: NodeId;
+  /** Random, and new with each life of the node: each start, and each return after it was declared down. */
+  readonly incarnation: string;
+  /** Random, and kept in the data folder. Voters are known by it. */
+  readonly folder: string;
+  /** Random, and kept with the slots' data. It changes when that data is lost, so a wiped node is not in sync. */
+  readonly copy: string;
+  readonly address: string;
+  /** The machine's name. Copies go to different zones, else different hosts, where there are any. */
+  readonly host: string;
+  readonly zone: string;
+  readonly capacity: number;
+}
+
+export interface Member extends Identity {
+  readonly state: MemberState;
+  /** It is to be removed for good, once it holds nothing. */
+  readonly departing: boolean;
+  /** The number of the last `arrange` of this life that was agreed. */
+  readonly arranged: number;
+}
+
+/** Slots that their new owners must not serve yet, because this life of their old owner may still hold a lease. */
+export interface Quiet {
+  readonly incarnation: string;
+  readonly slots: readonly number[];
+}
+
+/** Slots whose last in-sync copy is not in the cluster. They wait for it, or for the operator to accept the loss. */
+export interface Stranded {
+  readonly node: NodeId;
+  readonly copy: string;
+  readonly slots: readonly number[];
+}
+
+/** The one agreed record. It is never changed in place: `apply` returns the next one. */
+export interface Topology {
+  readonly cluster: string;
+  readonly epoch: number;
+  readonly settings: Settings;
+  readonly members: readonly Member[];
+  /** Where each slot should be: method A's tables. */
+  readonly plan: Plan;
+  /** By slot: the nodes that should hold its other copies. */
+  readonly backups: readonly (readonly NodeId[])[];
+  /** By slot: who owns it now. A `down` member while no in-sync copy is alive, and `''` while it is stranded. */
+  readonly owners: readonly NodeId[];
+  /** By slot: the nodes, its owner among them, that hold all that was acknowledged. Empty only while stranded. */
+  readonly inSync: readonly (readonly NodeId[])[];
+  readonly quiet: readonly Quiet[];
+  readonly stranded: readonly Stranded[];
+}
+
+/** One step that an owner asks for on its own slots. Slots where it does not fit are passed over. */
+export interface Edit {
+  /**
+   * - `admit`: the node, which must be alive in this incarnation, joins the in-sync set.
+   * - `expel`: the node, which must not be the owner, leaves it.
+   * - `switch`: the node, which must be in sync and `up` in this incarnation, becomes the owner.
+   */
+  readonly kind: 'admit' | 'expel' | 'switch';
+  readonly node: NodeId;
+  readonly incarnation: string;
+  readonly slots: readonly number[];
+}
+
+/** An owner's request. It counts only from a live incarnation, and only if `number` is above its `arranged`. */
+export interface Arrange {
+  readonly kind: 'arrange';
+  readonly node: NodeId;
+  readonly incarnation: string;
+  readonly number: number;
+  readonly edits: readonly Edit[];
+}
+
+export function memberOf(topology: Topology, id: NodeId): Member | undefined {
+  return topology.members.find((member) => member.id === id);
+}
+
+/** The nodes that should hold the slot, its planned owner first. Empty while no member has any capacity. */
+export function wantedCopies(topology: Topology, slot: number): NodeId[] {
+  const owner = topology.plan.owners[slot];
+  return owner ? [owner, ...topology.backups[slot]!] : [];
+}
