@@ -1,0 +1,62 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { Cancel, Channel } from '../base/world.ts';
+import { identityOf } from './handshake.ts';
+import { checkSecret } from './secret.ts';
+import { type Credential, derive, verifyToken } from './token.ts';
+
+/** Whom a node lets in. It can change while the node runs, which closes the links that no longer qualify. */
+export class Keyring {
+  #secrets: readonly string[];
+  #revoked: ReadonlySet<string> = new Set();
+  readonly #watchers = new Set<() => void>();
+
+  constructor(secrets: readonly string[]) {
+    this.#secrets = checkSecrets(secrets);
+  }
+
+  /** `tlsNetwork(keyring)` dials with these, in order, as they are at the time. */
+  get secrets(): readonly string[] {
+    return this.#secrets;
+  }
+
+  replaceSecrets(secrets: readonly string[]): void {
+    this.#secrets = checkSecrets(secrets);
+    this.#announce();
+  }
+
+  replaceRevoked(tokenIds: Iterable<string>): void {
+    this.#revoked = new Set(tokenIds);
+    this.#announce();
+  }
+
+  /** The token's id, if it is genuine and not revoked. */
+  verifyToken(text: string): string | undefined {
+    const id = verifyToken(this.#secrets, text);
+    return id === undefined || this.#revoked.has(id) ? undefined : id;
+  }
+
+  /** What a dialler who claims this identity must hold, if it may open the channel at all. */
+  credentialFor(identity: string, channel: Channel): Credential | undefined {
+    const [role, id = ''] = identity.split('.');
+    const isAllowed = role === 'secret' || (role === 'token' && channel === 'data' && !this.#revoked.has(id));
+    if (!isAllowed) return undefined;
+    return this.#secrets
+      .map((secret) => derive(secret, role, id))
+      .find((credential) => identityOf(credential, channel) === identity);
+  }
+
+  /** Calls back after each change. */
+  watch(onChange: () => void): Cancel {
+    this.#watchers.add(onChange);
+    return () => void this.#watchers.delete(onChange);
+  }
+
+  #announce(): void {
+    for (const watcher of this.#watchers) watcher();
+  }
+}
+
+export function checkSecrets(secrets: readonly string[]): string[] {
+  if (secrets.length === 0) throw new SlotmeshError('BAD_SETTING', 'at least one secret is needed');
+  return secrets.map((secret) => checkSecret(secret, 'a secret'));
+}

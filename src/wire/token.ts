@@ -1,0 +1,36 @@
+import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import type { Role } from '../base/world.ts';
+
+/** What one end of a link holds. The key cannot be turned back into the secret, nor into any other key. */
+export interface Credential {
+  readonly role: Role;
+  /** A token's id; empty for the secret itself. */
+  readonly id: string;
+  readonly key: Buffer;
+}
+
+const tokenShape = /^smt_(?<id>[0-9a-f]{16})_(?<key>[0-9a-f]{64})$/;
+
+export function derive(secret: string, role: Role, id = ''): Credential {
+  return { role, id, key: createHmac('sha256', secret).update(`slotmesh ${role} ${id}`).digest() };
+}
+
+/** A new token: one word, safe in a header, a URL and a shell. */
+export function makeToken(secret: string): string {
+  const { id, key } = derive(secret, 'token', randomBytes(8).toString('hex'));
+  return `smt_${id}_${key.toString('hex')}`;
+}
+
+/** Takes a token apart, without saying whether it is genuine. */
+export function parseToken(text: string): Credential | undefined {
+  const { id, key } = tokenShape.exec(text)?.groups ?? {};
+  return id && key ? { role: 'token', id, key: Buffer.from(key, 'hex') } : undefined;
+}
+
+/** The token's id, if it was made from one of the secrets. The time taken says nothing of the right key. */
+export function verifyToken(secrets: readonly string[], text: string): string | undefined {
+  const token = parseToken(text);
+  if (!token) return undefined;
+  const isGenuine = secrets.some((secret) => timingSafeEqual(derive(secret, 'token', token.id).key, token.key));
+  return isGenuine ? token.id : undefined;
+}
