@@ -140,3 +140,10 @@ export interface Draft {
   /** The record, after which the draft is empty. Steps apply in the order in which they were added. */
   seal(position: Position): Buffer;
 }
+
+const hourMs = 60 * 60 * 1000;
+
+/** How long a silent sender's floor and receipts are kept. The ids of clients start with `c`; all others are nodes. */
+export function senderKeepMs(sender: string): number {
+  return sender.startsWith('c') ? 2 * hourMs : 30 * 24 * hourMs;
+}

@@ -1,0 +1,41 @@
+import type { Notes } from './notes.ts';
+import { Positions } from './positions.ts';
+import { type ParsedRecord, RowCursor } from './record.ts';
+import type { Rows } from './rows.ts';
+
+/** What the records add up to. Appending and recovery change it in the same way. */
+export class Contents {
+  readonly rows: Rows;
+  readonly notes: Notes;
+  positions = new Positions();
+
+  constructor(rows: Rows, notes: Notes) {
+    this.rows = rows;
+    this.notes = notes;
+  }
+
+  apply(record: ParsedRecord, nowMs: number): void {
+    const { rows, notes } = this;
+    notes.startRecord(nowMs);
+    for (const step of record.steps) {
+      this.positions.apply(step, record);
+      switch (step.type) {
+        case 'rows':
+          rows.write(new RowCursor(record.bytes, step.start, step.end));
+          break;
+        case 'notes':
+          notes.add(step.block);
+          break;
+        case 'floor':
+          notes.raiseFloor(step.sender, step.number);
+          break;
+        case 'dropOutbox':
+          notes.dropOutbox(step.slot, step.sender, step.last);
+          break;
+        case 'beginCopy':
+          notes.dropSlot(step.slot);
+          if (step.wipe) rows.active.wipe(step.slot);
+      }
+    }
+  }
+}

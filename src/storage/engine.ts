@@ -1,0 +1,232 @@
+import { encode } from '../base/codec.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import type { World } from '../base/world.ts';
+import type { Breaker } from './breaker.ts';
+import type { Contents } from './contents.ts';
+import {
+  type Cut,
+  comparePositions,
+  type Note,
+  type Page,
+  type Position,
+  type RowId,
+  type RowRange,
+  type Storage,
+} from './contract.ts';
+import type { SavedNotes } from './notes.ts';
+import { mergePage, readStored } from './page.ts';
+import { checkRecord } from './record.ts';
+import type { StorageSizes } from './sizes.ts';
+import { Slices } from './slices.ts';
+import { checkpointKey } from './store-keys.ts';
+
+/** The last thing that a checkpoint writes. The slots' positions are in the header of its segment. */
+export interface Checkpoint extends SavedNotes {
+  readonly copy: string;
+  /** The store holds all that came before this segment of the log. */
+  readonly segment: number;
+}
+
+/** What the engine needs of the log. */
+export interface Journal {
+  append(record: Buffer): void;
+  sync(done: () => void): void;
+  /** Starts a new segment and returns its number. */
+  roll(): number;
+  /** Says that recovery no longer needs the segments before this one. */
+  release(segment: number): Promise<void>;
+  changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>>;
+  close(): Promise<void>;
+}
+
+export interface Scrap {
+  readonly last: Buffer | undefined;
+  write(bytes: Uint8Array): void;
+  close(): Promise<void>;
+}
+
+export interface EngineParts {
+  readonly copy: string;
+  readonly contents: Contents;
+  readonly journal: Journal;
+  readonly scrap: Scrap;
+  readonly breaker: Breaker;
+  readonly sizes: StorageSizes;
+  readonly world: Pick<World, 'clock'>;
+  /** How much log the store does not hold yet. */
+  readonly unsavedBytes: number;
+}
+
+/** Silent senders are looked for this often, which is next to nothing beside how long they are kept. */
+const forgetPeriodMs = 60_000;
+
+/** Storage: applies records in memory, hands them to the log, and moves them to the store in the background. */
+export class Engine implements Storage {
+  readonly copy: string;
+  readonly lastScrap: Buffer | undefined;
+  readonly #parts: EngineParts;
+  readonly #contents: Contents;
+  #unsavedBytes: number;
+  #checkpoint: Promise<void> | undefined;
+  #forgetAtMs = 0;
+  #closing: Promise<void> | undefined;
+
+  constructor(parts: EngineParts) {
+    this.copy = parts.copy;
+    this.lastScrap = parts.scrap.last;
+    this.#parts = parts;
+    this.#contents = parts.contents;
+    this.#unsavedBytes = parts.unsavedBytes;
+    this.#checkpointIfDue();
+  }
+
+  get congested(): boolean {
+    return this.#checkpoint !== undefined && this.#isFull;
+  }
+
+  append(record: Buffer): void {
+    const nowMs = this.#parts.world.clock.now();
+    this.#contents.apply(checkRecord(record), nowMs);
+    this.#parts.journal.append(record);
+    this.#unsavedBytes += record.length;
+    if (nowMs >= this.#forgetAtMs) {
+      this.#forgetAtMs = nowMs + forgetPeriodMs;
+      this.#contents.notes.forgetSilent(nowMs);
+    }
+    this.#checkpointIfDue();
+  }
+
+  sync(done: () => void): void {
+    this.#parts.journal.sync(done);
+  }
+
+  get(slot: number, table: number, name: string): Buffer | undefined {
+    try {
+      return this.#contents.rows.get(slot, table, name);
+    } catch (error) {
+      throw this.#parts.breaker.trip(error);
+    }
+  }
+
+  async scan<T>(range: RowRange, use: (page: Page) => T): Promise<T> {
+    const { rows } = this.#contents;
+    for (;;) {
+      const { generation } = rows;
+      const stored = await this.#guard(readStored(rows, range));
+      // A layer that was dropped meanwhile may have held newer rows than those just read.
+      if (rows.generation === generation) return use(mergePage(rows.layers, stored, range));
+    }
+  }
+
+  cut(): Cut {
+    const { rows, notes } = this.#contents;
+    const sources = rows.snapshot();
+    this.#checkpointIfDue();
+    return {
+      scan: async (range) => mergePage(sources.layers, await this.#guard(readStored(sources, range)), range),
+      notes: notes.list(() => true),
+      floors: notes.floors(),
+      close: () => sources.store.close(),
+    };
+  }
+
+  position(slot: number): Position {
+    return this.#contents.positions.get(slot);
+  }
+
+  async changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>> {
+    const current: number[] = [];
+    const earlier = new Map<number, Position>();
+    for (const [slot, position] of positions) {
+      const now = this.position(slot);
+      if (position.epoch < 0 || now.epoch < 0) continue;
+      if (comparePositions(position, now) === 0) current.push(slot);
+      else earlier.set(slot, position);
+    }
+    const changes = earlier.size > 0 ? await this.#guard(this.#parts.journal.changedSince(earlier)) : new Map();
+    for (const slot of current) changes.set(slot, []);
+    return changes;
+  }
+
+  floor(sender: string): number {
+    return this.#contents.notes.floor(sender);
+  }
+
+  floors(): ReadonlyMap<string, number> {
+    return this.#contents.notes.floors();
+  }
+
+  notes(slots: ReadonlySet<number>): Note[] {
+    return this.#contents.notes.list((slot) => slots.has(slot));
+  }
+
+  highestReceipt(sender: string): number {
+    return this.#contents.notes.highestReceipt(sender);
+  }
+
+  receipts(sender: string, first: number, last: number, wanted: (slot: number) => boolean): Map<number, Buffer> {
+    return this.#contents.notes.receipts(sender, first, last, wanted);
+  }
+
+  writeScrap(bytes: Uint8Array): void {
+    try {
+      if (!this.#parts.breaker.error) this.#parts.scrap.write(bytes);
+    } catch (error) {
+      this.#parts.breaker.trip(error);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    const { breaker, journal, scrap } = this.#parts;
+    // After a failure there is nothing to wait for, and it has been reported.
+    await breaker.until((done) => journal.sync(done)).catch(() => {});
+    breaker.stop(new SlotmeshError('CLOSED', 'storage is closed'));
+    await this.#checkpoint;
+    await Promise.allSettled([journal.close(), scrap.close(), this.#contents.rows.store.close()]);
+  }
+
+  #guard<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      throw this.#parts.breaker.trip(error);
+    });
+  }
+
+  get #isFull(): boolean {
+    const { memtableBytes, checkpointLogBytes } = this.#parts.sizes;
+    return this.#contents.rows.active.bytes >= memtableBytes || this.#unsavedBytes >= checkpointLogBytes;
+  }
+
+  #checkpointIfDue(): void {
+    const { breaker } = this.#parts;
+    if (this.#checkpoint || breaker.error || !(this.#isFull || this.#contents.rows.layers.length > 1)) return;
+    this.#checkpoint = this.#save()
+      .catch((error: unknown) => void breaker.trip(error))
+      .then(() => {
+        this.#checkpoint = undefined;
+        this.#checkpointIfDue();
+      });
+  }
+
+  /** A crash may stop this anywhere: replaying the log from the last finished checkpoint mends what it left. */
+  async #save(): Promise<void> {
+    const { breaker, journal, sizes, world } = this.#parts;
+    const { rows, notes } = this.#contents;
+    const segment = journal.roll();
+    const layers = rows.freeze();
+    const saveNotes = notes.freeze();
+    this.#unsavedBytes = 0;
+    // The store must never be ahead of the log, or a crash would leave half of a record.
+    await breaker.until((done) => journal.sync(done));
+    const slices = new Slices(rows.store, sizes.sliceEntries, () => breaker.until((done) => world.clock.soon(done)));
+    await rows.save(layers, slices);
+    const checkpoint: Checkpoint = { copy: this.copy, segment, ...(await saveNotes(slices)) };
+    slices.put(checkpointKey, encode(checkpoint));
+    await slices.commit();
+    await journal.release(segment);
+  }
+}

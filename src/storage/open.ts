@@ -1,0 +1,124 @@
+import { decode, encode } from '../base/codec.ts';
+import type { SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import type { World } from '../base/world.ts';
+import { Breaker } from './breaker.ts';
+import { Contents } from './contents.ts';
+import type { Storage } from './contract.ts';
+import { type Disk, damaged, type Store } from './disk.ts';
+import { type Checkpoint, Engine, type Journal, type Scrap } from './engine.ts';
+import { Log, segmentsMax } from './log.ts';
+import { MemoryStore } from './memory-store.ts';
+import { Notes } from './notes.ts';
+import type { PositionList } from './positions.ts';
+import { replayLog } from './recovery.ts';
+import { Rows } from './rows.ts';
+import { listSegments } from './segment.ts';
+import { defaultSizes, type StorageSizes } from './sizes.ts';
+import { Mark, markName, openScrap, type Synced } from './small-files.ts';
+import { checkpointKey } from './store-keys.ts';
+
+type StorageWorld = Pick<World, 'clock' | 'random' | 'log'>;
+
+export interface StorageOptions extends Partial<StorageSizes> {
+  /** Called once, with `DISK_FAILED` or `DATA_DAMAGED`. No `sync` calls back afterwards; close the storage. */
+  onFailure(error: SlotmeshError): void;
+}
+
+/** Recovers what the disk holds, or starts a new copy on an empty one. Rejects with `DISK_FAILED` or `DATA_DAMAGED`. */
+export async function openStorage(disk: Disk, world: StorageWorld, options: StorageOptions): Promise<Storage> {
+  const sizes = { ...defaultSizes, ...options };
+  const breaker = new Breaker(disk.pathOf(''));
+  const opened: { close(): Promise<void> }[] = [];
+  try {
+    const store = await disk.openStore((error) => breaker.trip(error));
+    opened.push(store);
+    const mark = new Mark(await disk.open(markName));
+    opened.push(mark);
+    const { checkpoint, synced } = await findStart(disk, store, mark, world);
+    const { copy } = checkpoint;
+    const contents = contentsOver(store, world);
+    await contents.notes.load(store, checkpoint);
+    const segments = await replayLog(disk, checkpoint, synced, contents, world.clock.now());
+    const replayed = segments.filter(({ number }) => number >= checkpoint.segment);
+    // A node that restarts often and writes little must still be rid of its segments.
+    const unsavedBytes = replayed.length > segmentsMax ? Infinity : replayed.reduce((sum, { bytes }) => sum + bytes, 0);
+    const scrap = await openScrap(disk);
+    opened.push(scrap);
+
+    const positions = (): PositionList => contents.positions.list();
+    const journal = new Log({ disk, copy, mark, segments, breaker, sizes, world, positions });
+    opened[opened.indexOf(mark)] = journal;
+    // A new segment, so that nothing is ever written next to the remains of a torn tail.
+    journal.roll();
+    await breaker.until((done) => journal.sync(done));
+    if (breaker.error) throw breaker.error;
+    breaker.onFailure = (error) => options.onFailure(error);
+    return new Engine({ copy, contents, journal, scrap, breaker, sizes, world, unsavedBytes });
+  } catch (thrown) {
+    const error = breaker.trip(thrown);
+    await Promise.allSettled(opened.map((part) => part.close()));
+    throw error;
+  }
+}
+
+/** Storage that lasts as long as the process. */
+export function memoryStorage(world: StorageWorld, sizes: Partial<StorageSizes> = {}): Storage {
+  const breaker = new Breaker('memory');
+  breaker.onFailure = (error) => world.log.error({ error: error.message }, 'storage in memory failed');
+  return new Engine({
+    copy: randomId(world.random),
+    contents: contentsOver(new MemoryStore(), world),
+    journal: noJournal,
+    scrap: noScrap,
+    breaker,
+    sizes: { ...defaultSizes, ...sizes },
+    world,
+    unsavedBytes: 0,
+  });
+}
+
+const noJournal: Journal = {
+  append() {},
+  sync: (done) => done(),
+  roll: () => 0,
+  async release() {},
+  changedSince: async () => new Map(),
+  async close() {},
+};
+
+const noScrap: Scrap = { last: undefined, write() {}, async close() {} };
+
+function contentsOver(store: Store, { clock, random }: StorageWorld): Contents {
+  return new Contents(new Rows(store, random() * 2 ** 32), new Notes(clock.now()));
+}
+
+/**
+ * A new copy is made in this order: the mark, the first checkpoint, the first segment. Each vouches for those before
+ * it, so one that is missing is never taken for a fresh start.
+ */
+async function findStart(
+  disk: Disk,
+  store: Store,
+  mark: Mark,
+  { random }: StorageWorld,
+): Promise<{ checkpoint: Checkpoint; synced: Synced }> {
+  const saved = store.get(checkpointKey);
+  const synced = await mark.read();
+  if (saved) {
+    if (!synced) throw damaged(disk.pathOf(markName), 'is missing or damaged');
+    return { checkpoint: decode(saved), synced };
+  }
+  if (synced?.segment || (await listSegments(disk)).length > 0) {
+    throw damaged(disk.pathOf('store'), 'is missing or has lost its checkpoint');
+  }
+  const checkpoint: Checkpoint = { copy: randomId(random), segment: 1, nextId: 1, floors: new Map() };
+  const start = { checkpoint, synced: { segment: 0, bytes: 0 } };
+  mark.write(start.synced);
+  await mark.sync();
+  await disk.syncFolder();
+  const batch = store.batch();
+  batch.put(checkpointKey, encode(checkpoint));
+  await batch.commit();
+  return start;
+}

@@ -1,0 +1,122 @@
+import { decode, encode } from '../base/codec.ts';
+import { Writer } from '../base/writer.ts';
+import type { Store } from './disk.ts';
+import { Memtable } from './memtable.ts';
+import type { RowSources } from './page.ts';
+import { type RowCursor, shelfOf } from './record.ts';
+import type { Slices } from './slices.ts';
+import { pagesOf, rowKey, shelvesKey } from './store-keys.ts';
+
+/** Every slot's rows: the store, under memtables that hold what it does not have yet. */
+export class Rows implements RowSources {
+  readonly store: Store;
+  /** Never lacks a table that has rows in the store, in memory or on disk, whenever a checkpoint is cut short. */
+  readonly storedTables: Map<number, Set<number>>;
+  /** Newest first. Only the first is written to. */
+  layers: readonly Memtable[];
+  /** Rises whenever layers are dropped. */
+  generation = 0;
+  readonly #seed: number;
+  readonly #name = new Writer();
+
+  constructor(store: Store, seed: number) {
+    const storedTables = store.get(shelvesKey);
+    this.store = store;
+    this.storedTables = storedTables ? decode(storedTables) : new Map();
+    this.layers = [new Memtable(seed)];
+    this.#seed = seed;
+  }
+
+  get active(): Memtable {
+    return this.layers[0]!;
+  }
+
+  write(row: RowCursor): void {
+    const { active } = this;
+    while (row.next()) active.write(row);
+  }
+
+  get(slot: number, table: number, name: string): Buffer | undefined {
+    const shelf = shelfOf(slot, table);
+    this.#name.length = 0;
+    this.#name.text(name);
+    const { buffer, length } = this.#name;
+    // The text comes after its length, whose last byte is the first without the high bit.
+    let start = 1;
+    while (buffer[start - 1]! > 0x7f) start++;
+    for (const layer of this.layers) {
+      const entry = layer.find(shelf, buffer, start, length);
+      if (entry !== 0) return layer.isDeleted(entry) ? undefined : Buffer.from(layer.value(entry)!);
+      if (layer.wiped.has(slot)) return undefined;
+    }
+    return this.#isStored(shelf) ? this.store.get(rowKey(shelf, buffer.subarray(start, length))) : undefined;
+  }
+
+  /** Starts a new layer, and returns those below it, which will not change again. */
+  freeze(): readonly Memtable[] {
+    if (!this.active.isEmpty) this.layers = [new Memtable(this.#seed, this.active), ...this.layers];
+    return this.layers.slice(1);
+  }
+
+  /** The rows as they are now. The caller closes the store's snapshot. */
+  snapshot(): RowSources {
+    const storedTables = new Map([...this.storedTables].map(([slot, tables]) => [slot, new Set(tables)]));
+    return { layers: this.freeze(), store: this.store.snapshot(), storedTables };
+  }
+
+  /** Moves frozen layers into the store. Each hides its own half-written rows until it is dropped. */
+  async save(frozen: readonly Memtable[], slices: Slices): Promise<void> {
+    for (const layer of frozen.toReversed()) {
+      for (const slot of layer.wiped) await this.#clear(slot, slices);
+      const shelves = layer.shelves();
+      const filled = new Set(shelves.filter((shelf) => layer.entries(shelf).some((entry) => !layer.isDeleted(entry))));
+      for (const shelf of filled) this.#markStored(shelf);
+      await this.#saveStoredTables(slices);
+
+      const changed = shelves.filter((shelf) => this.#isStored(shelf));
+      for (const shelf of changed) {
+        for (const entry of layer.entries(shelf)) {
+          const key = rowKey(shelf, layer.name(entry));
+          const value = layer.value(entry);
+          if (value) slices.put(key, value);
+          else slices.delete(key);
+          if (slices.isFull) await slices.commit();
+        }
+      }
+      await slices.commit();
+
+      for (const shelf of changed) if (!filled.has(shelf)) await this.#unmarkIfEmpty(shelf);
+      await this.#saveStoredTables(slices);
+      this.layers = this.layers.filter((other) => other !== layer);
+      this.generation++;
+    }
+  }
+
+  #isStored(shelf: number): boolean {
+    return this.storedTables.get(shelf >>> 8)?.has(shelf & 0xff) ?? false;
+  }
+
+  #markStored(shelf: number): void {
+    const slot = shelf >>> 8;
+    this.storedTables.set(slot, (this.storedTables.get(slot) ?? new Set<number>()).add(shelf & 0xff));
+  }
+
+  async #unmarkIfEmpty(shelf: number): Promise<void> {
+    const { entries } = await this.store.range(rowKey(shelf), rowKey(shelf + 1), 1);
+    if (entries.length === 0) this.storedTables.get(shelf >>> 8)?.delete(shelf & 0xff);
+  }
+
+  async #saveStoredTables(slices: Slices): Promise<void> {
+    slices.put(shelvesKey, encode(this.storedTables));
+    await slices.commit();
+  }
+
+  async #clear(slot: number, slices: Slices): Promise<void> {
+    if (!this.storedTables.has(slot)) return;
+    for await (const entries of pagesOf(this.store, rowKey(shelfOf(slot, 0)), rowKey(shelfOf(slot + 1, 0)))) {
+      for (const [key] of entries) slices.delete(key);
+      await slices.commit();
+    }
+    this.storedTables.delete(slot);
+  }
+}

@@ -1,0 +1,42 @@
+// How checkpoints are laid out in the store.
+import type { Entry, StoreView } from './disk.ts';
+
+const spaces = { checkpoint: 1, shelves: 2, notes: 3, rows: 4 } as const;
+
+export const checkpointKey = Buffer.of(spaces.checkpoint);
+export const shelvesKey = Buffer.of(spaces.shelves);
+export const noteKeys = [Buffer.of(spaces.notes), Buffer.of(spaces.notes + 1)] as const;
+
+/** The space, the slot and the table come before a row's name. */
+export const rowPrefixBytes = 4;
+
+export function noteKey(id: number): Buffer {
+  const key = Buffer.alloc(7, spaces.notes);
+  key.writeUIntBE(id, 1, 6);
+  return key;
+}
+
+/** With no name, the key below all of the shelf's rows. One past the last shelf, it is above all rows. */
+export function rowKey(shelf: number, name?: Uint8Array): Buffer {
+  const key = Buffer.allocUnsafe(rowPrefixBytes + (name?.length ?? 0));
+  key.writeUInt32BE((spaces.rows << 24) + shelf);
+  if (name) key.set(name, rowPrefixBytes);
+  return key;
+}
+
+export function keyAfter(key: Buffer): Buffer {
+  return Buffer.concat([key, Buffer.of(0)]);
+}
+
+/** Small enough to be handled without holding up the event loop. */
+const pageBytes = 64 * 1024;
+
+/** All entries of a range, a page at a time. */
+export async function* pagesOf(store: StoreView, from: Buffer, before: Buffer): AsyncGenerator<readonly Entry[]> {
+  for (let start = from; ; ) {
+    const { entries, more } = await store.range(start, before, pageBytes);
+    if (entries.length > 0) yield entries;
+    if (!more) return;
+    start = keyAfter(entries.at(-1)![0]);
+  }
+}
