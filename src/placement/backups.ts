@@ -125,16 +125,26 @@ function evenOut(shelves: readonly Shelf[], takers: Ranking<Shelf>): void {
 
 /** The emptiest node that can take a backup without bringing copies closer. Leaves the giver's cursor on that slot. */
 function takerFor(giver: Shelf, takers: Ranking<Shelf>): Shelf | undefined {
-  const { backed } = giver;
   const load = loadIfGiving(giver);
+  // Zones of unequal size leave one of them emptier for good. A host of no name rules out all its nodes at once.
+  const openZones = new Map<number, boolean>();
   for (const taker of takers.items) {
     if (loadIfTaking(taker) >= load) break;
-    // Backwards from the end, where the backups lie that were only just assigned and cost nothing to move.
-    for (let tried = 0; tried < backed.length; tried++) {
-      giver.cursor = (giver.cursor || backed.length) - 1;
-      const chosen = backed[giver.cursor]!;
-      if (crowding(taker, chosen, giver) <= crowding(giver, chosen, giver)) return taker;
-    }
+    const { zone } = taker;
+    if (openZones.get(zone) === false) continue;
+    if (seekSlot(giver, taker)) return taker;
+    if (!openZones.has(zone)) openZones.set(zone, seekSlot(giver, { host: -1, zone }));
   }
   return undefined;
+}
+
+/** Backwards from the end, where the backups lie that were only just assigned and cost nothing to move. */
+function seekSlot(giver: Shelf, place: Place): boolean {
+  const { backed } = giver;
+  for (let tried = 0; tried < backed.length; tried++) {
+    giver.cursor = (giver.cursor || backed.length) - 1;
+    const chosen = backed[giver.cursor]!;
+    if (crowding(place, chosen, giver) <= crowding(giver, chosen, giver)) return true;
+  }
+  return false;
 }

@@ -27,7 +27,7 @@ const roundEvents = 200;
 /** Ends the measurement on a clock that stands still, as a simulated one does. */
 const roundsMax = 2000;
 /** The pace of `runRound` on one core of a cloud server under Node 20, which defines capacity 1. */
-const typicalEventsPerMs = 500;
+const typicalEventsPerMs = 1000;
 
 /** Reads `N`, `auto` or `measure`, as a flag or an option gives it. */
 export function parseCapacity(given: string | number): CapacitySetting {
