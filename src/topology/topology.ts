@@ -35,7 +35,14 @@ export interface Member extends Identity {
   readonly departing: boolean;
   /** The number of the last `arrange` of this life that was agreed. */
   readonly arranged: number;
+  /** It stayed down past the grace period, so it is out of the plan until it returns. */
+  readonly retired: boolean;
+  /** The capacity that it joined with. An operator's `capacity` outlasts restarts while this stays the same. */
+  readonly declaredCapacity: number;
 }
+
+/** One of the nodes whose majority keeps the topology. */
+export type Voter = Pick<Identity, 'id' | 'folder' | 'address'>;
 
 /** Slots that their new owners must not serve yet, because this life of their old owner may still hold a lease. */
 export interface Quiet {
@@ -66,6 +73,20 @@ export interface Topology {
   readonly inSync: readonly (readonly NodeId[])[];
   readonly quiet: readonly Quiet[];
   readonly stranded: readonly Stranded[];
+  /** By slot: the epoch at which it last started empty. Whatever a node kept of it from before then is void. */
+  readonly births: readonly number[];
+  /** The node that took the keeper's role last. It may have died since. */
+  readonly keeper: NodeId;
+  /** Empty where the topology is kept outside the cluster. */
+  readonly voters: readonly Voter[];
+  /** No lease that still runs was granted at a slower pace than this. See `paceOf`. */
+  readonly pace: number;
+  /** Small agreed values, changed by `set`. */
+  readonly values: ReadonlyMap<string, unknown>;
+  /** The data folders of the latest members that were removed for good. */
+  readonly removed: readonly string[];
+  /** The ids of the latest commands, so that one which is sent again counts once. */
+  readonly commands: readonly string[];
 }
 
 /** One step that an owner asks for on its own slots. Slots where it does not fit are passed over. */
@@ -98,4 +119,34 @@ export function memberOf(topology: Topology, id: NodeId): Member | undefined {
 export function wantedCopies(topology: Topology, slot: number): NodeId[] {
   const owner = topology.plan.owners[slot];
   return owner ? [owner, ...topology.backups[slot]!] : [];
+}
+
+/** The member, if this life of it has joined and has not been declared down. */
+export function liveMember(topology: Topology, id: NodeId, incarnation: string): Member | undefined {
+  const member = memberOf(topology, id);
+  return member?.incarnation === incarnation && isAlive(member) ? member : undefined;
+}
+
+export function isAlive(member: Member): boolean {
+  return member.state !== 'down';
+}
+
+/** Whether the plan should give it slots. */
+export function isHolder(member: Member): boolean {
+  return member.capacity > 0 && !member.departing && !member.retired;
+}
+
+/** The nodes that are in some in-sync set, or that a stranded slot waits for. */
+export function nodesWithCopies(topology: Topology): Set<NodeId> {
+  const nodes = new Set(topology.stranded.map(({ node }) => node));
+  for (const copies of topology.inSync) for (const node of copies) nodes.add(node);
+  return nodes;
+}
+
+/** Membership's periods grow by their base length for each further lot of this many members. */
+const membersPerPace = 200;
+
+/** The factor by which membership's periods are lengthened, so that the keeper's load stays bounded. */
+export function paceOf(members: readonly unknown[]): number {
+  return Math.max(1, Math.ceil(members.length / membersPerPace));
 }

@@ -70,9 +70,12 @@ export class Scheduler {
       const step = (): void => {
         try {
           this.afterStep();
-          if (holds()) return resolve(true);
-          const task = this.#next(endMs);
-          if (!task) return resolve(false);
+          const isMet = Boolean(holds());
+          const task = isMet ? undefined : this.#next(endMs);
+          if (!task) {
+            resolve(isMet);
+            return;
+          }
           task();
           if (++this.steps % stepsPerTurn === 0) setImmediate(step);
           else void resolved.then(drained);

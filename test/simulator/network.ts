@@ -219,12 +219,12 @@ class SimulatedLink implements Link {
     }
     this.#isMoving = false;
     const peer = this.#peer;
-    if (!packet || (peer && peer.#isPaused)) return;
+    if (!packet || (peer !== undefined && peer.#isPaused)) return;
     this.#outgoing.shift();
     if (Buffer.isBuffer(packet)) this.backlogBytes -= packet.length;
     this.#move();
     if (packet !== 'close' && !Buffer.isBuffer(packet)) this.#open(packet.open);
-    else if (peer && peer.#isDead) this.#meetSuccessor();
+    else if (peer !== undefined && peer.#isDead) this.#meetSuccessor();
     else if (peer) peer.#home.clock.enter(() => peer.#receive(packet));
   };
 

@@ -1,0 +1,43 @@
+import type { Arrange, Identity, NodeId, Voter } from './topology.ts';
+
+/** One life of a node. */
+export interface Life {
+  readonly node: NodeId;
+  readonly incarnation: string;
+}
+
+/** What an operator asks for. Unlike other changes, a command can be refused. */
+export type Command =
+  | { readonly kind: 'capacity'; readonly node: NodeId; readonly capacity: number }
+  /** With `force`, a member that is down is removed at once. `acceptLoss` restarts empty what only it holds. */
+  | { readonly kind: 'leave'; readonly node: NodeId; readonly force?: boolean; readonly acceptLoss?: boolean }
+  | { readonly kind: 'swap'; readonly pairs: readonly (readonly [number, number])[] }
+  /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
+  | { readonly kind: 'set'; readonly key: string; readonly expected: unknown; readonly value: unknown };
+
+/** What a node may ask of the keeper. */
+export type Request = Arrange | ({ readonly kind: 'leaving' } & Life) | Command;
+
+export interface Join {
+  readonly kind: 'join';
+  readonly identity: Identity;
+  /** The life that the node saw listed under its id. A join that was overtaken by a later one then fits no more. */
+  readonly replaces: string | undefined;
+}
+
+/** All that can happen to a topology. */
+export type Change =
+  | Arrange
+  | Join
+  | { readonly kind: 'command'; readonly id: string; readonly command: Command }
+  /** `stop` is `down` by the life's own word that it serves no more, so it needs no quiet. */
+  | ({ readonly kind: 'leaving' | 'stop' | 'down' | 'up' } & Life)
+  | { readonly kind: 'lift'; readonly incarnation: string }
+  /** The grace period of these members is over. */
+  | { readonly kind: 'retire'; readonly lives: readonly Life[] }
+  /** Takes a member that holds nothing off the list: for good if it is departing. */
+  | ({ readonly kind: 'remove' } & Life)
+  | { readonly kind: 'keeper'; readonly node: NodeId }
+  | { readonly kind: 'voters'; readonly voters: readonly Voter[] }
+  /** Every lease from when the cluster was larger has run out. */
+  | { readonly kind: 'quicken' };

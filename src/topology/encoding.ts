@@ -1,0 +1,64 @@
+import { encode } from '../base/codec.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { Reader } from '../base/reader.ts';
+import { Writer } from '../base/writer.ts';
+import { planFromRows } from '../placement/plan.ts';
+import type { NodeId, Topology } from './topology.ts';
+
+const format = 1;
+
+type Head = Omit<Topology, 'plan' | 'backups' | 'owners' | 'inSync' | 'births'>;
+
+/** About nine bytes a slot. Equal topologies give equal bytes, so their hash serves as a checksum. */
+export function encodeTopology(topology: Topology): Buffer {
+  const { plan, backups, owners, inSync, births, ...head } = topology;
+  const numbers = new Map<NodeId, number>([['', 0]]);
+  for (const { id } of topology.members) numbers.set(id, numbers.size);
+  const writer = new Writer(12 * owners.length);
+  const node = (id: NodeId): void => writer.uint(numbers.get(id)!);
+  const list = <Item>(items: readonly Item[], write: (item: Item) => void): void => {
+    writer.uint(items.length);
+    for (const item of items) write(item);
+  };
+
+  writer.u8(format);
+  writer.bytes(encode(head));
+  list(plan.rows, (row) => {
+    node(row.id);
+    writer.f64(row.capacity);
+    list(row.slots, (slot) => writer.u16(slot));
+  });
+  list(backups, (nodes) => list(nodes, node));
+  list(owners, node);
+  list(inSync, (nodes) => list(nodes, node));
+  list(births, (epoch) => writer.uint(epoch));
+  return writer.take();
+}
+
+export function decodeTopology(bytes: Uint8Array): Topology {
+  const reader = new Reader(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length));
+  if (reader.u8() !== format) {
+    throw new SlotmeshError(
+      'DATA_TOO_NEW',
+      'the topology was written by another version of Slotmesh; upgrade this one',
+    );
+  }
+  const head = reader.value<Head>();
+  const ids = ['', ...head.members.map(({ id }) => id)];
+  const node = (): NodeId => ids[reader.uint()]!;
+  const list = <Item>(read: () => Item): Item[] => {
+    const items: Item[] = [];
+    for (let left = reader.uint(); left > 0; left--) items.push(read());
+    return items;
+  };
+
+  const rows = list(() => ({ id: node(), capacity: reader.f64(), slots: list(() => reader.u16()) }));
+  return {
+    ...head,
+    plan: planFromRows(head.settings.slots, rows),
+    backups: list(() => list(node)),
+    owners: list(node),
+    inSync: list(() => list(node)),
+    births: list(() => reader.uint()),
+  };
+}

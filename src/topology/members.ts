@@ -1,0 +1,136 @@
+// How members come and go, and how the plan follows them.
+import { hashText } from '../base/hash.ts';
+import { placeBackups } from '../placement/backups.ts';
+import { found, leave, type Plan, resize } from '../placement/plan.ts';
+import type { Join } from './change.ts';
+import { dropCopies, fillVacancies, restoreCopies, slotsWhere } from './slot-owners.ts';
+import {
+  type Identity,
+  isAlive,
+  isHolder,
+  type Member,
+  memberOf,
+  paceOf,
+  type Settings,
+  type Topology,
+  type Voter,
+} from './topology.ts';
+
+/** Removed folders that are remembered. Enough for any removed node that is still running to be told. */
+const removedMax = 256;
+
+/** The first topology. Its first member is its keeper. */
+export function foundTopology(
+  cluster: string,
+  settings: Settings,
+  founders: readonly Identity[],
+  voters: readonly Voter[] = [],
+): Topology {
+  const members = founders.map((identity): Member => ({ ...newMember(identity), state: 'up' }));
+  const holders = members.filter(isHolder);
+  const plan = found(settings.slots, holders, hashText(cluster));
+  const backups = placeBackups(undefined, plan, holders, settings.copies, hashText(cluster));
+  return {
+    cluster,
+    epoch: 1,
+    settings,
+    members,
+    plan,
+    backups,
+    owners: plan.owners,
+    inSync: plan.owners.map((owner, slot) => (owner ? [owner, ...backups[slot]!] : [])),
+    quiet: [],
+    stranded: [],
+    births: plan.owners.map(() => 1),
+    keeper: members[0]!.id,
+    voters,
+    pace: paceOf(members),
+    values: new Map(),
+    removed: [],
+    commands: [],
+  };
+}
+
+export function admit(topology: Topology, { identity, replaces }: Join): Topology | undefined {
+  const before = memberOf(topology, identity.id);
+  if (before?.incarnation !== replaces || replaces === identity.incarnation) return undefined;
+  if (topology.removed.includes(identity.folder)) return undefined;
+  const isRestart = before?.folder === identity.folder;
+  if (before && !isRestart && isAlive(before)) return undefined;
+
+  // A folder is locked, so its earlier life has stopped serving.
+  let next = isRestart ? markStopped(topology, before) : topology;
+  if (before && before.copy !== identity.copy) next = dropCopies(next, before);
+
+  const departing = isRestart && before.departing;
+  const member: Member = {
+    ...newMember(identity),
+    capacity: before?.declaredCapacity === identity.capacity ? before.capacity : identity.capacity,
+    state: departing ? 'leaving' : next.members.some(isAlive) ? 'quiet' : 'up',
+    departing,
+  };
+  const members = before ? withMember(next, member).members : [...next.members, member];
+  const voters = next.voters.map((voter) => (voter.folder === member.folder ? voterOf(member) : voter));
+  next = { ...next, members, voters, pace: Math.max(next.pace, paceOf(members)) };
+  const hasMoved = before !== undefined && (before.host !== member.host || before.zone !== member.zone);
+  return replan(restoreCopies(next, member), hasMoved);
+}
+
+/** The life may still hold a lease, so whoever gets its slots must wait. */
+export function markDown(topology: Topology, member: Member): Topology {
+  const slots = slotsWhere(topology.owners, (owner) => owner === member.id);
+  const quiet = slots.length > 0 ? [...topology.quiet, { incarnation: member.incarnation, slots }] : topology.quiet;
+  return fillVacancies(withMember({ ...topology, quiet }, { ...member, state: 'down' }));
+}
+
+export function markStopped(topology: Topology, member: Member): Topology {
+  return fillVacancies(withMember(lift(topology, member.incarnation) ?? topology, { ...member, state: 'down' }));
+}
+
+export function lift(topology: Topology, incarnation: string): Topology | undefined {
+  const quiet = topology.quiet.filter((mark) => mark.incarnation !== incarnation);
+  return quiet.length < topology.quiet.length ? { ...topology, quiet } : undefined;
+}
+
+/** The member must be in no in-sync set. */
+export function unlist(topology: Topology, member: Member): Topology {
+  const members = topology.members.filter(({ id }) => id !== member.id);
+  const removed = member.departing ? [...topology.removed, member.folder].slice(-removedMax) : topology.removed;
+  return replan({ ...topology, members, removed });
+}
+
+/** Steps the plan to the members as they are now. */
+export function replan(topology: Topology, haveSitesMoved = false): Topology {
+  const seed = seedOf(topology);
+  const holders = topology.members.filter(isHolder);
+  const staying = new Set(holders.map(({ id }) => id));
+  const planned = new Map(topology.plan.rows.map(({ id, capacity }) => [id, capacity]));
+  const leavers = [...planned.keys()].filter((id) => !staying.has(id));
+  let plan = leave(topology.plan, leavers, seed);
+  for (const { id, capacity } of holders) if (planned.get(id) !== capacity) plan = resize(plan, id, capacity, seed);
+  return fillVacancies(plan !== topology.plan || haveSitesMoved ? withPlan(topology, plan) : topology);
+}
+
+export function withPlan(topology: Topology, plan: Plan): Topology {
+  const previous = { owners: topology.plan.owners, backups: topology.backups };
+  const holders = topology.members.filter(isHolder);
+  const backups = placeBackups(previous, plan, holders, topology.settings.copies, seedOf(topology));
+  return { ...topology, plan, backups };
+}
+
+export function withMember(topology: Topology, member: Member): Topology {
+  return { ...topology, members: topology.members.map((other) => (other.id === member.id ? member : other)) };
+}
+
+export function voterOf({ id, folder, address }: Voter): Voter {
+  return { id, folder, address };
+}
+
+function newMember({ id, incarnation, folder, copy, address, host, zone, capacity }: Identity): Member {
+  const identity = { id, incarnation, folder, copy, address, host, zone, capacity };
+  return { ...identity, state: 'quiet', departing: false, arranged: 0, retired: false, declaredCapacity: capacity };
+}
+
+function seedOf({ cluster, epoch }: Topology): number {
+  return hashText(`${cluster} ${epoch}`);
+}

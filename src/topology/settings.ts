@@ -1,0 +1,46 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { Settings } from './topology.ts';
+
+export const defaultSettings: Settings = { slots: 4096, copies: 2, minCopies: 1, lookupHops: 3, durability: 'disk' };
+
+/** A slot's number travels in two bytes. */
+export const slotsMax = 65_536;
+
+const flags: Record<keyof Settings, string> = {
+  slots: '--slots',
+  copies: '--copies',
+  minCopies: '--min-copies',
+  lookupHops: '--lookup-hops',
+  durability: '--durability',
+};
+
+const names = Object.keys(flags) as (keyof Settings)[];
+
+/** The settings of a new cluster: for each, the first that was given, or else the default. */
+export function foundingSettings(...given: readonly Partial<Settings>[]): Settings {
+  const pick = <Name extends keyof Settings>(name: Name): Settings[Name] =>
+    given.find((some) => some[name] !== undefined)?.[name] ?? defaultSettings[name];
+  const whole = (name: Exclude<keyof Settings, 'durability'>, least: number, most: number): number => {
+    const value = pick(name);
+    if (Number.isInteger(value) && value >= least && value <= most) return value;
+    throw new SlotmeshError('BAD_SETTING', `${flags[name]} must be a whole number from ${least} to ${most}: ${value}`);
+  };
+  const copies = whole('copies', 1, 255);
+  return {
+    slots: whole('slots', 1, slotsMax),
+    copies,
+    minCopies: whole('minCopies', 1, copies),
+    lookupHops: whole('lookupHops', 2, 255),
+    durability: pick('durability'),
+  };
+}
+
+/** Why a node that was given these settings cannot be in that cluster, if it cannot. */
+export function settingsConflict(given: Partial<Settings>, cluster: Partial<Settings>): string | undefined {
+  const name = names.find((some) => (given[some] ?? cluster[some]) !== (cluster[some] ?? given[some]));
+  return (
+    name &&
+    `this node was given ${flags[name]} ${given[name]}, but the cluster has ${cluster[name]}; ` +
+      'it is fixed at founding, so leave the flag out'
+  );
+}
