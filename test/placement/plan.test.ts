@@ -98,7 +98,7 @@ test('a swap exchanges two owners and keeps every count', () => {
   expect(swap(swapped, [[a, b]])).toEqual(plan);
 });
 
-test('among 1,000 nodes a join updates the tables in place of rebuilding them', () => {
+test('among 1,000 nodes a join rebuilds nothing and shares the untouched lists', () => {
   const plan = found(65_536, holders(...Array.from({ length: 1000 }, (_, at) => 1 + (at % 4))), 1);
   const joined = join(plan, { id: 'new', capacity: 2 }, 2);
   const lists = new Set(plan.rows.map((row) => row.slots));
