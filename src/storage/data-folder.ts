@@ -1,0 +1,119 @@
+import { chmod, mkdir, readdir, readFile, realpath, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { invariant, SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import { systemRandom } from '../base/system.ts';
+import type { Durable } from '../base/world.ts';
+import { type Disk, damaged, diskFailure } from './disk.ts';
+import { openDurable } from './durable.ts';
+import { fileDisk } from './file-disk.ts';
+import { folderMode, replaceFile, syncFolder, unlessMissing } from './files.ts';
+import { lockFolder, lockName } from './lock.ts';
+
+export { openDurable };
+
+/** Rises with any change that an older version would misread. */
+export const formatVersion = 1;
+
+const identityName = 'slotmesh.json';
+const slotsName = 'slots';
+const asideName = 'damaged';
+
+/** Each may be as large as the live data, and is only of use to someone who looks for the cause. */
+const asideMax = 2;
+
+export interface DataFolder {
+  /** Random, and kept for as long as the folder is. */
+  readonly id: string;
+  readonly disk: Disk;
+  /** Another thread opens the same value with `openDurable(path)`. Use each value from one place only. */
+  durable(name: string): Durable & { readonly path: string };
+  /** Moves the log and the store out of the way, so that storage starts as a new, empty copy. Close it first. */
+  setAside(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Locks a node's data folder, and makes it if it is missing or empty. A folder that is refused stays untouched. */
+export async function openDataFolder(path: string): Promise<DataFolder> {
+  let unlock: (() => Promise<void>) | undefined;
+  try {
+    const firstMade = await mkdir(path, { recursive: true, mode: folderMode });
+    if (firstMade) await syncFolder(dirname(firstMade));
+    const folder = await realpath(path);
+    await readId(folder);
+    unlock = await lockFolder(folder);
+    // Read again, since another process may have founded the folder before the lock was ours.
+    const id = (await readId(folder)) ?? (await found(folder));
+    return {
+      id,
+      disk: fileDisk(join(folder, slotsName)),
+      durable(name) {
+        invariant(/^[\w-]+$/.test(name), 'a durable value has a plain name');
+        const path = join(folder, `${name}.value`);
+        return { ...openDurable(path), path };
+      },
+      setAside: () => setAside(folder).catch((error: unknown) => Promise.reject(diskFailure(folder, error))),
+      close: unlock,
+    };
+  } catch (error) {
+    await unlock?.();
+    throw diskFailure(path, error);
+  }
+}
+
+/** Nothing for a folder that is yet to be founded. */
+async function readId(folder: string): Promise<string | undefined> {
+  const path = join(folder, identityName);
+  const names = await readdir(folder);
+  if (!names.includes(identityName)) {
+    if (names.includes(lockName) && names.some((name) => name === slotsName || name.endsWith('.value'))) {
+      throw damaged(path, 'is missing');
+    }
+    const harmless = ['lost+found', lockName, `${identityName}.new`];
+    const foreign = names.find((name) => !name.startsWith('.') && !harmless.includes(name));
+    if (foreign === undefined) return undefined;
+    throw new SlotmeshError('BAD_SETTING', `${folder} holds "${foreign}" and is not a data folder; name an empty one`);
+  }
+  const { format, id, checksum } = parseIdentity(await readFile(path, 'utf8'));
+  if (typeof format === 'number' && format > formatVersion) {
+    throw new SlotmeshError(
+      'DATA_TOO_NEW',
+      `${folder} has format ${format}, and this version reads up to ${formatVersion}; upgrade Slotmesh`,
+    );
+  }
+  if (format !== formatVersion || typeof id !== 'string' || checksum !== crc32(id)) throw damaged(path, 'is damaged');
+  return id;
+}
+
+function parseIdentity(text: string): Record<string, unknown> {
+  try {
+    return { ...JSON.parse(text) };
+  } catch {
+    return {};
+  }
+}
+
+async function found(folder: string): Promise<string> {
+  // A mounted volume may belong to someone else. What we make inside it is closed to others all the same.
+  await chmod(folder, folderMode).catch(() => {});
+  const id = randomId(systemRandom);
+  await replaceFile(
+    join(folder, identityName),
+    `${JSON.stringify({ format: formatVersion, id, checksum: crc32(id) })}\n`,
+  );
+  return id;
+}
+
+async function setAside(folder: string): Promise<void> {
+  const aside = join(folder, asideName);
+  await mkdir(aside, { recursive: true, mode: folderMode });
+  const numbers = (await readdir(aside))
+    .map(Number)
+    .filter(Number.isInteger)
+    .sort((a, b) => b - a);
+  for (const number of numbers.slice(asideMax - 1)) await rm(join(aside, String(number)), { recursive: true });
+  await unlessMissing(rename(join(folder, slotsName), join(aside, String((numbers[0] ?? 0) + 1))));
+  await syncFolder(aside);
+  await syncFolder(folder);
+}

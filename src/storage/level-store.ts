@@ -1,0 +1,213 @@
+// The store on disk: LevelDB, and the checks that it leaves out.
+import { access } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { ClassicLevel } from 'classic-level';
+import { messageOf, SlotmeshError } from '../base/errors.ts';
+import { crc32c } from './crc32c.ts';
+import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch, type StoreView } from './disk.ts';
+import { unlessMissing } from './files.ts';
+import { isTableSound, listTables, type TableFile } from './level-tables.ts';
+
+type Level = ClassicLevel<Buffer, Buffer>;
+
+export const levelOptions = {
+  keyEncoding: 'buffer',
+  valueEncoding: 'buffer',
+  // Uncompressed blocks are read in place, and can be checked without a decompressor.
+  compression: false,
+  writeBufferSize: 8 * 1024 * 1024,
+  // A point read walks less of a small block.
+  blockSize: 2048,
+  maxOpenFiles: Number(process.env.MOF ?? 1000),
+} as const;
+
+const checksumBytes = 4;
+
+/** Entries fetched by one call, which are turned into objects without a pause. */
+const rangeEntriesMax = 2000;
+
+/** Tables that are checked before the store opens, newest first. The rest are checked right after. */
+const openingCheckBytes = 256 * 1024 * 1024;
+
+/** Checks in the background read about 20 MB a second, and start over this long after they finish. */
+const scrubBytesPerMs = 20_000;
+const scrubPeriodMs = 60 * 60 * 1000;
+
+/**
+ * LevelDB passes over damage in its own log in silence. So every batch leaves its number in one of this many keys,
+ * and a lost batch shows as a gap.
+ */
+const batchKeyCount = 1024;
+
+export async function openLevelStore(path: string, onDamage: (error: SlotmeshError) => void): Promise<Store> {
+  const oldTables = (await unlessMissing(listTables(path))) ?? [];
+  // LevelDB would take a folder without this file for a new store, and delete the tables in it.
+  if (oldTables.length > 0) {
+    await access(join(path, 'CURRENT')).catch(() => Promise.reject(damaged(join(path, 'CURRENT'), 'is missing')));
+  }
+  // Before LevelDB opens, since a compaction would copy damage into a new table under fresh checksums.
+  let checkedBytes = 0;
+  const unsound: TableFile[] = [];
+  for (const table of oldTables) {
+    if (checkedBytes >= openingCheckBytes) break;
+    if (!(await isTableSound(table))) unsound.push(table);
+    checkedBytes += table.bytes;
+  }
+  const level: Level = new ClassicLevel(path, levelOptions);
+  try {
+    await level.open();
+    // A crash leaves half-written tables too. Those LevelDB has deleted by now, or written again.
+    for (const table of await listTables(path)) {
+      if (unsound.some((old) => old.path === table.path && old.changedMs === table.changedMs)) throw badTable(table);
+    }
+    const store = new LevelStore(level, path);
+    await store.findLastBatch();
+    store.scrub(checkedBytes >= openingCheckBytes ? 0 : scrubPeriodMs, onDamage);
+    return store;
+  } catch (error) {
+    await level.close().catch(() => {});
+    throw translate(path, error);
+  }
+}
+
+class LevelStore implements Store {
+  readonly #level: Level;
+  readonly #path: string;
+  readonly #closed = new AbortController();
+  #lastBatch = -1;
+
+  constructor(level: Level, path: string) {
+    this.#level = level;
+    this.#path = path;
+  }
+
+  async findLastBatch(): Promise<void> {
+    const { entries } = await this.range(Buffer.of(0), Buffer.of(1), 1024 * 1024);
+    const numbers = entries.map(([, value]) => value.readDoubleLE());
+    this.#lastBatch = Math.max(-1, ...numbers);
+    const count = Math.min(this.#lastBatch + 1, batchKeyCount);
+    if (numbers.length !== count || numbers.some((number) => number <= this.#lastBatch - count)) {
+      throw damaged(this.#path, 'has lost a part of its own log');
+    }
+  }
+
+  get(key: Buffer): Buffer | undefined {
+    try {
+      const sealed = this.#level.getSync(key);
+      return sealed && this.#unseal(key, sealed);
+    } catch (error) {
+      throw translate(this.#path, error);
+    }
+  }
+
+  range(from: Buffer, before: Buffer, maxBytes: number): Promise<Entries> {
+    return this.#range(from, before, maxBytes, undefined);
+  }
+
+  batch(): StoreBatch {
+    const batch = this.#level.batch();
+    return {
+      put: (key, value) => void batch.put(key, seal(key, value)),
+      delete: (key) => void batch.del(key),
+      commit: async () => {
+        const number = Buffer.alloc(8);
+        number.writeDoubleLE(++this.#lastBatch);
+        const place = this.#lastBatch % batchKeyCount;
+        const key = Buffer.of(0, place >>> 8, place & 0xff);
+        try {
+          await batch.put(key, seal(key, number)).write({ sync: true });
+        } catch (error) {
+          throw translate(this.#path, error);
+        }
+      },
+    };
+  }
+
+  snapshot(): StoreView {
+    const snapshot = this.#level.snapshot();
+    return {
+      range: (from, before, maxBytes) => this.#range(from, before, maxBytes, snapshot),
+      close: () => snapshot.close(),
+    };
+  }
+
+  close(): Promise<void> {
+    this.#closed.abort();
+    return this.#level.close();
+  }
+
+  /** Checks every table again and again, until the store is closed. */
+  scrub(firstDelayMs: number, onDamage: (error: SlotmeshError) => void): void {
+    const { signal } = this.#closed;
+    const pause = (delayMs: number): Promise<void> => delay(delayMs, undefined, { signal, ref: false });
+    const run = async (): Promise<void> => {
+      for (await pause(firstDelayMs); ; await pause(scrubPeriodMs)) {
+        for (const table of (await listTables(this.#path)).reverse()) {
+          // Only a table in use is known to be complete.
+          if (this.#isInUse(table) && !(await isTableSound(table))) throw badTable(table);
+          await pause(table.bytes / scrubBytesPerMs);
+        }
+      }
+    };
+    run().catch((error: unknown) => signal.aborted || onDamage(translate(this.#path, error)));
+  }
+
+  #isInUse({ path, bytes }: TableFile): boolean {
+    return this.#level.getProperty('leveldb.sstables').includes(`\n ${Number.parseInt(basename(path), 10)}:${bytes}[`);
+  }
+
+  async #range(
+    gte: Buffer,
+    lt: Buffer,
+    maxBytes: number,
+    snapshot: ReturnType<Level['snapshot']> | undefined,
+  ): Promise<Entries> {
+    const highWaterMarkBytes = Math.min(maxBytes, 2 ** 30);
+    try {
+      const iterator = this.#level.iterator({ gte, lt, snapshot, highWaterMarkBytes });
+      try {
+        const found = await iterator.nextv(rangeEntriesMax);
+        const bytes = found.reduce((sum, [key, sealed]) => sum + key.length + sealed.length, 0);
+        const entries = found.map(([key, sealed]): Entry => [key, this.#unseal(key, sealed)]);
+        return { entries, more: found.length === rangeEntriesMax || (found.length > 0 && bytes >= highWaterMarkBytes) };
+      } finally {
+        await iterator.close();
+      }
+    } catch (error) {
+      throw translate(this.#path, error);
+    }
+  }
+
+  #unseal(key: Buffer, sealed: Buffer): Buffer {
+    const end = sealed.length - checksumBytes;
+    if (end < 0 || sealed.readInt32LE(end) !== checksum(key, sealed, end)) {
+      throw damaged(this.#path, 'holds an entry that does not match its checksum');
+    }
+    return sealed.subarray(0, end);
+  }
+}
+
+function checksum(key: Buffer, value: Buffer, end: number): number {
+  return crc32c(value, 0, end, crc32c(key, 0, key.length));
+}
+
+function seal(key: Buffer, value: Buffer): Buffer {
+  const sealed = Buffer.allocUnsafe(value.length + checksumBytes);
+  sealed.set(value);
+  sealed.writeInt32LE(checksum(key, value, value.length), value.length);
+  return sealed;
+}
+
+function badTable({ path }: TableFile): SlotmeshError {
+  return damaged(path, 'does not match its checksums');
+}
+
+function translate(path: string, thrown: unknown): SlotmeshError {
+  if (thrown instanceof SlotmeshError) return thrown;
+  const cause = (thrown as Error).cause ?? thrown;
+  const message = messageOf(cause);
+  // LevelDB says "Invalid argument" of a read past the end of a table.
+  const isDamage = /^(Corruption|NotFound|Invalid argument)|No such file|: Invalid argument$/.test(message);
+  return isDamage ? damaged(path, `is damaged (${message})`) : diskFailure(path, cause);
+}
