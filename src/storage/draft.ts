@@ -161,7 +161,6 @@ export class RecordDraft implements Draft {
     const moves = this.#moves;
     for (let at = 0; at < moves.length; at += 2)
       this.#moved[(moves.buffer[at]! | (moves.buffer[at + 1]! << 8)) >>> 5] = 0;
-    // Rows go before moves, so that a reader who waits for a position takes the rows that led to it as past.
     this.#flushSection(stepTags.rows, this.#rows);
     this.#flushSection(stepTags.moves, moves);
     this.#flushNotes();

@@ -59,12 +59,15 @@ class Changes {
       this.#positions.apply(step, record);
       if (step.type === 'rows') {
         for (const row = new RowCursor(record.bytes, step.start, step.end); row.next(); ) this.#add(row);
-      } else if (step.type === 'moves') {
-        for (let at = step.start; at < step.end; at += 2) this.#startIfThere(record.bytes.readUInt16LE(at));
       } else if (step.type === 'beginCopy' || step.type === 'endCopy') {
         this.#discard(step.slot);
         this.#startIfThere(step.slot);
       }
+    }
+    // Only now, since the rows of the record that brings a slot to the position are not changes since then.
+    for (const step of record.steps) {
+      if (step.type !== 'moves') continue;
+      for (let at = step.start; at < step.end; at += 2) this.#startIfThere(record.bytes.readUInt16LE(at));
     }
   }
 

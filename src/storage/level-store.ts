@@ -32,7 +32,7 @@ const openingCheckBytes = 256 * 1024 * 1024;
 
 /** Checks in the background read about 20 MB a second, and start over this long after they finish. */
 const scrubBytesPerMs = 20_000;
-const scrubPeriodMs = 60 * 60 * 1000;
+const defaultScrubPeriodMs = 60 * 60 * 1000;
 
 /**
  * LevelDB passes over damage in its own log in silence. So every batch leaves its number in one of this many keys,
@@ -40,7 +40,11 @@ const scrubPeriodMs = 60 * 60 * 1000;
  */
 const batchKeyCount = 1024;
 
-export async function openLevelStore(path: string, onDamage: (error: SlotmeshError) => void): Promise<Store> {
+export async function openLevelStore(
+  path: string,
+  onDamage: (error: SlotmeshError) => void,
+  scrubPeriodMs: number = defaultScrubPeriodMs,
+): Promise<Store> {
   const oldTables = (await unlessMissing(listTables(path))) ?? [];
   // LevelDB would take a folder without this file for a new store, and delete the tables in it.
   if (oldTables.length > 0) {
@@ -63,7 +67,7 @@ export async function openLevelStore(path: string, onDamage: (error: SlotmeshErr
     }
     const store = new LevelStore(level, path);
     await store.findLastBatch();
-    store.scrub(checkedBytes >= openingCheckBytes ? 0 : scrubPeriodMs, onDamage);
+    store.scrub(checkedBytes >= openingCheckBytes ? 0 : scrubPeriodMs, scrubPeriodMs, onDamage);
     return store;
   } catch (error) {
     await level.close().catch(() => {});
@@ -138,11 +142,11 @@ class LevelStore implements Store {
   }
 
   /** Checks every table again and again, until the store is closed. */
-  scrub(firstDelayMs: number, onDamage: (error: SlotmeshError) => void): void {
+  scrub(firstDelayMs: number, periodMs: number, onDamage: (error: SlotmeshError) => void): void {
     const { signal } = this.#closed;
     const pause = (delayMs: number): Promise<void> => delay(delayMs, undefined, { signal, ref: false });
     const run = async (): Promise<void> => {
-      for (await pause(firstDelayMs); ; await pause(scrubPeriodMs)) {
+      for (await pause(firstDelayMs); ; await pause(periodMs)) {
         for (const table of (await listTables(this.#path)).reverse()) {
           // Only a table in use is known to be complete.
           if (this.#isInUse(table) && !(await isTableSound(table))) throw badTable(table);
