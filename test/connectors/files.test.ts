@@ -155,6 +155,11 @@ describe('CSV as people save it', () => {
     ]);
   });
 
+  test('a sum line is reported only when it is the last row', async () => {
+    const records = await csv('item,qty,note\nTotal,1,\nnut,2,\nTotal,3,\n\n');
+    expect(records.map((record) => record.problem ?? record.line)).toEqual([2, 3, expect.stringMatching(/a total/)]);
+  });
+
   test('a stray quote costs its own line only', async () => {
     expect(await csv('item,qty\n"a,1\nb,2\n"c\nd",3\n"e"f,4\n"g,5\nh,6')).toEqual([
       problem(2, /quote/),

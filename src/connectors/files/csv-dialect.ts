@@ -31,17 +31,26 @@ export class Dialect {
     return this.#open.test(text) ? 'open' : 'broken';
   }
 
-  /** The cells of closed rows. Those with quotes share one call of the parser, which is costly to set up. */
+  /** The cells of closed rows. The hard ones share one call of the parser, which is costly to set up. */
   cells(rows: readonly string[]): string[][] {
-    const withQuotes = rows.filter((row) => row.includes('"'));
-    const parsed = withQuotes.length > 0 ? this.#parse(withQuotes) : [];
+    const easy = rows.map((row) => this.#split(row));
+    const hard = rows.filter((_, index) => easy[index] === undefined);
+    const parsed = hard.length > 0 ? this.#parse(hard) : [];
     let next = 0;
-    return rows.map((row) => (row.includes('"') ? parsed[next++]! : this.#split(row)));
+    return easy.map((cells) => cells ?? parsed[next++]!);
   }
 
-  #split(row: string): string[] {
+  /** Much faster than the parser, and enough unless a quoted cell holds a delimiter or a quote. */
+  #split(row: string): string[] | undefined {
     const cells = row.split(this.delimiter);
-    return this.#isPadded ? cells.map((cell) => cell.trim()) : cells;
+    if (this.#isPadded) return row.includes('"') ? undefined : cells.map((cell) => cell.trim());
+    for (let index = 0; index < cells.length; index++) {
+      const cell = cells[index]!;
+      if (cell[0] !== '"') continue;
+      if (cell.indexOf('"', 1) !== cell.length - 1) return undefined;
+      cells[index] = cell.slice(1, -1);
+    }
+    return cells;
   }
 
   #parse(rows: readonly string[]): string[][] {

@@ -36,6 +36,8 @@ export function statedDelimiter({ delimiter }: InputOptions): string | undefined
   return delimiter === 'tab' || delimiter === '\\t' ? '\t' : delimiter;
 }
 
+const sumLabel = /^(?:grand )?totals?:?$/i;
+
 interface Column {
   readonly index: number;
   readonly name: string;
@@ -52,6 +54,8 @@ class Table {
   readonly #foldedNames: readonly string[];
   /** Some programs end every row with delimiters that the header lacks. The first row shows how many. */
   #firstRowWidth: number | undefined;
+  /** A row that reads like a spreadsheet's sum line. It is data after all if another row follows. */
+  #possibleSum: InputRecord | undefined;
 
   constructor(header: Header, shape: EventShape, numbers: Numbers) {
     this.#header = header;
@@ -69,7 +73,9 @@ class Table {
   }
 
   end(): InputRecord[] {
-    return this.#records(this.#joiner.end());
+    const records = this.#records(this.#joiner.end());
+    const problem = 'the last row looks like a total of the others; remove it, or move it up if it is a record';
+    return this.#possibleSum ? [...records, { line: this.#possibleSum.line, problem }] : records;
   }
 
   #records(rows: readonly (Row | InputProblem)[]): InputRecord[] {
@@ -77,8 +83,11 @@ class Table {
     const cellsOfRows = this.#header.dialect.cells(rows.map((row) => ('text' in row ? row.text : '')));
     for (const [index, row] of rows.entries()) {
       const cells = cellsOfRows[index]!;
-      if ('problem' in row) records.push(row);
-      else if (!cells.every(isBlank) && !this.#repeatsHeader(cells)) records.push(this.#record(row, cells));
+      if ('text' in row && (cells.every(isBlank) || this.#repeatsHeader(cells))) continue;
+      const record = 'text' in row ? this.#record(row, cells) : row;
+      if (this.#possibleSum) records.push(this.#possibleSum);
+      this.#possibleSum = sumLabel.test(cells[0]!) && cells.slice(0, this.#width).some(isBlank) ? record : undefined;
+      if (!this.#possibleSum) records.push(record);
     }
     return records;
   }

@@ -45,5 +45,7 @@ function exact(literal: string): number | Unreadable {
 }
 
 function unclear(text: string): Unreadable {
-  return new Unreadable(`is ${quoted(text)}, whose decimal mark is unclear; pass --decimal . or --decimal ,`);
+  return new Unreadable(
+    `is ${quoted(text)}, whose separators are ambiguous; name the decimal mark with --decimal . or --decimal ,`,
+  );
 }
