@@ -1,0 +1,20 @@
+import { defineApp, event, unit } from 'slotmesh';
+
+export const Add = event<{ key: string; n: number }>('add', { key: 'key' }).returns<number>();
+export const Line = event<{ text: string }>('line');
+const Word = event<{ word: string }>('word', { key: 'word' });
+
+export const counter = unit('counter', { state: () => ({ total: 0 }) }).on(Add, ({ n }, ctx) => {
+  ctx.state.total += n;
+  ctx.reply(ctx.state.total);
+});
+
+const split = unit('split').on(Line, ({ text }, ctx) => {
+  for (const word of text.split(' ')) ctx.emit(Word, { word });
+});
+
+export const tally = unit('tally', { state: () => ({ total: 0 }) }).on(Word, (_, ctx) => {
+  ctx.state.total += 1;
+});
+
+export default defineApp({ units: [counter, split, tally] });

@@ -1,0 +1,30 @@
+// The process of one trial: it starts a contender's servers, is their client, and reports to its parent.
+import { rmSync } from 'node:fs';
+import { contenders } from '../peers/index.ts';
+import { drive } from './driver.ts';
+import { Servers } from './servers.ts';
+import type { Order, Report } from './trial.ts';
+
+const { name, workload, seconds, folder } = JSON.parse(process.argv[2]!) as Order;
+const report = (message: Report): void => void process.send!(message);
+const fail = (thrown: unknown): void => report({ failure: thrown instanceof Error ? thrown.message : String(thrown) });
+
+process.on('uncaughtException', fail);
+// A parent that was killed outright cannot clean up, so its trial does.
+process.on('disconnect', () => {
+  try {
+    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  } finally {
+    process.kill(-process.pid, 'SIGKILL');
+  }
+});
+
+try {
+  const servers = new Servers(folder, fail);
+  const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);
+  const runs = await drive(session, servers, workload, seconds);
+  await session.stop();
+  report({ software: session.software, runs });
+} catch (thrown) {
+  fail(thrown);
+}

@@ -1,0 +1,79 @@
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const loopback = '127.0.0.1';
+
+/** Far longer than any contender takes to form a cluster on a busy machine. */
+const startMs = 30_000;
+/** Enough of a server's last output to say why it died. */
+const keptOutputCharacters = 4000;
+
+/** The processes of one contender. They share their client's process group, which is killed whole after a trial. */
+export class Servers {
+  /** Empty at the start, and removed after the trial. */
+  readonly folder: string;
+  readonly #processes: ChildProcess[] = [];
+  readonly #onDeath: (reason: string) => void;
+
+  constructor(folder: string, onDeath: (reason: string) => void) {
+    this.folder = folder;
+    this.#onDeath = onDeath;
+  }
+
+  start(command: string, args: readonly (string | number)[], env: NodeJS.ProcessEnv = {}): void {
+    const server = spawn(command, args.map(String), { cwd: this.folder, env: { ...process.env, ...env } });
+    let output = '';
+    const keep = (chunk: Buffer): void => {
+      output = (output + chunk).slice(-keptOutputCharacters);
+    };
+    server.stdout.on('data', keep);
+    server.stderr.on('data', keep);
+    server.on('error', (error) => this.#onDeath(error.message));
+    server.on('close', (code, signal) => this.#onDeath(`a server ended with ${signal ?? code}:\n${output}`));
+    this.#processes.push(server);
+  }
+
+  /** User and system time so far, of every thread of the servers and of this process, the client. */
+  cpuMicros(): number {
+    const { user, system } = process.cpuUsage();
+    return this.#processes.reduce((sum, { pid }) => sum + cpuSeconds(pid!) * 1e6, user + system);
+  }
+}
+
+function cpuSeconds(pid: number): number {
+  if (process.platform !== 'linux') {
+    const clock = execFileSync('ps', ['-o', 'time=', '-p', String(pid)], { encoding: 'utf8' });
+    return clock.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
+  }
+  const ticksPerSecond = 100;
+  const afterName = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
+  return (Number(afterName[11]) + Number(afterName[12])) / ticksPerSecond;
+}
+
+/** All are held until the last is found, so no two are the same. */
+export async function freePorts(count: number): Promise<number[]> {
+  const holders = Array.from({ length: count }, () => createServer().listen(0, loopback));
+  await Promise.all(holders.map((holder) => once(holder, 'listening')));
+  const ports = holders.map((holder) => (holder.address() as AddressInfo).port);
+  await Promise.all(holders.map((holder) => once(holder.close(), 'close')));
+  return ports;
+}
+
+/** Tries until `attempt` neither throws nor gives `false`. */
+export async function until<Value>(what: string, attempt: () => Promise<Value | false>): Promise<Value> {
+  const deadlineMs = performance.now() + startMs;
+  let lastFailure = '';
+  while (performance.now() < deadlineMs) {
+    try {
+      const value = await attempt();
+      if (value !== false) return value;
+    } catch (thrown) {
+      lastFailure = ` (${thrown})`;
+    }
+    await sleep(50);
+  }
+  throw new Error(`gave up waiting for ${what}${lastFailure}`);
+}
