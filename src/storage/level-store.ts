@@ -19,7 +19,8 @@ export const levelOptions = {
   writeBufferSize: 8 * 1024 * 1024,
   // A point read walks less of a small block.
   blockSize: 2048,
-  maxOpenFiles: Number(process.env.MOF ?? 1000),
+  // Open tables are mapped into memory, 2 MB each. This is the fewest that LevelDB allows: 64, and ten other files.
+  maxOpenFiles: 74,
 } as const;
 
 const checksumBytes = 4;

@@ -113,14 +113,14 @@ export class Memtable {
     return shelves.sort((a, b) => a - b);
   }
 
+  /** Whether any of the shelf's entries is not a deletion. */
+  hasValues(shelf: number): boolean {
+    return this.#entriesOf(shelf).some((entry) => !this.isDeleted(entry));
+  }
+
   /** In no order, and a copy, since a scan may sort the shelf meanwhile. */
   entries(shelf: number): number[] {
-    return (
-      this.#slots
-        .get(shelf >>> 8)
-        ?.get(shelf & 0xff)
-        ?.entries.slice() ?? []
-    );
+    return this.#entriesOf(shelf).slice();
   }
 
   /** The entries of a table in order of name, starting after the given one. */
@@ -130,6 +130,10 @@ export class Memtable {
     const entries = this.#sort(shelf);
     for (let index = after ? this.#firstAfter(entries, after) : 0; index < entries.length; index++)
       yield entries[index]!;
+  }
+
+  #entriesOf(shelf: number): readonly number[] {
+    return this.#slots.get(shelf >>> 8)?.get(shelf & 0xff)?.entries ?? [];
   }
 
   #sort(shelf: Shelf): readonly number[] {

@@ -38,6 +38,7 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     const { checkpoint, synced } = await findStart(disk, store, mark, world);
     const { copy } = checkpoint;
     const contents = contentsOver(store, world);
+    await contents.rows.filter.load(store);
     await contents.notes.load(store, checkpoint);
     const segments = await replayLog(disk, checkpoint, synced, contents, world.clock.now());
     const replayed = segments.filter(({ number }) => number >= checkpoint.segment);

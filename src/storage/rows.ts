@@ -1,6 +1,7 @@
 import { decode, encode } from '../base/codec.ts';
 import { Writer } from '../base/writer.ts';
 import type { Store } from './disk.ts';
+import { KeyFilter } from './key-filter.ts';
 import { Memtable } from './memtable.ts';
 import type { RowSources } from './page.ts';
 import { type RowCursor, shelfOf } from './record.ts';
@@ -12,6 +13,7 @@ export class Rows implements RowSources {
   readonly store: Store;
   /** Never lacks a table that has rows in the store, in memory or on disk, whenever a checkpoint is cut short. */
   readonly storedTables: Map<number, Set<number>>;
+  readonly filter = new KeyFilter();
   /** Newest first. Only the first is written to. */
   layers: readonly Memtable[];
   /** Rises whenever layers are dropped. */
@@ -49,7 +51,9 @@ export class Rows implements RowSources {
       if (entry !== 0) return layer.isDeleted(entry) ? undefined : Buffer.from(layer.value(entry)!);
       if (layer.wiped.has(slot)) return undefined;
     }
-    return this.#isStored(shelf) ? this.store.get(rowKey(shelf, buffer.subarray(start, length))) : undefined;
+    if (!this.#isStored(shelf)) return undefined;
+    const key = rowKey(shelf, buffer.subarray(start, length));
+    return this.filter.mayHold(key) ? this.store.get(key) : undefined;
   }
 
   /** Starts a new layer, and returns those below it, which will not change again. */
@@ -69,7 +73,7 @@ export class Rows implements RowSources {
     for (const layer of frozen.toReversed()) {
       for (const slot of layer.wiped) await this.#clear(slot, slices);
       const shelves = layer.shelves();
-      const filled = new Set(shelves.filter((shelf) => layer.entries(shelf).some((entry) => !layer.isDeleted(entry))));
+      const filled = new Set(shelves.filter((shelf) => layer.hasValues(shelf)));
       for (const shelf of filled) this.#markStored(shelf);
       await this.#saveStoredTables(slices);
 
@@ -78,8 +82,12 @@ export class Rows implements RowSources {
         for (const entry of layer.entries(shelf)) {
           const key = rowKey(shelf, layer.name(entry));
           const value = layer.value(entry);
-          if (value) slices.put(key, value);
-          else slices.delete(key);
+          if (value) {
+            this.filter.add(key);
+            slices.put(key, value);
+          } else {
+            slices.delete(key);
+          }
           if (slices.isFull) await slices.commit();
         }
       }
@@ -90,6 +98,7 @@ export class Rows implements RowSources {
       this.layers = this.layers.filter((other) => other !== layer);
       this.generation++;
     }
+    await this.filter.save(slices);
   }
 
   #isStored(shelf: number): boolean {

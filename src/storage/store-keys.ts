@@ -1,14 +1,19 @@
 // How checkpoints are laid out in the store.
 import type { Entry, StoreView } from './disk.ts';
 
-const spaces = { checkpoint: 1, shelves: 2, notes: 3, rows: 4 } as const;
+const spaces = { checkpoint: 1, shelves: 2, notes: 3, filter: 4, rows: 5 } as const;
 
 export const checkpointKey = Buffer.of(spaces.checkpoint);
 export const shelvesKey = Buffer.of(spaces.shelves);
 export const noteKeys = [Buffer.of(spaces.notes), Buffer.of(spaces.notes + 1)] as const;
+export const filterKeys = [Buffer.of(spaces.filter), Buffer.of(spaces.filter + 1)] as const;
 
 /** The space, the slot and the table come before a row's name. */
 export const rowPrefixBytes = 4;
+
+export function filterKey(page: number): Buffer {
+  return Buffer.of(spaces.filter, page >>> 8, page & 0xff);
+}
 
 export function noteKey(id: number): Buffer {
   const key = Buffer.alloc(7, spaces.notes);

@@ -172,6 +172,12 @@ describe('with data in tables, in the log of the store and in our log', () => {
     expect(new Set(reported)).toEqual(new Set(['slotmesh.json', 'slots/N.log', 'slots/synced', ...store]));
   });
 
+  test('a half-written table, as a crash leaves it, is not taken for damage', async () => {
+    const path = copyOfOriginal();
+    fs.writeFileSync(join(path, 'slots/store/000099.ldb'), 'half of a table');
+    expect(await using(path, checkRecords)).toBe(count);
+  });
+
   test('a missing store is not taken for an empty one', async () => {
     const path = copyOfOriginal();
     fs.rmSync(join(path, 'slots/store'), { recursive: true });

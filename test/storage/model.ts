@@ -14,7 +14,7 @@ import {
   type Storage,
 } from '../../src/storage/contract.ts';
 
-export const slots = [0, 1, 255, 256, 65_535];
+export const slots = [0, 1, 255, 256, 511];
 export const tables = [0, 1, 7, 255];
 export const names = ['', 'a', 'a\0', 'ab', 'b', 'é', '\uffff', '😀', 'long'.repeat(40), ...'0123456789'];
 export const senders = ['c1', 'c2', 'node'];

@@ -179,3 +179,16 @@ test('a scrap survives a crash, and a damaged one counts as none', async () => {
   rig.disk.damage('flip', 'scrap');
   expect((await rig.open()).storage.lastScrap).toBeUndefined();
 });
+
+test('the last table of the last slot holds a name of 4 kB, through a checkpoint and a restart', async () => {
+  const rig = await new Rig().open();
+  const name = 'é'.repeat(2048);
+  const position = rig.append((draft) => draft.put(65_535, 255, name, bytes, 0, 6));
+  expect(rig.storage.get(65_535, 255, name)).toEqual(bytes);
+  await rig.scheduler.run(100);
+  rig.stop('powerCut');
+  const { storage } = await rig.open();
+  expect([storage.get(65_535, 255, name), storage.position(65_535)]).toEqual([bytes, position]);
+  const lines = await rig.scheduler.settle(readAll(storage, { slot: 65_535, maxBytes: 1 }));
+  expect(lines).toEqual([[65_535, 255, name, bytes.toString('hex')]]);
+});
