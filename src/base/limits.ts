@@ -16,6 +16,8 @@ export const limits = {
   emits: 100_000,
   /** Their bytes together. */
   emitBytes: 16 * 1024 * 1024,
+  /** All that one event changes and sends, collections included. */
+  changeBytes: 40 * 1024 * 1024,
   /** Holds the largest record that one event can cause. */
   frameBytes: 64 * 1024 * 1024,
 } as const;

@@ -1,0 +1,89 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { AnyEvent } from './event.ts';
+import { shown } from './name.ts';
+import type { Topic } from './topic.ts';
+import type { Binding, UnitDefinition } from './unit.ts';
+
+export interface Step {
+  readonly unit: UnitDefinition;
+  readonly handler: Binding['handler'];
+}
+
+/** What happens to one kind of event. */
+export interface Route {
+  readonly event: AnyEvent;
+  readonly isQuery: boolean;
+  /** In the app's order. */
+  readonly steps: readonly Step[];
+}
+
+export interface App {
+  readonly units: ReadonlyMap<string, UnitDefinition>;
+  readonly topics: ReadonlyMap<string, Topic>;
+  readonly routes: ReadonlyMap<string, Route>;
+}
+
+export interface AppOptions {
+  readonly units: readonly UnitDefinition[];
+  readonly topics?: readonly Topic[];
+}
+
+/**
+ * Puts units and topics together. An app file exports the result as its default.
+ *
+ * @example
+ * export default defineApp({ units: [split, tally] });
+ */
+export function defineApp(options: AppOptions): App {
+  if (!Array.isArray(options?.units)) throw refusal('defineApp takes { units: [...] }');
+  const units = byName('unit', options.units, 'bindings');
+  const topics = byName('topic', options.topics ?? [], 'retainMs');
+  const routes = new Map<string, Route>();
+  for (const unit of units.values()) {
+    for (const { event, isQuery, handler } of unit.bindings) {
+      if (unit.state && event.key === undefined) {
+        throw refusal(`unit "${unit.name}" has state, so its event "${event.name}" needs a key`);
+      }
+      const route = routes.get(event.name);
+      if (route && route.event !== event) throw refusal(`two different events are named "${event.name}"`);
+      if (route && (route.isQuery || isQuery)) {
+        throw refusal(`event "${event.name}" is a query, so only one unit may take it`);
+      }
+      routes.set(event.name, { event, isQuery, steps: [...(route?.steps ?? []), { unit, handler }] });
+    }
+  }
+  return { units, topics, routes };
+}
+
+export function isApp(value: unknown): value is App {
+  return (value as Partial<App> | undefined)?.routes instanceof Map;
+}
+
+const unknownCodes = { event: 'UNKNOWN_EVENT', unit: 'UNKNOWN_UNIT', topic: 'UNKNOWN_TOPIC' } as const;
+
+/** The error for a name that the app lacks, listing those that it has. */
+export function unknownName(kind: keyof typeof unknownCodes, name: unknown, known: Iterable<string>): SlotmeshError {
+  const names = [...known].join(', ');
+  return new SlotmeshError(
+    unknownCodes[kind],
+    `unknown ${kind} ${shown(name)}: ${names ? `the app has ${names}` : `no running app has any ${kind}s`}`,
+  );
+}
+
+function byName<Part extends { readonly name: string }>(
+  kind: string,
+  parts: readonly Part[],
+  mark: keyof Part,
+): Map<string, Part> {
+  const named = new Map<string, Part>();
+  for (const part of parts) {
+    if (part?.[mark] === undefined) throw refusal(`${kind}s must be made by ${kind}(), found ${shown(part)}`);
+    if (named.has(part.name)) throw refusal(`two ${kind}s are named "${part.name}"`);
+    named.set(part.name, part);
+  }
+  return named;
+}
+
+function refusal(cause: string): SlotmeshError {
+  return new SlotmeshError('BAD_APP', cause);
+}

@@ -1,0 +1,97 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { Context, Frozen, QueryContext } from './context.ts';
+import type { AnyEvent, EventType } from './event.ts';
+import { checkName, checkNumber } from './name.ts';
+
+export interface UnitOptions<State> {
+  /** Makes the state of a key that has none. Without it the unit is stateless. */
+  readonly state?: () => State;
+  /** Tries, with back-off, before an event becomes a dead letter. 1 by default. */
+  readonly attempts?: number;
+  /** How long an async handler may take. 30 s by default. */
+  readonly timeoutMs?: number;
+  /** Clears a key after this long without an event. Queries do not count, and pending timers postpone it. */
+  readonly idleMs?: number;
+  /** Of the state's shape. 1 by default. Code refuses state of a higher version than its own. */
+  readonly version?: number;
+  /** Turns a state of an older version into this one, when its key is next used. */
+  // biome-ignore lint/suspicious/noExplicitAny: the old shape is whatever the user declares it to be
+  readonly migrate?: (old: any, version: number) => NoInfer<State>;
+}
+
+/** The union, unlike a bare `void`, refuses a handler that returns a value by mistake. */
+export type Handler<Payload, State, Reply> = (payload: Payload, ctx: Context<State, Reply>) => void | Promise<void>;
+
+export type Query<Payload, State, Reply> = (
+  payload: Payload,
+  ctx: QueryContext<State>,
+) => Reply | Frozen<Reply> | Promise<Reply | Frozen<Reply>>;
+
+/** One `.on` or `.query`. */
+export interface Binding {
+  readonly event: AnyEvent;
+  readonly isQuery: boolean;
+  readonly handler: (payload: never, ctx: never) => unknown;
+}
+
+/** What a node needs of a unit. */
+export interface UnitDefinition<State = unknown> {
+  readonly name: string;
+  readonly state: (() => State) | undefined;
+  readonly attempts: number;
+  readonly timeoutMs: number;
+  readonly idleMs: number | undefined;
+  readonly version: number;
+  readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
+  readonly bindings: readonly Binding[];
+}
+
+export interface Unit<State = unknown> extends UnitDefinition<State> {
+  /**
+   * Handles an event. Units that take the same event run in the app's order and commit together.
+   *
+   * @example
+   * tally.on(Word, (_, ctx) => { ctx.state.n += 1; });
+   */
+  on<Payload, Reply>(event: EventType<unknown, Payload, Reply>, handler: Handler<Payload, State, Reply>): this;
+  /**
+   * Answers an event with what the function returns. It works on a copy of the state, and writes nothing.
+   *
+   * @example
+   * tally.query(Count, (_, ctx) => ctx.state.n);
+   */
+  query<Payload, Reply>(event: EventType<unknown, Payload, Reply>, query: Query<Payload, State, NoInfer<Reply>>): this;
+}
+
+/**
+ * Declares a unit: handlers, and the state that they keep for each key.
+ *
+ * @example
+ * const tally = unit('tally', { state: () => ({ n: 0 }) }).on(Word, (_, ctx) => { ctx.state.n += 1; });
+ */
+export function unit<State = undefined>(name: string, options: UnitOptions<State> = {}): Unit<State> {
+  checkName("a unit's name", name);
+  const { state, attempts = 1, timeoutMs = 30_000, idleMs, version = 1, migrate } = options;
+  const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `unit "${name}": ${cause}`);
+  for (const [option, value] of Object.entries({ attempts, timeoutMs, idleMs, version })) {
+    checkNumber(`unit "${name}": ${option}`, value, 1);
+  }
+  if (!Number.isSafeInteger(version)) throw refuse('version must be a whole number');
+  if (state !== undefined && typeof state !== 'function') throw refuse('state must be a function, such as () => ({})');
+
+  const bindings: Binding[] = [];
+  const bind = (event: AnyEvent, handler: Binding['handler'], isQuery: boolean): Unit<State> => {
+    if (typeof event?.name !== 'string' || typeof handler !== 'function') {
+      throw refuse(`.${isQuery ? 'query' : 'on'} takes an event and a function`);
+    }
+    if (bindings.some((other) => other.event.name === event.name)) throw refuse(`it takes "${event.name}" twice`);
+    bindings.push({ event, handler, isQuery });
+    return made;
+  };
+  const made: Unit<State> = {
+    ...{ name, state, attempts, timeoutMs, idleMs, version, migrate, bindings },
+    on: (event, handler) => bind(event, handler, false),
+    query: (event, query) => bind(event, query, true),
+  };
+  return made;
+}

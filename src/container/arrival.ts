@@ -1,0 +1,88 @@
+import type { Route } from '../app/app.ts';
+import { decode } from '../base/codec.ts';
+import type { Failure } from '../base/errors.ts';
+import type { Reader } from '../base/reader.ts';
+import type { Status } from '../wire/answer.ts';
+import { Entry } from '../wire/entry.ts';
+
+/** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
+export interface Output {
+  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
+  /** The event's name, or the timer's row. */
+  readonly name: string;
+  /** The slot that it goes to, or when the timer is due. */
+  readonly target: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+export interface UnitFailure extends Failure {
+  readonly unit: string | undefined;
+  /** How many tries the unit allows. */
+  readonly attempts: number;
+}
+
+/** The sender's side of an arrival. It gets one answer, which leaves when the open batch is committed. */
+export interface Answers {
+  add(arrival: Arrival, status: Status, source?: Buffer, start?: number, end?: number): void;
+}
+
+/** An event at its slot, from a frame, a mailbox or a timer. */
+export class Arrival extends Entry {
+  declare readonly slot: number;
+  /** Set while its sender waits for an answer. */
+  declare answers: Answers | undefined;
+  /** Its place in its frame. */
+  declare index: number;
+  declare route: Route | undefined;
+  /** The key behind whose other events it takes its turn. */
+  declare key: string | undefined;
+  /** Where it must go instead, if this is not its key's slot. */
+  declare onward: number | undefined;
+  /** The row of the timer that fired it. */
+  declare timer: string | undefined;
+  /** The next event of the same key in this batch. */
+  declare next: Arrival | undefined;
+  /** It must have a turn to itself. */
+  declare alone: boolean;
+  /** It was under way somewhere when a node went silent. */
+  declare suspect: boolean;
+  /** Failed tries so far. */
+  declare tries: number;
+  /** Set once it is known to fail, so that it is not run. */
+  declare failure: UnitFailure | undefined;
+  declare outputs: Output[] | undefined;
+  /** The decoded payload, until a handler takes it. */
+  declare payload: unknown;
+
+  constructor(reader: Reader, slot: number, sender: string, number: number, previous?: Arrival) {
+    super(reader, sender, number, previous);
+    this.slot = slot;
+    this.answers = undefined;
+    this.index = 0;
+    this.route = undefined;
+    this.key = undefined;
+    this.onward = undefined;
+    this.timer = undefined;
+    this.next = undefined;
+    this.alone = false;
+    this.suspect = false;
+    this.tries = 0;
+    this.failure = undefined;
+    this.outputs = undefined;
+    this.payload = undefined;
+  }
+
+  /** A payload that nobody else has, since a handler may change it. */
+  takePayload(): unknown {
+    const { payload } = this;
+    this.payload = undefined;
+    return payload === undefined ? decode(this.source, this.start, this.end) : payload;
+  }
+
+  /** Gives the sender its answer, unless it has one. */
+  answer(status: Status, source?: Buffer, start?: number, end?: number): void {
+    this.answers?.add(this, status, source, start, end);
+    this.answers = undefined;
+  }
+}

@@ -1,0 +1,147 @@
+import type { UnitDefinition } from '../app/unit.ts';
+import { limits } from '../base/limits.ts';
+import { Reader } from '../base/reader.ts';
+import { type Rows, separator, Table } from './rows.ts';
+import type { Staging } from './staging.ts';
+import { holdsCollections, type Outlines, restoreCollections, stageCollections } from './stored-collections.ts';
+
+export interface CellSurroundings {
+  readonly rows: Rows;
+  wall(): number;
+  hasTimers(cell: string): boolean;
+  /** An id that the cluster has never used. */
+  newId(): string;
+}
+
+/** A state's row starts with its version and these flags. Then come its last event's time, its outlines and itself. */
+const Flag = { time: 1, collections: 2, span: 4 } as const;
+
+export function cellName(unit: string, key: string): string {
+  return unit + separator + key;
+}
+
+/** One unit's state for one key, for the length of a turn. Read when first used, so a throw leaves nothing to undo. */
+export class Cell {
+  readonly unit: UnitDefinition;
+  readonly name: string;
+  readonly #slot: number;
+  readonly #around: CellSurroundings;
+  #isRead = false;
+  #stored: Buffer | undefined;
+  #storedOutlines: Outlines | undefined;
+  #lastEventMs: number | undefined;
+  #exists = false;
+  #state: unknown;
+
+  constructor(unit: UnitDefinition, slot: number, key: string, around: CellSurroundings) {
+    this.unit = unit;
+    this.name = cellName(unit.name, key);
+    this.#slot = slot;
+    this.#around = around;
+  }
+
+  /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
+  exists(): boolean {
+    if (!this.#isRead) this.read(this.unit.state && this.#around.rows.get(this.#slot, Table.state, this.name));
+    return this.#exists;
+  }
+
+  get state(): unknown {
+    if (!this.exists() && this.unit.state) this.state = this.unit.state();
+    return this.#state;
+  }
+
+  set state(state: unknown) {
+    if (!this.unit.state) throw new TypeError('the unit has no state; give it a `state` option');
+    this.exists();
+    this.#exists = true;
+    this.#state = state;
+  }
+
+  clear(): void {
+    this.exists();
+    this.#exists = false;
+    this.#state = undefined;
+  }
+
+  /** Takes the state from its row. If that throws, the cell stays unread, and the row untouched. */
+  read(stored: Buffer | undefined): void {
+    if (stored) {
+      const reader = new Reader(stored);
+      const version = this.#readHead(reader);
+      if (version > this.unit.version) {
+        throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
+      }
+      if (!this.#isIdle()) {
+        this.#state = this.#migrated(reader.value(), version);
+        this.#exists = true;
+      }
+    }
+    this.#stored = stored;
+    this.#isRead = true;
+  }
+
+  /** Reads the row only if it has been idle for too long, so that staging the cell deletes it. */
+  readIfIdle(stored: Buffer): boolean {
+    if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;
+    this.read(stored);
+    return true;
+  }
+
+  /** Stages whatever differs from what is stored. */
+  stage(staging: Staging): void {
+    if (!this.#isRead) return;
+    let outlines: Outlines | undefined;
+    if (this.#exists) outlines = this.#stageState(staging);
+    else if (this.#stored) staging.delete(Table.state, this.name);
+    if (!this.#storedOutlines) return;
+    const kept = Object.values(outlines ?? {}).map(({ id }) => id);
+    for (const { id } of Object.values(this.#storedOutlines)) {
+      if (!kept.includes(id)) staging.put(Table.trash, id, staging.writer.length, undefined);
+    }
+  }
+
+  #stageState(staging: Staging): Outlines | undefined {
+    const { writer } = staging;
+    const around = this.#around;
+    let state = this.#state;
+    let outlines: Outlines | undefined;
+    if (holdsCollections(state)) {
+      const stored = (name: string): Buffer | undefined => around.rows.get(this.#slot, Table.entry, name);
+      [state, outlines] = stageCollections(state, staging, stored, () => around.newId());
+    }
+    const timed = this.unit.idleMs !== undefined;
+    const start = writer.length;
+    writer.uint(this.unit.version * Flag.span + (timed ? Flag.time : 0) + (outlines ? Flag.collections : 0));
+    if (timed) writer.f64(around.wall());
+    if (outlines) writer.value(outlines, 'state', limits.stateBytes);
+    writer.value(state, 'state', limits.stateBytes);
+    staging.put(Table.state, this.name, start, this.#stored);
+    return outlines;
+  }
+
+  /** Returns the state's version. */
+  #readHead(reader: Reader): number {
+    const head = reader.uint();
+    if (head & Flag.time) this.#lastEventMs = reader.f64();
+    if (head & Flag.collections) this.#storedOutlines = reader.value<Outlines>();
+    return Math.floor(head / Flag.span);
+  }
+
+  #isIdle(): boolean {
+    const { idleMs } = this.unit;
+    if (idleMs === undefined || this.#lastEventMs === undefined) return false;
+    return this.#around.wall() >= this.#lastEventMs + idleMs && !this.#around.hasTimers(this.name);
+  }
+
+  #migrated(state: unknown, version: number): unknown {
+    if (this.#storedOutlines) {
+      restoreCollections(state as Record<string, unknown>, this.#storedOutlines, this.#around.rows, this.#slot);
+    }
+    if (version === this.unit.version) return state;
+    if (!this.unit.migrate) throw new Error(`its state has version ${version}, and the unit has no migrate function`);
+    const migrated = this.unit.migrate(state, version);
+    if (migrated === undefined) throw new Error(`migrate returned nothing for a state of version ${version}`);
+    return migrated;
+  }
+}

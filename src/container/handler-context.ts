@@ -1,0 +1,175 @@
+import { unknownName } from '../app/app.ts';
+import type { Context, HandlerLog } from '../app/context.ts';
+import { type AnyEvent, timeOf } from '../app/event.ts';
+import { checkName, shown } from '../app/name.ts';
+import type { Topic } from '../app/topic.ts';
+import { decode } from '../base/codec.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { tooLarge } from '../base/plain.ts';
+import { ownEvents } from '../wire/entry.ts';
+import { partitionOf, partitionSlot } from '../wire/partitions.ts';
+import type { Arrival, Output } from './arrival.ts';
+import type { Cell } from './cell.ts';
+import { fetched } from './stored-collections.ts';
+import { timerName } from './timers.ts';
+import type { Turn } from './turn.ts';
+
+type Ctx = Context<unknown, unknown>;
+
+/** About what a record spends on an output besides its name and payload. */
+const outputOverheadBytes = 48;
+
+/** The `ctx` of one run of one handler. Its functions are getters, so that they work when destructured. */
+export class HandlerContext implements Ctx {
+  readonly #turn: Turn;
+  readonly #arrival: Arrival;
+  readonly #cell: Cell;
+  #controller: AbortController | undefined;
+  #ended = false;
+
+  constructor(turn: Turn, arrival: Arrival, cell: Cell) {
+    this.#turn = turn;
+    this.#arrival = arrival;
+    this.#cell = cell;
+  }
+
+  /** From now on the handler's calls count for nothing. With a reason, its signal aborts. */
+  static end(ctx: HandlerContext, reason?: Error): void {
+    ctx.#ended = true;
+    if (!reason) return;
+    ctx.#controller ??= new AbortController();
+    ctx.#controller.abort(reason);
+  }
+
+  /** Takes what a query returned as its reply. */
+  static answer(ctx: HandlerContext, value: unknown): void {
+    ctx.#reply(fetched(value));
+  }
+
+  get key(): string {
+    return this.#arrival.key ?? '';
+  }
+
+  get id(): string {
+    return this.#arrival.id;
+  }
+
+  get now(): number {
+    return this.#turn.now;
+  }
+
+  get time(): number {
+    const { route, source, start, end } = this.#arrival;
+    return route!.event.time === undefined ? this.now : timeOf(route!.event, decode(source, start, end))!;
+  }
+
+  get state(): unknown {
+    return this.#cell.state;
+  }
+
+  set state(state: unknown) {
+    if (this.#mayWrite('state')) this.#cell.state = state;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  get log(): HandlerLog {
+    const at =
+      (level: keyof HandlerLog): HandlerLog['info'] =>
+      (first, message = '') => {
+        const [fields, text] = typeof first === 'string' ? [{}, first] : [first, message];
+        this.#turn.around.log[level]({ ...fields, unit: this.#cell.unit.name, key: this.key }, text);
+      };
+    return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+  }
+
+  get clear(): Ctx['clear'] {
+    return () => void (this.#mayWrite('clear') && this.#cell.clear());
+  }
+
+  get reply(): Ctx['reply'] {
+    return (value) => void (this.#mayWrite('reply') && this.#reply(value));
+  }
+
+  get emit(): Ctx['emit'] {
+    return (event, payload) => void (this.#mayWrite('emit') && this.#emit(event, payload));
+  }
+
+  get publish(): Ctx['publish'] {
+    return (topic, value) => void (this.#mayWrite('publish') && this.#publish(topic, value));
+  }
+
+  get timer(): Ctx['timer'] {
+    return (name, delayMs, event, payload) =>
+      void (this.#mayWrite('timer') && this.#timer(name, delayMs, event, payload));
+  }
+
+  get cancel(): Ctx['cancel'] {
+    return (name) => void (this.#mayWrite('cancel') && this.#add('cancel', this.#timerRow(name), 0, 0));
+  }
+
+  #reply(value: unknown): void {
+    this.#add('reply', '', 0, this.#turn.staging.writer.value(value, 'reply', limits.eventBytes));
+  }
+
+  #emit(event: AnyEvent, payload: unknown): void {
+    const { staging, around, routing } = this.#turn;
+    const slot = routing.target(around.app, event, payload);
+    this.#add('emit', event.name, slot, staging.writer.value(payload, 'payload', limits.eventBytes));
+  }
+
+  #publish(topic: Topic, value: unknown): void {
+    const { staging, around } = this.#turn;
+    if (!around.app.topics.has(topic?.name)) throw unknownName('topic', topic?.name, around.app.topics.keys());
+    const start = staging.writer.length;
+    staging.writer.text(topic.name);
+    staging.writer.text(this.key);
+    staging.writer.value(value, 'publication', limits.eventBytes);
+    const slot = partitionSlot(topic.name, partitionOf(this.key), around.slotCount);
+    this.#add('publish', ownEvents.publish, slot, staging.writer.length - start);
+  }
+
+  #timer(name: string, delayMs: number, event: AnyEvent, payload: unknown): void {
+    if (!Number.isFinite(delayMs))
+      throw new TypeError(`a timer's delay must be a number of ms, found ${shown(delayMs)}`);
+    const { staging, around, routing } = this.#turn;
+    const row = this.#timerRow(name);
+    routing.target(around.app, event, payload);
+    const start = staging.writer.length;
+    staging.writer.text(event.name);
+    staging.writer.value(payload, 'payload', limits.eventBytes);
+    this.#add('timer', row, this.now + delayMs, staging.writer.length - start);
+  }
+
+  #timerRow(name: string): string {
+    checkName("a timer's name", name, 'INVALID_VALUE');
+    // Keyless events share no key, so each has timers of its own.
+    return timerName(this.#arrival.key === undefined ? this.#cell.name + this.id : this.#cell.name, name);
+  }
+
+  /** Notes the `size` bytes that were just written as an output. */
+  #add(kind: Output['kind'], name: string, target: number, size: number): void {
+    const turn = this.#turn;
+    const end = turn.staging.writer.length;
+    const output = { kind, name, target, start: end - size, end };
+    const { outputs } = this.#arrival;
+    if (outputs && outputs.length >= limits.emits) {
+      throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
+    }
+    turn.outputBytes += size + name.length + outputOverheadBytes;
+    if (turn.outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
+    if (outputs) outputs.push(output);
+    else this.#arrival.outputs = [output];
+  }
+
+  #mayWrite(what: string): boolean {
+    // Throwing here would be outside any handler, and end the process.
+    if (this.#ended) this.log.warn(`ctx.${what} was used after its handler had ended, and counts for nothing`);
+    else if (this.#arrival.route!.isQuery) throw new TypeError(`a query cannot use ctx.${what}; it returns its reply`);
+    return !this.#ended;
+  }
+}

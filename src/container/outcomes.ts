@@ -1,0 +1,115 @@
+import { encode } from '../base/codec.ts';
+import { type Report, Status } from '../wire/answer.ts';
+import { eventId, ownEvents, type Trace, Tracking } from '../wire/entry.ts';
+import type { Arrival, Output, UnitFailure } from './arrival.ts';
+import type { Letters } from './letters.ts';
+import type { Once } from './once.ts';
+import type { Surroundings } from './surroundings.ts';
+import type { Timers } from './timers.ts';
+
+const none: readonly never[] = [];
+
+/** Ends events: writes what their handlers asked for, and tells their senders and their clients. */
+export class Outcomes {
+  readonly #around: Surroundings;
+  readonly #timers: Timers;
+  readonly #letters: Letters;
+  readonly #once: Once;
+
+  constructor(around: Surroundings, timers: Timers, letters: Letters, once: Once) {
+    this.#around = around;
+    this.#timers = timers;
+    this.#letters = letters;
+    this.#once = once;
+  }
+
+  /** `staged` holds the bytes of the arrival's outputs. */
+  succeed(arrival: Arrival, staged: Buffer): void {
+    if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
+    const outputs = arrival.outputs ?? none;
+    const reply = outputs.find(isReply);
+    // Once a `request` has its reply, nobody waits for the rest of the flow.
+    const tracking = reply && arrival.tracking === Tracking.first ? Tracking.none : arrival.tracking;
+    const next = outputs.length > (reply ? 1 : 0) ? this.#send(arrival, outputs, tracking, staged) : none;
+
+    const endsHere = arrival.depth === 0 && next.length === 0 && (!reply || tracking === Tracking.none);
+    if (!arrival.home && arrival.tracking === Tracking.none) arrival.answer(Status.done);
+    else if (!arrival.home && arrival.answers && endsHere) {
+      if (reply) arrival.answer(Status.reply, staged, reply.start, reply.end);
+      else arrival.answer(Status.done);
+    } else {
+      const wanted = arrival.tracking === Tracking.all ? outputs.filter(isReply) : reply ? [reply] : none;
+      const replies = wanted.map(({ start, end }) => staged.subarray(start, end));
+      this.#report(arrival, { id: arrival.id, first: isFirst(arrival), applied: true, replies, next });
+    }
+  }
+
+  fail(arrival: Arrival, failure: UnitFailure): void {
+    if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
+    if (!arrival.route?.isQuery) this.#letters.add(arrival, failure);
+    const { code, message } = failure;
+    const report = { id: arrival.id, first: isFirst(arrival), applied: false, replies: none, next: none };
+    this.#report(arrival, { ...report, failure: { code, message } });
+  }
+
+  /** Sends an event on to its key's slot, as it is. */
+  passOn(arrival: Arrival): void {
+    if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
+    const { slot, name, once, source, start, end } = arrival;
+    const trace = { ...onward(arrival, arrival.tracking), once };
+    const number = this.#around.emit(slot, arrival.onward!, name, trace, source, start, end);
+    // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
+    if (arrival.tracking === Tracking.none || once !== undefined) this.waiting(arrival);
+    else {
+      const next = [eventId(this.#around.sender, number)];
+      this.#report(arrival, { id: arrival.id, first: arrival.depth === 0, applied: false, replies: none, next });
+    }
+  }
+
+  /** Tells the sender that the event is kept, and no more. */
+  waiting(arrival: Arrival): void {
+    arrival.answer(arrival.depth === 0 ? Status.waiting : Status.done);
+  }
+
+  /** Returns the ids of the emitted events that will report. */
+  #send(arrival: Arrival, outputs: readonly Output[], tracking: Tracking, staged: Buffer): string[] {
+    const around = this.#around;
+    const { slot } = arrival;
+    const trace = onward(arrival, tracking);
+    const next: string[] = [];
+    for (const { kind, name, target, start, end } of outputs) {
+      if (kind === 'emit') {
+        const number = around.emit(slot, target, name, trace, staged, start, end);
+        if (tracking !== Tracking.none) next.push(eventId(around.sender, number));
+      } else if (kind === 'publish')
+        around.emit(slot, target, name, onward(arrival, Tracking.none), staged, start, end);
+      else if (kind === 'timer') this.#timers.set(slot, name, target, staged, start, end);
+      else if (kind === 'cancel') this.#timers.cancel(name);
+    }
+    return next;
+  }
+
+  #report(arrival: Arrival, report: Report): void {
+    const { slot, home, origin } = arrival;
+    if (home?.slot === slot) this.#once.add(home, report);
+    else if (home) {
+      const bytes = encode(report);
+      const trace = { ...onward(arrival, Tracking.none), home };
+      this.#around.emit(slot, home.slot, ownEvents.report, trace, bytes, 0, bytes.length);
+    } else if (arrival.depth === 0 && arrival.answers) arrival.answer(Status.report, encode(report));
+    else if (origin !== '') this.#around.report(slot, origin, arrival.flow, report);
+    this.waiting(arrival);
+  }
+}
+
+const isReply = (output: Output): boolean => output.kind === 'reply';
+
+function isFirst(arrival: Arrival): boolean {
+  return arrival.depth === 0 || arrival.home?.first === true;
+}
+
+/** The trace of an event that this one causes. */
+function onward({ depth, origin, flow, era, home }: Arrival, tracking: Tracking): Trace {
+  const followed = home && tracking !== Tracking.none ? { slot: home.slot, name: home.name, first: false } : undefined;
+  return { tracking, depth: depth + 1, origin, flow, era, once: undefined, home: followed };
+}

@@ -1,0 +1,56 @@
+import { type App, unknownName } from '../app/app.ts';
+import { type AnyEvent, keyOf, timeOf } from '../app/event.ts';
+import { decode } from '../base/codec.ts';
+import { failureOf } from '../base/errors.ts';
+import { slotOf } from '../base/hash.ts';
+import { limits } from '../base/limits.ts';
+import type { Arrival } from './arrival.ts';
+
+/** Finds the units and the slot for an event. */
+export class Routing {
+  readonly #slotCount: number;
+  #lastKeyless = 0;
+
+  constructor(slotCount: number) {
+    this.#slotCount = slotCount;
+  }
+
+  /** Keyless events take the slots in turn, which spreads them by capacity. */
+  slotFor(key: string | undefined): number {
+    if (key !== undefined) return slotOf(key, this.#slotCount);
+    this.#lastKeyless = (this.#lastKeyless + 1) % this.#slotCount;
+    return this.#lastKeyless;
+  }
+
+  /** The slot for an event that a handler sends. Throws if the app could not take it. */
+  target(app: App, event: AnyEvent, payload: unknown): number {
+    const known = app.routes.get(event?.name)?.event;
+    if (!known) throw unknownName('event', event?.name, app.routes.keys());
+    timeOf(known, payload);
+    return this.slotFor(keyOf(known, payload));
+  }
+
+  /** Sets an arrival's route and key, or its failure. The key comes from the payload: a sender may not know it. */
+  place(app: App, arrival: Arrival): void {
+    if (arrival.failure) return;
+    try {
+      const route = app.routes.get(arrival.name);
+      if (!route) throw unknownName('event', arrival.name, app.routes.keys());
+      arrival.payload = decode(arrival.source, arrival.start, arrival.end);
+      arrival.route = route;
+      const key = keyOf(route.event, arrival.payload);
+      timeOf(route.event, arrival.payload);
+      // A timer takes its turn behind the key that set it, whatever its event's key.
+      if (arrival.timer !== undefined) {
+        if (key !== arrival.key) arrival.onward = this.slotFor(key);
+      } else if (key !== undefined && this.slotFor(key) !== arrival.slot) arrival.onward = this.slotFor(key);
+      else arrival.key = key;
+    } catch (error) {
+      arrival.failure = { ...failureOf(error, 'INVALID_EVENT'), unit: undefined, attempts: 1 };
+    }
+    if (arrival.depth >= limits.hops) {
+      const message = `event "${arrival.name}" is past the limit of ${limits.hops} hops in a flow; does it emit in a circle?`;
+      arrival.failure = { code: 'HOP_LIMIT', message, unit: undefined, attempts: 1 };
+    }
+  }
+}

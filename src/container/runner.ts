@@ -1,0 +1,235 @@
+import type { Route } from '../app/app.ts';
+import { Bug } from '../base/errors.ts';
+import type { Arrival, UnitFailure } from './arrival.ts';
+import type { Mailbox, Mailboxes } from './mailboxes.ts';
+import type { Once } from './once.ts';
+import type { Outcomes } from './outcomes.ts';
+import type { Suspects } from './suspects.ts';
+import type { Timers } from './timers.ts';
+import { type Stage, Turn, unitFailure } from './turn.ts';
+
+/** A turn of several events ends once it has staged this much, so that only one event can come near a limit. */
+const turnBytesMax = 256 * 1024;
+/** Async handlers under way on a node. Further events wait in their mailboxes. */
+const underWayMax = 10_000;
+/** Events taken from mailboxes in one batch, so that a backlog does not starve new events. */
+const batchMailMax = 2048;
+const backOffFirstMs = 100;
+const backOffMaxMs = 30_000;
+
+const dropped = new Error('the event is run again elsewhere');
+
+export interface RunnerParts {
+  readonly stage: Stage;
+  readonly mailboxes: Mailboxes;
+  readonly timers: Timers;
+  readonly suspects: Suspects;
+  readonly once: Once;
+  readonly outcomes: Outcomes;
+}
+
+/** Decides how each event of a key runs: together with the key's others, alone, or later from its mailbox. */
+export class Runner {
+  readonly #parts: RunnerParts;
+  /** Whether a route's handlers have ever returned a promise. Until that is known, its events run alone. */
+  readonly #isAsync = new WeakMap<Route, boolean>();
+  /** Async turns that have ended, to be committed by the next batch. */
+  readonly #ended = new Map<Mailbox, () => void>();
+  #underWay = 0;
+
+  constructor(parts: RunnerParts) {
+    this.#parts = parts;
+  }
+
+  /** Runs a chain of one key's new events. */
+  runChain(first: Arrival): void {
+    const { mailboxes, stage, once, outcomes } = this.#parts;
+    for (let arrival: Arrival | undefined = first; arrival; ) {
+      const current: Arrival = arrival;
+      arrival = current.next;
+      let events = 1;
+      const claims = current.once !== undefined && current.onward === undefined;
+      if (claims && !once.claim(current)) outcomes.waiting(current);
+      else if (mailboxes.of(current) || (stage.around.isCongested() && current.onward === undefined))
+        this.#keep(current);
+      else if (claims || !this.#canShare(current)) this.#runAlone(current, undefined);
+      else [arrival, events] = this.#runTogether(current);
+      stage.around.betweenTurns(current.slot, current.key, events);
+    }
+  }
+
+  /** Commits the async turns that have ended. */
+  commitEnded(): void {
+    for (const [mailbox, commit] of this.#ended) {
+      this.#ended.delete(mailbox);
+      commit();
+      this.#parts.stage.around.betweenTurns(mailbox.slot, undefined, 0);
+    }
+  }
+
+  /** Runs events that have been waiting, a key at a time in turn. */
+  runMail(): void {
+    const { mailboxes, stage } = this.#parts;
+    let left = batchMailMax;
+    let passedOver = 0;
+    for (const mailbox of mailboxes.ready) {
+      if (stage.around.isCongested() || this.#underWay >= underWayMax) return;
+      if (left-- === 0) {
+        if (passedOver < batchMailMax) stage.around.wake();
+        return;
+      }
+      const arrival = mailboxes.first(mailbox);
+      stage.routing.place(stage.around.app, arrival);
+      if (this.#mustWait(arrival)) passedOver++;
+      else this.#runAlone(arrival, mailbox);
+      stage.around.betweenTurns(mailbox.slot, arrival.key, 0);
+    }
+  }
+
+  #canShare(arrival: Arrival): boolean {
+    if (arrival.alone || arrival.suspect || arrival.failure || arrival.onward !== undefined) return false;
+    return arrival.once === undefined && !arrival.route!.isQuery && this.#isAsync.get(arrival.route!) === false;
+  }
+
+  #mustWait(arrival: Arrival): boolean {
+    return arrival.suspect && this.#parts.suspects.mustWait(arrival.id);
+  }
+
+  /** The usual case. Returns the first event that is still to run, and how many have. */
+  #runTogether(first: Arrival): [rest: Arrival | undefined, events: number] {
+    const { stage, outcomes } = this.#parts;
+    const turn = new Turn(stage);
+    let last = first;
+    let events = 1;
+    let isStaging = false;
+    try {
+      for (; ; last = last.next, events++) {
+        const promise = turn.run(last);
+        if (promise) {
+          this.#isAsync.set(last.route!, true);
+          if (last === first) this.#await(turn, promise, first, this.#keep(first));
+          else {
+            promise.catch(() => {});
+            turn.drop(dropped);
+          }
+          return last === first ? [first.next, 1] : [separate(first), 0];
+        }
+        if (!last.next || turn.outputBytes > turnBytesMax || !this.#canShare(last.next)) break;
+      }
+      isStaging = true;
+      turn.stage();
+    } catch (error) {
+      // The events before the one that threw run again, each in a turn of its own. Which of several left a state
+      // that cannot be stored is found the same way.
+      const failure = this.#failureOf(turn, error, last);
+      if (!isStaging || last === first) last.failure = failure;
+      return [separate(first), 0];
+    }
+    turn.staging.write(stage.around.rows, first.slot, !last.next);
+    const staged = turn.staging.writer.buffer;
+    for (let arrival = first; arrival !== last.next; arrival = arrival.next!) outcomes.succeed(arrival, staged);
+    return [last.next, events];
+  }
+
+  /** `mailbox` is the one that the event is the first of, if it has been waiting. */
+  #runAlone(arrival: Arrival, mailbox: Mailbox | undefined): void {
+    const { timers, suspects, outcomes, mailboxes } = this.#parts;
+    const { route } = arrival;
+    const isStale = arrival.timer !== undefined && !timers.stillStands(arrival);
+    if (isStale || (arrival.onward !== undefined && !arrival.failure)) {
+      if (!isStale) outcomes.passOn(arrival);
+      if (mailbox) mailboxes.removeFirst(mailbox, arrival);
+    } else if (arrival.failure) this.#fail(arrival, arrival.failure, mailbox);
+    else if (arrival.suspect && suspects.isGuilty(arrival.id)) {
+      const failure = unitFailure(route!.steps[0]!.unit, arrival, 'it killed or hung its node');
+      this.#fail(arrival, { ...failure, attempts: 1 }, mailbox);
+    } else if (!mailbox && (this.#underWay >= underWayMax || this.#mustWait(arrival))) this.#keep(arrival);
+    else this.#takeTurn(arrival, route!, mailbox);
+  }
+
+  #takeTurn(arrival: Arrival, route: Route, mailbox: Mailbox | undefined): void {
+    const turn = new Turn(this.#parts.stage);
+    let promise: Promise<void> | undefined;
+    try {
+      promise = arrival.suspect ? this.#runSuspect(turn, arrival) : turn.run(arrival);
+      if (!promise && !route.isQuery) turn.stage();
+    } catch (error) {
+      this.#fail(arrival, this.#failureOf(turn, error, arrival), mailbox);
+      return;
+    }
+    if (promise || !this.#isAsync.has(route)) this.#isAsync.set(route, promise !== undefined);
+    if (promise) this.#await(turn, promise, arrival, mailbox ?? this.#keep(arrival));
+    else this.#commit(turn, arrival, mailbox);
+  }
+
+  #runSuspect(turn: Turn, arrival: Arrival): Promise<void> | undefined {
+    const timeoutMs = arrival.route!.steps.reduce((sum, { unit }) => sum + unit.timeoutMs, 0);
+    return this.#parts.suspects.run(arrival.id, () => turn.around.guard(() => turn.run(arrival), timeoutMs));
+  }
+
+  #await(turn: Turn, promise: Promise<void>, arrival: Arrival, mailbox: Mailbox): void {
+    const { mailboxes, suspects, stage } = this.#parts;
+    let isDropped = false;
+    this.#underWay++;
+    if (arrival.suspect) suspects.startWaiting(arrival.id);
+    mailboxes.suspend(mailbox, () => {
+      isDropped = true;
+      this.#ended.delete(mailbox);
+      turn.drop(dropped);
+    });
+    const end = (commit: () => void): void => {
+      this.#underWay--;
+      if (arrival.suspect) suspects.stopWaiting(arrival.id);
+      if (!isDropped) this.#ended.set(mailbox, commit);
+      stage.around.wake();
+    };
+    promise
+      .then(() => arrival.route!.isQuery || turn.stage())
+      .then(
+        () => end(() => this.#commit(turn, arrival, mailbox)),
+        (error) => end(() => this.#fail(arrival, this.#failureOf(turn, error, arrival), mailbox)),
+      );
+  }
+
+  #commit(turn: Turn, arrival: Arrival, mailbox: Mailbox | undefined): void {
+    const { stage, outcomes, mailboxes } = this.#parts;
+    turn.staging.write(stage.around.rows, arrival.slot, false);
+    outcomes.succeed(arrival, turn.staging.writer.buffer);
+    if (mailbox) mailboxes.removeFirst(mailbox, arrival);
+  }
+
+  #fail(arrival: Arrival, failure: UnitFailure, waitingIn: Mailbox | undefined): void {
+    const { stage, outcomes, mailboxes } = this.#parts;
+    if (++arrival.tries >= failure.attempts) {
+      outcomes.fail(arrival, failure);
+      if (waitingIn) mailboxes.removeFirst(waitingIn, arrival);
+      return;
+    }
+    if (waitingIn) mailboxes.replaceFirst(waitingIn, arrival);
+    const mailbox = waitingIn ?? this.#keep(arrival);
+    const delayMs = Math.min(backOffFirstMs * 2 ** (arrival.tries - 1), backOffMaxMs);
+    const retry = (): void => {
+      mailboxes.resume(mailbox);
+      stage.around.wake();
+    };
+    mailboxes.suspend(mailbox, stage.around.clock.after(delayMs, retry));
+  }
+
+  #keep(arrival: Arrival): Mailbox {
+    const mailbox = this.#parts.mailboxes.add(arrival);
+    if (arrival.suspect) mailbox.suspectsEnd = mailbox.end;
+    this.#parts.outcomes.waiting(arrival);
+    return mailbox;
+  }
+
+  #failureOf(turn: Turn, thrown: unknown, arrival: Arrival): UnitFailure {
+    if (thrown instanceof Bug) throw thrown;
+    return turn.fail(thrown, arrival);
+  }
+}
+
+/** Gives each event of the chain a turn of its own. */
+function separate(first: Arrival): Arrival {
+  for (let arrival: Arrival | undefined = first; arrival; arrival = arrival.next) arrival.alone = true;
+  return first;
+}

@@ -1,0 +1,86 @@
+import { decode, encode } from '../base/codec.ts';
+import type { Storage } from '../storage/contract.ts';
+
+/** What a process leaves behind about the suspects that it was running. */
+interface Marks {
+  /** The one whose handler had the thread. */
+  readonly running: string | null;
+  /** Those whose async handlers had not ended. */
+  readonly waiting: readonly string[];
+  /** Those that were waiting at an earlier death too. */
+  readonly accused: readonly string[];
+  readonly guilty: readonly string[];
+}
+
+/** A verdict matters only until its dead letter is committed. */
+const guiltyKept = 100;
+/** After each death, this many times fewer of the accused run at once, until the culprit is alone. */
+const narrowing = 16;
+
+/**
+ * Finds the event that kills the process. An event is a suspect when it comes again after a node went silent. Before
+ * a suspect runs, its id is written where it outlives the process; whoever is found there at the next start did it.
+ */
+export class Suspects {
+  readonly #storage: Storage;
+  readonly #guilty: string[];
+  readonly #accused: Set<string>;
+  readonly #accusedAtOnce: number;
+  readonly #waiting = new Set<string>();
+  #accusedWaiting = 0;
+  #changed = true;
+
+  constructor(storage: Storage) {
+    this.#storage = storage;
+    const last = storage.lastScrap?.length ? decode<Marks>(storage.lastScrap) : undefined;
+    const { running = null, waiting = [], accused = [], guilty = [] } = last ?? {};
+    // Any death finds some handler waiting, so one is blamed only when it is the sole one to be found there twice.
+    const foundTwice = waiting.filter((id) => accused.includes(id));
+    const culprits = running === null ? (foundTwice.length === 1 ? foundTwice : []) : [running];
+    this.#guilty = [...guilty, ...culprits].slice(-guiltyKept);
+    this.#accused = new Set(waiting);
+    this.#accusedAtOnce = Math.ceil((foundTwice.length || waiting.length) / narrowing);
+  }
+
+  isGuilty(id: string): boolean {
+    return this.#guilty.includes(id);
+  }
+
+  mustWait(id: string): boolean {
+    return this.#accused.has(id) && this.#accusedWaiting >= this.#accusedAtOnce;
+  }
+
+  /** Runs the task with the id marked. */
+  run<Result>(id: string, task: () => Result): Result {
+    this.#mark(id, []);
+    try {
+      return task();
+    } finally {
+      this.#mark(null, []);
+      this.#changed = true;
+    }
+  }
+
+  startWaiting(id: string): void {
+    this.#waiting.add(id);
+    if (this.#accused.has(id)) this.#accusedWaiting++;
+    this.#changed = true;
+  }
+
+  stopWaiting(id: string): void {
+    if (!this.#waiting.delete(id)) return;
+    if (this.#accused.delete(id)) this.#accusedWaiting--;
+    this.#changed = true;
+  }
+
+  /** Call it before async handlers can go on. */
+  endBatch(): void {
+    if (this.#changed) this.#mark(null, [...this.#waiting]);
+    this.#changed = false;
+  }
+
+  #mark(running: string | null, waiting: readonly string[]): void {
+    const accused = waiting.filter((id) => this.#accused.has(id));
+    this.#storage.writeScrap(encode({ running, waiting, accused, guilty: this.#guilty } satisfies Marks));
+  }
+}

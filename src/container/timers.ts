@@ -1,0 +1,177 @@
+import { Reader } from '../base/reader.ts';
+import type { Cancel } from '../base/world.ts';
+import { Writer } from '../base/writer.ts';
+import type { Row } from '../storage/contract.ts';
+import { Tracking, writeHead } from '../wire/entry.ts';
+import { Arrival } from './arrival.ts';
+import { type Due, DueHeap } from './due-heap.ts';
+import { separator, Table } from './rows.ts';
+import type { Surroundings } from './surroundings.ts';
+
+interface Timer extends Due {
+  readonly slot: number;
+  readonly name: string;
+  /** When it fires. A timer that is put off keeps its early `dueMs` until that comes, so a reset moves nothing. */
+  firesMs: number;
+  /** With `number`, the id of this setting of it. */
+  sender: string;
+  number: number;
+}
+
+/** The longest sleep, so that a jump of the wall clock is noticed. */
+const sleepMaxMs = 1000;
+/** Timers looked at in one batch, so that a million that are due at once do not starve other events. */
+const batchTimersMax = 2048;
+
+/** A timer starts a flow that no client waits for. Its depth only marks it as not coming from a client. */
+const newFlow = { tracking: Tracking.none, depth: 1, origin: '', flow: 0, era: 0, once: undefined, home: undefined };
+
+export function timerName(cell: string, name: string): string {
+  return cell + separator + name;
+}
+
+const cellOf = (timer: string): string => timer.slice(0, timer.lastIndexOf(separator));
+
+/** The pending timers of the slots served here. Their events stay in storage until they fire. */
+export class Timers {
+  readonly #around: Surroundings;
+  readonly #sender: string;
+  readonly #byName = new Map<string, Timer>();
+  readonly #countByCell = new Map<string, number>();
+  readonly #heap = new DueHeap<Timer>();
+  readonly #writer = new Writer();
+  #lastNumber = 0;
+  #alarmMs = Number.POSITIVE_INFINITY;
+  #stopAlarm: Cancel | undefined;
+
+  constructor(around: Surroundings) {
+    this.#around = around;
+    this.#sender = `t${around.sender}`;
+  }
+
+  get count(): number {
+    return this.#byName.size;
+  }
+
+  anyFor(cell: string): boolean {
+    return this.#countByCell.has(cell);
+  }
+
+  /** The bytes are the event's name and its payload. */
+  set(slot: number, name: string, firesMs: number, source: Buffer, start: number, end: number): void {
+    const writer = this.#writer;
+    writer.length = 0;
+    writer.f64(firesMs);
+    writer.text(this.#sender);
+    writer.uint(++this.#lastNumber);
+    writer.raw(source, start, end);
+    this.#around.rows.putLast(slot, Table.timer, name, writer.buffer, 0, writer.length);
+    this.#track(slot, name, firesMs, this.#sender, this.#lastNumber);
+  }
+
+  cancel(name: string): void {
+    const timer = this.#byName.get(name);
+    if (!timer) return;
+    this.#around.rows.delete(timer.slot, Table.timer, name);
+    this.#forget(timer);
+  }
+
+  /** False if the timer behind this arrival was cancelled or set again while the arrival waited. */
+  stillStands({ timer: name, sender, number }: Arrival): boolean {
+    const timer = this.#byName.get(name!);
+    return timer?.number === number && timer.sender === sender;
+  }
+
+  /** The events of the timers that are due. Call it before the batch sets any. Each stays pending until cancelled. */
+  takeDue(): Arrival[] {
+    const due: Arrival[] = [];
+    if (!this.#heap.first) return due;
+    const nowMs = this.#around.clock.wall();
+    for (
+      let left = batchTimersMax;
+      left > 0 && (this.#heap.first?.dueMs ?? Number.POSITIVE_INFINITY) <= nowMs;
+      left--
+    ) {
+      const timer = this.#heap.first!;
+      if (timer.firesMs > timer.dueMs) {
+        timer.dueMs = timer.firesMs;
+        this.#heap.settle(timer);
+      } else {
+        this.#heap.remove(timer);
+        due.push(this.#arrivalOf(timer));
+      }
+    }
+    return due;
+  }
+
+  /** Makes sure that there is a batch when the next timer is due. */
+  setAlarm(): void {
+    const dueMs = this.#heap.first?.dueMs;
+    if (dueMs === undefined || dueMs >= this.#alarmMs) return;
+    const { clock } = this.#around;
+    this.#stopAlarm?.();
+    this.#alarmMs = dueMs;
+    this.#stopAlarm = clock.after(Math.max(0, Math.min(dueMs - clock.wall(), sleepMaxMs)), () => {
+      this.#alarmMs = Number.POSITIVE_INFINITY;
+      this.#around.wake();
+    });
+  }
+
+  adopt(slot: number, { name, value }: Row): void {
+    const reader = new Reader(value);
+    this.#track(slot, name, reader.f64(), reader.text(), reader.uint());
+  }
+
+  release(leaves: (slot: number) => boolean): void {
+    for (const timer of this.#byName.values()) if (leaves(timer.slot)) this.#forget(timer);
+    if (this.count > 0) return;
+    this.#stopAlarm?.();
+    this.#alarmMs = Number.POSITIVE_INFINITY;
+  }
+
+  #track(slot: number, name: string, firesMs: number, sender: string, number: number): void {
+    let timer = this.#byName.get(name);
+    if (timer) {
+      timer.firesMs = firesMs;
+      timer.sender = sender;
+      timer.number = number;
+      if (timer.place >= 0 && firesMs >= timer.dueMs) return;
+      timer.dueMs = firesMs;
+    } else {
+      timer = { slot, name, firesMs, sender, number, dueMs: firesMs, place: -1 };
+      this.#byName.set(name, timer);
+      this.#countCell(name, 1);
+    }
+    this.#heap.settle(timer);
+  }
+
+  #forget(timer: Timer): void {
+    this.#byName.delete(timer.name);
+    this.#heap.remove(timer);
+    this.#countCell(timer.name, -1);
+  }
+
+  #countCell(name: string, change: number): void {
+    const cell = cellOf(name);
+    const count = (this.#countByCell.get(cell) ?? 0) + change;
+    if (count > 0) this.#countByCell.set(cell, count);
+    else this.#countByCell.delete(cell);
+  }
+
+  #arrivalOf({ slot, name, sender, number }: Timer): Arrival {
+    const row = new Reader(this.#around.rows.get(slot, Table.timer, name)!);
+    row.f64();
+    row.text();
+    row.uint();
+    const writer = this.#writer;
+    writer.length = 0;
+    writeHead(writer, row.text(), newFlow);
+    writer.raw(row.buffer, row.at, row.end);
+    const arrival = new Arrival(new Reader(writer.take()), slot, sender, number);
+    arrival.timer = name;
+    arrival.key = cellOf(name).slice(name.indexOf(separator) + 1);
+    arrival.alone = true;
+    arrival.suspect = sender !== this.#sender;
+    return arrival;
+  }
+}

@@ -1,0 +1,115 @@
+import { SlotmeshError } from '../base/errors.ts';
+import { Reader } from '../base/reader.ts';
+import { Writer } from '../base/writer.ts';
+import type { Row } from '../storage/contract.ts';
+import type { Publications } from '../wire/calls.ts';
+import { type Place, partitionName, partitionOf } from '../wire/partitions.ts';
+import type { Arrival } from './arrival.ts';
+import { separator, Table } from './rows.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** A partition's chunks are numbered from `first` up to `end`. A chunk is its time, then keys and values. */
+interface Bounds {
+  readonly first: number;
+  readonly end: number;
+}
+
+const chunkBytesMax = 64 * 1024;
+/** What one read looks through. A subscriber asks for more when it is ready, so a slow one costs a node nothing. */
+const readBytesMax = 256 * 1024;
+const readChunksMax = 1024;
+
+/** The topic partitions of the slots served here. */
+export class Topics {
+  readonly #around: Surroundings;
+  readonly #slotByPartition = new Map<string, number>();
+  readonly #open = new Map<string, Writer>();
+
+  constructor(around: Surroundings) {
+    this.#around = around;
+  }
+
+  add({ slot, source, start, end }: Arrival): void {
+    const reader = new Reader(source, start, end);
+    const topic = reader.text();
+    const keyAt = reader.at;
+    const name = partitionName(topic, partitionOf(reader.text()));
+    let chunk = this.#open.get(name);
+    if (!chunk) {
+      chunk = new Writer();
+      chunk.f64(this.#around.clock.wall());
+      this.#open.set(name, chunk);
+      this.#slotByPartition.set(name, slot);
+    }
+    chunk.raw(source, keyAt, end);
+    if (chunk.length > chunkBytesMax) this.#close(name, chunk);
+  }
+
+  /** Writes what was added. */
+  closeChunks(): void {
+    for (const [name, chunk] of this.#open) this.#close(name, chunk);
+  }
+
+  /** Where the partition starts and ends now. */
+  span(slot: number, name: string): { start: Place; end: Place } {
+    const { first, end } = this.#bounds(slot, name);
+    return { start: [first, 0], end: [end, 0] };
+  }
+
+  read(slot: number, name: string, [from, skipped]: Place, key: string | undefined): Publications {
+    const { first, end } = this.#bounds(slot, name);
+    if (from < first) throw new SlotmeshError('CURSOR_EXPIRED', "the cursor is older than the topic's retention");
+    if (from > end) throw new SlotmeshError('BAD_INPUT', 'the cursor is not one of this topic in this cluster');
+    const items: Publications['items'][number][] = [];
+    let chunk = from;
+    for (let bytes = 0; chunk < Math.min(end, from + readChunksMax) && bytes < readBytesMax; chunk++) {
+      const reader = new Reader(this.#around.rows.get(slot, Table.publication, chunkRow(name, chunk))!);
+      bytes += reader.end;
+      reader.f64();
+      for (let index = 0; !reader.done; index++) {
+        const [publisher, value] = [reader.text(), reader.bytes()];
+        if ((chunk === from && index < skipped) || (key !== undefined && key !== publisher)) continue;
+        items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, index + 1]);
+      }
+    }
+    return { items, next: [chunk, 0] };
+  }
+
+  /** Deletes chunks that are past their topic's retention. */
+  expire(): void {
+    const { rows, app, clock } = this.#around;
+    for (const [name, slot] of this.#slotByPartition) {
+      const retainMs = app.topics.get(name.slice(0, name.indexOf(separator)))?.retainMs;
+      if (retainMs === undefined) continue;
+      const { first, end } = this.#bounds(slot, name);
+      let kept = first;
+      for (; kept < Math.min(end, first + readChunksMax); kept++) {
+        if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > clock.wall()) break;
+        rows.delete(slot, Table.publication, chunkRow(name, kept));
+      }
+      if (kept > first) rows.putValue(slot, Table.partition, name, { first: kept, end } satisfies Bounds);
+    }
+  }
+
+  adopt(slot: number, row: Row): void {
+    this.#slotByPartition.set(row.name, slot);
+  }
+
+  release(leaves: (slot: number) => boolean): void {
+    for (const [name, slot] of this.#slotByPartition) if (leaves(slot)) this.#slotByPartition.delete(name);
+  }
+
+  #bounds(slot: number, name: string): Bounds {
+    return this.#around.rows.getValue<Bounds>(slot, Table.partition, name) ?? { first: 0, end: 0 };
+  }
+
+  #close(name: string, chunk: Writer): void {
+    const slot = this.#slotByPartition.get(name)!;
+    const { first, end } = this.#bounds(slot, name);
+    this.#around.rows.put(slot, Table.publication, chunkRow(name, end), chunk.buffer, 0, chunk.length);
+    this.#around.rows.putValue(slot, Table.partition, name, { first, end: end + 1 } satisfies Bounds);
+    this.#open.delete(name);
+  }
+}
+
+const chunkRow = (partition: string, chunk: number): string => partition + separator + chunk;

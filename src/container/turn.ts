@@ -1,0 +1,133 @@
+import type { UnitDefinition } from '../app/unit.ts';
+import { messageOf } from '../base/errors.ts';
+import type { Writer } from '../base/writer.ts';
+import type { Arrival, UnitFailure } from './arrival.ts';
+import { Cell, type CellSurroundings } from './cell.ts';
+import { HandlerContext } from './handler-context.ts';
+import type { Routing } from './routing.ts';
+import { Staging } from './staging.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** What all turns of a container share. */
+export interface Stage {
+  readonly around: Surroundings;
+  readonly cells: CellSurroundings;
+  readonly routing: Routing;
+  readonly scratch: Writer;
+}
+
+/** A message may quote a whole payload, and goes into receipts, reports and logs. */
+const messageLengthMax = 2000;
+
+/**
+ * Runs one or more events of one key on that key's states, which are decoded once before and encoded once after.
+ * Nothing is written until the turn commits, so dropping a turn undoes it.
+ */
+export class Turn {
+  readonly around: Surroundings;
+  readonly routing: Routing;
+  readonly staging: Staging;
+  outputBytes = 0;
+
+  readonly #cellSurroundings: CellSurroundings;
+  readonly #cells: Cell[] = [];
+  #now = 0;
+  /** The unit at work, and its context while its handler has not ended. */
+  #unit: UnitDefinition | undefined;
+  #ctx: HandlerContext | undefined;
+  #interrupt: ((reason: Error) => void) | undefined;
+
+  constructor({ around, cells, routing, scratch }: Stage) {
+    this.around = around;
+    this.routing = routing;
+    this.staging = new Staging(scratch);
+    this.#cellSurroundings = cells;
+  }
+
+  get now(): number {
+    this.#now ||= this.around.clock.wall();
+    return this.#now;
+  }
+
+  /** Runs the event through its units. Returns a promise only if a handler did. */
+  run(arrival: Arrival, firstStep = 0): Promise<void> | undefined {
+    const { steps, isQuery } = arrival.route!;
+    if (firstStep === 0) arrival.outputs = undefined;
+    for (let step = firstStep; step < steps.length; step++) {
+      const { unit, handler } = steps[step]!;
+      this.#unit = unit;
+      const cell = this.#cellOf(unit, arrival);
+      // Any event renews an idle key, also one whose handler never looks at the state.
+      if (unit.idleMs !== undefined) cell.exists();
+      const ctx = new HandlerContext(this, arrival, cell);
+      this.#ctx = ctx;
+      const result = handler(arrival.takePayload() as never, ctx as never);
+      if (isPromise(result)) return this.#wait(result, arrival, step);
+      if (isQuery) HandlerContext.answer(ctx, result);
+      HandlerContext.end(ctx);
+    }
+    return undefined;
+  }
+
+  /** Encodes the states. Throws if one cannot be stored. */
+  stage(): void {
+    for (const cell of this.#cells) {
+      this.#unit = cell.unit;
+      cell.stage(this.staging);
+    }
+  }
+
+  /** Ends the turn without effect, and aborts its handler's signal. */
+  drop(reason: Error): void {
+    if (this.#interrupt) this.#interrupt(reason);
+    else if (this.#ctx) HandlerContext.end(this.#ctx);
+  }
+
+  /** Ends the turn because of what was thrown. */
+  fail(thrown: unknown, arrival: Arrival): UnitFailure {
+    if (this.#ctx) HandlerContext.end(this.#ctx);
+    return unitFailure(this.#unit ?? arrival.route!.steps[0]!.unit, arrival, messageOf(thrown));
+  }
+
+  async #wait(result: PromiseLike<unknown>, arrival: Arrival, step: number): Promise<void> {
+    this.staging.keep();
+    const ctx = this.#ctx!;
+    const { timeoutMs } = this.#unit!;
+    const stopTimer = this.around.clock.after(timeoutMs, () => this.drop(new Error(`timed out after ${timeoutMs} ms`)));
+    let interruption: Error | undefined;
+    try {
+      const value = await new Promise((resolve, reject) => {
+        this.#interrupt = (reason) => {
+          interruption = reason;
+          HandlerContext.end(ctx, reason);
+          reject(reason);
+        };
+        result.then(resolve, reject);
+      });
+      if (interruption) throw interruption;
+      if (arrival.route!.isQuery) HandlerContext.answer(ctx, value);
+    } finally {
+      this.#interrupt = undefined;
+      stopTimer();
+      HandlerContext.end(ctx);
+    }
+    await this.run(arrival, step + 1);
+  }
+
+  #cellOf(unit: UnitDefinition, arrival: Arrival): Cell {
+    for (const cell of this.#cells) if (cell.unit === unit) return cell;
+    const cell = new Cell(unit, arrival.slot, arrival.key ?? '', this.#cellSurroundings);
+    this.#cells.push(cell);
+    return cell;
+  }
+}
+
+export function unitFailure(unit: UnitDefinition, arrival: Arrival, cause: string): UnitFailure {
+  const key = arrival.key === undefined ? '' : ` for key ${JSON.stringify(arrival.key)}`;
+  const message = `unit "${unit.name}" failed on "${arrival.name}"${key}: ${cause.slice(0, messageLengthMax)}`;
+  return { code: 'HANDLER_FAILED', message: message.toWellFormed(), unit: unit.name, attempts: unit.attempts };
+}
+
+export function isPromise(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}

@@ -1,0 +1,227 @@
+import { invariant } from '../base/errors.ts';
+import {
+  type Arrange,
+  type Edit,
+  isAlive,
+  liveMember,
+  type NodeId,
+  type Topology,
+  wantedCopies,
+} from '../topology/topology.ts';
+import { discard, isEmpty } from './discard.ts';
+import type { Mirror } from './mirror.ts';
+import { Mirrors, type MirrorsParts } from './mirrors.ts';
+import { type Phase, type SlotView, type Step, survey } from './survey.ts';
+
+/** Slots handed over in one epoch. Their keys pause while the new owner opens them all. */
+const handOverSlotsMax = 512;
+
+export interface CustodyParts extends MirrorsParts {
+  /** Sends a request to the keeper, again and again until the topology shows it. */
+  arrange(request: Arrange): void;
+  /** These slots may be served from now on. */
+  open(slots: readonly number[]): void;
+  /** Nothing more may be written to these slots. */
+  close(slots: readonly number[]): void;
+}
+
+/** Lists of slots, by what is to be done and to whom. */
+type Chores = Map<NodeId, Record<Step | 'switch', number[]>>;
+
+/**
+ * An owner's care of its slots: it keeps their copies in sync, and hands each over when the plan wants it elsewhere.
+ * It acts only on what it sees now, so an interrupted step needs no undoing: the next look picks up from there.
+ */
+export class Custody {
+  readonly #parts: CustodyParts;
+  readonly #mirrors: Mirrors;
+  readonly #phases = new Map<number, Phase>();
+  /** To whom the slots that are draining or drained go. */
+  readonly #heirs = new Map<number, NodeId>();
+  /** The slots that are served, or still have batches to commit. */
+  readonly #open = new Set<number>();
+  #topology: Topology;
+  /** The one request that the topology does not show yet, and the mirrors that it would make in sync. */
+  #asked: { readonly request: Arrange; readonly admitted: readonly Mirror[] } | undefined;
+  #isLookDue = false;
+  #isClosed = false;
+
+  constructor(parts: CustodyParts, topology: Topology) {
+    this.#parts = parts;
+    this.#topology = topology;
+    this.#mirrors = new Mirrors(parts, () => this.#lookSoon());
+  }
+
+  /** Whether a slot of this node has a staying node that holds it, or is about to. */
+  get canHandOver(): boolean {
+    const topology = this.#topology;
+    const staying = new Set(topology.members.filter((m) => isAlive(m) && m.state !== 'leaving').map(({ id }) => id));
+    const copiesOf = (slot: number): NodeId[] => [...topology.inSync[slot]!, ...wantedCopies(topology, slot)];
+    return [...this.#phases.keys()].some((slot) => copiesOf(slot).some((node) => staying.has(node)));
+  }
+
+  /** The topology must show this life as alive. */
+  update(topology: Topology): void {
+    const { self, journal, storage } = this.#parts;
+    this.#topology = topology;
+    journal.epoch = topology.epoch;
+    for (const { member, connection } of this.#mirrors.all) {
+      if (!liveMember(topology, member.id, member.incarnation)) connection.close();
+    }
+    if (this.#asked && liveMember(topology, self.id, self.incarnation)!.arranged >= this.#asked.request.number) {
+      // Whether or not a switch went through, its slots start afresh.
+      for (const { kind, slots } of this.#asked.request.edits) if (kind === 'switch') this.#forget(slots);
+      this.#asked = undefined;
+    }
+    const stale: number[] = [];
+    for (const [slot, owner] of topology.owners.entries()) {
+      if (owner !== self.id) invariant(!this.#phases.has(slot), 'a live owner loses a slot only by handing it over');
+      else if (!this.#phases.has(slot)) {
+        this.#phases.set(slot, 'taking');
+        if (storage.position(slot).epoch < topology.births[slot]! && !isEmpty(storage, slot)) stale.push(slot);
+      }
+    }
+    discard(storage, stale);
+    this.#look();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const { connection } of this.#mirrors.all) connection.close();
+  }
+
+  #lookSoon(): void {
+    if (this.#isLookDue) return;
+    this.#isLookDue = true;
+    this.#parts.world.clock.soon(() => {
+      this.#isLookDue = false;
+      this.#look();
+    });
+  }
+
+  #look(): void {
+    if (this.#isClosed) return;
+    const view = this.#view();
+    const { topology } = view;
+    const asked = new Set(this.#asked?.request.edits.flatMap(({ slots }) => slots));
+    const chores: Chores = new Map();
+    const note = (chore: Step | 'switch', node: NodeId, slot: number): void => {
+      if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], switch: [] });
+      chores.get(node)![chore].push(slot);
+    };
+    const leaving: number[] = [];
+    // A copy that is proposed counts as in sync already: the keeper may agree at any moment.
+    let isBlocked = this.#asked?.admitted.some((mirror) => mirror.isClosed) ?? false;
+
+    for (const [slot, phase] of this.#phases) {
+      if (phase === 'drained') note('switch', this.#heirs.get(slot)!, slot);
+      if (phase === 'drained' || phase === 'releasing') continue;
+      const { isLevel, steps, heir } = survey(view, slot, phase);
+      if (phase === 'taking' && isLevel && !asked.has(slot)) {
+        this.#phases.set(slot, 'held');
+        this.#lookSoon();
+      }
+      if (this.#open.has(slot)) isBlocked ||= !isLevel || topology.inSync[slot]!.length < topology.settings.minCopies;
+      if (asked.has(slot)) continue;
+      for (const [step, node] of steps) note(step, node, slot);
+      if (heir !== undefined && this.#heirs.size < handOverSlotsMax && this.#isCalm(slot)) {
+        this.#heirs.set(slot, heir);
+        leaving.push(slot);
+      }
+    }
+
+    this.#releaseUnwanted(asked);
+    if (leaving.length > 0) void this.#drain(leaving);
+    this.#do(chores, view);
+    this.#openHeld(view);
+    this.#parts.journal.block(isBlocked);
+  }
+
+  #view(): SlotView {
+    const topology = this.#topology;
+    const members = new Map(topology.members.map((member) => [member.id, member]));
+    return {
+      ...{ topology, members, self: members.get(this.#parts.self.id)! },
+      position: (slot) => this.#parts.storage.position(slot),
+      standing: (node, slot) => this.#mirrors.standing(members.get(node), slot),
+    };
+  }
+
+  #isCalm(slot: number): boolean {
+    return this.#mirrors.all.every(({ standings }) => !isUnderWay(standings.get(slot)));
+  }
+
+  #do(chores: Chores, { members, self, topology }: SlotView): void {
+    const edits: Edit[] = [];
+    const admitted: Mirror[] = [];
+    for (const [node, { claim, catchUp, ...byKind }] of chores) {
+      const member = members.get(node);
+      if (claim.length > 0) this.#mirrors.claim(member!, claim, topology.epoch);
+      if (catchUp.length > 0) this.#mirrors.catchUp(this.#mirrors.of(node)!, catchUp);
+      if (byKind.admit.length > 0) admitted.push(this.#mirrors.of(node)!);
+      for (const [kind, slots] of Object.entries(byKind) as [Edit['kind'], number[]][]) {
+        if (slots.length > 0) edits.push({ kind, node, incarnation: member?.incarnation ?? '', slots });
+      }
+    }
+    if (this.#asked || edits.length === 0) return;
+    const { id: node, incarnation, arranged } = self;
+    this.#asked = { request: { kind: 'arrange', node, incarnation, number: arranged + 1, edits }, admitted };
+    this.#parts.arrange(this.#asked.request);
+  }
+
+  /** Lets go of copies that are neither in sync nor meant to be, so that their nodes can delete them. */
+  #releaseUnwanted(asked: ReadonlySet<number>): void {
+    const topology = this.#topology;
+    for (const mirror of this.#mirrors.all) {
+      const node = mirror.member.id;
+      const unwanted = [...mirror.standings].filter(([slot, standing]) => {
+        if (asked.has(slot) || isUnderWay(standing)) return false;
+        return !topology.inSync[slot]!.includes(node) && !wantedCopies(topology, slot).includes(node);
+      });
+      void this.#mirrors.release(
+        mirror,
+        unwanted.map(([slot]) => slot),
+      );
+    }
+  }
+
+  #openHeld({ topology, self }: SlotView): void {
+    if (self.state === 'quiet') return;
+    const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots));
+    const slots: number[] = [];
+    for (const [slot, phase] of this.#phases) {
+      if (phase !== 'held' || this.#open.has(slot) || quiet.has(slot)) continue;
+      const copies = topology.inSync[slot]!;
+      const isCurrent = (node: NodeId): boolean => this.#mirrors.of(node)?.standings.get(slot) === 'current';
+      if (copies.length < topology.settings.minCopies) continue;
+      if (copies.every((node) => node === self.id || isCurrent(node))) slots.push(slot);
+    }
+    for (const slot of slots) this.#open.add(slot);
+    if (slots.length > 0) this.#parts.open(slots);
+  }
+
+  async #drain(slots: readonly number[]): Promise<void> {
+    const wasOpen = slots.filter((slot) => this.#open.has(slot));
+    for (const slot of slots) this.#phases.set(slot, 'draining');
+    if (wasOpen.length > 0) {
+      this.#parts.close(wasOpen);
+      await this.#parts.journal.committed();
+    }
+    for (const slot of slots) {
+      this.#open.delete(slot);
+      this.#phases.set(slot, 'releasing');
+    }
+    await Promise.all(this.#mirrors.all.map((mirror) => this.#mirrors.release(mirror, slots)));
+    for (const slot of slots) this.#phases.set(slot, 'drained');
+    this.#lookSoon();
+  }
+
+  #forget(slots: readonly number[]): void {
+    for (const slot of slots) {
+      this.#phases.delete(slot);
+      this.#heirs.delete(slot);
+    }
+  }
+}
+
+const isUnderWay = (standing: unknown): boolean => standing === 'claiming' || standing === 'copying';

@@ -1,0 +1,87 @@
+import { comparePositions, type Position } from '../storage/contract.ts';
+import { type Member, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
+import type { Standing } from './mirror.ts';
+
+/**
+ * An owner's progress with one slot.
+ * - `taking`: it is comparing the in-sync copies with its own, and has written nothing.
+ * - `held`: they agree. It is served as soon as no quiet forbids it.
+ * - `draining`: it is no longer served, and its last batches are being committed.
+ * - `releasing`: its backups are being told to expect another owner.
+ * - `drained`: it can be handed over.
+ */
+export type Phase = 'taking' | 'held' | 'draining' | 'releasing' | 'drained';
+
+/** What to do about another node's copy of a slot. */
+export type Step = 'claim' | 'catchUp' | 'admit' | 'expel';
+
+export interface SlotView {
+  readonly topology: Topology;
+  readonly self: Member;
+  readonly members: ReadonlyMap<NodeId, Member>;
+  position(slot: number): Position;
+  standing(node: NodeId, slot: number): Standing | 'away' | 'unknown';
+}
+
+export interface Survey {
+  /** Every in-sync copy has, or is being sent, every record. Only then may anything be acknowledged. */
+  readonly isLevel: boolean;
+  readonly steps: readonly (readonly [Step, NodeId])[];
+  /** Who should own the slot instead, and can. */
+  readonly heir: NodeId | undefined;
+}
+
+/** Decides what an owner should do next for one slot. Changes nothing. */
+export function survey(view: SlotView, slot: number, phase: Phase): Survey {
+  const { topology, self, members } = view;
+  const others = topology.inSync[slot]!.filter((node) => node !== self.id);
+  const wanted = wantedCopies(topology, slot);
+  const steps: [Step, NodeId][] = [];
+  let isLevel = true;
+  let isBusy = false;
+  let ahead: [NodeId, Position] | undefined;
+
+  for (const node of others) {
+    const standing = view.standing(node, slot);
+    if (standing === 'current') continue;
+    isLevel = false;
+    isBusy ||= standing === 'unknown' || standing === 'claiming';
+    if (standing === 'unknown') steps.push(['claim', node]);
+    else if (phase === 'taking' && typeof standing === 'object' && isAhead(view, slot, standing)) {
+      if (!ahead || comparePositions(standing, ahead[1]) > 0) ahead = [node, standing];
+    } else if (standing === 'away') {
+      // After an outage the others are starting too. Until this node may serve, waiting for them costs nothing.
+      if (self.state !== 'quiet') steps.push(['expel', node]);
+    } else if (standing !== 'claiming') steps.push(['expel', node]);
+  }
+  // The copy that has the most becomes the owner, so that nothing is lost even if a disk dropped synced writes.
+  if (ahead) return { isLevel, steps, heir: !isBusy && members.get(ahead[0])?.state === 'up' ? ahead[0] : undefined };
+  if (phase !== 'held') return { isLevel, steps, heir: undefined };
+
+  for (const node of wanted) {
+    if (node === self.id || others.includes(node) || members.get(node)?.state === 'leaving') continue;
+    const standing = view.standing(node, slot);
+    isBusy ||= standing !== 'away';
+    if (standing === 'unknown') steps.push(['claim', node]);
+    else if (standing === 'current') steps.push(['admit', node]);
+    else if (typeof standing === 'object') steps.push(['catchUp', node]);
+  }
+  if (!isLevel || isBusy) return { isLevel, steps, heir: undefined };
+
+  if (wanted[0] === self.id && wanted.every((node) => node === self.id || others.includes(node))) {
+    for (const node of others) if (!wanted.includes(node)) steps.push(['expel', node]);
+  }
+  return { isLevel, steps, heir: steps.length === 0 ? heirOf(view, slot) : undefined };
+}
+
+/** The planned owner once it is in sync; for a node that is stopping, any in-sync copy that stays. */
+function heirOf({ topology, self, members }: SlotView, slot: number): NodeId | undefined {
+  const able = topology.inSync[slot]!.filter((node) => node !== self.id && members.get(node)?.state === 'up');
+  const planned = topology.plan.owners[slot]!;
+  if (able.includes(planned)) return planned;
+  return self.state === 'leaving' && !self.departing ? able[slot % able.length] : undefined;
+}
+
+function isAhead(view: SlotView, slot: number, theirs: Position): boolean {
+  return theirs.epoch >= view.topology.births[slot]! && comparePositions(theirs, view.position(slot)) > 0;
+}

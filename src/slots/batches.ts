@@ -1,0 +1,150 @@
+import { Bug, SlotmeshError } from '../base/errors.ts';
+import type { Cancel, Clock } from '../base/world.ts';
+import type { Container } from '../container/container.ts';
+import type { Rows } from '../container/rows.ts';
+import type { Journal } from '../replication/journal.ts';
+import { Status } from '../wire/answer.ts';
+import type { Intake } from './intake.ts';
+import type { Outbox } from './outbox.ts';
+import type { Reports } from './reports.ts';
+import type { Served } from './served.ts';
+
+/** Past this many events in mailboxes, no client's event is let in. */
+const backlogEventsMax = 100_000;
+/** How often held events are looked at again, since not all that holds them back tells when it ends. */
+const heldRetryMs = 10;
+/** A draft this large is sealed before the batch goes on, which keeps every record within a frame. */
+const recordBytes = 2 * 1024 * 1024;
+
+export interface BatchesParts {
+  readonly clock: Clock;
+  readonly sender: string;
+  readonly journal: Journal;
+  readonly rows: Rows;
+  readonly served: Served;
+  readonly intake: Intake;
+  readonly container: Container;
+  readonly outbox: Outbox;
+  readonly reports: Reports;
+}
+
+/** Runs within a batch, and returns what is to be done once the batch is committed. */
+type Task = () => () => void;
+
+/** The loop of a node: whatever waits at the end of a turn of the event loop is run, committed and released as one. */
+export class Batches {
+  readonly #parts: BatchesParts;
+  #tasks: Task[] = [];
+  #isDue = false;
+  /** A batch is wanted, and could not start. */
+  #isHeld = false;
+  #cancelRetry: Cancel | undefined;
+  #pauses = 0;
+  #isClosed = false;
+
+  constructor(parts: BatchesParts) {
+    this.#parts = parts;
+  }
+
+  wake(): void {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    this.#parts.clock.soon(this.#start);
+  }
+
+  /** Something that held a batch back may have ended. */
+  retry(): void {
+    if (this.#isHeld) this.wake();
+  }
+
+  /** Runs the task in the next batch. Like every output, its result or error waits until that batch is committed. */
+  run<Result>(task: () => Result): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.#tasks.push(() => {
+        try {
+          const result = task();
+          return () => resolve(result);
+        } catch (error) {
+          if (error instanceof Bug) throw error;
+          return () => reject(error);
+        }
+      });
+      this.wake();
+    });
+  }
+
+  /** Starts no batch until the returned function is called. */
+  pause(): Cancel {
+    this.#pauses++;
+    return () => {
+      this.#pauses--;
+      this.retry();
+    };
+  }
+
+  splitIfLarge(slot: number): void {
+    if (this.#parts.journal.draftOf(slot).length > recordBytes) this.#seal();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#cancelRetry?.();
+  }
+
+  readonly #start = (): void => {
+    this.#isDue = false;
+    if (this.#isClosed) return;
+    const { journal, intake, outbox } = this.#parts;
+    const isReady = this.#pauses === 0 && journal.isReady;
+    try {
+      if (isReady) this.#runBatch();
+    } catch (error) {
+      // Storage that fails ends this life before it throws, and then the open batch counts for nothing.
+      if (this.#isClosed && error instanceof SlotmeshError) return;
+      throw error;
+    }
+    this.#isHeld = !isReady || intake.isWaiting || outbox.isCongested;
+    if (!this.#isHeld || this.#cancelRetry) return;
+    this.#cancelRetry = this.#parts.clock.after(heldRetryMs, () => {
+      this.#cancelRetry = undefined;
+      intake.turnAwayStale(journal.isReady ? Status.busy : Status.refused);
+      this.retry();
+    });
+  };
+
+  #runBatch(): void {
+    const { journal, intake, container, outbox, reports, served, sender } = this.#parts;
+    container.begin();
+    const tasks = this.#tasks;
+    if (tasks.length > 0) this.#tasks = [];
+    const results = tasks.map((task) => task());
+
+    const { bundles, more } = intake.take(!outbox.isFull && !this.#hasBacklog());
+    for (const { head, arrivals } of bundles) {
+      if (arrivals.length > 0) journal.floor(head.sender, head.floor);
+      else journal.spreadFloor(head.sender, head.floor, served.slots);
+    }
+    journal.floor(sender, outbox.floor);
+    container.finish();
+    const sendEvents = outbox.endBatch();
+    const sendReports = reports.endBatch();
+
+    this.#seal();
+    journal.commit(() => {
+      sendEvents?.();
+      sendReports?.();
+      for (const bundle of bundles) bundle.send(this.#hasBacklog());
+      for (const deliver of results) deliver();
+    });
+    if (more) this.wake();
+  }
+
+  #hasBacklog(): boolean {
+    return this.#parts.container.mailboxes.count > backlogEventsMax;
+  }
+
+  #seal(): void {
+    this.#parts.journal.seal();
+    this.#parts.rows.sealed();
+  }
+}

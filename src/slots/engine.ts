@@ -1,0 +1,136 @@
+import type { App } from '../app/app.ts';
+import { type Cancel, every, type World } from '../base/world.ts';
+import { Container } from '../container/container.ts';
+import { Rows } from '../container/rows.ts';
+import type { Guard, Surroundings } from '../container/surroundings.ts';
+import { Seen } from '../delivery/seen.ts';
+import { Journal } from '../replication/journal.ts';
+import type { Storage } from '../storage/contract.ts';
+import type { Connection } from '../wire/connection.ts';
+import { Batches } from './batches.ts';
+import { Bundle } from './bundle.ts';
+import { Intake } from './intake.ts';
+import { Opening } from './opening.ts';
+import { Outbox } from './outbox.ts';
+import { Reports } from './reports.ts';
+import { Served } from './served.ts';
+import { Sweeper } from './sweeper.ts';
+import { Tallies } from './tallies.ts';
+import { Validation } from './validation.ts';
+
+const choresMs = 1000;
+
+export interface EngineOptions {
+  readonly world: World;
+  readonly storage: Storage;
+  readonly slotCount: number;
+  readonly sender: string;
+  readonly app: App;
+  readonly guard: Guard;
+  connect(address: string): Connection<unknown>;
+}
+
+/** The path of an event through one life of a node: intake, container, journal, outbox. This file only joins them up. */
+export class Engine {
+  readonly storage: Storage;
+  readonly around: Surroundings & { app: App };
+  readonly served: Served;
+  readonly journal: Journal;
+  readonly container: Container;
+  readonly outbox: Outbox;
+  readonly reports: Reports;
+  readonly tallies: Tallies;
+  readonly batches: Batches;
+  readonly opening: Opening;
+  /** Events run by this life. */
+  handled = 0;
+
+  readonly #intake: Intake;
+  readonly #validation: Validation;
+  readonly #stops: Cancel[];
+  #spreadFloor = 1;
+
+  constructor({ world: { clock, log }, storage, slotCount, sender, app, guard, connect }: EngineOptions) {
+    const retry = (): void => this.batches.retry();
+    const wake = (): void => this.batches.wake();
+    const served = new Served(slotCount);
+    const journal = new Journal(storage, clock, retry);
+    const rows = new Rows(storage, (slot) => journal.draftOf(slot));
+    const tallies = new Tallies(clock);
+    const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });
+    const reports = new Reports(rows, clock);
+    this.around = {
+      app,
+      slotCount,
+      clock,
+      log,
+      rows,
+      guard,
+      sender,
+      wake,
+      isCongested: () => outbox.isCongested,
+      emit: (from, to, name, trace, source, start, end) => outbox.emit(from, to, name, trace, source, start, end),
+      report: (slot, origin, flow, report) => reports.add(slot, origin, flow, report),
+      tally: (trace) => tallies.of(trace),
+      betweenTurns: (slot, _key, events) => {
+        this.handled += events;
+        this.batches.splitIfLarge(slot);
+      },
+    };
+    const container = new Container(this.around, storage);
+    const seen = new Seen(storage, served.has);
+    const intake = new Intake({ clock, seen, container, serves: served.has });
+    this.batches = new Batches({ clock, sender, journal, rows, served, intake, container, outbox, reports });
+    this.opening = new Opening({ storage, served, seen, container, outbox, reports, onOpened: wake });
+    this.storage = storage;
+    this.served = served;
+    this.journal = journal;
+    this.container = container;
+    this.outbox = outbox;
+    this.reports = reports;
+    this.tallies = tallies;
+    this.#intake = intake;
+    this.#validation = new Validation(this.around, container.suspects);
+
+    const sweeper = new Sweeper(this);
+    void sweeper.run();
+    this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop()];
+  }
+
+  /** Takes an `events` frame. */
+  receive(from: Connection<unknown>, frame: Buffer): void {
+    const bundle = new Bundle(frame, from.link, this.journal, this.around.slotCount);
+    const validating = bundle.isFromClient ? this.#validation.check(bundle.arrivals) : undefined;
+    if (validating) {
+      bundle.isValidating = true;
+      void validating.then(() => {
+        bundle.isValidating = false;
+        this.batches.wake();
+      });
+    }
+    this.#intake.add(from, bundle);
+    this.batches.wake();
+  }
+
+  close(): void {
+    for (const stop of this.#stops) stop();
+    this.journal.close();
+    this.batches.close();
+    this.outbox.courier.close();
+    this.opening.closeAll();
+  }
+
+  #doChores(): void {
+    const { journal, outbox, container, served, around } = this;
+    this.tallies.tidy();
+    this.reports.forgetAbsent();
+    if (!journal.isReady) return;
+    void this.batches.run(() => {
+      outbox.tidy();
+      container.topics.expire();
+      if (outbox.floor === this.#spreadFloor) return;
+      this.#spreadFloor = outbox.floor;
+      journal.spreadFloor(around.sender, outbox.floor, served.slots);
+    });
+  }
+}

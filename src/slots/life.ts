@@ -1,0 +1,177 @@
+import type { App } from '../app/app.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { type Cancel, every, type Link, type World } from '../base/world.ts';
+import type { Guard } from '../container/surroundings.ts';
+import { addressesBySlot, routesOf } from '../delivery/routes.ts';
+import { Backup } from '../replication/backup.ts';
+import { Custody } from '../replication/custody.ts';
+import type { Storage } from '../storage/contract.ts';
+import { type Arrange, type Identity, isAlive, type Topology } from '../topology/topology.ts';
+import type { ClientCalls, NodeCalls, Routes } from '../wire/calls.ts';
+import { Connection, type Methods } from '../wire/connection.ts';
+import { Dialler, relay } from '../wire/dialler.ts';
+import { Kind } from '../wire/kinds.ts';
+import { localLink } from '../wire/local-link.ts';
+import { cutCalls } from './cuts.ts';
+import { Engine } from './engine.ts';
+import { outlineOf } from './outline.ts';
+import { news, slotReads } from './reads.ts';
+import { slotRepairs } from './repairs.ts';
+
+const tidyMs = 5000;
+
+export interface LifeOptions {
+  readonly world: World;
+  readonly self: Identity;
+  readonly storage: Storage;
+  readonly app: App;
+  readonly guard: Guard;
+  arrange(request: Arrange): void;
+  /** Further calls that the node answers: for anyone, and for holders of the secret. */
+  readonly methods: { readonly open: Methods; readonly admin: Methods };
+}
+
+export interface Lease {
+  readonly epoch: number;
+  readonly untilMs: number;
+}
+
+/**
+ * A node's work on its slots, from when it joins until it stops or is declared down. A node that returns starts a new
+ * life from what is in storage, so nothing that was half done in the old one has to be mended.
+ */
+export class Life {
+  readonly engine: Engine;
+  readonly custody: Custody;
+  readonly dialler: Dialler;
+
+  readonly #options: LifeOptions;
+  readonly #backup: Backup;
+  readonly #methods: Record<Link['role'], Methods>;
+  readonly #connections = new Set<Connection<unknown>>();
+  readonly #clients = new Set<Connection<ClientCalls>>();
+  readonly #stopTidying: Cancel;
+  #topology: Topology;
+  #routes: Routes;
+  /** Granted in an epoch that has not arrived yet. */
+  #earlyLease: Lease | undefined;
+
+  /** The topology must show this life as alive, here and in `update`. */
+  constructor(options: LifeOptions, topology: Topology) {
+    const { world, self, storage, app, guard, arrange } = options;
+    this.#options = options;
+    this.#topology = topology;
+    this.#routes = routesOf(topology);
+    this.dialler = new Dialler(world, () => this.#addresses().filter((address) => address !== self.address));
+    const engine = new Engine({
+      ...{ world, storage, app, guard, slotCount: topology.settings.slots, sender: `n${self.incarnation}` },
+      connect: (address) => this.connect(address),
+    });
+    this.engine = engine;
+    this.#backup = new Backup(storage, world.clock, self, topology);
+    this.custody = new Custody(
+      {
+        ...{ world, self, storage, arrange, journal: engine.journal, dialler: this.dialler },
+        open: (slots) => void engine.opening.open(slots),
+        close: (slots) => engine.opening.close(slots),
+      },
+      topology,
+    );
+    const open = { ...slotReads(engine), ...this.#nodeCalls(), ...options.methods.open };
+    const admin = { ...slotRepairs(engine, engine.opening), ...this.#backup.methods, ...options.methods.admin };
+    this.#methods = { token: open, secret: { ...open, ...admin } };
+    this.#stopTidying = every(world.clock, tidyMs, () => this.#backup.tidy());
+    this.update(topology);
+  }
+
+  update(topology: Topology): void {
+    this.#topology = topology;
+    this.#routes = routesOf(topology);
+    this.#backup.update(topology);
+    this.custody.update(topology);
+    this.engine.outbox.courier.route(addressesBySlot(this.#routes));
+    if (this.#earlyLease) this.lease(this.#earlyLease);
+    for (const client of this.#clients) client.notify('epoch', topology.epoch);
+  }
+
+  lease(lease: Lease): void {
+    this.#earlyLease = lease.epoch > this.#topology.epoch ? lease : undefined;
+    if (!this.#earlyLease) this.engine.journal.lease(lease.untilMs);
+  }
+
+  /** Serves a data link that a client or another node has opened. */
+  accept(link: Link): void {
+    const { world } = this.#options;
+    const connection = this.#track(new Connection<unknown>(link));
+    const cuts = { ...this.engine, clock: world.clock, isSteady: (epoch: number) => this.#isSteady(epoch) };
+    connection.methods = { ...this.#methods[link.role], ...(link.role === 'secret' && cutCalls(cuts, connection)) };
+    connection.onFrame = (frame) => {
+      if (frame[0] === Kind.events) this.engine.receive(connection, frame);
+      else if (frame[0] === Kind.record) this.#backup.receive(connection, frame);
+      else if (frame[0] === Kind.relay) relay(link, frame, world, this.#addresses());
+      else throw new SlotmeshError('BAD_FRAME', `a frame of kind ${frame[0]} was not expected`);
+    };
+  }
+
+  /** A connection to a member, which closes with this life. One to this node skips the socket. */
+  connect<Remote>(address: string): Connection<Remote> {
+    const { world, self } = this.#options;
+    if (address !== self.address) return this.#track(this.dialler.dial<Remote>(address));
+    return this.#track(new Connection<Remote>(localLink(world.clock, (link) => this.accept(link))));
+  }
+
+  close(): void {
+    this.#stopTidying();
+    this.engine.close();
+    this.custody.close();
+    for (const connection of this.#connections) connection.close();
+  }
+
+  #track<Remote>(connection: Connection<Remote>): Connection<Remote> {
+    this.#connections.add(connection);
+    connection.onClose(() => this.#connections.delete(connection));
+    return connection;
+  }
+
+  #addresses(): string[] {
+    return this.#topology.members.filter(isAlive).map(({ address }) => address);
+  }
+
+  #isSteady(epoch: number): boolean {
+    const { owners } = this.#topology;
+    const isServed = (owner: string, slot: number): boolean =>
+      owner !== this.#options.self.id || this.engine.served.has(slot);
+    return epoch === this.#topology.epoch && owners.every(isServed);
+  }
+
+  #nodeCalls(): Methods {
+    const { around, batches, reports, tallies } = this.engine;
+    const hello = ({ client }: { client: string }, from: Connection<ClientCalls>): Routes => {
+      if (typeof client !== 'string' || this.#clients.has(from)) throw new SlotmeshError('BAD_INPUT', 'a bad hello');
+      this.#clients.add(from);
+      from.onClose(() => this.#clients.delete(from));
+      reports.connect(client, from);
+      return this.#routes;
+    };
+    const calls: Omit<NodeCalls, 'hello'> = {
+      routes: () => this.#routes,
+      outline: () => outlineOf(around.app),
+      acknowledge: ({ client, names }) => reports.acknowledge(client, names),
+      settle: async ({ client, era }) => {
+        if (tallies.stamp(client, era) === undefined) {
+          await news(around, (wake) => {
+            const listener = (): void => void (tallies.stamp(client, era) === undefined || wake());
+            tallies.listeners.add(listener);
+            return () => tallies.listeners.delete(listener);
+          });
+        }
+        return batches.run(() => {
+          const { epoch } = this.#topology;
+          const stamp = this.#isSteady(epoch) ? tallies.stamp(client, era) : undefined;
+          return stamp === undefined ? { epoch } : { epoch, stamp };
+        });
+      },
+    };
+    return { ...calls, hello };
+  }
+}

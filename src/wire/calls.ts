@@ -1,0 +1,135 @@
+// The calls on a data link. Events do not go this way: they have frames of their own.
+import type { ErrorCode } from '../base/errors.ts';
+import type { Place } from './partitions.ts';
+
+/** The slot table as a client needs it. */
+export interface Routes {
+  readonly cluster: string;
+  readonly epoch: number;
+  /** The addresses of the live members that hold slots or may come to. */
+  readonly addresses: readonly string[];
+  /** By slot: an index into `addresses`, or -1 while the slot is served nowhere. */
+  readonly owners: readonly number[];
+}
+
+/** What a sender must know of an event when it does not have the app. */
+export interface EventOutline {
+  readonly name: string;
+  /** The field that holds its key, where that is all there is to it. */
+  readonly keyField: string | undefined;
+  readonly isKeyed: boolean;
+  readonly hasSchema: boolean;
+  readonly jsonSchema: Record<string, unknown> | undefined;
+}
+
+export interface AppOutline {
+  readonly events: readonly EventOutline[];
+  readonly units: readonly { readonly name: string; readonly hasState: boolean; readonly events: readonly string[] }[];
+  readonly topics: readonly string[];
+}
+
+/** An event that failed for good, kept until an operator retries or drops it. */
+export interface DeadLetter {
+  /** Starts with the number of its slot. */
+  readonly id: string;
+  readonly event: string;
+  readonly key: string | undefined;
+  readonly payload: unknown;
+  readonly unit: string | undefined;
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly attempts: number;
+  /** When it failed, in epoch milliseconds. */
+  readonly time: number;
+}
+
+export interface Publications {
+  /** Each with the place just after it. The value is encoded. */
+  readonly items: readonly (readonly [key: string, value: Buffer, ...after: Place])[];
+  readonly next: Place;
+}
+
+export interface PageOf<Item, After = string> {
+  readonly items: readonly Item[];
+  /** Where to go on, if there may be more. */
+  readonly next: After | undefined;
+}
+
+export type StoredRow = readonly [table: number, name: string, value: Buffer];
+export type RowName = readonly [table: number, name: string];
+export type Undelivered = readonly [slot: number, sender: string, number: number, parcel: Buffer];
+
+export interface CutOutline {
+  readonly slots: readonly number[];
+  readonly floors: ReadonlyMap<string, number>;
+  /** By sender: the numbers of other nodes' events that have been taken in here. */
+  readonly taken: ReadonlyMap<string, readonly number[]>;
+}
+
+/** Answered by a slot's owner. Any other node fails them with `REFUSED`. */
+export interface SlotCalls {
+  get(args: { slot: number; unit: string; key: string }): Promise<unknown>;
+  /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */
+  watch(args: { slot: number; unit: string; key: string; stamp: string }): Promise<{ stamp: string; state?: unknown }>;
+  scan(args: {
+    slot: number;
+    unit: string;
+    after: string | undefined;
+  }): Promise<PageOf<{ key: string; state: unknown }>>;
+  span(args: { slot: number; topic: string; partition: number }): Promise<{ start: Place; end: Place }>;
+  /** Waits a while if there is nothing new. */
+  read(args: {
+    slot: number;
+    topic: string;
+    partition: number;
+    from: Place;
+    key: string | undefined;
+  }): Promise<Publications>;
+  letters(args: { slot: number; after: string | undefined }): Promise<PageOf<DeadLetter>>;
+}
+
+/** Like `SlotCalls`, for holders of the secret only. */
+export interface SlotAdminCalls {
+  removeLetter(args: { slot: number; id: string; retry: { origin: string; era: number } | undefined }): Promise<void>;
+  /** How far this snapshot has been restored to the slot. Fails if the slot holds anything else. */
+  restoreState(args: { slot: number; snapshot: string }): Promise<'empty' | 'begun' | 'done'>;
+  /** The slot takes no events from its first part until `isLast`. */
+  restore(args: {
+    slot: number;
+    snapshot: string;
+    rows: readonly StoredRow[];
+    undelivered: readonly Undelivered[];
+    isLast: boolean;
+  }): Promise<void>;
+}
+
+/** Answered by any node, about itself. */
+export interface NodeCalls {
+  /** Opens a client's connection: from now on it is told of new epochs, and gets its reports. */
+  hello(args: { client: string }): Routes;
+  routes(args: null): Routes;
+  outline(args: null): AppOutline;
+  acknowledge(args: { client: string; names: readonly string[] }): void;
+  /**
+   * Waits a while for the client's events up to this era to end here. `stamp` changes with anything that they do, and
+   * is left out while some are under way, or while a slot has not been opened yet.
+   */
+  settle(args: { client: string; era: number }): Promise<{ epoch: number; stamp?: number }>;
+}
+
+/** The steps of a snapshot, for holders of the secret only. Closing the connection ends it. */
+export interface CutCalls {
+  /** Stops committing, for a short while at most. */
+  pause(args: { epoch: number }): Promise<void>;
+  /** Fixes what the node holds, and ends the pause. Fails if the pause has ended by itself. */
+  cut(args: null): CutOutline;
+  cutRows(args: { slot: number; after: RowName | undefined }): Promise<PageOf<StoredRow, RowName>>;
+  cutOutbox(args: { after: number | undefined }): PageOf<Undelivered, number>;
+}
+
+/** Answered by a client. */
+export interface ClientCalls {
+  epoch(args: number): void;
+  /** Each is an encoded `Dispatch`. */
+  reports(args: readonly Buffer[]): void;
+}

@@ -1,0 +1,116 @@
+// An entry is one event as it is sent, kept in an outbox or kept in a mailbox: a head, then the payload.
+import type { Reader } from '../base/reader.ts';
+import type { Writer } from '../base/writer.ts';
+
+/** Which of a flow's replies its client waits for. */
+export const Tracking = { none: 0, first: 1, all: 2 } as const;
+export type Tracking = (typeof Tracking)[keyof typeof Tracking];
+
+/** The row that gathers the reports of a flow with an idempotency key. */
+export interface Home {
+  readonly slot: number;
+  readonly name: string;
+  /** Whether this event is the one that carried the key. */
+  readonly first: boolean;
+}
+
+/** What an event carries about its flow. */
+export interface Trace {
+  readonly tracking: Tracking;
+  /** Hops so far: 0 for an event that comes straight from a client. */
+  readonly depth: number;
+  /** The client that started the flow, or `''` if a timer did. */
+  readonly origin: string;
+  /** The number under which that client sent the flow's first event. */
+  readonly flow: number;
+  /** How many times that client had called `settled` by then. */
+  readonly era: number;
+  /** The caller's idempotency key, until the event has reached its key's slot. */
+  readonly once: string | undefined;
+  readonly home: Home | undefined;
+}
+
+/** Events that the cluster sends to itself. No user's event starts with `$`. */
+export const ownEvents = {
+  /** Stands in for an event that its client gave up on, so that the event cannot turn up after later ones. */
+  void: '$void',
+  publish: '$publish',
+  report: '$report',
+} as const;
+
+const Flag = { tracking: 3, hop: 4, once: 8, home: 16 } as const;
+
+export function writeHead(writer: Writer, name: string, trace: Trace): void {
+  const { depth, once, home } = trace;
+  writer.u8(
+    trace.tracking | (depth > 0 ? Flag.hop : 0) | (once === undefined ? 0 : Flag.once) | (home ? Flag.home : 0),
+  );
+  writer.text(name);
+  writer.uint(trace.era);
+  if (depth > 0) {
+    writer.uint(depth);
+    writer.text(trace.origin);
+    writer.uint(trace.flow);
+  }
+  if (once !== undefined) writer.text(once);
+  if (home) {
+    writer.u16(home.slot);
+    writer.text(home.name);
+    writer.u8(home.first ? 1 : 0);
+  }
+}
+
+/** An entry as read. The payload stays encoded, in `source` from `start` to `end`. */
+export class Entry implements Trace {
+  // Declared, not initialised: the constructor sets each field once, and this runs for every event.
+  declare readonly sender: string;
+  declare readonly number: number;
+  declare readonly name: string;
+  declare readonly tracking: Tracking;
+  declare readonly depth: number;
+  declare readonly origin: string;
+  declare readonly flow: number;
+  declare readonly era: number;
+  declare once: string | undefined;
+  declare home: Home | undefined;
+  declare source: Buffer;
+  declare start: number;
+  declare end: number;
+
+  /** Texts that equal those of the `previous` entry are shared with it, not decoded again. */
+  constructor(reader: Reader, sender: string, number: number, previous?: Entry) {
+    const flags = reader.u8();
+    const isHop = (flags & Flag.hop) !== 0;
+    this.sender = sender;
+    this.number = number;
+    this.tracking = Math.min(flags & Flag.tracking, Tracking.all) as Tracking;
+    this.name = reader.text(previous?.name);
+    this.era = reader.uint();
+    this.depth = isHop ? reader.uint() : 0;
+    this.origin = isHop ? reader.text(previous?.origin) : sender;
+    this.flow = isHop ? reader.uint() : number;
+    this.once = flags & Flag.once ? reader.text() : undefined;
+    this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
+    this.source = reader.buffer;
+    this.start = reader.skip(reader.uint());
+    this.end = reader.at;
+  }
+
+  get id(): string {
+    return eventId(this.sender, this.number);
+  }
+
+  write(writer: Writer): void {
+    writeHead(writer, this.name, this);
+    writer.bytes(this.source, this.start, this.end);
+  }
+}
+
+export function eventId(sender: string, number: number): string {
+  return `${sender}.${number}`;
+}
+
+/** Clients' ids start with `c`, and those of nodes' lives with `n`. */
+export function isClient(sender: string): boolean {
+  return sender.startsWith('c');
+}

@@ -1,0 +1,60 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { Reader } from '../base/reader.ts';
+import type { Writer } from '../base/writer.ts';
+import { Kind } from './kinds.ts';
+
+/** Events in one frame. More would gain nothing, and keep a node from overlapping its work with its syncs. */
+export const frameEventsMax = 4096;
+
+/** Starts an `events` frame. Each event follows as its slot, its number and its entry, with numbers rising. */
+export interface EventsHead {
+  /** Counts the link's frames. The answers name it. */
+  readonly frame: number;
+  readonly sender: string;
+  /** The sender has finished with every number below this. */
+  readonly floor: number;
+  /** These events may have reached a node before: one of them may be what killed it. */
+  readonly resent: boolean;
+  /** Slots for which this frame starts over, from the first event that has no answer. */
+  readonly resumed: readonly number[];
+}
+
+export function writeEventsHead(writer: Writer, head: EventsHead): void {
+  writer.u8(Kind.events);
+  writer.uint(head.frame);
+  writer.text(head.sender);
+  writer.uint(head.floor);
+  writer.u8(head.resent ? 1 : 0);
+  writer.uint(head.resumed.length);
+  for (const slot of head.resumed) writer.u16(slot);
+}
+
+export function readEventsHead(reader: Reader): EventsHead {
+  reader.u8();
+  const [frame, sender, floor, resent] = [reader.uint(), reader.text(), reader.uint(), reader.u8() === 1];
+  if (!/^[cn][\w-]{1,64}$/.test(sender)) throw new SlotmeshError('BAD_FRAME', "a sender's id is malformed");
+  const resumed: number[] = [];
+  for (let left = reader.uint(); left > 0; left--) resumed.push(reader.u16());
+  return { frame, sender, floor, resent, resumed };
+}
+
+/** Starts an `answers` frame. Each answer follows as its event's index in the frame, and its bytes. */
+export interface AnswersHead {
+  readonly frame: number;
+  /** The node has a backlog, so the nodes that feed it should let in fewer new flows. */
+  readonly backlogged: boolean;
+  /** The rest of this frame's answers come in another. */
+  readonly partial: boolean;
+}
+
+export function writeAnswersHead(writer: Writer, head: AnswersHead): void {
+  writer.u8(Kind.answers);
+  writer.uint(head.frame);
+  writer.u8((head.backlogged ? 1 : 0) | (head.partial ? 2 : 0));
+}
+
+export function readAnswersHead(reader: Reader): AnswersHead {
+  reader.u8();
+  const [frame, flags] = [reader.uint(), reader.u8()];
+  return { frame, backlogged: (flags & 1) !== 0, partial: (flags & 2) !== 0 };
+}

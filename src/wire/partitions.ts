@@ -1,0 +1,22 @@
+import { hashText, slotOf } from '../base/hash.ts';
+
+/**
+ * A topic is kept in this many partitions, each in one slot. A cursor holds a position for each, so their number
+ * trades the nodes that one topic can use against the length of its cursors. Part of the stored format.
+ */
+export const partitionCount = 16;
+
+/** The next publication to read: the number of its chunk, and its place within the chunk. */
+export type Place = readonly [chunk: number, index: number];
+
+export function partitionOf(key: string): number {
+  return hashText(key) % partitionCount;
+}
+
+export function partitionName(topic: string, partition: number): string {
+  return `${topic}\0${partition}`;
+}
+
+export function partitionSlot(topic: string, partition: number, slotCount: number): number {
+  return slotOf(partitionName(topic, partition), slotCount);
+}
