@@ -22,9 +22,9 @@ export interface Setup {
 export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'stop'> {
   /** Returns the address that was bound. */
   listen(): Promise<string>;
-  join(options: JoinOptions): Promise<void>;
+  join(options: JoinOptions): void;
   replaceSecrets(secrets: readonly string[]): void;
-  close(): Promise<void>;
+  close(): void;
 }
 
 export interface Call {

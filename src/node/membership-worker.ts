@@ -49,21 +49,21 @@ const calls: Calls = {
     listener = await listen({ address: setup.listen, keys, onLink, handOver: setup.handOver });
     return listener.address;
   },
-  async join(options) {
+  join(options) {
     invariant(!membership, 'a membership thread joins once');
     const world = { clock: systemClock, random: systemRandom, network: tlsNetwork(keys), log };
     const durable = setup.durablePath === undefined ? memoryDurable() : openDurable(setup.durablePath);
     membership = new Membership(world, durable, { ...options, resolve: resolveAll }, observer);
     // Not before: a node that is no member yet holds nobody up, however long its app takes to load.
     watch(systemClock, setup.pulse, setup.stuckMs, onStuck);
-    await membership.start();
+    membership.start();
   },
   request: (...args) => joined().request(...args),
   rejoin: (...args) => joined().rejoin(...args),
   stop: (...args) => joined().stop(...args),
   replaceSecrets: (secrets) => keys.replaceSecrets(secrets),
-  async close() {
-    await membership?.close();
+  close() {
+    membership?.close();
     listener?.close();
   },
 };
