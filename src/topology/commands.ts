@@ -11,6 +11,9 @@ import { isAlive, isHolder, type Member, memberOf, type NodeId, type Topology } 
 /** All of `values` together: they are written to the voters' disks with every change. */
 export const valuesBytesMax = 64 * 1024;
 
+/** Far above any rate of events, and far below where a sum of capacities would overflow. */
+const capacityMax = 1e12;
+
 type Of<Kind> = Extract<Command, { kind: Kind }>;
 
 export function applyCommand(topology: Topology, command: Command): Topology {
@@ -28,11 +31,14 @@ export function applyCommand(topology: Topology, command: Command): Topology {
   }
 }
 
+export function checkCapacity(capacity: number): void {
+  if (typeof capacity === 'number' && capacity >= 0 && capacity <= capacityMax) return;
+  throw new SlotmeshError('BAD_INPUT', `a capacity is a number from 0 to ${capacityMax}, found ${capacity}`);
+}
+
 function setCapacity(topology: Topology, { node, capacity }: Of<'capacity'>): Topology {
   const member = known(topology, node);
-  if (!Number.isFinite(capacity) || capacity < 0) {
-    throw new SlotmeshError('BAD_INPUT', `a capacity is a number, 0 or more, found ${capacity}`);
-  }
+  checkCapacity(capacity);
   if (capacity === 0) requireOtherHolders(topology, member);
   return replan(withMember(topology, { ...member, capacity }));
 }
@@ -58,8 +64,9 @@ function depart(topology: Topology, { node, force, acceptLoss }: Of<'leave'>): T
 
 function swapSlots(topology: Topology, { pairs }: Of<'swap'>): Topology {
   const { slots } = topology.settings;
-  if (!pairs.flat().every((slot) => Number.isInteger(slot) && slot >= 0 && slot < slots)) {
-    throw new SlotmeshError('BAD_INPUT', `slots are numbered from 0 to ${slots - 1}`);
+  const isSlot = (slot: number): boolean => Number.isInteger(slot) && slot >= 0 && slot < slots;
+  if (!Array.isArray(pairs) || !pairs.every((pair) => Array.isArray(pair) && isSlot(pair[0]) && isSlot(pair[1]))) {
+    throw new SlotmeshError('BAD_INPUT', `a swap takes pairs of slots, numbered from 0 to ${slots - 1}`);
   }
   return replan(withPlan(topology, swap(topology.plan, pairs)));
 }

@@ -219,13 +219,14 @@ class SimulatedLink implements Link {
     }
     this.#isMoving = false;
     const peer = this.#peer;
-    if (!packet || (peer !== undefined && peer.#isPaused)) return;
+    if (!packet || (peer ? peer.#isPaused : false)) return;
     this.#outgoing.shift();
     if (Buffer.isBuffer(packet)) this.backlogBytes -= packet.length;
     this.#move();
     if (packet !== 'close' && !Buffer.isBuffer(packet)) this.#open(packet.open);
-    else if (peer !== undefined && peer.#isDead) this.#meetSuccessor();
-    else if (peer) peer.#home.clock.enter(() => peer.#receive(packet));
+    else if (!peer) return;
+    else if (peer.#isDead) this.#meetSuccessor();
+    else peer.#home.clock.enter(() => peer.#receive(packet));
   };
 
   #open(channel: Channel): void {

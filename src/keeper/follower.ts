@@ -1,0 +1,180 @@
+import type { Failure } from '../base/errors.ts';
+import type { Cancel, World } from '../base/world.ts';
+import { type Lease, leaseOf, renewalDelayMs } from '../leases/lease.ts';
+import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
+import { decodeTopology } from '../topology/encoding.ts';
+import { type Identity, liveMember, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
+import type { MembershipOptions } from './contract.ts';
+import type { Line } from './line.ts';
+import type { Renewal, Wave } from './messages.ts';
+import type { Peers } from './peers.ts';
+import { replay } from './waves.ts';
+
+export interface FollowerHost {
+  cluster(): string | undefined;
+  /** The topology, the leases or the keeper changed. */
+  changed(): void;
+  lostKeeper(): void;
+  refused(failure: Failure): void;
+}
+
+/** Grants that wait for their epoch. Past this many the newest is replaced, so the oldest still comes to count. */
+const waitingLeasesMax = 4;
+
+/** Every node's side of the keeper: it renews this life's lease, and follows the topology. */
+export class Follower {
+  topology: Topology | undefined;
+  identity: Identity;
+  /** Where this life stands. It is `down` for good. */
+  standing: 'joining' | 'member' | 'down' = 'joining';
+  /** The keeper, while it answers. */
+  keeper: { readonly id: NodeId; readonly address: string } | undefined;
+  readonly #world: World;
+  readonly #options: MembershipOptions;
+  readonly #peers: Peers;
+  readonly #host: FollowerHost;
+  readonly #trying = new Set<string>();
+  #leases: Lease[] = [];
+  #unansweredMs = 0;
+  #needsWhole = false;
+  #cancelRenewal: Cancel | undefined;
+
+  constructor(world: World, options: MembershipOptions, peers: Peers, host: FollowerHost) {
+    this.#world = world;
+    this.#options = options;
+    this.#peers = peers;
+    this.#host = host;
+    this.identity = options.identity;
+  }
+
+  get periods(): Periods {
+    return periodsAt(paceOf(this.topology?.members ?? []));
+  }
+
+  /** Renews now, and from then on at random intervals. */
+  start(): void {
+    const { clock, random } = this.#world;
+    const { periods } = this;
+    const delayMs = this.#options.experiment?.fixedRenewals
+      ? periods.renewalMs - (clock.now() % periods.renewalMs)
+      : renewalDelayMs(periods, random);
+    this.stop();
+    this.#cancelRenewal = clock.after(delayMs, () => this.start());
+    if (this.keeper) void this.#renew(this.keeper.address);
+  }
+
+  stop(): void {
+    this.#cancelRenewal?.();
+    this.#cancelRenewal = undefined;
+  }
+
+  beginLife(identity: Identity): void {
+    this.identity = identity;
+    this.standing = 'joining';
+    this.#leases = [];
+    this.#hurry();
+  }
+
+  tick(): void {
+    this.#unansweredMs += tickMs;
+    if (this.#unansweredMs > 2 * this.periods.renewalMs) this.#lose();
+  }
+
+  /** Follows the node at that address, should it answer as the keeper. */
+  async try(address: string): Promise<void> {
+    if (this.#trying.has(address) || address === this.keeper?.address || !this.#cancelRenewal) return;
+    this.#trying.add(address);
+    await this.#renew(address);
+    this.#trying.delete(address);
+  }
+
+  /** The longest of the leases granted since the last call whose epoch has been reached. */
+  takeLease(epoch: number): Lease | undefined {
+    const reached = this.#leases.filter((lease) => lease.epoch <= epoch);
+    this.#leases = this.#leases.filter((lease) => lease.epoch > epoch);
+    return this.standing === 'member' ? reached.sort((a, b) => b.untilMs - a.untilMs)[0] : undefined;
+  }
+
+  receive(wave: Wave, line: Line): void {
+    const { experiment } = this.#options;
+    const epoch = this.topology?.epoch ?? 0;
+    let next: Topology | undefined;
+    if (wave.kind === 'whole') {
+      next = (experiment?.decode ?? decodeTopology)(wave.bytes);
+    } else if (wave.from + wave.changes.length <= epoch) {
+      return;
+    } else if (this.topology && wave.from <= epoch) {
+      next = (experiment?.replay ?? replay)(this.topology, wave.changes.slice(epoch - wave.from), wave.checksum);
+    }
+    this.#needsWhole = !next;
+    if (!next) {
+      this.#world.log.warn({ epoch }, "this node's topology differs from the keeper's; fetching the whole");
+      line.close();
+    } else if (next.epoch > epoch && next.cluster === (this.#host.cluster() ?? next.cluster)) {
+      this.#adopt(next);
+    }
+  }
+
+  #adopt(topology: Topology): void {
+    const { id, incarnation } = this.identity;
+    const listedBefore = this.#listedLife();
+    this.topology = topology;
+    const listed = this.#listedLife();
+    if (this.standing === 'member' || listed === incarnation) {
+      this.standing = liveMember(topology, id, incarnation) ? 'member' : 'down';
+    }
+    this.#host.changed();
+    // Either the join can now name the life that it replaces, or it is agreed and a lease can be had.
+    if (listed !== listedBefore) this.#hurry();
+  }
+
+  #listedLife(): string | undefined {
+    return this.topology && memberOf(this.topology, this.identity.id)?.incarnation;
+  }
+
+  #hurry(): void {
+    if (this.#cancelRenewal) this.start();
+  }
+
+  async #renew(address: string): Promise<void> {
+    const renewal = this.#renewal();
+    const sentMs = this.#world.clock.now();
+    const reply = await this.#peers.line(address).call(renewal);
+    if (!reply) {
+      if (address === this.keeper?.address) this.#lose();
+      return;
+    }
+    if (reply.refusal) {
+      this.#host.refused(reply.refusal);
+      return;
+    }
+    const wasLost = !this.keeper;
+    this.keeper = { id: reply.keeper, address };
+    this.#unansweredMs = 0;
+    if (reply.grant?.incarnation === this.identity.incarnation) {
+      this.#leases.splice(waitingLeasesMax - 1, 1, leaseOf(reply.grant, sentMs));
+    }
+    this.#host.changed();
+    if (wasLost && renewal.joining && renewal.joining.join.replaces !== this.#listedLife()) this.#hurry();
+  }
+
+  #renewal(): Renewal {
+    const { identity } = this;
+    const join = { kind: 'join', identity, replaces: this.#listedLife() } as const;
+    return {
+      kind: 'renew',
+      cluster: this.#host.cluster(),
+      node: identity.id,
+      incarnation: identity.incarnation,
+      epoch: this.#needsWhole ? 0 : (this.topology?.epoch ?? 0),
+      joining: this.standing === 'joining' ? { join, settings: this.#options.settings } : undefined,
+    };
+  }
+
+  #lose(): void {
+    if (!this.keeper) return;
+    this.keeper = undefined;
+    this.#host.changed();
+    this.#host.lostKeeper();
+  }
+}

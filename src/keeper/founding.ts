@@ -1,0 +1,70 @@
+import type { Register } from '../agreement/register.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import type { World } from '../base/world.ts';
+import { encodeTopology } from '../topology/encoding.ts';
+import { foundTopology, voterOf } from '../topology/members.ts';
+import { foundingSettings, settingsConflict } from '../topology/settings.ts';
+import type { Card } from './messages.ts';
+import type { Peers } from './peers.ts';
+
+/** Far longer than founding takes. A founder that dies midway holds the others up for this long. */
+const pledgeMs = 3000;
+
+/**
+ * How new nodes become a cluster. Of those that have met, the one with the lowest id founds it, once each of the
+ * others has pledged itself: so two founders whose lists overlap cannot both succeed.
+ */
+export class Founding {
+  readonly #world: World;
+  readonly #peers: Peers;
+  readonly #register: Register;
+  #pledge = { folder: '', untilMs: Number.NEGATIVE_INFINITY };
+
+  constructor(world: World, peers: Peers, register: Register) {
+    this.#world = world;
+    this.#peers = peers;
+    this.#register = register;
+  }
+
+  /** Whether this new node may be counted among that founder's members. Throws if their settings differ. */
+  pledge(own: Card, founder: Card): boolean {
+    const conflict = settingsConflict(own.settings, founder.settings);
+    if (conflict) throw new SlotmeshError('REFUSED', conflict);
+    const { folder } = founder.identity;
+    const nowMs = this.#world.clock.now();
+    if (folder !== this.#pledge.folder && nowMs < this.#pledge.untilMs) return false;
+    this.#pledge = { folder, untilMs: nowMs + pledgeMs };
+    return true;
+  }
+
+  /** Founds if it is this node's turn. `met` are new nodes too. Returns what is missing, if it is more nodes. */
+  async attempt(own: Card, met: readonly Card[], expect: number): Promise<string | undefined> {
+    const others = [...new Map(met.map((card) => [card.identity.id, card])).values()].filter(
+      ({ identity }) => identity.id !== own.identity.id,
+    );
+    if (others.length + 1 < expect) {
+      const names = [own, ...others].map(({ identity }) => identity.id).sort();
+      return `${expect - names.length} more of the ${expect} nodes that found the cluster (here: ${names.join(', ')})`;
+    }
+    if (others.some(({ identity }) => identity.id < own.identity.id) || !this.pledge(own, own)) return undefined;
+
+    const { clock, random } = this.#world;
+    const settings = foundingSettings(own.settings, ...others.map((card) => card.settings));
+    const { untilMs } = this.#pledge;
+    this.#pledge.untilMs = Number.POSITIVE_INFINITY;
+    const pledge = { kind: 'pledge', ...own, settings } as const;
+    const replies = await Promise.all(others.map(({ identity }) => this.#peers.line(identity.address).call(pledge)));
+    const founders = [own, ...replies].flatMap((card) => (card ? [card.identity] : []));
+    const isUnanimous = new Set(founders.map(({ id }) => id)).size === others.length + 1;
+    const isAgreed = isUnanimous && clock.now() < untilMs;
+    if (isAgreed) {
+      // The other voters are added one by one, like any later ones.
+      const voters = this.#register.hasVoters ? [voterOf(own.identity)] : [];
+      const topology = foundTopology(randomId(random), settings, founders, voters);
+      await this.#register.create({ bytes: encodeTopology(topology), voters });
+    }
+    this.#pledge.untilMs = isAgreed ? clock.now() + pledgeMs : clock.now();
+    return undefined;
+  }
+}

@@ -1,0 +1,296 @@
+import { Acceptor } from '../agreement/acceptor.ts';
+import type { Register, Tenure } from '../agreement/register.ts';
+import { VoterRegister } from '../agreement/voter-register.ts';
+import { type Failure, failureOf, invariant, SlotmeshError } from '../base/errors.ts';
+import { checkPlain } from '../base/plain.ts';
+import { randomId } from '../base/random.ts';
+import { type Cancel, type Durable, every, type Link, type World } from '../base/world.ts';
+import { tickMs } from '../leases/periods.ts';
+import type { Request } from '../topology/change.ts';
+import { checkCapacity, valuesBytesMax } from '../topology/commands.ts';
+import { type Identity, isAlive, paceOf, type Topology } from '../topology/topology.ts';
+import type { MembershipObserver, MembershipOptions } from './contract.ts';
+import { Follower } from './follower.ts';
+import { Keeper } from './keeper.ts';
+import { Ledger } from './ledger.ts';
+import type { Line } from './line.ts';
+import type { Card, Message } from './messages.ts';
+import { Peers } from './peers.ts';
+import { Reporter } from './reporter.ts';
+import { Requests } from './requests.ts';
+import { Seeker } from './seeker.ts';
+import { Survey } from './survey.ts';
+import { waveSizeDefault } from './waves.ts';
+
+export type { Lease } from '../leases/lease.ts';
+export type { Request } from '../topology/change.ts';
+export { isHealthy, type MembershipStatus } from '../topology/health.ts';
+export type { MembershipObserver, MembershipOptions } from './contract.ts';
+
+/** Several changes of keeper. An operator is then better served by the reason than by more waiting. */
+const commandMs = 10_000;
+
+/** One change of keeper, with room to spare. */
+const stopMs = 1500;
+
+/** One node's part in keeping the topology: it follows the keeper, may vote, and may be the keeper. */
+export class Membership {
+  readonly #world: World;
+  readonly #options: MembershipOptions;
+  readonly #observer: MembershipObserver;
+  readonly #ledger: Ledger;
+  readonly #peers: Peers;
+  readonly #acceptor: Acceptor;
+  readonly #follower: Follower;
+  readonly #survey: Survey;
+  readonly #seeker: Seeker;
+  readonly #requests: Requests;
+  readonly #reporter: Reporter;
+  #tenant: Keeper | undefined;
+  #phase: 'loading' | 'running' | 'stopping' | 'stopped' | 'closed' = 'loading';
+  #cancelTicks: Cancel = () => {};
+
+  constructor(world: World, durable: Durable, options: MembershipOptions, observer: MembershipObserver) {
+    const fatal = (failure: Failure): void => this.#end(() => observer.onFatal(failure));
+    this.#world = world;
+    this.#options = options;
+    this.#observer = observer;
+    this.#ledger = new Ledger(durable, world.log);
+    this.#peers = new Peers(world, options.identity.address, (message, line) => this.#handle(message, line));
+    this.#acceptor = new Acceptor(world.clock, this.#ledger);
+    this.#follower = new Follower(world, options, this.#peers, {
+      cluster: () => this.#cluster,
+      changed: () => this.#report(),
+      // A moment apart, so that voters seldom bid against each other.
+      lostKeeper: () =>
+        world.clock.after(world.random() * this.#follower.periods.renewalMs * 0.1, () => this.#seeker.seek()),
+      refused: fatal,
+    });
+    this.#survey = new Survey(world, options, this.#peers, ({ cluster, keeper }) => this.#hint(cluster, keeper));
+    this.#seeker = new Seeker(world, options, this.#peers, {
+      register: options.register ?? this.#voterRegister(),
+      survey: this.#survey,
+      host: {
+        card: () => this.#card,
+        contacts: () => this.#ledger.addresses,
+        isLost: () => this.#isActive && !this.#follower.keeper && !this.#keeper,
+        took: (tenure, topology) => void this.#becomeKeeper(tenure, topology),
+        fail: (error) => this.#fail(error),
+      },
+    });
+    this.#requests = new Requests({
+      propose: async (change) => {
+        const address = this.#follower.keeper?.address;
+        return address
+          ? this.#peers.line(address).call({ kind: 'propose', cluster: this.#cluster, change })
+          : undefined;
+      },
+      shownEpoch: () => this.#reporter.shown?.epoch ?? 0,
+    });
+    this.#reporter = new Reporter(world, this.#ledger, this.#follower, observer, fatal);
+  }
+
+  /** Whatever goes wrong from here on is reported to the observer. */
+  start(): void {
+    this.#load().catch((error) => this.#fail(error));
+  }
+
+  /** Takes an incoming link of the membership channel. One that holds only a token is closed. */
+  accept(link: Link): void {
+    this.#peers.accept(link);
+  }
+
+  /** Resolves once `onTopology` has shown the change. A life's own changes are tried for as long as it lives. */
+  async request(request: Request): Promise<void> {
+    const { clock, random } = this.#world;
+    if (request.kind === 'arrange' || request.kind === 'leaving') {
+      const check = (): void => {
+        const { identity, standing } = this.#follower;
+        if (this.#isOver || standing === 'down' || identity.incarnation !== request.incarnation) {
+          throw new SlotmeshError('CLOSED', 'this life of the node has ended', 'unknown');
+        }
+      };
+      await this.#requests.submit(request, check);
+      return check();
+    }
+    if (request.kind === 'set') checkPlain(request.value, `"${request.key}"`, valuesBytesMax);
+    const deadlineMs = clock.now() + commandMs;
+    await this.#requests.submit({ kind: 'command', id: randomId(random), command: request }, () => {
+      if (this.#isOver) throw new SlotmeshError('CLOSED', 'this node is stopping; ask another', 'unknown');
+      if (clock.now() < deadlineMs) return;
+      throw new SlotmeshError('TIMEOUT', `not agreed yet: waiting for ${this.#waitingFor ?? 'the keeper'}`, 'unknown');
+    });
+  }
+
+  /** Joins as a new life. The earlier one must have stopped serving: its slots are handed on with no quiet. */
+  rejoin(identity: Identity): void {
+    const { id, folder, address, incarnation } = this.#follower.identity;
+    const isSameNode = identity.id === id && identity.folder === folder && identity.address === address;
+    invariant(isSameNode && identity.incarnation !== incarnation, 'a node rejoins as a new life of itself');
+    this.#follower.beginLife(identity);
+  }
+
+  /** Declares that this life serves no more, and gives up the keeper's role. The node votes on until `close`. */
+  async stop(): Promise<void> {
+    if (this.#phase !== 'running') return;
+    this.#phase = 'stopping';
+    const { clock } = this.#world;
+    const { id: node, incarnation } = this.#follower.identity;
+    const deadlineMs = clock.now() + stopMs;
+    await this.#requests
+      .submit({ kind: 'stop', node, incarnation }, () => {
+        const isHopeless = this.#isOver || !this.#follower.topology || this.#seeker.waitingFor !== undefined;
+        if (isHopeless || clock.now() >= deadlineMs) throw new SlotmeshError('TIMEOUT', 'no keeper answered');
+      })
+      .catch(() => this.#world.log.info({}, 'stopping without the keeper, which will find out for itself'));
+    if (this.#phase === 'stopping') this.#phase = 'stopped';
+    this.#follower.stop();
+    this.#keeper?.resign();
+  }
+
+  close(): void {
+    this.#phase = 'closed';
+    this.#cancelTicks();
+    this.#follower.stop();
+    this.#keeper?.resign();
+    this.#peers.close();
+    this.#requests.wake();
+  }
+
+  get #isActive(): boolean {
+    return this.#phase === 'running' || this.#phase === 'stopping';
+  }
+
+  get #isOver(): boolean {
+    return this.#phase === 'stopped' || this.#phase === 'closed';
+  }
+
+  get #keeper(): Keeper | undefined {
+    return this.#tenant?.isOver ? undefined : this.#tenant;
+  }
+
+  get #cluster(): string | undefined {
+    return this.#ledger.cluster ?? this.#follower.topology?.cluster ?? this.#seeker.cluster;
+  }
+
+  get #card(): Card {
+    return { cluster: this.#cluster, identity: this.#follower.identity, settings: this.#options.settings };
+  }
+
+  get #waitingFor(): string | undefined {
+    if (this.#follower.keeper) return undefined;
+    const asked = new Set([...this.#options.join, ...this.#ledger.addresses]);
+    asked.delete(this.#options.identity.address);
+    return this.#seeker.waitingFor ?? (asked.size > 0 ? `a keeper (asking ${[...asked].join(', ')})` : 'a keeper');
+  }
+
+  async #load(): Promise<void> {
+    await this.#ledger.load();
+    if (this.#phase !== 'loading') return;
+    checkCapacity(this.#options.identity.capacity);
+    this.#phase = 'running';
+    if (this.#ledger.cluster) this.#reporter.pinned();
+    this.#cancelTicks = every(this.#world.clock, tickMs, () => this.#tick());
+    this.#follower.start();
+    this.#seeker.seek();
+  }
+
+  #voterRegister(): Register {
+    return new VoterRegister(this.#world.clock, this.#options.identity.folder, this.#ledger, (voter, ask) => {
+      const { folder } = voter;
+      const { identity } = this.#options;
+      const address = folder === identity.folder ? identity.address : (this.#survey.addressOf(folder) ?? voter.address);
+      return this.#peers.line(address).call({ kind: 'vote', cluster: this.#cluster, folder, ask });
+    });
+  }
+
+  #handle(message: Message, line: Line): unknown {
+    if (this.#phase === 'loading') return undefined;
+    const cluster = this.#cluster;
+    switch (message.kind) {
+      case 'renew':
+        return this.#keeper?.renew(message, line);
+      case 'propose':
+        return message.cluster === cluster ? this.#keeper?.propose(message.change, line) : undefined;
+      case 'changes':
+      case 'whole':
+        return this.#follower.receive(message, line);
+      case 'vote':
+        if (message.folder !== this.#options.identity.folder) return undefined;
+        if ((cluster ?? message.cluster) !== message.cluster) return undefined;
+        this.#ledger.cluster = message.cluster;
+        return this.#acceptor.answer(message.ask);
+      case 'probe':
+        this.#survey.note(message);
+        return {
+          ...this.#card,
+          keeper: this.#keeper ? this.#options.identity.address : this.#follower.keeper?.address,
+        };
+      case 'pledge':
+        try {
+          return this.#seeker.pledge(message) ? this.#card : undefined;
+        } catch (error) {
+          return this.#fail(error);
+        }
+      case 'announce':
+        return this.#hint(message.cluster, message.address);
+      default:
+        return undefined;
+    }
+  }
+
+  #hint(cluster: string | undefined, keeper: string | undefined): void {
+    if (keeper && cluster === (this.#cluster ?? cluster)) void this.#follower.try(keeper);
+  }
+
+  async #becomeKeeper(tenure: Tenure, topology: Topology): Promise<void> {
+    const { identity, experiment } = this.#options;
+    const waveSize = experiment?.waveSize ?? waveSizeDefault;
+    const keeper = new Keeper(this.#world, identity.id, tenure, topology, waveSize);
+    this.#tenant = keeper;
+    if (!this.#isActive) keeper.resign();
+    await keeper.confirm();
+    if (keeper.isOver) return;
+    this.#world.log.info({ epoch: topology.epoch }, 'this node is the keeper');
+    // Those beyond one wave find it by asking around.
+    const addresses = topology.members.filter(isAlive).map(({ address }) => address);
+    for (const address of new Set([identity.address, ...addresses.slice(0, waveSize)])) {
+      this.#peers.line(address).tell({ kind: 'announce', cluster: topology.cluster, address: identity.address });
+    }
+  }
+
+  #tick(): void {
+    this.#peers.tick(this.#follower.periods.silenceMs);
+    this.#keeper?.tick();
+    this.#follower.tick();
+    this.#survey.tick();
+    this.#seeker.tick(paceOf(this.#follower.topology?.members ?? []));
+    if (this.#keeper && !this.#follower.keeper) void this.#follower.try(this.#options.identity.address);
+    if (this.#follower.keeper) this.#requests.wake();
+    else this.#report();
+  }
+
+  #report(): void {
+    if (this.#isActive) {
+      if (this.#follower.keeper) this.#seeker.found();
+      this.#reporter.showTopology(() => this.#report());
+      if (this.#follower.topology?.removed.includes(this.#options.identity.folder)) {
+        this.#end(() => this.#observer.onRemoved());
+      }
+    }
+    if (this.#phase === 'running') this.#reporter.showLife();
+    if (this.#isActive) this.#reporter.showStatus(this.#waitingFor);
+    this.#requests.wake();
+  }
+
+  #fail(error: unknown): void {
+    if (!(error instanceof SlotmeshError)) throw error;
+    this.#end(() => this.#observer.onFatal(failureOf(error, error.code)));
+  }
+
+  #end(tell: () => void): void {
+    if (this.#phase === 'closed') return;
+    this.close();
+    tell();
+  }
+}

@@ -1,0 +1,58 @@
+// What nodes say to each other on the membership channel.
+import type { Answer, Ask } from '../agreement/acceptor.ts';
+import type { Failure } from '../base/errors.ts';
+import type { Grant } from '../leases/lease.ts';
+import type { Change, Join, Life } from '../topology/change.ts';
+import type { Identity, Settings } from '../topology/topology.ts';
+
+/** The first byte of every frame. It rises when nodes of the old and the new kind could not work together. */
+export const protocolVersion = 1;
+
+/** How a node introduces itself. `cluster` is absent until it has been in one. */
+export interface Card {
+  readonly cluster: string | undefined;
+  readonly identity: Identity;
+  readonly settings: Partial<Settings>;
+}
+
+export interface Sighting extends Card {
+  /** The address of the keeper that it hears from. */
+  readonly keeper: string | undefined;
+}
+
+export interface Renewal extends Life {
+  readonly kind: 'renew';
+  readonly cluster: string | undefined;
+  /** Of the sender's topology. At 0 it is sent the whole. */
+  readonly epoch: number;
+  /** Present until the sender has seen this life listed. */
+  readonly joining: { readonly join: Join; readonly settings: Partial<Settings> } | undefined;
+}
+
+export type Wave =
+  | { readonly kind: 'changes'; readonly from: number; readonly changes: readonly Change[]; readonly checksum: number }
+  | { readonly kind: 'whole'; readonly bytes: Uint8Array };
+
+export type Message =
+  | Renewal
+  | Wave
+  | { readonly kind: 'ping' }
+  | ({ readonly kind: 'probe' } & Card)
+  /** Asks a new node to found no cluster but the sender's. */
+  | ({ readonly kind: 'pledge' } & Card)
+  | { readonly kind: 'vote'; readonly cluster: string | undefined; readonly folder: string; readonly ask: Ask }
+  | { readonly kind: 'propose'; readonly cluster: string | undefined; readonly change: Change }
+  /** A new keeper makes itself known. */
+  | { readonly kind: 'announce'; readonly cluster: string; readonly address: string };
+
+/** A call may also come back with nothing: the link broke, or the other node has no such role now. */
+export interface Replies {
+  readonly ping: never;
+  readonly probe: Sighting;
+  readonly pledge: Card;
+  readonly vote: Answer;
+  readonly renew: { readonly keeper: string; readonly grant?: Grant | undefined; readonly refusal?: Failure };
+  readonly propose: { readonly epoch: number; readonly refusal?: Failure | undefined };
+}
+
+export type Call = Extract<Message, { kind: keyof Replies }>;

@@ -1,0 +1,90 @@
+import type { Clock, Link, World } from '../base/world.ts';
+import { type Handler, Line } from './line.ts';
+
+/** A node's membership lines: at most one that it dialled to each address, and those that it accepted. */
+export class Peers {
+  readonly #world: World;
+  readonly #ownAddress: string;
+  readonly #handler: Handler;
+  readonly #dialled = new Map<string, Line>();
+  readonly #accepted = new Set<Line>();
+  #isClosed = false;
+
+  constructor(world: World, ownAddress: string, handler: Handler) {
+    this.#world = world;
+    this.#ownAddress = ownAddress;
+    this.#handler = handler;
+  }
+
+  /** Dials anew if the last line closed. */
+  line(address: string): Line {
+    const known = this.#dialled.get(address);
+    if (known?.isOpen) return known;
+    const isLocal = address === this.#ownAddress || this.#isClosed;
+    const line = new Line(isLocal ? this.#dialSelf() : this.#world.network.dial(address, 'membership'), this.#handler);
+    if (this.#isClosed) line.close();
+    else this.#dialled.set(address, line);
+    return line;
+  }
+
+  accept(link: Link): void {
+    if (link.role === 'secret' && !this.#isClosed) this.#accepted.add(new Line(link, this.#handler));
+    else link.close();
+  }
+
+  tick(silenceMs: number): void {
+    for (const [address, line] of this.#dialled) {
+      if (line.isOpen) line.tick(silenceMs);
+      else this.#dialled.delete(address);
+    }
+    for (const line of this.#accepted) {
+      if (line.isOpen) line.tick(silenceMs);
+      else this.#accepted.delete(line);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const line of [...this.#dialled.values(), ...this.#accepted]) line.close();
+  }
+
+  /** A node votes for itself and renews with itself like any other, but needs no socket for it. */
+  #dialSelf(): Link {
+    const near = new LocalLink(this.#world.clock);
+    this.accept(new LocalLink(this.#world.clock, near));
+    return near;
+  }
+}
+
+class LocalLink implements Link {
+  readonly role = 'secret';
+  readonly backlogBytes = 0;
+  onFrame: (frame: Buffer) => void = () => {};
+  onClose: () => void = () => {};
+  readonly #clock: Clock;
+  #other: LocalLink;
+  #isClosed = false;
+
+  constructor(clock: Clock, other?: LocalLink) {
+    this.#clock = clock;
+    this.#other = other ?? this;
+    this.#other.#other = this;
+  }
+
+  send(...parts: Uint8Array[]): void {
+    if (!this.#isClosed) this.#clock.soon(() => this.#other.#isClosed || this.#other.onFrame(Buffer.concat(parts)));
+  }
+
+  pause(): void {}
+
+  resume(): void {}
+
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#clock.soon(() => {
+      this.onClose();
+      this.#other.close();
+    });
+  }
+}

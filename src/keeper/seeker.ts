@@ -1,0 +1,156 @@
+import type { Register, Tenure } from '../agreement/register.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import type { World } from '../base/world.ts';
+import { periodsAt } from '../leases/periods.ts';
+import { decodeTopology } from '../topology/encoding.ts';
+import { settingsConflict } from '../topology/settings.ts';
+import { isAlive, memberOf, paceOf, type Topology } from '../topology/topology.ts';
+import type { MembershipOptions } from './contract.ts';
+import { Founding } from './founding.ts';
+import type { Card } from './messages.ts';
+import type { Peers } from './peers.ts';
+import type { Survey } from './survey.ts';
+
+export interface SeekerHost {
+  card(): Card;
+  /** Addresses of members, from this run or an earlier one. */
+  contacts(): readonly string[];
+  /** It has no keeper, and is not one itself. */
+  isLost(): boolean;
+  took(tenure: Tenure, topology: Topology): void;
+  fail(error: unknown): void;
+}
+
+/** Members that a node keeps the addresses of, beyond the keeper and the voters. */
+const contactsMax = 5;
+
+/** A node that has been lost for this many rounds skips most of them, since the outage is not a short one. */
+const eagerRounds = 50;
+
+/** What a node does while it has no keeper: finds one, becomes one, or founds the cluster. */
+export class Seeker {
+  /** The cluster of the value in the register, as far as this node has seen one. */
+  cluster: string | undefined;
+  waitingFor: string | undefined;
+  readonly #options: MembershipOptions;
+  readonly #register: Register;
+  readonly #survey: Survey;
+  readonly #founding: Founding;
+  readonly #host: SeekerHost;
+  #peeked: { readonly bytes: Uint8Array; readonly topology: Topology } | undefined;
+  #hasSurveyed = false;
+  #hasHadKeeper = false;
+  #hasSeenCluster = false;
+  #isBusy = false;
+  #lostTicks = 0;
+
+  constructor(world: World, options: MembershipOptions, peers: Peers, parts: SeekerParts) {
+    this.#options = options;
+    this.#register = parts.register;
+    this.#survey = parts.survey;
+    this.#host = parts.host;
+    this.#founding = new Founding(world, peers, parts.register);
+  }
+
+  tick(pace: number): void {
+    if (!this.#host.isLost()) return;
+    const ticksPerRound = this.#lostTicks > eagerRounds * pace ? 4 * pace : pace;
+    if (++this.#lostTicks % ticksPerRound === 0) this.seek();
+  }
+
+  seek(): void {
+    if (!this.#host.isLost()) return;
+    const contacts = [...this.#host.contacts(), ...(this.#peeked ? contactsOf(this.#peeked.topology) : [])];
+    const round = this.#survey.round(this.#host.card(), contacts);
+    // In a failover every moment counts. At the start it matters more to notice a wrong cluster first.
+    (this.#hasHadKeeper ? this.#act() : round.then(() => this.#act())).catch((error) => this.#host.fail(error));
+  }
+
+  found(): void {
+    this.#hasHadKeeper = true;
+    this.#lostTicks = 0;
+    this.waitingFor = undefined;
+    this.#survey.forgetAnswers();
+  }
+
+  pledge(founder: Card): boolean {
+    const own = this.#host.card();
+    return this.#hasSurveyed && !own.cluster && !this.#hasSeenCluster && this.#founding.pledge(own, founder);
+  }
+
+  async #act(): Promise<void> {
+    if (this.#isBusy || !this.#host.isLost()) return;
+    this.#isBusy = true;
+    try {
+      let waitingFor = (await this.#peek()) ? undefined : await this.#foundIfDue();
+      const peeked = await this.#peek();
+      if (!this.#hasHadKeeper) this.#checkWelcome(peeked);
+      if (peeked && this.#host.isLost()) waitingFor = await this.#bid(peeked);
+      if (this.#host.isLost()) this.waitingFor = waitingFor;
+    } finally {
+      this.#isBusy = false;
+    }
+  }
+
+  async #peek(): Promise<Topology | undefined> {
+    const bytes = (await this.#register.peek())?.bytes;
+    if (bytes && bytes !== this.#peeked?.bytes) this.#peeked = { bytes, topology: decodeTopology(bytes) };
+    this.cluster = this.#peeked?.topology.cluster;
+    this.#hasSurveyed = true;
+    return this.#peeked?.topology;
+  }
+
+  async #foundIfDue(): Promise<string | undefined> {
+    const { join, expect = join.length > 0 ? undefined : 1 } = this.#options;
+    const own = this.#host.card();
+    const met = [...this.#survey.sightings.values()];
+    // A wiped node has the command line of a founder, but once it has met a cluster it only ever joins.
+    this.#hasSeenCluster ||= met.some(({ cluster }) => cluster !== undefined);
+    if (own.cluster || this.#hasSeenCluster || expect === undefined) return undefined;
+    return this.#founding.attempt(own, expect > 1 ? met : [], expect);
+  }
+
+  async #bid(peeked: Topology): Promise<string | undefined> {
+    const taken = await this.#register.take(periodsAt(paceOf(peeked.members)).keeperLeaseMs);
+    if (!('value' in taken)) return taken.waitingFor;
+    this.#host.took(taken, decodeTopology(taken.value.bytes));
+    return undefined;
+  }
+
+  /** Throws if this node is plainly in the wrong place. One stranger among its own kind is not enough. */
+  #checkWelcome(peeked: Topology | undefined): void {
+    const { cluster, settings } = this.#host.card();
+    const foreign = (where: string, other: string): SlotmeshError =>
+      new SlotmeshError(
+        'REFUSED',
+        `this node's data folder belongs to cluster ${cluster}, but ${where} cluster ${other}; ` +
+          'correct the address, or join with an empty folder',
+      );
+    if (peeked && peeked.cluster !== cluster) throw foreign('the register holds', peeked.cluster);
+    const conflict = peeked && settingsConflict(settings, peeked.settings);
+    if (conflict) throw new SlotmeshError('REFUSED', conflict);
+
+    const sightings = [...this.#survey.sightings];
+    if (sightings.some(([, other]) => cluster === undefined || other.cluster === cluster)) return;
+    // A member's old address may be a stranger's by now. Only the operator's own list is held against this node.
+    for (const [address, other] of sightings) {
+      if (other.cluster && this.#survey.isListed(address)) throw foreign(`${address} is in`, other.cluster);
+    }
+    for (const [address, { code, message }] of this.#survey.refusals) {
+      if (this.#survey.isListed(address)) throw new SlotmeshError(code, `cannot join ${address}: ${message}`);
+    }
+  }
+}
+
+interface SeekerParts {
+  readonly register: Register;
+  readonly survey: Survey;
+  readonly host: SeekerHost;
+}
+
+/** The members best placed to know the keeper. */
+export function contactsOf(topology: Topology): string[] {
+  const keeper = memberOf(topology, topology.keeper);
+  const others = topology.members.filter(isAlive).slice(0, contactsMax);
+  return [...new Set([...(keeper ? [keeper] : []), ...topology.voters, ...others].map(({ address }) => address))];
+}
