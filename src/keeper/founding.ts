@@ -11,6 +11,9 @@ import type { Peers } from './peers.ts';
 /** Far longer than founding takes. A founder that dies midway holds the others up for this long. */
 const pledgeMs = 3000;
 
+/** Two founders may each hold some of the pledges. After this many tries, a founder lets its own run out. */
+const triesPerRest = 10;
+
 /**
  * How new nodes become a cluster. Of those that have met, the one with the lowest id founds it, once each of the
  * others has pledged itself: so two founders whose lists overlap cannot both succeed.
@@ -20,6 +23,8 @@ export class Founding {
   readonly #peers: Peers;
   readonly #register: Register;
   #pledge = { folder: '', untilMs: Number.NEGATIVE_INFINITY };
+  #tries = 0;
+  #restsUntilMs = Number.NEGATIVE_INFINITY;
 
   constructor(world: World, peers: Peers, register: Register) {
     this.#world = world;
@@ -47,9 +52,11 @@ export class Founding {
       const names = [own, ...others].map(({ identity }) => identity.id).sort();
       return `${expect - names.length} more of the ${expect} nodes that found the cluster (here: ${names.join(', ')})`;
     }
-    if (others.some(({ identity }) => identity.id < own.identity.id) || !this.pledge(own, own)) return undefined;
-
     const { clock, random } = this.#world;
+    const isLowest = others.every(({ identity }) => identity.id > own.identity.id);
+    if (!isLowest || clock.now() < this.#restsUntilMs || !this.pledge(own, own)) return undefined;
+    if (++this.#tries % triesPerRest === 0) this.#restsUntilMs = clock.now() + pledgeMs * (1 + random());
+
     const settings = foundingSettings(own.settings, ...others.map((card) => card.settings));
     const { untilMs } = this.#pledge;
     this.#pledge.untilMs = Number.POSITIVE_INFINITY;
