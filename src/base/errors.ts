@@ -19,6 +19,7 @@ export const errorCodes = [
   'OVERLOADED',
   'CLOSED',
   'UNREACHABLE',
+  'NOT_READY',
   'UNAUTHORIZED',
   'FORBIDDEN',
   'REFUSED',

@@ -48,6 +48,7 @@ export class Courier<Ticket> {
   #lastOrder = 0;
   #flushing = false;
   #holds = 0;
+  #givenUp = 0;
   #retryMs = retryFirstMs;
   #lastRetryMs = 0;
   #cancelRetry: Cancel | undefined;
@@ -81,6 +82,7 @@ export class Courier<Ticket> {
 
   /** Stops sending a parcel. Returns whether it may have been applied all the same. */
   giveUp(parcel: Parcel<Ticket>): boolean {
+    this.#givenUp++;
     if (!parcel.inFlight && !parcel.inDoubt) {
       this.#finish(parcel);
       return false;
@@ -93,9 +95,9 @@ export class Courier<Ticket> {
   /** Drops given-up parcels that nothing older waits for: from then on the floor keeps them from being applied. */
   sweep(): void {
     while (this.unfinished.oldest?.source === voidEntry) this.#finish(this.unfinished.oldest);
-    for (const [slot, parcels] of this.#stalled) {
-      if (parcels[0]?.finished) this.#stalled.set(slot, parcels.filter(isUnfinished));
-    }
+    if (this.#givenUp === 0) return;
+    this.#givenUp = 0;
+    for (const [slot, parcels] of this.#stalled) this.#stalled.set(slot, parcels.filter(isUnfinished));
   }
 
   /** Sends nothing until the returned function is called. */

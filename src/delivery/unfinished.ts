@@ -4,6 +4,7 @@ import type { Parcel } from './parcel.ts';
 export class Unfinished<Ticket> {
   oldest: Parcel<Ticket> | undefined;
   #newest: Parcel<Ticket> | undefined;
+  #found: Parcel<Ticket> | undefined;
   #lastNumber = 0;
 
   /** Every number below this is finished, so receivers may forget it. */
@@ -27,6 +28,16 @@ export class Unfinished<Ticket> {
     else this.#newest = older;
     parcel.older = undefined;
     parcel.newer = undefined;
+  }
+
+  /** Searches on from where the last search ended, since numbers that are asked for tend to lie close together. */
+  find(number: number): Parcel<Ticket> | undefined {
+    let parcel = this.#found && !this.#found.finished ? this.#found : this.oldest;
+    if (!parcel || number < this.floor) return undefined;
+    while (parcel.number > number && parcel.older) parcel = parcel.older;
+    while (parcel.number < number && parcel.newer) parcel = parcel.newer;
+    this.#found = parcel;
+    return parcel.number === number ? parcel : undefined;
   }
 
   /** The current parcel may be removed along the way. */

@@ -31,11 +31,6 @@ export interface LifeOptions {
   readonly methods: { readonly open: Methods; readonly admin: Methods };
 }
 
-export interface Lease {
-  readonly epoch: number;
-  readonly untilMs: number;
-}
-
 /**
  * A node's work on its slots, from when it joins until it stops or is declared down. A node that returns starts a new
  * life from what is in storage, so nothing that was half done in the old one has to be mended.
@@ -43,8 +38,8 @@ export interface Lease {
 export class Life {
   readonly engine: Engine;
   readonly custody: Custody;
-  readonly dialler: Dialler;
 
+  readonly #dialler: Dialler;
   readonly #options: LifeOptions;
   readonly #backup: Backup;
   readonly #methods: Record<Link['role'], Methods>;
@@ -53,8 +48,6 @@ export class Life {
   readonly #stopTidying: Cancel;
   #topology: Topology;
   #routes: Routes;
-  /** Granted in an epoch that has not arrived yet. */
-  #earlyLease: Lease | undefined;
 
   /** The topology must show this life as alive, here and in `update`. */
   constructor(options: LifeOptions, topology: Topology) {
@@ -62,7 +55,7 @@ export class Life {
     this.#options = options;
     this.#topology = topology;
     this.#routes = routesOf(topology);
-    this.dialler = new Dialler(world, () => this.#addresses().filter((address) => address !== self.address));
+    this.#dialler = new Dialler(world, () => this.#addresses().filter((address) => address !== self.address));
     const engine = new Engine({
       ...{ world, storage, app, guard, slotCount: topology.settings.slots, sender: `n${self.incarnation}` },
       connect: (address) => this.connect(address),
@@ -71,7 +64,7 @@ export class Life {
     this.#backup = new Backup(storage, world.clock, self, topology);
     this.custody = new Custody(
       {
-        ...{ world, self, storage, arrange, journal: engine.journal, dialler: this.dialler },
+        ...{ world, self, storage, arrange, journal: engine.journal, dialler: this.#dialler },
         open: (slots) => void engine.opening.open(slots),
         close: (slots) => engine.opening.close(slots),
       },
@@ -90,13 +83,7 @@ export class Life {
     this.#backup.update(topology);
     this.custody.update(topology);
     this.engine.outbox.courier.route(addressesBySlot(this.#routes));
-    if (this.#earlyLease) this.lease(this.#earlyLease);
     for (const client of this.#clients) client.notify('epoch', topology.epoch);
-  }
-
-  lease(lease: Lease): void {
-    this.#earlyLease = lease.epoch > this.#topology.epoch ? lease : undefined;
-    if (!this.#earlyLease) this.engine.journal.lease(lease.untilMs);
   }
 
   /** Serves a data link that a client or another node has opened. */
@@ -116,8 +103,12 @@ export class Life {
   /** A connection to a member, which closes with this life. One to this node skips the socket. */
   connect<Remote>(address: string): Connection<Remote> {
     const { world, self } = this.#options;
-    if (address !== self.address) return this.#track(this.dialler.dial<Remote>(address));
-    return this.#track(new Connection<Remote>(localLink(world.clock, (link) => this.accept(link))));
+    if (address === self.address) {
+      return this.#track(new Connection<Remote>(localLink(world.clock, (link) => this.accept(link))));
+    }
+    const connection = this.#dialler.dial<Remote>(address);
+    (connection as Connection<unknown> as Connection<NodeCalls>).notify('meet', { cluster: this.#topology.cluster });
+    return this.#track(connection);
   }
 
   close(): void {
@@ -146,14 +137,20 @@ export class Life {
 
   #nodeCalls(): Methods {
     const { around, batches, reports, tallies } = this.engine;
-    const hello = ({ client }: { client: string }, from: Connection<ClientCalls>): Routes => {
+    // Another cluster with the same secret may have taken over an address. Its events must not land here.
+    const meet = ({ cluster }: { cluster: string }, from: Connection<unknown>): void => {
+      if (cluster !== '' && cluster !== this.#topology.cluster) from.close();
+    };
+    const hello = ({ client, cluster }: { client: string; cluster: string }, from: Connection<ClientCalls>): Routes => {
+      meet({ cluster }, from);
+      if (from.cause) throw from.cause;
       if (typeof client !== 'string' || this.#clients.has(from)) throw new SlotmeshError('BAD_INPUT', 'a bad hello');
       this.#clients.add(from);
       from.onClose(() => this.#clients.delete(from));
       reports.connect(client, from);
       return this.#routes;
     };
-    const calls: Omit<NodeCalls, 'hello'> = {
+    const calls: Omit<NodeCalls, 'hello' | 'meet'> = {
       routes: () => this.#routes,
       outline: () => outlineOf(around.app),
       acknowledge: ({ client, names }) => reports.acknowledge(client, names),
@@ -172,6 +169,6 @@ export class Life {
         });
       },
     };
-    return { ...calls, hello };
+    return { ...calls, hello, meet };
   }
 }

@@ -106,7 +106,9 @@ export interface SlotAdminCalls {
 /** Answered by any node, about itself. */
 export interface NodeCalls {
   /** Opens a client's connection: from now on it is told of new epochs, and gets its reports. */
-  hello(args: { client: string }): Routes;
+  hello(args: { client: string; cluster: string }): Routes;
+  /** Opens another node's connection. Both close it if they name a cluster that is not this one. */
+  meet(args: { cluster: string }): void;
   routes(args: null): Routes;
   outline(args: null): AppOutline;
   acknowledge(args: { client: string; names: readonly string[] }): void;

@@ -1,0 +1,65 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { Command } from '../topology/change.ts';
+import { decodeTopology } from '../topology/encoding.ts';
+import type { Topology } from '../topology/topology.ts';
+import type { WaitOptions } from './patience.ts';
+import type { Peers } from './peers.ts';
+import type { Sender } from './sender.ts';
+import { restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
+import { stream } from './stream.ts';
+
+/** What only a holder of the cluster's secret may do. */
+export class Admin {
+  readonly #peers: Peers;
+  readonly #sender: Sender;
+
+  constructor(peers: Peers, sender: Sender) {
+    this.#peers = peers;
+    this.#sender = sender;
+  }
+
+  /**
+   * Changes the cluster. Resolves once the change is agreed; slots move afterwards.
+   *
+   * @example
+   * await client.admin.command({ kind: 'capacity', node: 'a', capacity: 2 });
+   */
+  command(command: Command, options?: WaitOptions): Promise<void> {
+    return this.#peers.askAny('command', command, options);
+  }
+
+  /** The agreed record of members, plan, owners and copies. */
+  async topology(options?: WaitOptions): Promise<Topology> {
+    return decodeTopology(await this.#peers.askAny('topology', null, options));
+  }
+
+  /** Sends a dead letter's event again. `settled` waits for it, and tells if it fails once more. */
+  retryDeadLetter(id: string, options?: WaitOptions): Promise<void> {
+    return this.#removeLetter(id, { origin: this.#peers.id, era: this.#sender.era }, options);
+  }
+
+  dropDeadLetter(id: string, options?: WaitOptions): Promise<void> {
+    return this.#removeLetter(id, undefined, options);
+  }
+
+  /** One consistent cut of the cluster, in parts. The cluster pauses for a moment only. */
+  snapshot(options?: WaitOptions): AsyncIterableIterator<SnapshotPart> {
+    return stream(options?.signal, false, (signal) => takeSnapshot(this.#peers, { ...options, signal }));
+  }
+
+  /** Fills an empty cluster from a snapshot's parts. If the parts end in an error, no slot is opened. */
+  restore(parts: AsyncIterable<SnapshotPart>, options: WaitOptions = {}): Promise<void> {
+    return restoreSnapshot(this.#peers, parts, options);
+  }
+
+  async #removeLetter(
+    id: string,
+    retry: { origin: string; era: number } | undefined,
+    options?: WaitOptions,
+  ): Promise<void> {
+    const slot = Number(/^(\d+)-/.exec(id)?.[1]);
+    if (slot < this.#peers.routes.owners.length)
+      return this.#peers.askOwner('removeLetter', { slot, id, retry }, options);
+    throw new SlotmeshError('NOT_FOUND', `there is no dead letter ${JSON.stringify(id)}`);
+  }
+}

@@ -1,0 +1,166 @@
+import type { AnyEvent } from '../app/event.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import type { Clock } from '../base/world.ts';
+import { Tracking } from '../wire/entry.ts';
+import { aborted } from './patience.ts';
+import type { Sender } from './sender.ts';
+import type { Ticket } from './ticket.ts';
+
+export interface BulkOptions {
+  /** How long it may go without any event being acknowledged. */
+  readonly timeoutMs: number;
+  readonly signal: AbortSignal | undefined;
+  readonly id: string | undefined;
+  readonly onReject: ((error: SlotmeshError, index: number) => void) | undefined;
+}
+
+/** The source is not read while this much is unacknowledged. */
+const windowEvents = 16_384;
+const windowBytes = 16 * 1024 * 1024;
+/** After this many events the event loop gets a turn, so that the nodes have work while the source is being read. */
+const runEvents = 2048;
+
+/** These are about one event. Any other failure would meet the next event too. */
+const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'HANDLER_FAILED'];
+
+/** One `sendAll`. */
+export class Bulk {
+  readonly options: BulkOptions;
+  deadlineMs = 0;
+
+  readonly #sender: Sender;
+  readonly #clock: Clock;
+  readonly #event: AnyEvent;
+  #count = 0;
+  #pending = 0;
+  #pendingBefore = 0;
+  #stoppedBy: { readonly error: unknown } | undefined;
+  #wake: (() => void) | undefined;
+
+  constructor(sender: Sender, clock: Clock, event: AnyEvent, options: BulkOptions) {
+    this.#sender = sender;
+    this.#clock = clock;
+    this.#event = event;
+    this.options = options;
+  }
+
+  /** Resolves with the number of events read from the source. Whatever happens, it waits for those in flight. */
+  async run(payloads: Iterable<unknown> | AsyncIterable<unknown>): Promise<number> {
+    const { signal } = this.options;
+    const abort = (): void => {
+      this.#stoppedBy ??= { error: aborted() };
+      for (const parcel of this.#sender.courier.unfinished) {
+        if (parcel.ticket instanceof Item && parcel.ticket.bulk === this) this.#sender.giveUp(parcel, aborted());
+      }
+      this.#wake?.();
+    };
+    if (signal?.aborted) throw aborted();
+    signal?.addEventListener('abort', abort);
+    this.#sender.progress.add(this.#progressed);
+    try {
+      if (Symbol.asyncIterator in Object(payloads)) {
+        for await (const payload of payloads) if (this.#post(payload) && !(await this.#pause())) break;
+      } else {
+        for (const payload of payloads as Iterable<unknown>) if (this.#post(payload) && !(await this.#pause())) break;
+      }
+    } finally {
+      while (this.#pending > 0) await this.#progress();
+      signal?.removeEventListener('abort', abort);
+      this.#sender.progress.delete(this.#progressed);
+    }
+    if (this.#stoppedBy) throw this.#stoppedBy.error;
+    return this.#count;
+  }
+
+  ended(): void {
+    this.#pending--;
+  }
+
+  failed(error: SlotmeshError, index: number): void {
+    this.#pending--;
+    try {
+      if (this.options.onReject && eventCodes.includes(error.code)) this.options.onReject(error, index);
+      else throw new SlotmeshError(error.code, `item ${index}: ${error.message}`, error.outcome);
+    } catch (thrown) {
+      this.#stoppedBy ??= { error: thrown };
+    }
+  }
+
+  /** Returns whether to pause before the next. */
+  #post(payload: unknown): boolean {
+    if (this.#stoppedBy) return true;
+    const { id, timeoutMs } = this.options;
+    const index = this.#count++;
+    if (this.#pending++ === 0) this.deadlineMs = this.#clock.now() + timeoutMs;
+    this.#pendingBefore++;
+    try {
+      this.#sender.post(this.#event, payload, new Item(this, index), id === undefined ? undefined : `${id}/${index}`);
+    } catch (error) {
+      if (!(error instanceof SlotmeshError)) {
+        this.#pending--;
+        throw error;
+      }
+      this.failed(error, index);
+    }
+    return this.#count % runEvents === 0 || this.#isFull() || this.#stoppedBy !== undefined;
+  }
+
+  /** Returns whether to go on. */
+  async #pause(): Promise<boolean> {
+    await new Promise<void>((resolve) => this.#clock.soon(resolve));
+    while (this.#isFull() && !this.#stoppedBy) await this.#progress();
+    return !this.#stoppedBy;
+  }
+
+  #isFull(): boolean {
+    return this.#pending >= windowEvents || (this.#pending > 0 && this.#sender.courier.bytes >= windowBytes);
+  }
+
+  #progress(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
+  }
+
+  readonly #progressed = (): void => {
+    if (this.#pending < this.#pendingBefore) this.deadlineMs = this.#clock.now() + this.options.timeoutMs;
+    this.#pendingBefore = this.#pending;
+    this.#wake?.();
+  };
+}
+
+class Item implements Ticket {
+  declare readonly bulk: Bulk;
+  declare readonly index: number;
+
+  constructor(bulk: Bulk, index: number) {
+    this.bulk = bulk;
+    this.index = index;
+  }
+
+  get tracking(): Tracking {
+    return Tracking.none;
+  }
+
+  get deadlineMs(): number {
+    return this.bulk.deadlineMs;
+  }
+
+  get timeoutMs(): number {
+    return this.bulk.options.timeoutMs;
+  }
+
+  get hearsOfFailure(): boolean {
+    return this.bulk.options.onReject !== undefined;
+  }
+
+  reply(): void {}
+
+  end(): void {
+    this.bulk.ended();
+  }
+
+  fail(error: SlotmeshError): void {
+    this.bulk.failed(error, this.index);
+  }
+}

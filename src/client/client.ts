@@ -1,0 +1,330 @@
+import { setMaxListeners } from 'node:events';
+import { unknownName } from '../app/app.ts';
+import type { Fetched } from '../app/context.ts';
+import { type AnyEvent, type EventType, type Key, toKey } from '../app/event.ts';
+import { shown } from '../app/name.ts';
+import type { Topic } from '../app/topic.ts';
+import type { UnitDefinition } from '../app/unit.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { slotOf } from '../base/hash.ts';
+import { limits } from '../base/limits.ts';
+import { randomId } from '../base/random.ts';
+import type { World } from '../base/world.ts';
+import type { Filter } from '../directory/records.ts';
+import type { AppOutline, DeadLetter, PageOf } from '../wire/calls.ts';
+import { Tracking } from '../wire/entry.ts';
+import { eventFrom } from './addressing.ts';
+import { Admin } from './admin.ts';
+import { Bulk } from './bulk.ts';
+import { Call } from './call.ts';
+import { aborted, closed, timeoutOf, type WaitOptions } from './patience.ts';
+import { Peers } from './peers.ts';
+import { Replies } from './replies.ts';
+import { Sender } from './sender.ts';
+import { acknowledged, settle } from './settling.ts';
+import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
+import { slotPages, stream } from './stream.ts';
+import { type Publication, type SubscribeOptions, Subscription } from './subscription.ts';
+import type { Ticket } from './ticket.ts';
+
+export interface CallOptions extends WaitOptions {
+  /** An idempotency key. For 24 h, another call with the same event, key and id runs nothing and gets the same replies. */
+  readonly id?: string | undefined;
+}
+
+export interface SendAllOptions extends CallOptions {
+  /** Hears of each event that is invalid or whose first handler throws at once, while the others go on. */
+  readonly onReject?: ((error: SlotmeshError, index: number) => void) | undefined;
+}
+
+/** A unit or topic as the app declares it or, without its types, by name. */
+type Named<Part> = Part | string;
+const nameOf = (part: Named<{ readonly name: string }>): string => (typeof part === 'string' ? part : part?.name);
+
+/** Slots that a scan reads side by side. */
+const slotsAtOnce = 128;
+/** How long `close` waits for events that have no answer yet. */
+const drainMs = 5000;
+
+/** A connection to a cluster. It sends each event straight to its key's owner, and follows slots as they move. */
+export class Client {
+  /** What only a holder of the cluster's secret may do. */
+  readonly admin: Admin;
+  readonly #peers: Peers;
+  readonly #sender: Sender;
+
+  /** Users call `connect`. */
+  static async open(world: World, seeds: readonly string[], options?: WaitOptions): Promise<Client> {
+    const peers = new Peers(world, `c${randomId(world.random)}`, seeds);
+    try {
+      await peers.open(options);
+    } catch (error) {
+      peers.close();
+      throw error;
+    }
+    return new Client(peers);
+  }
+
+  private constructor(peers: Peers) {
+    this.#peers = peers;
+    this.#sender = new Sender(peers);
+    this.admin = new Admin(peers, this.#sender);
+  }
+
+  /**
+   * Resolves once the event is committed. The cluster carries it on from there.
+   *
+   * @example
+   * await client.send(Line, { text: 'to be or not to be' });
+   */
+  send<Input>(
+    event: EventType<Input, unknown, unknown>,
+    payload: NoInfer<Input>,
+    options?: CallOptions,
+  ): Promise<void> {
+    return this.#call(Tracking.none, event, payload, options);
+  }
+
+  /**
+   * The first committed reply from any hop. Rejects with `NO_REPLY` if the flow ends without one.
+   *
+   * @example
+   * const count = await client.request(Count, { word: 'be' });
+   */
+  request<Input, Reply>(
+    event: EventType<Input, unknown, Reply>,
+    payload: NoInfer<Input>,
+    options?: CallOptions,
+  ): Promise<Reply> {
+    return this.#call(Tracking.first, event, payload, options);
+  }
+
+  /**
+   * Every reply of the flow. A hop's replies come before those of the hops that it caused.
+   *
+   * @example
+   * for await (const hit of client.replies(Search, { text: 'darcy' })) console.log(hit);
+   */
+  replies<Input, Reply>(
+    event: EventType<Input, unknown, Reply>,
+    payload: NoInfer<Input>,
+    options?: CallOptions,
+  ): AsyncIterableIterator<Reply> {
+    const ticket = new Replies<Reply>(this.#timeoutOf(options), this.#peers.world.clock.now());
+    try {
+      const stopListening = this.#post(event, payload, ticket, options);
+      return stream(undefined, false, async function* (left) {
+        left.addEventListener('abort', () => ticket.end());
+        try {
+          yield* ticket.take();
+        } finally {
+          stopListening?.();
+        }
+      });
+    } catch (error) {
+      ticket.fail(error as SlotmeshError);
+      return ticket.take();
+    }
+  }
+
+  /**
+   * Sends all payloads, reading the source only as fast as the cluster takes them, and resolves with their number.
+   * It stops at the first one that is refused, unless `onReject` is given. `timeoutMs` bounds a wait without progress.
+   *
+   * @example
+   * await client.sendAll(Line, lines.map((text) => ({ text })));
+   */
+  async sendAll<Input>(
+    event: EventType<Input, unknown, unknown>,
+    payloads: Iterable<NoInfer<Input>> | AsyncIterable<NoInfer<Input>>,
+    options?: SendAllOptions,
+  ): Promise<number> {
+    const bulk = {
+      timeoutMs: this.#timeoutOf(options),
+      signal: options?.signal,
+      id: idOf(options),
+      onReject: options?.onReject,
+    };
+    return new Bulk(this.#sender, this.#peers.world.clock, event, bulk).run(payloads);
+  }
+
+  /**
+   * Resolves once all that this client has sent so far has run, on every hop. Rejects if any of it became a dead
+   * letter that no call has told of.
+   */
+  settled(options?: WaitOptions): Promise<void> {
+    return this.#peers.within(options, (patience) => settle(this.#peers, this.#sender, patience));
+  }
+
+  /**
+   * A key's committed state, or `undefined` if it has none.
+   *
+   * @example
+   * const state = await client.get(tally, 'be');
+   */
+  async get<State>(
+    unit: Named<UnitDefinition<State>>,
+    key: Key,
+    options?: WaitOptions,
+  ): Promise<Fetched<State> | undefined> {
+    return (await this.#peers.askOwner('get', this.#cell(unit, key), options)) as Fetched<State> | undefined;
+  }
+
+  /** Every key's state, in no order. Each is committed, but they are not all of one instant. */
+  scan<State>(
+    unit: Named<UnitDefinition<State>>,
+    options?: WaitOptions,
+  ): AsyncIterableIterator<{ key: string; state: Fetched<State> }> {
+    const read = (slot: number, after: string | undefined, signal: AbortSignal) =>
+      this.#peers.askOwner('scan', { slot, unit: nameOf(unit), after }, { ...options, signal });
+    return this.#allSlots(options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
+  }
+
+  /** A key's state now, and then as it changes. A watcher that is slower than the changes skips some. */
+  watch<State>(
+    unit: Named<UnitDefinition<State>>,
+    key: Key,
+    options?: WaitOptions,
+  ): AsyncIterableIterator<Fetched<State> | undefined> {
+    const ask = (stamp: string, signal: AbortSignal) =>
+      this.#peers.askOwner('watch', { ...this.#cell(unit, key), stamp }, { ...options, signal });
+    return stream(options?.signal, true, async function* (signal) {
+      for (let known = ''; ; ) {
+        const { stamp, state } = await ask(known, signal);
+        if (stamp !== known) yield state as Fetched<State> | undefined;
+        known = stamp;
+      }
+    });
+  }
+
+  /**
+   * A topic's publications, in order for each publishing key.
+   *
+   * @example
+   * for await (const { key, value, cursor } of client.subscribe(Alerts, { from: 'start' })) console.log(key, value);
+   */
+  subscribe<Value>(
+    topic: Named<Topic<Value>>,
+    options: SubscribeOptions = {},
+  ): AsyncIterableIterator<Publication<Value>> {
+    return stream(options.signal, true, (signal) => {
+      const subscription = new Subscription<Value>(this.#peers, nameOf(topic), { ...options, signal });
+      // What this client sends from here on comes after `now`.
+      const release = (options.from ?? 'now') === 'now' ? this.#sender.courier.hold() : () => {};
+      subscription.started.then(release, release);
+      return subscription.read();
+    });
+  }
+
+  /** The events that failed for good, in no order. */
+  deadLetters(options?: WaitOptions): AsyncIterableIterator<DeadLetter> {
+    return this.#allSlots(options, (slot, after, signal) =>
+      this.#peers.askOwner('letters', { slot, after }, { ...options, signal }),
+    );
+  }
+
+  status(options?: WaitOptions): Promise<ClusterStatus> {
+    return this.#peers.askAny('status', null, options);
+  }
+
+  /** A key's slot, and the nodes that hold it. */
+  async where(key: Key, options?: WaitOptions): Promise<Whereabouts> {
+    return this.#peers.askAny('where', { key: toKey(key) }, options);
+  }
+
+  /** A node's record, and the hops through the directory that reached it. */
+  locate(nodeId: string, options?: WaitOptions): Promise<NodeRecord & { readonly hops: number }> {
+    return this.#peers.askAny('locate', { id: nodeId }, options);
+  }
+
+  /**
+   * The records of the live nodes that match, least loaded first.
+   *
+   * @example
+   * const [best] = await client.find({ service: 'thumbnails' });
+   */
+  find(filter: Filter = {}, options?: WaitOptions): Promise<NodeRecord[]> {
+    return this.#peers.askAny('find', filter, options);
+  }
+
+  /** The events, units and topics of the app that the cluster runs. */
+  outline(options?: WaitOptions): Promise<AppOutline> {
+    return this.#peers.askAny('outline', null, options);
+  }
+
+  /** One of the running app's events, for a program that does not import the app. */
+  async event(name: string, options?: WaitOptions): Promise<AnyEvent> {
+    const { events } = await this.outline(options);
+    const outline = events.find((event) => event.name === name);
+    if (!outline)
+      throw unknownName(
+        'event',
+        name,
+        events.map((event) => event.name),
+      );
+    return eventFrom(outline);
+  }
+
+  /** Waits a few seconds for events that have no answer yet, fails whatever is left, and closes the connections. */
+  async close({ timeoutMs = drainMs }: Pick<WaitOptions, 'timeoutMs'> = {}): Promise<void> {
+    await this.#peers.within({ timeoutMs }, (patience) => acknowledged(this.#sender, patience)).catch(() => {});
+    this.#sender.close(closed());
+    this.#peers.close();
+  }
+
+  #call<Result>(
+    tracking: Tracking,
+    event: AnyEvent,
+    payload: unknown,
+    options: CallOptions | undefined,
+  ): Promise<Result> {
+    let stopListening: (() => void) | undefined;
+    const promise = new Promise<Result>((resolve, reject) => {
+      const call = new Call(tracking, this.#timeoutOf(options), this.#peers.world.clock.now(), resolve, reject);
+      stopListening = this.#post(event, payload, call, options);
+    });
+    return stopListening ? promise.finally(stopListening) : promise;
+  }
+
+  /** If there is a signal, returns what stops listening to it. */
+  #post(event: AnyEvent, payload: unknown, ticket: Ticket, options: CallOptions | undefined): (() => void) | undefined {
+    const signal = options?.signal;
+    if (signal?.aborted) throw aborted();
+    const parcel = this.#sender.post(event, payload, ticket, idOf(options));
+    if (!signal) return undefined;
+    const abort = (): void => this.#sender.giveUp(parcel, aborted());
+    setMaxListeners(0, signal);
+    signal.addEventListener('abort', abort);
+    return () => signal.removeEventListener('abort', abort);
+  }
+
+  #timeoutOf(options: WaitOptions | undefined): number {
+    return Math.min(timeoutOf(options), this.#sender.resendMaxMs);
+  }
+
+  #cell(unit: Named<UnitDefinition>, given: Key): { slot: number; unit: string; key: string } {
+    const key = toKey(given);
+    return { slot: slotOf(key, this.#peers.routes.owners.length), unit: nameOf(unit), key };
+  }
+
+  #allSlots<Item>(
+    options: WaitOptions | undefined,
+    read: (slot: number, after: string | undefined, signal: AbortSignal) => Promise<PageOf<Item>>,
+  ): AsyncIterableIterator<Item> {
+    const slots = [...this.#peers.routes.owners.keys()];
+    return stream(options?.signal, false, async function* (signal) {
+      const pages = slotPages<PageOf<Item>>(slots, slotsAtOnce, (slot, after) => read(slot, after, signal));
+      for await (const [, { items }] of pages) for (const item of items) yield item;
+    });
+  }
+}
+
+function idOf(options: CallOptions | undefined): string | undefined {
+  const id: unknown = options?.id;
+  if (id === undefined) return undefined;
+  if (typeof id === 'string' && /^[^\0\p{Cs}]+$/u.test(id) && Buffer.byteLength(id) <= limits.nameBytes) return id;
+  throw new SlotmeshError(
+    'BAD_INPUT',
+    `an idempotency key must be a text of 1 to ${limits.nameBytes} bytes, found ${shown(id)}`,
+  );
+}

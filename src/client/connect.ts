@@ -1,0 +1,29 @@
+import { systemClock, systemRandom } from '../base/system.ts';
+import { silentLog } from '../base/world.ts';
+import { parseAddressList } from '../wire/address.ts';
+import { tlsNetwork } from '../wire/network.ts';
+import { loadSecret } from '../wire/secret.ts';
+import { Client } from './client.ts';
+import type { WaitOptions } from './patience.ts';
+
+export interface ConnectOptions extends WaitOptions {
+  /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. */
+  readonly secret?: string | undefined;
+  readonly secretFile?: string | undefined;
+  /** Instead of the secret. A token can send and read, but not administer. */
+  readonly token?: string | undefined;
+}
+
+/**
+ * Connects to a cluster through any of its nodes. The client learns of the others by itself.
+ *
+ * @example
+ * const client = await connect(['127.0.0.1:7400']);
+ */
+export async function connect(addresses: string | readonly string[], options: ConnectOptions = {}): Promise<Client> {
+  const seeds = parseAddressList(addresses);
+  const network = tlsNetwork(
+    options.token === undefined ? { secrets: [loadSecret(options)] } : { token: options.token },
+  );
+  return Client.open({ clock: systemClock, random: systemRandom, log: silentLog, network }, seeds, options);
+}

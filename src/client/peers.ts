@@ -1,0 +1,202 @@
+import { SlotmeshError } from '../base/errors.ts';
+import { type Cancel, every, sleep, type World } from '../base/world.ts';
+import { addressesBySlot } from '../delivery/routes.ts';
+import type { ClientCalls, CutCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
+import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
+import { Dialler } from '../wire/dialler.ts';
+import { closed, Patience, type WaitOptions } from './patience.ts';
+import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
+
+type OwnerCalls = SlotCalls & SlotAdminCalls;
+type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls;
+export type Remote = OwnerCalls & AnyNodeCalls & CutCalls;
+
+const redialMs = 250;
+const retryFirstMs = 5;
+const retryMaxMs = 100;
+/** How long `connect` keeps trying addresses where nothing listens. Covers a node that is just starting. */
+const nobodyThereMs = 2000;
+
+const moved = new SlotmeshError('REFUSED', 'the slot has moved');
+
+export interface PeersListener {
+  onRoutes(addressBySlot: readonly string[]): void;
+  onReports(dispatches: readonly Buffer[], from: Connection<Remote>): void;
+  /** No node lets this client in any more. */
+  onLockedOut(error: SlotmeshError): void;
+}
+
+/** A client's connections to the nodes, and its copy of the slot table. It follows the cluster as that changes. */
+export class Peers {
+  readonly world: World;
+  readonly id: string;
+  listener: PeersListener | undefined;
+  routes: Routes = { cluster: '', epoch: -1, addresses: [], owners: [] };
+  addressBySlot: readonly string[] = [];
+  /** Why a connection failed last. */
+  trouble: SlotmeshError | undefined;
+
+  readonly #seeds: readonly string[];
+  readonly #dialler: Dialler;
+  readonly #connections = new Map<string, Connection<Remote>>();
+  readonly #greeted = new Set<Connection<Remote>>();
+  readonly #calls = new Set<Patience>();
+  readonly #routeWatchers = new Set<() => void>();
+  #stopRedialling: Cancel | undefined;
+  #isClosed = false;
+
+  constructor(world: World, id: string, seeds: readonly string[]) {
+    this.world = world;
+    this.id = id;
+    this.#seeds = seeds;
+    this.#dialler = new Dialler(world);
+  }
+
+  /** Resolves once a seed has given the slot table. */
+  async open(options: WaitOptions | undefined): Promise<void> {
+    const { clock } = this.world;
+    const startMs = clock.now();
+    await this.within(options, async (patience) => {
+      for (;;) {
+        const seeds = this.#seeds.map((seed) => this.to(seed));
+        await patience.race(Promise.any(seeds.map((seed) => seed.call('routes', null))).then(this.#adopt, () => {}));
+        if (this.routes.epoch >= 0) return;
+        const causes = seeds.map(({ cause }) => cause ?? this.trouble!);
+        const refusal = causes.find(({ code }) => code !== 'UNREACHABLE' && code !== 'NOT_READY');
+        if (refusal) throw refusal;
+        patience.trouble = [...new Set(causes.map(({ message }) => message))].join('; ');
+        const isStarting = causes.some(({ code }) => code === 'NOT_READY');
+        if (!isStarting && clock.now() - startMs > nobodyThereMs)
+          throw new SlotmeshError('UNREACHABLE', patience.trouble);
+        await patience.race(sleep(clock, retryMaxMs));
+      }
+    });
+    this.#stopRedialling = every(clock, redialMs, () => this.#redial());
+  }
+
+  to(address: string): Connection<Remote> {
+    const known = this.#connections.get(address);
+    if (known) return known;
+    const connection = this.#dialler.dial<Remote>(address);
+    this.#connections.set(address, connection);
+    connection.methods = {
+      epoch: (epoch: number) => {
+        if (epoch > this.routes.epoch) connection.call('routes', null).then(this.#adopt, () => {});
+      },
+      reports: (dispatches: readonly Buffer[]) => this.listener?.onReports(dispatches, connection),
+    } satisfies ClientCalls;
+    connection.onClose(() => {
+      this.#connections.delete(address);
+      this.#greeted.delete(connection);
+      this.trouble = connection.cause;
+      if (connection.cause?.code === 'UNAUTHORIZED' && this.#greeted.size === 0)
+        this.listener?.onLockedOut(connection.cause);
+    });
+    connection.call('hello', { client: this.id, cluster: this.routes.cluster }).then(
+      (routes) => {
+        if (!connection.cause) this.#greeted.add(connection);
+        this.#adopt(routes);
+      },
+      (error: SlotmeshError) => connection.close(error),
+    );
+    return connection;
+  }
+
+  /** Runs a call that ends with its options' time or signal, or with this client. */
+  async within<Result>(
+    options: WaitOptions | undefined,
+    run: (patience: Patience) => Promise<Result>,
+  ): Promise<Result> {
+    if (this.#isClosed) throw closed();
+    const patience = new Patience(this.world.clock, options);
+    this.#calls.add(patience);
+    try {
+      if (patience.reason) throw patience.reason;
+      return await run(patience);
+    } finally {
+      this.#calls.delete(patience);
+      patience.end();
+    }
+  }
+
+  /** Asks a slot's owner, through moves and failures. */
+  askOwner<Name extends keyof OwnerCalls>(
+    method: Name,
+    args: ArgsOf<Remote[Name]> & { slot: number },
+    options: WaitOptions | undefined,
+  ): Promise<ResultOf<Remote[Name]>> {
+    return this.#retry(options, ['REFUSED'], () => {
+      const address = this.addressBySlot[args.slot];
+      if (!address) throw new SlotmeshError('REFUSED', `slot ${args.slot} has no live owner`);
+      return this.until(() => this.addressBySlot[args.slot] !== address, this.to(address).call(method, args));
+    });
+  }
+
+  /** Asks any node that answers. */
+  askAny<Name extends keyof AnyNodeCalls>(
+    method: Name,
+    args: ArgsOf<Remote[Name]>,
+    options: WaitOptions | undefined,
+  ): Promise<ResultOf<Remote[Name]>> {
+    return this.#retry(options, [], () => {
+      const [address, connection] = [...this.#connections].find(([, it]) => this.#greeted.has(it)) ?? [];
+      if (!connection) throw this.trouble ?? new SlotmeshError('UNREACHABLE', 'no node has answered yet');
+      const wasListed = this.routes.addresses.includes(address!);
+      return this.until(() => wasListed && !this.routes.addresses.includes(address!), connection.call(method, args));
+    });
+  }
+
+  /** The call's result, or `REFUSED` once new routes show that it is waiting in the wrong place. */
+  until<Result>(isStale: () => boolean, call: Promise<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const watcher = (): void => void (isStale() && reject(moved));
+      this.#routeWatchers.add(watcher);
+      call.then(resolve, reject).finally(() => this.#routeWatchers.delete(watcher));
+    });
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#stopRedialling?.();
+    for (const patience of this.#calls) patience.end(closed());
+    for (const connection of this.#connections.values()) connection.close(closed());
+  }
+
+  #retry<Result>(options: WaitOptions | undefined, codes: string[], attempt: () => Promise<Result>): Promise<Result> {
+    return this.within(options, async (patience) => {
+      for (let delayMs = retryFirstMs; ; delayMs = Math.min(2 * delayMs, retryMaxMs)) {
+        try {
+          return await patience.race(attempt());
+        } catch (error) {
+          if (patience.reason) throw patience.reason;
+          if (error !== moved && !isPassing(error, codes)) throw error;
+          patience.trouble = (error as SlotmeshError).message;
+        }
+        await patience.race(sleep(this.world.clock, delayMs));
+      }
+    });
+  }
+
+  readonly #adopt = (routes: Routes): void => {
+    const isOurs = this.routes.cluster === '' || routes.cluster === this.routes.cluster;
+    if (this.#isClosed || !isOurs || routes.epoch <= this.routes.epoch) return;
+    const gone = this.routes.addresses.filter((address) => !routes.addresses.includes(address));
+    this.routes = routes;
+    this.addressBySlot = addressesBySlot(routes);
+    this.listener?.onRoutes(this.addressBySlot);
+    for (const watcher of this.#routeWatchers) watcher();
+    for (const address of gone) this.#connections.get(address)?.close();
+    this.#redial();
+  };
+
+  /** Any owner may have a report for this client, so it stays connected to all. */
+  #redial(): void {
+    for (const address of this.routes.addresses) this.to(address);
+    if (this.#greeted.size === 0) for (const seed of this.#seeds) this.to(seed);
+  }
+}
+
+/** Whether the error says nothing about the call itself, only about the way to the node. */
+export function isPassing(error: unknown, alsoCodes: readonly string[] = []): boolean {
+  return error instanceof SlotmeshError && ['UNREACHABLE', 'NOT_READY', 'CLOSED', ...alsoCodes].includes(error.code);
+}

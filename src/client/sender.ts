@@ -1,0 +1,219 @@
+import type { AnyEvent } from '../app/event.ts';
+import { decode } from '../base/codec.ts';
+import { type Failure, type Outcome, SlotmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import type { Cancel, Clock } from '../base/world.ts';
+import { Courier } from '../delivery/courier.ts';
+import { Parcel, Sheets } from '../delivery/parcel.ts';
+import { senderKeepMs } from '../storage/contract.ts';
+import { type Dispatch, type Report, Status } from '../wire/answer.ts';
+import type { Connection } from '../wire/connection.ts';
+import { Tracking, writeHead } from '../wire/entry.ts';
+import { Addressing } from './addressing.ts';
+import { errorOf, Failures } from './failures.ts';
+import { Flow } from './flow.ts';
+import type { Peers, Remote } from './peers.ts';
+import type { Ticket } from './ticket.ts';
+
+/** Past any of these, a call is refused rather than queued. The last bounds the receipts that nodes keep for it. */
+const pendingEventsMax = 1_000_000;
+const pendingBytesMax = 256 * 1024 * 1024;
+const spanMax = 8_000_000;
+/** Deadlines that lie this close together are looked at together. */
+const sweepGapMs = 10;
+
+type Sent = Parcel<Ticket>;
+
+/** A client's events, from the call that sends one to the end of its flow. */
+export class Sender {
+  readonly courier: Courier<Ticket>;
+  readonly failures = new Failures();
+  /** Called after each frame of answers. */
+  readonly progress = new Set<() => void>();
+  /** The longest that an event may be sent again: well within the time for which nodes remember a silent client. */
+  readonly resendMaxMs: number;
+  era = 0;
+  lastNumber = 0;
+
+  readonly #peers: Peers;
+  readonly #clock: Clock;
+  readonly #addressing: Addressing;
+  readonly #sheets = new Sheets();
+  /** The tracked flows that have not ended with their answer, by number. */
+  readonly #flows = new Map<number, { readonly parcel: Sent; readonly flow: Flow }>();
+  /** Events whose callers have their result, while the courier may still hold them. */
+  readonly #ended = new WeakSet<Sent>();
+  #sweepMs = Number.POSITIVE_INFINITY;
+  #stopSweep: Cancel | undefined;
+  #closedBy: SlotmeshError | undefined;
+
+  constructor(peers: Peers) {
+    const { clock } = peers.world;
+    this.#peers = peers;
+    this.#clock = clock;
+    this.#addressing = new Addressing(peers.id, peers.routes.owners.length);
+    this.resendMaxMs = senderKeepMs(peers.id) / 2;
+    this.courier = new Courier<Ticket>({
+      clock,
+      sender: peers.id,
+      connect: (address) => peers.to(address),
+      onAnswer: (parcel, status, source, start, end) => this.#answered(parcel, status, source, start, end),
+      onProgress: () => this.#progressed(),
+    });
+    this.courier.route(peers.addressBySlot);
+    peers.listener = {
+      onRoutes: (addresses) => this.courier.route(addresses),
+      onReports: (dispatches, from) => this.#reported(dispatches, from),
+      onLockedOut: (error) => this.#giveUpAll(error),
+    };
+  }
+
+  /** The payload is encoded before this returns. Throws if it cannot be sent. */
+  post(event: AnyEvent, payload: unknown, ticket: Ticket, once: string | undefined): Sent {
+    const { courier } = this;
+    if (this.#closedBy) throw this.#closedBy;
+    const span = this.lastNumber - courier.unfinished.floor;
+    if (courier.count >= pendingEventsMax || courier.bytes >= pendingBytesMax || span >= spanMax) {
+      throw new SlotmeshError(
+        'OVERLOADED',
+        'too many events are waiting to be acknowledged; await them, or use sendAll',
+      );
+    }
+    const slot = this.#addressing.slotFor(event, payload, once);
+    const writer = this.#sheets.next();
+    const start = writer.length;
+    const trace = { tracking: ticket.tracking, depth: 0, origin: '', flow: 0, era: this.era, once, home: undefined };
+    writeHead(writer, event.name, trace);
+    writer.value(payload, 'payload', limits.eventBytes);
+    const parcel = new Parcel(this.#peers.id, ++this.lastNumber, slot, writer.buffer, start, writer.length, ticket);
+    courier.post(parcel);
+    if (ticket.deadlineMs < this.#sweepMs) this.#sweepAt(ticket.deadlineMs);
+    return parcel;
+  }
+
+  /** Fails an event's call, with what is known of its outcome. Does nothing if the call has ended. */
+  giveUp(parcel: Sent, { code, message }: Failure): void {
+    const followed = this.#flows.get(parcel.number);
+    if (this.#ended.has(parcel) || (parcel.finished && !followed)) return;
+    let outcome: Outcome = followed?.flow.applied ? 'applied' : 'unknown';
+    if (!parcel.finished && !this.courier.giveUp(parcel) && !followed) outcome = 'not-applied';
+    this.#end(parcel);
+    parcel.ticket.fail(new SlotmeshError(code, message, outcome));
+  }
+
+  close(reason: SlotmeshError): void {
+    this.#closedBy = reason;
+    this.#stopSweep?.();
+    this.#giveUpAll(reason);
+    this.courier.close();
+  }
+
+  #answered(parcel: Sent, status: Status, source: Buffer, start: number, end: number): void {
+    const { ticket } = parcel;
+    if (status === Status.reply) ticket.reply(decode(source, start, end));
+    else if (status === Status.done) ticket.end();
+    else if (status === Status.rejected) {
+      const { code, message } = decode<Failure>(source, start, end);
+      ticket.fail(new SlotmeshError(code, message));
+    } else if (ticket.tracking !== Tracking.none) {
+      if (this.#ended.has(parcel)) return;
+      this.#follow(parcel);
+      if (status === Status.report) this.#take(parcel.number, decode<Report>(source, start, end));
+    } else if (status === Status.report) {
+      const report = decode<Report>(source, start, end);
+      if (ticket.hearsOfFailure) ticket.fail(errorOf(report, false));
+      else {
+        this.failures.add(report);
+        ticket.end();
+      }
+    } else ticket.end();
+  }
+
+  #reported(dispatches: readonly Buffer[], from: Connection<Remote>): void {
+    const names = dispatches.map((bytes) => {
+      const { name, flow, report } = decode<Dispatch>(bytes);
+      // A report may overtake the answer to its flow's first event.
+      const parcel = this.#flows.has(flow) ? undefined : this.courier.unfinished.find(flow);
+      if (parcel && parcel.ticket.tracking !== Tracking.none && !this.#ended.has(parcel)) this.#follow(parcel);
+      this.#take(flow, report);
+      return name;
+    });
+    from.notify('acknowledge', { client: this.#peers.id, names });
+  }
+
+  #follow(parcel: Sent): void {
+    if (!this.#flows.has(parcel.number)) this.#flows.set(parcel.number, { parcel, flow: new Flow() });
+  }
+
+  #take(number: number, arrived: Report): void {
+    const followed = this.#flows.get(number);
+    if (!followed) {
+      this.failures.add(arrived);
+      return;
+    }
+    const { parcel, flow } = followed;
+    const { ticket } = parcel;
+    for (const report of flow.add(arrived)) {
+      if (!this.#flows.has(number)) this.failures.add(report);
+      else if (report.failure) {
+        this.failures.told(report);
+        this.#end(parcel);
+        ticket.fail(errorOf(report, flow.applied));
+      } else {
+        for (const reply of report.replies) ticket.reply(decode(reply));
+        if (report.replies.length > 0 && ticket.tracking === Tracking.first) this.#end(parcel);
+      }
+    }
+    if (!flow.hasEnded || !this.#flows.has(number)) return;
+    this.#end(parcel);
+    ticket.end();
+  }
+
+  #end(parcel: Sent): void {
+    for (const report of this.#flows.get(parcel.number)?.flow.early ?? []) this.failures.add(report);
+    this.#flows.delete(parcel.number);
+    if (!parcel.finished) this.#ended.add(parcel);
+  }
+
+  #open(): Set<Sent> {
+    return new Set([...this.courier.unfinished, ...[...this.#flows.values()].map(({ parcel }) => parcel)]);
+  }
+
+  #giveUpAll(reason: Failure): void {
+    for (const parcel of this.#open()) this.giveUp(parcel, reason);
+    this.#progressed();
+  }
+
+  #progressed(): void {
+    this.courier.sweep();
+    for (const listener of this.progress) listener();
+  }
+
+  /** One timer serves all deadlines, so a call costs none. */
+  #sweepAt(deadlineMs: number): void {
+    this.#stopSweep?.();
+    this.#sweepMs = deadlineMs;
+    this.#stopSweep = this.#clock.after(deadlineMs - this.#clock.now(), () => {
+      const nowMs = this.#clock.now();
+      let nextMs = Number.POSITIVE_INFINITY;
+      this.#sweepMs = nextMs;
+      for (const parcel of this.#open()) {
+        if (parcel.ticket.deadlineMs <= nowMs) this.giveUp(parcel, this.#lateness(parcel));
+        else nextMs = Math.min(nextMs, parcel.ticket.deadlineMs);
+      }
+      if (nextMs < this.#sweepMs) this.#sweepAt(Math.max(nextMs, nowMs + sweepGapMs));
+      this.#progressed();
+    });
+  }
+
+  #lateness({ ticket, slot, metBacklog, finished }: Sent): Failure {
+    const late = `no answer in ${ticket.timeoutMs} ms`;
+    if (finished) return { code: 'TIMEOUT', message: `${late}: the event is committed, and its flow has not ended` };
+    if (metBacklog) return { code: 'OVERLOADED', message: `${late}: the cluster has too long a backlog` };
+    const address = this.#peers.addressBySlot[slot];
+    return {
+      code: 'TIMEOUT',
+      message: address ? `${late} from ${address}` : `${late}: slot ${slot} has no live owner`,
+    };
+  }
+}

@@ -1,0 +1,58 @@
+import { sleep } from '../base/world.ts';
+import type { Patience } from './patience.ts';
+import { isPassing, type Peers } from './peers.ts';
+import type { Sender } from './sender.ts';
+
+const retryMs = 10;
+/** Two rounds further apart than this are not compared: a node forgets an idle client's count after twice as long. */
+const roundsGapMaxMs = 60_000;
+
+/**
+ * Waits until all that the client has sent so far has run, on every hop. One round that finds every node idle proves
+ * nothing, since an event may have moved from a node not yet asked to one asked already. Two that agree do.
+ */
+export async function settle(peers: Peers, sender: Sender, patience: Patience): Promise<void> {
+  const { clock } = peers.world;
+  const era = sender.era++;
+  patience.trouble = 'some events are still under way';
+  await acknowledged(sender, patience);
+  let last: { readonly stamps: string; readonly startMs: number } | undefined;
+  for (;;) {
+    const startMs = clock.now();
+    const stamps = await patience.race(round(peers, era));
+    if (stamps !== undefined && stamps === last?.stamps && clock.now() - last.startMs < roundsGapMaxMs) break;
+    last = stamps === undefined ? undefined : { stamps, startMs };
+    if (!last) await patience.race(sleep(clock, retryMs));
+  }
+  const failure = sender.failures.take();
+  if (failure) throw failure;
+}
+
+/** Waits until every event sent so far has its answer, or has been given up. */
+export async function acknowledged(sender: Sender, patience: Patience): Promise<void> {
+  const { lastNumber } = sender;
+  let check = (): void => {};
+  const reached = new Promise<void>((resolve) => {
+    check = () => void (sender.courier.unfinished.floor > lastNumber && resolve());
+  });
+  sender.progress.add(check);
+  sender.courier.sweep();
+  check();
+  await patience.race(reached).finally(() => sender.progress.delete(check));
+}
+
+/** What all owners say, unless one of them has something under way or is in another epoch. */
+async function round(peers: Peers, era: number): Promise<string | undefined> {
+  const { epoch } = peers.routes;
+  const owners = [...new Set(peers.addressBySlot)];
+  if (owners.includes('')) return undefined;
+  const polls = Promise.all(owners.map((address) => peers.to(address).call('settle', { client: peers.id, era })));
+  try {
+    const answers = await peers.until(() => peers.routes.epoch !== epoch, polls);
+    const areIdle = answers.every((answer) => answer.epoch === epoch && answer.stamp !== undefined);
+    return areIdle ? [epoch, ...answers.map(({ stamp }) => stamp)].join() : undefined;
+  } catch (error) {
+    if (isPassing(error, ['REFUSED'])) return undefined;
+    throw error;
+  }
+}

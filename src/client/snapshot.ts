@@ -1,0 +1,151 @@
+import { SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import { sleep } from '../base/world.ts';
+import type { CutOutline, PageOf, RowName, StoredRow, Undelivered } from '../wire/calls.ts';
+import type { Connection } from '../wire/connection.ts';
+import { Dialler } from '../wire/dialler.ts';
+import type { WaitOptions } from './patience.ts';
+import { isPassing, type Peers, type Remote } from './peers.ts';
+import { Pool, slotPages } from './stream.ts';
+
+/** A snapshot is a `head`, then any number of `slot` parts. */
+export type SnapshotPart =
+  | { readonly kind: 'head'; readonly id: string; readonly slots: number; readonly time: number }
+  | {
+      readonly kind: 'slot';
+      readonly slot: number;
+      readonly rows: readonly StoredRow[];
+      readonly undelivered: readonly Undelivered[];
+    };
+
+const slotsAtOnce = 64;
+const retryMs = 100;
+
+type NodeCut = { readonly connection: Connection<Remote> } & CutOutline;
+
+/** One consistent cut of a live cluster: all that it holds, and the events that were between two slots. */
+export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGenerator<SnapshotPart, void> {
+  const cuts = await cutAll(peers, options);
+  const ask = <Result>(call: Promise<Result>): Promise<Result> =>
+    peers.within(options, (patience) => patience.race(call));
+  try {
+    const id = randomId(peers.world.random);
+    yield { kind: 'head', id, slots: peers.routes.owners.length, time: peers.world.clock.wall() };
+    const isDelivered = deliveredIn(cuts);
+    // A restored cluster has no record of what was delivered, so the events that were not start under new senders.
+    const renamed = new Map<string, string>();
+    for (const { connection, slots } of cuts) {
+      const read = (slot: number, after: RowName | undefined): Promise<PageOf<StoredRow, RowName>> =>
+        ask(connection.call('cutRows', { slot, after }));
+      for await (const [slot, { items }] of slotPages(slots, slotsAtOnce, read)) {
+        if (items.length > 0) yield { kind: 'slot', slot, rows: items, undelivered: [] };
+      }
+      for (let after: number | undefined = 0; after !== undefined; ) {
+        const page: PageOf<Undelivered, number> = await ask(connection.call('cutOutbox', { after }));
+        const bySlot = new Map<number, Undelivered[]>();
+        for (const [slot, sender, number, parcel] of page.items) {
+          if (isDelivered(sender, number)) continue;
+          if (!renamed.has(sender)) renamed.set(sender, `n${id}-${renamed.size}`);
+          if (!bySlot.has(slot)) bySlot.set(slot, []);
+          bySlot.get(slot)!.push([slot, renamed.get(sender)!, number, parcel]);
+        }
+        for (const [slot, undelivered] of bySlot) yield { kind: 'slot', slot, rows: [], undelivered };
+        after = page.next;
+      }
+    }
+  } finally {
+    for (const { connection } of cuts) connection.close();
+  }
+}
+
+/**
+ * Writes a snapshot into an empty cluster of any size with the same number of slots. No slot takes events until all
+ * are whole, and a restore that was interrupted is finished by running it again.
+ */
+export async function restoreSnapshot(
+  peers: Peers,
+  parts: AsyncIterable<SnapshotPart>,
+  options: WaitOptions,
+): Promise<void> {
+  const slots = [...peers.routes.owners.keys()];
+  const forAll = async <Result>(ask: (slot: number) => Promise<Result>): Promise<Result[]> => {
+    const results: Result[] = [];
+    const read = async (slot: number): Promise<{ result: Result; next: undefined }> => ({
+      result: await ask(slot),
+      next: undefined,
+    });
+    for await (const [, { result }] of slotPages(slots, 16 * slotsAtOnce, read)) results.push(result);
+    return results;
+  };
+  let snapshot = '';
+  const write = (slot: number, isLast: boolean, part?: SnapshotPart & { kind: 'slot' }): Promise<void> => {
+    const { rows = [], undelivered = [] } = part ?? {};
+    return peers.askOwner('restore', { slot, snapshot, rows, undelivered, isLast }, options);
+  };
+  const pool = new Pool<void>();
+  const lastWrites = new Map<number, Promise<void>>();
+  for await (const part of parts) {
+    if (part.kind === 'head') {
+      if (part.slots !== slots.length) {
+        const advice = `found the cluster with --slots ${part.slots}`;
+        throw new SlotmeshError(
+          'BAD_INPUT',
+          `the snapshot has ${part.slots} slots and the cluster ${slots.length}; ${advice}`,
+        );
+      }
+      snapshot = part.id;
+      const states = await forAll((slot) => peers.askOwner('restoreState', { slot, snapshot }, options));
+      if (states.every((state) => state === 'done')) {
+        throw new SlotmeshError(
+          'BAD_INPUT',
+          'the cluster was restored from this snapshot already; restore needs a new, empty one',
+        );
+      }
+      await forAll((slot) => write(slot, false));
+      continue;
+    }
+    // One slot's parts go in order, which is the order of its undelivered events.
+    const written = (lastWrites.get(part.slot) ?? Promise.resolve()).then(() => write(part.slot, false, part));
+    lastWrites.set(part.slot, written);
+    pool.add(written);
+    if (pool.size >= slotsAtOnce) await pool.take();
+  }
+  while (pool.size > 0) await pool.take();
+  await forAll((slot) => write(slot, true));
+}
+
+/** Tries until every owner pauses in one epoch. The connections are its own: a node keeps its cut while one is open. */
+function cutAll(peers: Peers, options: WaitOptions): Promise<NodeCut[]> {
+  const dialler = new Dialler(peers.world);
+  return peers.within(options, async (patience) => {
+    for (;;) {
+      const { epoch } = peers.routes;
+      const owners = [...new Set(peers.addressBySlot)];
+      const connections = owners.filter(Boolean).map((address) => dialler.dial<Remote>(address));
+      const all = <Result>(ask: (to: Connection<Remote>) => Promise<Result>): Promise<Result[]> =>
+        patience.race(Promise.all(connections.map(ask)));
+      try {
+        if (owners.includes('')) throw new SlotmeshError('REFUSED', 'some slots have no live owner');
+        // The first round only completes the handshakes, which would otherwise lengthen the pause.
+        await all((to) => to.call('outline', null));
+        await all((to) => to.call('pause', { epoch }));
+        return await all(async (connection) => ({ connection, ...(await connection.call('cut', null)) }));
+      } catch (error) {
+        for (const connection of connections) connection.close();
+        if (patience.reason || !isPassing(error, ['REFUSED'])) throw error;
+        patience.trouble = (error as SlotmeshError).message;
+      }
+      await patience.race(sleep(peers.world.clock, retryMs));
+    }
+  });
+}
+
+function deliveredIn(cuts: readonly NodeCut[]): (sender: string, number: number) => boolean {
+  const floors = new Map<string, number>();
+  const taken = new Map<string, Set<number>>();
+  for (const cut of cuts) {
+    for (const [sender, floor] of cut.floors) floors.set(sender, Math.max(floor, floors.get(sender) ?? 0));
+    for (const [sender, numbers] of cut.taken) taken.set(sender, new Set([...(taken.get(sender) ?? []), ...numbers]));
+  }
+  return (sender, number) => number < (floors.get(sender) ?? 0) || (taken.get(sender)?.has(number) ?? false);
+}

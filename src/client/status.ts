@@ -1,0 +1,75 @@
+import type { Located } from '../directory/directory.ts';
+import type { Filter, ResourceRecord, Resources } from '../directory/records.ts';
+import type { Command } from '../topology/change.ts';
+import type { MemberState, Settings } from '../topology/topology.ts';
+
+/** What a node has done and has waiting, as part of its record in the directory. */
+export interface Work {
+  /** Events run since the node last joined. */
+  readonly handled: number;
+  /** Events in mailboxes and outboxes. */
+  readonly backlog: number;
+  /** The keys with the longest mailboxes. */
+  readonly backlogs: readonly { readonly key: string; readonly events: number }[];
+  readonly timers: number;
+  readonly deadLetters: number;
+}
+
+export type NodeRecord = ResourceRecord<Resources & Work>;
+
+export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs'>> {
+  readonly id: string;
+  readonly address: string;
+  readonly state: MemberState;
+  readonly capacity: number;
+  readonly zone: string;
+  /** The slots that its capacity entitles it to. */
+  readonly share: number;
+  /** The slots that it owns now. */
+  readonly slots: number;
+  /** The slots of which it holds an in-sync copy, its own included. */
+  readonly copies: number;
+  readonly voter: boolean;
+}
+
+export interface ClusterStatus {
+  readonly cluster: string;
+  readonly epoch: number;
+  /** The id of the node that holds the keeper's role. */
+  readonly keeper: string | null;
+  readonly slots: number;
+  readonly settings: Settings;
+  /** Every slot is served, where the plan wants it, and fully copied, and the voters are in place. */
+  readonly healthy: boolean;
+  /** What keeps it from being healthy, and what it would not survive. */
+  readonly notes: readonly string[];
+  readonly nodes: readonly NodeStatus[];
+  readonly backlog: number;
+  readonly backlogs: Work['backlogs'];
+  readonly timers: number;
+  readonly deadLetters: number;
+}
+
+export interface Whereabouts {
+  readonly key: string;
+  readonly slot: number;
+  /** `null` while no copy of the slot is in the cluster. */
+  readonly owner: string | null;
+  readonly address: string | null;
+  readonly backups: readonly string[];
+}
+
+/** Answered by any node, about the cluster. */
+export interface ClusterCalls {
+  status(args: null): Promise<ClusterStatus>;
+  where(args: { key: string }): Whereabouts;
+  locate(args: { id: string }): Promise<Located<Resources & Work>>;
+  find(args: Filter): Promise<NodeRecord[]>;
+}
+
+/** For holders of the secret only. */
+export interface ClusterAdminCalls {
+  command(args: Command): Promise<void>;
+  /** The encoded topology. */
+  topology(args: null): Uint8Array;
+}

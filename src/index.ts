@@ -1,0 +1,18 @@
+export { type App, type AppOptions, defineApp } from './app/app.ts';
+export { type BigList, list } from './app/big-list.ts';
+export { type BigMap, map } from './app/big-map.ts';
+export type { Context, Fetched, Frozen, HandlerLog, QueryContext } from './app/context.ts';
+export { type AnyEvent, type EventOptions, type EventType, event, type Key } from './app/event.ts';
+export { type Topic, topic } from './app/topic.ts';
+export { type Handler, type Query, type Unit, type UnitOptions, unit } from './app/unit.ts';
+export { type ErrorCode, type Outcome, SlotmeshError } from './base/errors.ts';
+export { limits } from './base/limits.ts';
+export type { CallOptions, Client, SendAllOptions } from './client/client.ts';
+export { type ConnectOptions, connect } from './client/connect.ts';
+export type { WaitOptions } from './client/patience.ts';
+export type { ClusterStatus, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
+export type { Publication, SubscribeOptions } from './client/subscription.ts';
+export type { Filter } from './directory/records.ts';
+export type { NodeOptions } from './node/options.ts';
+export { type EmbeddedNode, startNode } from './node/start-node.ts';
+export type { DeadLetter } from './wire/calls.ts';

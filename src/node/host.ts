@@ -1,0 +1,250 @@
+import type { App } from '../app/app.ts';
+import { type Failure, SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import { type Link, sleep, type World } from '../base/world.ts';
+import type { Guard } from '../container/surroundings.ts';
+import type { Resources } from '../directory/records.ts';
+import type { MembershipObserver } from '../keeper/contract.ts';
+import type { Lease } from '../leases/lease.ts';
+import { Life } from '../slots/life.ts';
+import type { Storage } from '../storage/contract.ts';
+import type { Request } from '../topology/change.ts';
+import type { MembershipStatus } from '../topology/health.ts';
+import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
+import { ClusterAnswers } from './cluster-calls.ts';
+import { Lobby } from './lobby.ts';
+
+/** Within the 10 s that container runtimes allow between SIGTERM and SIGKILL, with time left to tell the keeper. */
+const handOverMaxMs = 6000;
+const handOverPollMs = 10;
+const reopenFirstMs = 500;
+const reopenMaxMs = 8000;
+
+/** `Membership`, on this thread or behind another. */
+export interface MembershipPort {
+  request(request: Request): Promise<void>;
+  rejoin(identity: Identity): unknown;
+  /** Ends this life, until `rejoin`. */
+  stop(): Promise<void>;
+}
+
+export interface StorageSource {
+  open(onFailure: (error: SlotmeshError) => void): Promise<Storage>;
+  /** Makes the next `open` start an empty copy. */
+  setAside(): Promise<void>;
+}
+
+export interface HostOptions {
+  readonly world: World;
+  readonly app: App;
+  readonly guard: Guard;
+  readonly node: Omit<Identity, 'incarnation' | 'copy'>;
+  readonly membership: MembershipPort;
+  readonly data: StorageSource;
+  resources(): Resources;
+  /** The node was removed, or with a failure, cannot be a member. It must be closed. */
+  onEnd(failure?: Failure): void;
+}
+
+/** A node without its sockets and threads: it starts a life whenever membership admits one, and ends it when it must. */
+export class Host implements MembershipObserver {
+  topology: Topology | undefined;
+  status: MembershipStatus = { keeper: undefined, voters: [], votersInPlace: false, waitingFor: undefined };
+  /** Called after each new topology. */
+  readonly watchers = new Set<(topology: Topology) => void>();
+
+  readonly #options: HostOptions;
+  readonly #lobby: Lobby;
+  #app: App;
+  #storage: Storage | undefined;
+  /** The life that is joining or serving. None while storage is being opened, or once the node is stopping. */
+  #identity: Identity | undefined;
+  #running: { readonly life: Life; readonly answers: ClusterAnswers } | undefined;
+  #trouble: string | undefined;
+  #reopenMs = reopenFirstMs;
+  #recovering: Promise<void> | undefined;
+  #isClosed = false;
+
+  constructor(options: HostOptions) {
+    this.#options = options;
+    this.#app = options.app;
+    this.#lobby = new Lobby(options.world.clock, () => {
+      const reason = this.#trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
+      return `node ${options.node.id} is not serving: ${reason}`;
+    });
+  }
+
+  get life(): Life | undefined {
+    return this.#running?.life;
+  }
+
+  get app(): App {
+    return this.#app;
+  }
+
+  /** Takes effect with the next batch. */
+  set app(app: App) {
+    this.#app = app;
+    if (this.life) this.life.engine.around.app = app;
+  }
+
+  /** Opens storage, and returns the identity with which to join. */
+  async open(): Promise<Identity> {
+    const { data } = this.#options;
+    const onFailure = (error: SlotmeshError): void => {
+      this.#recovering = this.#recover(error);
+    };
+    this.#storage = await data.open(onFailure).catch(async (error: unknown) => {
+      if (!(error instanceof SlotmeshError && error.code === 'DATA_DAMAGED')) throw error;
+      await this.#setAside(error);
+      return data.open(onFailure);
+    });
+    return this.#newIdentity();
+  }
+
+  accept(link: Link): void {
+    if (this.#isClosed) link.close();
+    else if (this.life) this.life.accept(link);
+    else this.#lobby.hold(link);
+  }
+
+  onTopology(topology: Topology): void {
+    this.topology = topology;
+    const self = this.#identity;
+    if (!self || !liveMember(topology, self.id, self.incarnation)) this.#endLife();
+    else if (this.#running) {
+      this.#running.answers.update(topology);
+      this.#running.life.update(topology);
+    } else this.#startLife(self, topology);
+    for (const watcher of this.watchers) watcher(topology);
+  }
+
+  onLease({ incarnation, untilMs }: Lease): void {
+    if (incarnation === this.#identity?.incarnation) this.life?.engine.journal.lease(untilMs);
+  }
+
+  onStatus(status: MembershipStatus): void {
+    this.status = status;
+  }
+
+  onDown(): void {
+    if (!this.#identity) return;
+    this.#endLife();
+    this.#options.membership.rejoin(this.#newIdentity());
+  }
+
+  onRemoved(): void {
+    this.onFatal();
+  }
+
+  onFatal(failure?: Failure): void {
+    this.#identity = undefined;
+    this.#endLife();
+    this.#options.onEnd(failure);
+  }
+
+  /** Hands the slots to the in-sync copies that stay, as far as that can be done in a few seconds, and stops serving. */
+  async stop(): Promise<void> {
+    const { world, membership } = this.#options;
+    const deadlineMs = world.clock.now() + handOverMaxMs;
+    if (this.life && this.#identity) {
+      const { id: node, incarnation } = this.#identity;
+      membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});
+    }
+    const isHopeless = (): boolean =>
+      this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.life?.engine.journal.isReady;
+    while (this.life?.custody.canHandOver && !isHopeless() && world.clock.now() < deadlineMs) {
+      await sleep(world.clock, handOverPollMs);
+    }
+    this.#isClosed = true;
+    this.#identity = undefined;
+    this.#endLife();
+    await membership.stop();
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#identity = undefined;
+    this.#endLife();
+    this.#lobby.empty((link) => link.close());
+    await this.#recovering;
+    await this.#storage?.close();
+  }
+
+  #newIdentity(): Identity {
+    const { node, world } = this.#options;
+    this.#identity = { ...node, incarnation: randomId(world.random), copy: this.#storage!.copy };
+    return this.#identity;
+  }
+
+  #startLife(self: Identity, topology: Topology): void {
+    const { world, guard, membership, resources } = this.#options;
+    const answers = new ClusterAnswers(
+      {
+        ...{ id: self.id, clock: world.clock, resources },
+        life: () => life,
+        membership: () => this.status,
+        command: (command) => membership.request(command),
+      },
+      topology,
+    );
+    // An `arrange` fails only with the life that made it.
+    const arrange = (request: Request): void => void membership.request(request).catch(() => {});
+    const parts = { world, self, guard, arrange, storage: this.#storage!, app: this.#app, methods: answers.methods };
+    const life: Life = new Life(parts, topology);
+    this.#running = { life, answers };
+    // Storage can fail while the life is being made.
+    if (this.#identity !== self) this.#endLife();
+    else this.#lobby.empty((link) => this.accept(link));
+  }
+
+  #endLife(): void {
+    const running = this.#running;
+    this.#running = undefined;
+    running?.answers.close();
+    running?.life.close();
+  }
+
+  /** Steps out of the cluster, so that the other copies take over, and returns once storage opens again. */
+  async #recover(failure: SlotmeshError): Promise<void> {
+    const { world, membership } = this.#options;
+    const failed = this.#storage;
+    this.#storage = undefined;
+    this.#identity = undefined;
+    this.#trouble = failure.message;
+    this.#endLife();
+    world.log.error({ code: failure.code }, `${failure.message}; this node has stopped serving`);
+    await Promise.allSettled([membership.stop(), failed?.close()]);
+    let isDamaged = failure.code === 'DATA_DAMAGED';
+    while (!this.#isClosed) {
+      try {
+        if (isDamaged) await this.#setAside(failure);
+        else await this.#waitToReopen();
+        isDamaged = false;
+        const identity = await this.open();
+        this.#trouble = undefined;
+        if (!this.#isClosed) membership.rejoin(identity);
+        return;
+      } catch (error) {
+        if (!(error instanceof SlotmeshError)) throw error;
+        this.#trouble = error.message;
+        world.log.error({ code: error.code }, `${error.message}; trying again`);
+        if (isDamaged) await this.#waitToReopen();
+      }
+    }
+  }
+
+  /** A disk that is nearly full may open and fail again at once, and each return costs the cluster a catch-up. */
+  async #waitToReopen(): Promise<void> {
+    for (let leftMs = this.#reopenMs; leftMs > 0 && !this.#isClosed; leftMs -= reopenFirstMs) {
+      await sleep(this.#options.world.clock, reopenFirstMs);
+    }
+    this.#reopenMs = Math.min(2 * this.#reopenMs, reopenMaxMs);
+  }
+
+  #setAside({ code, message }: SlotmeshError): Promise<void> {
+    const text = `${message}; the data is set aside, and this node's slots will be copied from other nodes`;
+    this.#options.world.log.error({ code }, text);
+    return this.#options.data.setAside();
+  }
+}

@@ -1,0 +1,134 @@
+import { type Failure, SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
+import { systemClock, systemRandom } from '../base/system.ts';
+import type { Network, World } from '../base/world.ts';
+import { Client } from '../client/client.ts';
+import type { WaitOptions } from '../client/patience.ts';
+import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
+import { memoryStorage, openStorage } from '../storage/open.ts';
+import { localLink } from '../wire/local-link.ts';
+import { tlsNetwork } from '../wire/network.ts';
+import { interruptingGuard } from './guard.ts';
+import { Host, type StorageSource } from './host.ts';
+import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
+import type { NodeConfig } from './options.ts';
+import { resourceMeter } from './resources.ts';
+
+/** A node with its real clock, disk, port and threads. */
+export class Node {
+  readonly config: NodeConfig;
+  /** Where others reach it. */
+  readonly address: string;
+  readonly host: Host;
+  readonly thread: MembershipThread;
+  /** Resolves once the node has closed: with the failure, if it was refused by the cluster. Never rejects. */
+  readonly closed: Promise<Failure | undefined>;
+
+  readonly #world: World;
+  readonly #folder: DataFolder | undefined;
+  #announceClosed!: (failure: Failure | undefined) => void;
+  #closing: Promise<void> | undefined;
+
+  /** Resolves once the node listens and has begun to join. An `embedded` node never ends its process. */
+  static async start(config: NodeConfig, { embedded }: { embedded: boolean }): Promise<Node> {
+    const { listen, secrets, log, join, expect, settings } = config;
+    const folder = config.data === undefined ? undefined : await openDataFolder(config.data);
+    let node: Node | undefined;
+    try {
+      const thread = await startMembershipThread({
+        ...{ listen, secrets, log, embedded },
+        durablePath: folder?.durable('membership').path,
+        onDataLink: (link) => (node ? node.host.accept(link) : link.close()),
+      });
+      node = new Node(config, thread, folder);
+      const identity = await node.host.open();
+      await thread.join({ identity, join, expect, settings }, node.host);
+      return node;
+    } catch (error) {
+      await (node ? node.#shut(false) : folder?.close());
+      throw error;
+    }
+  }
+
+  private constructor(config: NodeConfig, thread: MembershipThread, folder: DataFolder | undefined) {
+    const { id, host, zone, capacity, app, log } = config;
+    this.config = config;
+    this.thread = thread;
+    this.address = config.advertise ?? thread.address;
+    this.#folder = folder;
+    this.#world = { clock: systemClock, random: systemRandom, network: tlsNetwork(thread.keys), log };
+    this.closed = new Promise((resolve) => {
+      this.#announceClosed = resolve;
+    });
+    this.host = new Host({
+      world: this.#world,
+      app,
+      guard: interruptingGuard(),
+      node: { id, host, zone, capacity, address: this.address, folder: folder?.id ?? randomId(systemRandom) },
+      membership: {
+        request: (request) => thread.request(request),
+        rejoin: (identity) => thread.rejoin(identity).catch(() => {}),
+        stop: () => thread.stop().catch(() => {}),
+      },
+      data: this.#storageSource(),
+      resources: resourceMeter({ labels: config.labels, services: config.services }),
+      onEnd: (failure) => void this.#shut(false, failure),
+    });
+  }
+
+  /** A client whose events for this node skip the socket. Resolves once the node has joined. */
+  async connect(options?: WaitOptions): Promise<Client> {
+    const { clock, network: remote } = this.#world;
+    const network: Network = {
+      dial: (address, channel) =>
+        address === this.address ? localLink(clock, (link) => this.host.accept(link)) : remote.dial(address, channel),
+    };
+    await this.joined(options?.signal);
+    return Client.open({ ...this.#world, network }, [this.address], options);
+  }
+
+  /** Resolves once the cluster has admitted the node. Rejects if the node closes first. */
+  joined(signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const check = (): void => {
+        if (!this.host.life) return;
+        this.host.watchers.delete(check);
+        resolve();
+      };
+      this.host.watchers.add(check);
+      check();
+      const abort = (): void => reject(new SlotmeshError('ABORTED', 'the node was aborted before it had joined'));
+      signal?.addEventListener('abort', abort, { once: true });
+      if (signal?.aborted) abort();
+      void this.closed.then((failure) => {
+        reject(
+          new SlotmeshError(failure?.code ?? 'CLOSED', failure?.message ?? 'the node closed before it had joined'),
+        );
+      });
+    });
+  }
+
+  /** Hands its slots over and stops. It stays a member, and can return. */
+  close(): Promise<void> {
+    return this.#shut(true);
+  }
+
+  #shut(handsOver: boolean, failure?: Failure): Promise<void> {
+    this.#closing ??= (async () => {
+      if (handsOver) await this.host.stop();
+      await Promise.allSettled([this.host.close(), this.thread.close()]);
+      await this.#folder?.close();
+      this.#announceClosed(failure);
+    })();
+    return this.#closing;
+  }
+
+  #storageSource(): StorageSource {
+    const folder = this.config.settings.durability === 'memory' ? undefined : this.#folder;
+    const world = this.#world;
+    return {
+      open: async (onFailure) => (folder ? openStorage(folder.disk, world, { onFailure }) : memoryStorage(world)),
+      setAside: async () => folder?.setAside(),
+    };
+  }
+}

@@ -1,0 +1,38 @@
+import type { Client } from '../client/client.ts';
+import type { NodeOptions } from './options.ts';
+
+export interface EmbeddedNode {
+  readonly id: string;
+  /** Where other nodes and clients reach it. */
+  readonly address: string;
+  /** Closes with the node. */
+  readonly client: Client;
+  /** Hands the node's slots over and stops it. */
+  close(): Promise<void>;
+  /** Resolves once the node has stopped, by `close` or because an operator removed it. */
+  readonly closed: Promise<void>;
+}
+
+/**
+ * Runs a node inside this process. Resolves once it has joined its cluster, or founded one; `signal` ends that wait.
+ * It installs no signal handlers: call `close` from your own.
+ *
+ * @example
+ * const { client, close } = await startNode({ app, id: 'a', listen: '127.0.0.1:7400', data: './data' });
+ */
+export async function startNode(options: NodeOptions & { readonly signal?: AbortSignal } = {}): Promise<EmbeddedNode> {
+  // Loaded here, so that a program which only sends events pays nothing for storage and threads.
+  const [{ Node }, { configOf }] = await Promise.all([import('./node.ts'), import('./options.ts')]);
+  const node = await Node.start(configOf(options, 'warn'), { embedded: true });
+  const client = await node.connect({ signal: options.signal }).catch(async (error: unknown) => {
+    await node.close();
+    throw error;
+  });
+  const closed = node.closed.then(() => client.close({ timeoutMs: 0 }));
+  const close = async (): Promise<void> => {
+    await client.close();
+    await node.close();
+    await closed;
+  };
+  return { id: node.config.id, address: node.address, client, close, closed };
+}

@@ -1,0 +1,80 @@
+import type { ClusterStatus, NodeRecord, NodeStatus } from '../client/status.ts';
+import { isHealthy, type MembershipStatus } from '../topology/health.ts';
+import { isAlive, memberOf, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
+
+const keysShown = 10;
+
+/** The cluster as one node sees it. `records` are those of the nodes that answered. */
+export function statusOf(
+  topology: Topology,
+  membership: MembershipStatus,
+  records: readonly NodeRecord[],
+): ClusterStatus {
+  const owned = countBy(topology.owners);
+  const copied = countBy(topology.inSync.flat());
+  const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
+  const recordById = new Map(records.map((record) => [record.id, record]));
+  const nodes = topology.members.map(({ id, address, state, capacity, zone }): NodeStatus => {
+    const { backlogs: _, ...figures } = recordById.get(id) ?? {};
+    return {
+      ...{ id, address, state, capacity, share: shares.get(id) ?? 0, slots: owned.get(id) ?? 0 },
+      ...{ copies: copied.get(id) ?? 0, zone, voter: membership.voters.includes(id) },
+      ...figures,
+    };
+  });
+  const total = (figure: 'backlog' | 'timers' | 'deadLetters'): number =>
+    records.reduce((sum, record) => sum + record[figure], 0);
+  return {
+    cluster: topology.cluster,
+    epoch: topology.epoch,
+    keeper: membership.keeper ?? null,
+    slots: topology.settings.slots,
+    settings: topology.settings,
+    healthy: isHealthy(topology, membership),
+    notes: notesOn(topology, membership),
+    nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
+    backlog: total('backlog'),
+    backlogs: records
+      .flatMap(({ backlogs }) => backlogs)
+      .sort((a, b) => b.events - a.events)
+      .slice(0, keysShown),
+    timers: total('timers'),
+    deadLetters: total('deadLetters'),
+  };
+}
+
+function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): string[] {
+  const { owners, inSync, stranded, plan, settings } = topology;
+  const notes = waitingFor ? [`there is no keeper; waiting for ${waitingFor}`] : [];
+  const alive = new Set(topology.members.filter(isAlive).map(({ id }) => id));
+  const awaited = countBy(
+    inSync
+      .filter((copies) => copies.length > 0 && !copies.some((id) => alive.has(id)))
+      .map((copies) => copies.toSorted().join(' or ')),
+  );
+  for (const [nodes, slots] of awaited) notes.push(`${slots} slots are waiting for ${nodes}, which has their data`);
+  for (const { node, slots } of stranded) {
+    const remedy = `put it back, or run: slotmesh leave ${node} --force --accept-loss`;
+    notes.push(
+      `${slots.length} slots are waiting for the data that ${node} had before its folder was wiped or damaged; ${remedy}`,
+    );
+  }
+  const served = [...owners.keys()].filter((slot) => alive.has(owners[slot]!));
+  const moving = served.filter((slot) => owners[slot] !== plan.owners[slot]).length;
+  const thin = served.filter((slot) => inSync[slot]!.length < wantedCopies(topology, slot).length).length;
+  const paused = served.filter((slot) => inSync[slot]!.length < settings.minCopies).length;
+  if (moving > 0) notes.push(`${moving} slots are not yet where the plan wants them`);
+  if (thin > 0) notes.push(`${thin} slots have fewer copies than they should`);
+  if (paused > 0) notes.push(`${paused} slots are paused until they have ${settings.minCopies} copies`);
+  if (!plan.owners[0]) notes.push('no node has any capacity, so no slot is served');
+  if (voters.length > 0 && voters.length < 3 && memberOf(topology, voters[0]!)) {
+    notes.push(`with fewer than three voters the cluster survives a leave but not the crash of ${voters.join(' or ')}`);
+  }
+  return notes;
+}
+
+function countBy(ids: readonly NodeId[]): Map<NodeId, number> {
+  const counts = new Map<NodeId, number>();
+  for (const id of ids) counts.set(id, (counts.get(id) ?? 0) + 1);
+  return counts;
+}
