@@ -2,7 +2,7 @@ import { decode, encode } from '../base/codec.ts';
 import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
 import type { Link } from '../base/world.ts';
 import { tickMs } from '../leases/periods.ts';
-import { type Call, type Message, protocolVersion, type Replies } from './messages.ts';
+import type { Call, Message, Replies } from './messages.ts';
 
 /** Its result, awaited, is the reply. */
 export type Handler = (message: Message, line: Line) => unknown;
@@ -19,12 +19,10 @@ const callMs = 10_000;
 /** Far above the longest gap between renewals. */
 const idleMs = 30_000;
 
-const versionByte = Uint8Array.of(protocolVersion);
-
 /** Calls and replies on one link. Its time is counted in ticks, so a pause of this node is not the other's silence. */
 export class Line {
   isOpen = true;
-  /** Why the other end will never talk to this node, if that is why the line closed. */
+  /** Why the other end will never talk to this node, as for its secret or its protocol version. */
   refusal: Failure | undefined;
   readonly #link: Link;
   readonly #handler: Handler;
@@ -39,7 +37,7 @@ export class Line {
     this.#handler = handler;
     link.onFrame = (frame) => this.#receive(frame);
     link.onClose = (cause) => {
-      if (cause?.code === 'UNAUTHORIZED') this.refusal = failureOf(cause, cause.code);
+      if (cause?.code === 'UNAUTHORIZED' || cause?.code === 'REFUSED') this.refusal = failureOf(cause, cause.code);
       this.close();
     };
   }
@@ -78,18 +76,11 @@ export class Line {
   }
 
   #send(envelope: Envelope): void {
-    if (this.isOpen) this.#link.send(versionByte, encode(envelope));
+    if (this.isOpen) this.#link.send(encode(envelope));
   }
 
   #receive(frame: Buffer): void {
-    if (frame[0] !== protocolVersion) {
-      const versions = `it speaks protocol version ${frame[0]} and this node ${protocolVersion}`;
-      this.refusal = { code: 'REFUSED', message: `${versions}; run the same release of Slotmesh on both` };
-      this.#link.send(versionByte);
-      this.close();
-      return;
-    }
-    const envelope = decode<Envelope>(frame, 1);
+    const envelope = decode<Envelope>(frame);
     const [number, body] = Array.isArray(envelope) ? envelope : [];
     if (typeof number !== 'number' || (number >= 0 && !body)) throw new SlotmeshError('BAD_FRAME', 'not a message');
     this.#heardMs = this.#ageMs;

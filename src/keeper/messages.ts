@@ -5,9 +5,6 @@ import type { Grant } from '../leases/lease.ts';
 import type { Change, Join, Life } from '../topology/change.ts';
 import type { Identity, Settings } from '../topology/topology.ts';
 
-/** The first byte of every frame. It rises when nodes of the old and the new kind could not work together. */
-export const protocolVersion = 1;
-
 /** How a node introduces itself. `cluster` is absent until it has been in one. */
 export interface Card {
   readonly cluster: string | undefined;

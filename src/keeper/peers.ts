@@ -1,4 +1,5 @@
-import type { Clock, Link, World } from '../base/world.ts';
+import type { Link, World } from '../base/world.ts';
+import { localLink } from '../wire/local-link.ts';
 import { type Handler, Line } from './line.ts';
 
 /** A node's membership lines: at most one that it dialled to each address, and those that it accepted. */
@@ -20,8 +21,11 @@ export class Peers {
   line(address: string): Line {
     const known = this.#dialled.get(address);
     if (known?.isOpen) return known;
+    const { clock, network } = this.#world;
+    // A node votes for itself and renews with itself like any other, but needs no socket for it.
     const isLocal = address === this.#ownAddress || this.#isClosed;
-    const line = new Line(isLocal ? this.#dialSelf() : this.#world.network.dial(address, 'membership'), this.#handler);
+    const link = isLocal ? localLink(clock, (far) => this.accept(far)) : network.dial(address, 'membership');
+    const line = new Line(link, this.#handler);
     if (this.#isClosed) line.close();
     else this.#dialled.set(address, line);
     return line;
@@ -46,45 +50,5 @@ export class Peers {
   close(): void {
     this.#isClosed = true;
     for (const line of [...this.#dialled.values(), ...this.#accepted]) line.close();
-  }
-
-  /** A node votes for itself and renews with itself like any other, but needs no socket for it. */
-  #dialSelf(): Link {
-    const near = new LocalLink(this.#world.clock);
-    this.accept(new LocalLink(this.#world.clock, near));
-    return near;
-  }
-}
-
-class LocalLink implements Link {
-  readonly role = 'secret';
-  readonly backlogBytes = 0;
-  onFrame: (frame: Buffer) => void = () => {};
-  onClose: () => void = () => {};
-  readonly #clock: Clock;
-  #other: LocalLink;
-  #isClosed = false;
-
-  constructor(clock: Clock, other?: LocalLink) {
-    this.#clock = clock;
-    this.#other = other ?? this;
-    this.#other.#other = this;
-  }
-
-  send(...parts: Uint8Array[]): void {
-    if (!this.#isClosed) this.#clock.soon(() => this.#other.#isClosed || this.#other.onFrame(Buffer.concat(parts)));
-  }
-
-  pause(): void {}
-
-  resume(): void {}
-
-  close(): void {
-    if (this.#isClosed) return;
-    this.#isClosed = true;
-    this.#clock.soon(() => {
-      this.onClose();
-      this.#other.close();
-    });
   }
 }

@@ -45,6 +45,19 @@ test("a failed node's slots are refused by their new owners for a quiet period, 
   expect(victim.timesDown).toBe(1);
 });
 
+test("a new keeper's quiet outlasts the leases that the last one granted", async () => {
+  const cluster = await MembershipCluster.of(5);
+  await cluster.scheduler.run(1000);
+  const victim = cluster.followers[0];
+  await cluster.scheduler.until(() => victim.lease.untilMs - victim.clock.now() > 1070);
+  victim.clock.pause();
+  await cluster.scheduler.settle(cluster.keeper.stop());
+  await cluster.scheduler.until(() => stateOf(cluster, victim) === 'down');
+  expect(victim.isServing).toBe(true);
+  await cluster.scheduler.until(() => cluster.latest.quiet.length === 0);
+  expect(victim.isServing).toBe(false);
+});
+
 test('a node that restarts at once on the same address is a new life, and its last life is ignored', async () => {
   const cluster = await MembershipCluster.of(3);
   const [node] = cluster.followers;

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { decode } from '../../src/base/codec.ts';
+import { SlotmeshError } from '../../src/base/errors.ts';
 import { memberOf } from '../../src/topology/topology.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
 import { MembershipCluster } from '../simulator/membership-cluster.ts';
@@ -128,10 +129,14 @@ describe('a node is refused with the reason, and changes nothing', () => {
 
   test('for another protocol version', async () => {
     const cluster = await MembershipCluster.of(1);
-    const future = cluster.network.attach('future:7400', new SimulatedClock(cluster.scheduler));
-    future.listen('membership', (link) => link.send(Uint8Array.of(99)));
-    const node = cluster.add('n2', { join: ['future:7400'] });
-    expect(await refusal(cluster, node)).toContain('cannot join future:7400: it speaks protocol version 99');
+    const node = cluster.add('n2');
+    // The handshake compares versions, and closes the link with the reason.
+    node.endpoint.dial = () => {
+      const link = { send() {}, close() {} };
+      node.clock.soon(() => link.onClose(new SlotmeshError('REFUSED', 'it speaks protocol version 99')));
+      return link;
+    };
+    expect(await refusal(cluster, node)).toContain('cannot join n1:7400: it speaks protocol version 99');
   });
 
   test('for holding only a token', async () => {
@@ -200,7 +205,7 @@ describe('the keeper', () => {
   function record(cluster) {
     const sent = [];
     cluster.network.onTraffic = (address, way, frame) => {
-      const [number, body] = decode(frame, 1);
+      const [number, body] = decode(frame);
       if (number >= 0) sent.push({ address, way, atMs: cluster.scheduler.nowMs, bytes: frame.length, ...body });
     };
     return sent;
