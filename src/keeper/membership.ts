@@ -122,12 +122,16 @@ export class Membership {
     });
   }
 
-  /** Joins as a new life. The earlier one must have stopped serving: its slots are handed on with no quiet. */
+  /** Joins as a new life, also after `stop`. The earlier one must have stopped serving: its slots move with no quiet. */
   rejoin(identity: Identity): void {
     const { id, folder, address, incarnation } = this.#follower.identity;
     const isSameNode = identity.id === id && identity.folder === folder && identity.address === address;
     invariant(isSameNode && identity.incarnation !== incarnation, 'a node rejoins as a new life of itself');
     this.#follower.beginLife(identity);
+    if (this.#phase !== 'stopped') return;
+    this.#phase = 'running';
+    this.#follower.start();
+    this.#seeker.seek();
   }
 
   /** Declares that this life serves no more, and gives up the keeper's role. The node votes on until `close`. */

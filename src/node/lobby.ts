@@ -49,7 +49,7 @@ export class Lobby {
     this.#held.delete(link);
     accept(link);
     try {
-      for (const frame of frames) link.onFrame(frame);
+      for (const frame of frames.splice(0)) link.onFrame(frame);
       link.resume();
     } catch (error) {
       if (!(error instanceof SlotmeshError)) throw error;

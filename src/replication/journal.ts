@@ -53,10 +53,14 @@ export class Journal {
     this.#onReady = onReady;
   }
 
+  get mayRelease(): boolean {
+    return !this.#isBlocked && !this.#isClosed && this.#clock.now() < this.#leaseUntilMs;
+  }
+
   /** Whether a batch may start. */
   get isReady(): boolean {
     const hasRoom = this.#commits.length < pendingCommitsMax && this.#pendingBytes < pendingBytesMax;
-    return hasRoom && !this.#storage.congested && this.#mayRelease();
+    return hasRoom && !this.#storage.congested && this.mayRelease;
   }
 
   /** Holds back all releases while some in-sync copy is not known to have every record. */
@@ -148,7 +152,7 @@ export class Journal {
     for (let commit = this.#commits[0]; commit?.isSynced; commit = this.#commits[0]) {
       // A closed mirror is not waited for here. Custody blocks the journal until each of its slots is accounted for.
       if (!commit.counts.every(([mirror, count]) => mirror.kept >= count || mirror.isClosed)) break;
-      if (!this.#mayRelease()) return;
+      if (!this.mayRelease) return;
       this.#commits.shift();
       this.#pendingBytes -= commit.bytes;
       commit.release();
@@ -158,10 +162,6 @@ export class Journal {
 
   close(): void {
     this.#isClosed = true;
-  }
-
-  #mayRelease(): boolean {
-    return !this.#isBlocked && !this.#isClosed && this.#clock.now() < this.#leaseUntilMs;
   }
 
   #groupOf(slot: number): Group {

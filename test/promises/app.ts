@@ -1,0 +1,76 @@
+// The app that the simulator runs. Each state records enough of its past for a check to see a loss, a repeat or a swap.
+import { type Clock, sleep } from '../../src/base/world.ts';
+import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
+
+type Op = { key: string; op: string };
+type Money = { from: string; to: string; amount: number; op: string };
+
+export const Append = event<Op>('append', { key: 'key' }).returns<number>();
+export const AppendSlowly = event<Op & { delayMs: number }>('append-slowly', { key: 'key' }).returns<number>();
+/** Appends, and then throws. */
+export const Spoil = event<Op>('spoil', { key: 'key' }).returns<number>();
+export const Length = event<{ key: string }>('length', { key: 'key' }).returns<number>();
+export const Appended = topic<string>('appended');
+
+export const Transfer = event<Money>('transfer', { key: 'from' }).returns<string>();
+const Credit = event<Money & { serial: number }>('credit', { key: 'to' }).returns<string>();
+
+export const Arm = event<Op & { delayMs: number }>('arm', { key: 'key' });
+/** Replies whether the timer had yet to fire. */
+export const Disarm = event<Op>('disarm', { key: 'key' }).returns<boolean>();
+const Ring = event<Op>('ring', { key: 'key' });
+
+const logState = () => ({ length: 0, ops: list<string>() });
+
+function append({ op }: Op, ctx: Context<ReturnType<typeof logState>, number>): void {
+  ctx.state.ops.push(op);
+  ctx.publish(Appended, op);
+  ctx.reply(++ctx.state.length);
+}
+
+export const logsOn = (clock: Clock) =>
+  unit('logs', { state: logState })
+    .on(Append, append)
+    .on(AppendSlowly, async (payload, ctx) => {
+      append(payload, ctx);
+      await sleep(clock, payload.delayMs);
+    })
+    .on(Spoil, (payload, ctx) => {
+      append(payload, ctx);
+      throw new Error('spoiled');
+    })
+    .query(Length, (_, ctx) => ctx.state.length);
+
+export const accounts = unit('accounts', {
+  state: () => ({
+    balance: 0,
+    sent: {} as Record<string, number>,
+    received: {} as Record<string, number>,
+    credited: [] as string[],
+    outOfOrder: 0,
+  }),
+})
+  .on(Transfer, (money, { state, emit }) => {
+    state.balance -= money.amount;
+    state.sent[money.to] = (state.sent[money.to] ?? 0) + 1;
+    emit(Credit, { ...money, serial: state.sent[money.to]! });
+  })
+  .on(Credit, ({ from, amount, op, serial }, { state, reply }) => {
+    if (serial !== (state.received[from] ?? 0) + 1) state.outOfOrder++;
+    state.received[from] = serial;
+    state.balance += amount;
+    state.credited.push(op);
+    reply(op);
+  });
+
+export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) })
+  .on(Arm, ({ key, op, delayMs }, ctx) => ctx.timer(op, delayMs, Ring, { key, op }))
+  .on(Disarm, ({ op }, ctx) => {
+    ctx.cancel(op);
+    ctx.reply(!ctx.state.rung.includes(op));
+  })
+  .on(Ring, ({ op }, ctx) => {
+    ctx.state.rung.push(op);
+  });
+
+export const appOn = (clock: Clock) => defineApp({ units: [logsOn(clock), accounts, alarms], topics: [Appended] });

@@ -1,0 +1,38 @@
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--trace]
+import { parseArgs } from 'node:util';
+import { simulate } from './simulation.ts';
+
+const { values } = parseArgs({
+  options: { seeds: { type: 'string' }, seed: { type: 'string' }, trace: { type: 'boolean' } },
+});
+const first = Number(values.seed ?? 1);
+const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
+const faults = new Map<string, number>();
+const totals = { failed: 0, calls: 0, simulatedMs: 0 };
+let seed = first;
+
+process.on('unhandledRejection', (error) => {
+  console.error(`seed ${seed} failed:`, error);
+  process.exit(1);
+});
+
+for (; seed < first + count; seed++) {
+  try {
+    const result = await simulate(seed, { trace: values.trace });
+    totals.calls += result.calls;
+    totals.simulatedMs += result.simulatedMs;
+    for (const name of result.faults) faults.set(name, (faults.get(name) ?? 0) + 1);
+  } catch (error) {
+    totals.failed++;
+    console.error(count === 1 ? error : (error as Error).message.slice(0, 600));
+  }
+  if ((seed - first + 1) % 500 === 0) console.error(`${seed - first + 1} seeds, ${totals.failed} failed`);
+}
+
+const struck = [...faults].sort(([a], [b]) => a.localeCompare(b));
+console.log(`${count} seeds from ${first}: ${totals.failed} failed`);
+console.log(`${totals.calls} calls answered in ${(totals.simulatedMs / 3_600_000).toFixed(1)} simulated hours`);
+console.log(
+  `${struck.reduce((sum, [, times]) => sum + times, 0)} faults: ${struck.map(([name, times]) => `${times} ${name}`).join(', ')}`,
+);
+process.exitCode = totals.failed > 0 ? 1 : 0;

@@ -1,0 +1,56 @@
+import { ok } from 'node:assert';
+import { seededRandom } from '../../src/base/random.ts';
+import { SimulatedCluster } from '../simulator/cluster.ts';
+import { appOn } from './app.ts';
+import { Faults } from './faults.ts';
+import { Workload } from './workload.ts';
+
+export interface SimulationOptions {
+  /** Only these kinds of fault. */
+  readonly faults?: readonly string[];
+  readonly prepare?: (cluster: SimulatedCluster) => void;
+  readonly trace?: boolean;
+}
+
+export interface SimulationResult {
+  readonly faults: readonly string[];
+  readonly calls: number;
+  readonly simulatedMs: number;
+  readonly steps: number;
+}
+
+/** One run: a cluster under load, a few faults, healing, and then every promise is checked. A seed replays it exactly. */
+export async function simulate(seed: number, options: SimulationOptions = {}): Promise<SimulationResult> {
+  const draw = seededRandom(~seed);
+  const pick = <Item>(...items: Item[]): Item => items[Math.floor(draw() * items.length)]!;
+  const settings = { slots: pick(4, 8, 16), copies: pick(2, 2, 2, 3), minCopies: pick(1, 1, 1, 2) };
+  const cluster = new SimulatedCluster(seed, { app: appOn, settings });
+  const { scheduler } = cluster;
+  if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
+  cluster.driftMax = pick(0, 0.01);
+  try {
+    await cluster.found(pick(3, 3, 3, 4, 5));
+    options.prepare?.(cluster);
+    const clients = [await cluster.connect(), await cluster.connect()];
+    const workload = new Workload(cluster, clients);
+    const faults = new Faults(cluster, clients[0]!);
+    const struck: string[] = [];
+    workload.start();
+    for (let left = pick(2, 3, 4, 6); left > 0; left--) {
+      await scheduler.run(draw() ** 2 * 1200);
+      const name = faults.strike(options.faults);
+      if (name) struck.push(name);
+    }
+    await faults.end();
+    await cluster.healthy();
+    const before = workload.succeeded;
+    await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
+    await workload.finish();
+    for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
+    return { faults: struck, calls: workload.succeeded, simulatedMs: scheduler.nowMs, steps: scheduler.steps };
+  } catch (error) {
+    throw new Error(`seed ${seed} failed; replay it with: npm run simulate -- --seed ${seed} --trace\n${error}`, {
+      cause: error,
+    });
+  }
+}

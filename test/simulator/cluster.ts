@@ -1,0 +1,114 @@
+import { ok } from 'node:assert';
+import { type Random, seededRandom } from '../../src/base/random.ts';
+import { silentLog } from '../../src/base/world.ts';
+import { Client } from '../../src/client/client.ts';
+import type { StorageSizes } from '../../src/storage/sizes.ts';
+import { isHealthy } from '../../src/topology/health.ts';
+import type { Topology } from '../../src/topology/topology.ts';
+import { Scheduler, SimulatedClock } from './clock.ts';
+import { tinySizes } from './disk.ts';
+import { Machine, type MachineOptions } from './machine.ts';
+import { SimulatedNetwork } from './network.ts';
+
+export type ClusterOptions = Pick<MachineOptions, 'app' | 'settings'>;
+
+/** Whole nodes and clients, on a fake clock, network and disks. At every step, no slot has two servers. */
+export class SimulatedCluster {
+  readonly scheduler = new Scheduler();
+  readonly random: Random;
+  readonly network: SimulatedNetwork;
+  readonly machines: Machine[] = [];
+  readonly clientAddresses: string[] = [];
+  /** The most that a clock started from now on runs fast or slow. */
+  driftMax = 0;
+  sizes: Partial<StorageSizes> = tinySizes;
+  /** The newest topology that any node has seen. */
+  latest: Topology | undefined;
+  trace: ((line: string) => void) | undefined;
+  readonly #options: ClusterOptions;
+  #servers = '';
+
+  constructor(seed: number, options: ClusterOptions) {
+    this.random = seededRandom(seed);
+    this.network = new SimulatedNetwork(this.scheduler, this.random);
+    this.#options = options;
+    this.scheduler.afterStep = () => this.#checkOneServerPerSlot();
+  }
+
+  /** Founds a cluster of n1, n2 and so on, and waits until it is healthy. */
+  static async of(count: number, options: ClusterOptions, seed = 1): Promise<SimulatedCluster> {
+    const cluster = new SimulatedCluster(seed, options);
+    await cluster.found(count);
+    return cluster;
+  }
+
+  get running(): Machine[] {
+    return this.machines.filter(({ isRunning }) => isRunning);
+  }
+
+  async found(count: number): Promise<void> {
+    const join = Array.from({ length: count }, (_, at) => `n${at + 1}:7400`);
+    for (let made = 0; made < count; made++) this.add({ join, expect: count });
+    await this.healthy();
+  }
+
+  add(options: Partial<MachineOptions> = {}): Machine {
+    const join = this.machines.map(({ address }) => address);
+    const machine = new Machine(this, `n${this.machines.length + 1}`, { ...this.#options, join, ...options });
+    this.machines.push(machine);
+    machine.start();
+    return machine;
+  }
+
+  machine(id: string): Machine {
+    return this.machines.find((machine) => machine.id === id)!;
+  }
+
+  connect(role: 'secret' | 'token' = 'secret'): Promise<Client> {
+    const address = `client${this.clientAddresses.length + 1}`;
+    const clock = new SimulatedClock(this.scheduler);
+    this.clientAddresses.push(address);
+    const world = { clock, random: this.random, log: silentLog, network: this.network.attach(address, clock, role) };
+    return this.scheduler.settle(
+      Client.open(
+        world,
+        this.running.map((machine) => machine.address),
+      ),
+    );
+  }
+
+  /** Waits until every running node serves all its slots by the same, healthy topology. Returns how long that took. */
+  healthy(withinMs = 60_000): Promise<number> {
+    const isWell = ({ id, host, serving }: Machine): boolean =>
+      serving !== undefined &&
+      host.topology?.epoch === this.latest!.epoch &&
+      isHealthy(host.topology, host.status) &&
+      host.topology.owners.every((owner, slot) => owner !== id || serving.has(slot));
+    return this.scheduler.until(() => this.running.every(isWell), withinMs, 'the cluster is healthy');
+  }
+
+  saw(topology: Topology): void {
+    if (topology.epoch <= (this.latest?.epoch ?? 0)) return;
+    this.latest = topology;
+    const members = topology.members.map(({ id, state }) => `${id}:${state}`);
+    const slots = topology.inSync.map((copies, slot) => `${topology.owners[slot]}(${copies})`);
+    this.trace?.(
+      `epoch ${topology.epoch} keeper ${topology.keeper} ${members} quiet ${topology.quiet.length} ${slots.join(' ')}`,
+    );
+  }
+
+  #checkOneServerPerSlot(): void {
+    // A step gives a node more slots or takes some away, never both, so equal counts mean that nothing has changed.
+    let servers = '';
+    for (const machine of this.machines) servers += `${machine.serving?.size},`;
+    if (servers === this.#servers) return;
+    this.#servers = servers;
+    const bySlot = new Map<number, string>();
+    for (const { id, serving = [] } of this.machines) {
+      for (const slot of serving) {
+        ok(!bySlot.has(slot), `slot ${slot} is served by ${bySlot.get(slot)} and ${id}`);
+        bySlot.set(slot, id);
+      }
+    }
+  }
+}

@@ -1,0 +1,154 @@
+import { ok } from 'node:assert';
+import type { App } from '../../src/app/app.ts';
+import type { Failure } from '../../src/base/errors.ts';
+import { randomId } from '../../src/base/random.ts';
+import type { Clock, Log } from '../../src/base/world.ts';
+import { Membership } from '../../src/keeper/membership.ts';
+import { Host } from '../../src/node/host.ts';
+import { memoryStorage, openStorage } from '../../src/storage/open.ts';
+import type { Settings } from '../../src/topology/topology.ts';
+import { SimulatedClock } from './clock.ts';
+import type { SimulatedCluster } from './cluster.ts';
+import { SimulatedDisk } from './disk.ts';
+import { SimulatedDurable } from './durable.ts';
+import type { Endpoint } from './network.ts';
+
+export interface MachineOptions {
+  /** Made anew for each start, so that handlers can wait on that process's clock. */
+  readonly app: (clock: Clock) => App;
+  readonly settings: Partial<Settings>;
+  readonly join: readonly string[];
+  readonly expect?: number;
+  readonly capacity?: number;
+  readonly labels?: Record<string, string>;
+  readonly services?: readonly string[];
+}
+
+/** One simulated machine with its disk, on which the shipped node starts, dies and starts again. */
+export class Machine {
+  readonly id: string;
+  readonly address: string;
+  readonly disk: SimulatedDisk;
+  clock!: SimulatedClock;
+  endpoint!: Endpoint;
+  host!: Host;
+  isRunning = false;
+  isRemoved = false;
+  failure: Failure | undefined;
+
+  readonly #cluster: SimulatedCluster;
+  readonly #options: MachineOptions;
+  readonly #durable = new SimulatedDurable();
+  readonly #folder: string;
+  #membership: Membership | undefined;
+
+  constructor(cluster: SimulatedCluster, id: string, options: MachineOptions) {
+    this.id = id;
+    this.address = `${id}:7400`;
+    this.disk = new SimulatedDisk(cluster.random);
+    this.#cluster = cluster;
+    this.#options = options;
+    this.#folder = randomId(cluster.random);
+  }
+
+  /** The slots for which it would release an answer at this instant. True of a paused node too. */
+  get serving(): ReadonlySet<number> | undefined {
+    const engine = this.isRunning ? this.host.life?.engine : undefined;
+    return engine?.journal.mayRelease ? engine.served.slots : undefined;
+  }
+
+  start(): void {
+    ok(!this.isRunning, `${this.id} is running`);
+    const cluster = this.#cluster;
+    const { random, scheduler, network } = cluster;
+    const { app, settings, join, expect, capacity = 1, labels = {}, services = [] } = this.#options;
+    const clock = new SimulatedClock(scheduler, {
+      drift: (2 * random() - 1) * cluster.driftMax,
+      offsetMs: random() * 1e7,
+    });
+    const endpoint = network.attach(this.address, clock);
+    const world = { clock, random, network: endpoint, log: this.#log() };
+    let membership: Membership;
+    const host = new Host({
+      world,
+      app: app(clock),
+      guard: (task) => task(),
+      node: { id: this.id, address: this.address, folder: this.#folder, host: this.id, zone: '', capacity },
+      membership: {
+        request: (request) => membership.request(request),
+        // Like calls to another thread, these never run within the caller.
+        rejoin: (identity) => clock.soon(() => membership.rejoin(identity)),
+        stop: () => new Promise((resolve) => clock.soon(() => resolve(membership.stop()))),
+      },
+      data: {
+        open: async (onFailure) =>
+          settings.durability === 'memory'
+            ? memoryStorage(world)
+            : openStorage(this.disk.mount(clock), world, { ...cluster.sizes, onFailure }),
+        setAside: async () => this.disk.wipe(),
+      },
+      resources: () => ({ load: 0, freeMemoryBytes: 0, labels, services }),
+      onEnd: (failure) => {
+        this.failure = failure;
+        this.isRemoved = !failure;
+        this.kill();
+      },
+    });
+    host.watchers.add((topology) => cluster.saw(topology));
+    Object.assign(this, { clock, endpoint, host, isRunning: true });
+    this.#membership = undefined;
+    endpoint.listen('data', (link) => host.accept(link));
+    host.open().then(
+      (identity) => {
+        membership = new Membership(
+          world,
+          this.#durable.open(clock, random),
+          { identity, join, expect, settings },
+          host,
+        );
+        this.#membership = membership;
+        endpoint.listen('membership', (link) => membership.accept(link));
+        membership.start();
+      },
+      (error) => {
+        // As the command does: it says why, and exits.
+        ok(error.code === 'DISK_FAILED', error);
+        if (this.clock === clock) this.kill();
+      },
+    );
+  }
+
+  /** As kill -9. */
+  kill(): void {
+    this.#die(true);
+    this.disk.crash();
+  }
+
+  cutPower(): void {
+    this.#die(false);
+    this.disk.powerCut();
+  }
+
+  /** As SIGTERM. Resolves only if the process lives to exit. */
+  async stop(): Promise<void> {
+    const { host, clock } = this;
+    const membership = this.#membership;
+    if (membership) {
+      await host.stop();
+      membership.close();
+      await host.close();
+    }
+    if (this.clock === clock && this.isRunning) this.kill();
+  }
+
+  #die(reset: boolean): void {
+    if (this.isRunning) this.endpoint.crash({ reset });
+    this.isRunning = false;
+  }
+
+  #log(): Log {
+    const line = (fields: object, message: string): void =>
+      this.#cluster.trace?.(`${this.id}: ${message} ${JSON.stringify(fields)}`);
+    return { debug: line, info: line, warn: line, error: line };
+  }
+}
