@@ -4,12 +4,15 @@ import type { Random } from './random.ts';
 
 export type Cancel = () => void;
 
+/** Marks a wait whose length an app has chosen. The test kit's clock ends these only when the test moves it. */
+export type AppWait = 'timeout' | 'back-off';
+
 export interface Clock {
   /** Monotonic milliseconds, the same on all threads of a node and meaningless on any other node. */
   now(): number;
   /** Epoch milliseconds. May jump, so no protocol decision rests on it. */
   wall(): number;
-  after(delayMs: number, task: () => void): Cancel;
+  after(delayMs: number, task: () => void, appWait?: AppWait): Cancel;
   /** Runs the task at the end of this turn of the event loop, after the input that is waiting. */
   soon(task: () => void): void;
 }

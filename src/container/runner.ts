@@ -212,7 +212,7 @@ export class Runner {
       mailboxes.resume(mailbox);
       stage.around.wake();
     };
-    mailboxes.suspend(mailbox, stage.around.clock.after(delayMs, retry));
+    mailboxes.suspend(mailbox, stage.around.clock.after(delayMs, retry, 'back-off'));
   }
 
   #keep(arrival: Arrival): Mailbox {

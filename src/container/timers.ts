@@ -53,6 +53,11 @@ export class Timers {
     return this.#byName.size;
   }
 
+  /** No timer fires before this time on the wall clock. */
+  get nextDueMs(): number {
+    return this.#heap.first?.dueMs ?? Number.POSITIVE_INFINITY;
+  }
+
   anyFor(cell: string): boolean {
     return this.#countByCell.has(cell);
   }
@@ -87,11 +92,7 @@ export class Timers {
     const due: Arrival[] = [];
     if (!this.#heap.first) return due;
     const nowMs = this.#around.clock.wall();
-    for (
-      let left = batchTimersMax;
-      left > 0 && (this.#heap.first?.dueMs ?? Number.POSITIVE_INFINITY) <= nowMs;
-      left--
-    ) {
+    for (let left = batchTimersMax; left > 0 && this.nextDueMs <= nowMs; left--) {
       const timer = this.#heap.first!;
       if (timer.firesMs > timer.dueMs) {
         timer.dueMs = timer.firesMs;

@@ -21,6 +21,8 @@ const readChunksMax = 1024;
 
 /** The topic partitions of the slots served here. */
 export class Topics {
+  /** Hears of each publication, with its value still encoded. */
+  onAdd: ((topic: string, key: string, value: Buffer) => void) | undefined;
   readonly #around: Surroundings;
   readonly #slotByPartition = new Map<string, number>();
   readonly #open = new Map<string, Writer>();
@@ -33,7 +35,9 @@ export class Topics {
     const reader = new Reader(source, start, end);
     const topic = reader.text();
     const keyAt = reader.at;
-    const name = partitionName(topic, partitionOf(reader.text()));
+    const key = reader.text();
+    const name = partitionName(topic, partitionOf(key));
+    this.onAdd?.(topic, key, reader.bytes());
     let chunk = this.#open.get(name);
     if (!chunk) {
       chunk = new Writer();

@@ -93,7 +93,8 @@ export class Turn {
     this.staging.keep();
     const ctx = this.#ctx!;
     const { timeoutMs } = this.#unit!;
-    const stopTimer = this.around.clock.after(timeoutMs, () => this.drop(new Error(`timed out after ${timeoutMs} ms`)));
+    const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
+    const stopTimer = this.around.clock.after(timeoutMs, timeOut, 'timeout');
     let interruption: Error | undefined;
     try {
       const value = await new Promise((resolve, reject) => {

@@ -1,0 +1,1 @@
+export { type TestApp, type TestOptions, testApp } from './test-app.ts';

@@ -1,0 +1,40 @@
+import type { App } from '../app/app.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { seededRandom } from '../base/random.ts';
+import type { Clock, Log, World } from '../base/world.ts';
+import { Host } from '../node/host.ts';
+import { resourceMeter } from '../node/resources.ts';
+import { memoryStorage } from '../storage/open.ts';
+import { foundTopology } from '../topology/members.ts';
+import { foundingSettings } from '../topology/settings.ts';
+import { localLink } from '../wire/local-link.ts';
+
+export const loneAddress = 'test:0';
+
+/** Enough that events cross slots, and few enough that a scan is quick. */
+const slots = 16;
+
+/** The node that ships, as the only member of a cluster that never changes: no socket, disk or thread. */
+export async function startLoneNode(app: App, clock: Clock, log: Log): Promise<{ host: Host; world: World }> {
+  const network = { dial: () => localLink(clock, (link) => host.accept(link)) };
+  const world: World = { clock, log, network, random: seededRandom(1) };
+  const host: Host = new Host({
+    world,
+    app,
+    guard: (task) => task(),
+    node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },
+    membership: {
+      request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),
+      rejoin() {},
+      async stop() {},
+    },
+    data: { open: async () => memoryStorage(world), async setAside() {} },
+    resources: resourceMeter({ labels: {}, services: [] }),
+    onEnd() {},
+  });
+  const self = await host.open();
+  host.onStatus({ keeper: self.id, voters: [], votersInPlace: true, waitingFor: undefined });
+  host.onTopology(foundTopology('test', foundingSettings({ slots, copies: 1, durability: 'memory' }), [self]));
+  host.onLease({ incarnation: self.incarnation, epoch: 1, untilMs: Number.POSITIVE_INFINITY });
+  return { host, world };
+}

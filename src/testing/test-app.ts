@@ -1,0 +1,122 @@
+import { type App, isApp } from '../app/app.ts';
+import { shown } from '../app/name.ts';
+import type { Topic } from '../app/topic.ts';
+import { decode } from '../base/codec.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { type Log, silentLog } from '../base/world.ts';
+import { Client } from '../client/client.ts';
+import type { DeadLetter } from '../wire/calls.ts';
+import { loneAddress, startLoneNode } from './lone-node.ts';
+import { TestClock } from './test-clock.ts';
+
+export interface TestOptions {
+  /** Where the clock starts. 2030-01-01T00:00:00Z by default. */
+  readonly now?: number | Date;
+  /** The real time that an async handler is given before the clock moves on without it. 1 s by default. */
+  readonly graceMs?: number;
+  /** Takes what handlers and the node log. Nothing is printed by default. */
+  readonly log?: Log;
+}
+
+/** An app that runs in this process. Its members work when destructured. */
+export interface TestApp {
+  readonly client: Client;
+  /** One more client, which closes with the app. */
+  connect(): Promise<Client>;
+  /** What `ctx.now` gives. */
+  now(): number;
+  /** Runs all that is under way, then moves the clock, stopping for each timer, back-off and timeout on the way. */
+  advance(ms: number): Promise<void>;
+  /** Runs all that is under way, then gives everything that the topic has had, oldest first. */
+  published<Value>(topic: Topic<Value>): Promise<{ key: string; value: Value }[]>;
+  /** Runs all that is under way, then gives the dead letters, oldest first. */
+  deadLetters(): Promise<DeadLetter[]>;
+  /** Replaces the code and keeps the data, to test a `migrate`. */
+  deploy(app: App): Promise<void>;
+  close(): Promise<void>;
+  [Symbol.asyncDispose](): Promise<void>;
+}
+
+/**
+ * Runs an app in this process, on a clock that only the test moves.
+ *
+ * @example
+ * const { client, advance, published, close } = await testApp(app);
+ * await client.send(Heartbeat, { device: 'd1' });
+ * await advance(60_000);
+ * assert.equal((await published(Alerts)).length, 1);
+ * await close();
+ */
+export async function testApp(app: App, options: TestOptions = {}): Promise<TestApp> {
+  const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog } = options;
+  const clock = new TestClock(checkedMs('now', Number(now)));
+  const { host, world } = await startLoneNode(checkedApp(app), clock, log);
+  const { container, outbox, batches } = host.life!.engine;
+  const publications: { topic: string; key: string; value: Buffer }[] = [];
+  container.topics.onAdd = (topic, key, value) => publications.push({ topic, key, value: Buffer.from(value) });
+  const clients: Client[] = [];
+
+  async function connect(): Promise<Client> {
+    await clock.drain();
+    const client = await Client.open(world, [loneAddress]);
+    clients.push(client);
+    await clock.drain();
+    return client;
+  }
+
+  async function rest(): Promise<void> {
+    const isBusy = (): boolean =>
+      outbox.count + container.mailboxes.ready.size > 0 || clock.hasHandlerYoungerThan(graceMs);
+    for (await clock.drain(); host.life && isBusy(); await clock.drain()) await clock.pause();
+  }
+
+  async function advance(ms: number): Promise<void> {
+    const endMs = clock.wall() + checkedMs('the time to advance', ms);
+    await rest();
+    do {
+      const nextMs = Math.min(endMs, clock.nextAppWaitMs, container.timers.nextDueMs);
+      await clock.moveTo(Math.max(nextMs, clock.wall()));
+      batches.wake();
+      await rest();
+    } while (clock.wall() < endMs);
+  }
+
+  async function close(): Promise<void> {
+    await Promise.all(clients.map((client) => client.close({ timeoutMs: 0 })));
+    await host.close();
+    await clock.drain();
+    clock.stop();
+  }
+
+  const client = await connect();
+  return {
+    ...{ client, connect, advance, close },
+    [Symbol.asyncDispose]: close,
+    now: () => clock.wall(),
+    async published<Value>({ name }: Topic<Value>) {
+      await rest();
+      const own = publications.filter(({ topic }) => topic === name);
+      return own.map(({ key, value }) => ({ key, value: decode<Value>(value) }));
+    },
+    async deadLetters() {
+      await rest();
+      const letters: DeadLetter[] = [];
+      for await (const letter of client.deadLetters()) letters.push(letter);
+      return letters.sort((a, b) => a.time - b.time);
+    },
+    async deploy(next) {
+      await rest();
+      host.app = checkedApp(next);
+    },
+  };
+}
+
+function checkedApp(app: App): App {
+  if (isApp(app)) return app;
+  throw new SlotmeshError('BAD_APP', 'the app must be what defineApp returns');
+}
+
+function checkedMs(what: string, ms: number): number {
+  if (Number.isFinite(ms) && ms >= 0) return ms;
+  throw new SlotmeshError('BAD_SETTING', `${what} must be 0 or more milliseconds, found ${shown(ms)}`);
+}
