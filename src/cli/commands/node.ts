@@ -1,0 +1,56 @@
+import { type Command, Option } from 'commander';
+import { compileApp } from '../../node/compile-app.ts';
+import { logLevels } from '../../node/log.ts';
+import { defaultAddress } from '../../node/options.ts';
+import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
+import { amount, labels, list, wholeNumber } from '../flags.ts';
+import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
+import type { PlainOptions } from '../serve.ts';
+
+/** A flag that is named as its option in `NodeOptions` reaches the node with no more code. */
+interface NodeFlags extends Omit<PlainOptions, 'labels' | 'services'> {
+  readonly label?: Record<string, string>;
+  readonly service?: string[];
+}
+
+/** More than any machine has cores. */
+const processesMax = 1024;
+
+export function define(command: Command): void {
+  command
+    .description(
+      'Runs a node. With an empty data folder and no --join it founds a cluster; the same command line restarts it. ' +
+        'SIGTERM hands its slots over.',
+    )
+    .argument('[app]', 'a .ts, .js or .mjs file whose default export is an app')
+    .option('--id <name>', "the node's name (the machine's name and the port)")
+    .option('--listen <host:port>', 'where nodes and clients connect', defaultAddress)
+    .option('--advertise <host:port>', 'where others reach it, if not at --listen')
+    .option('--data <dir>', 'its data folder (.slotmesh/ID)')
+    .option('--join <addr,...>', 'nodes of the cluster to join', list)
+    .option('--expect <n>', 'found a cluster once this many of the --join nodes have met', wholeNumber(1))
+    .option('--capacity <n|auto|measure>', 'its weight in the sharing of slots; 0 holds none (auto)', capacity)
+    .option('--zone <name>', "a slot's copies go to different zones")
+    .option('--label <key=value>', 'for find; may be repeated', labels)
+    .option('--service <name>', 'for find; may be repeated', list)
+    .option('--processes <n>', 'run this many nodes, on consecutive ports', wholeNumber(1, processesMax))
+    .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
+    .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));
+  addFoundingFlags(command).action(runNode);
+}
+
+function capacity(text: string): PlainOptions['capacity'] {
+  return text === 'auto' || text === 'measure' ? text : amount(text);
+}
+
+async function runNode(file: string | undefined, { label, service, ...flags }: NodeFlags): Promise<void> {
+  const options = { ...flags, labels: label, services: service };
+  settingsOf(options, { isJoining: options.join !== undefined });
+  const stopping = new AbortController();
+  onStopSignal((_, earlier) => (earlier === 0 ? stopping.abort() : exitNow(exitStatus.failure)));
+  const [app, { serve }] = await Promise.all([
+    file === undefined ? undefined : compileApp(file),
+    import('../serve.ts'),
+  ]);
+  await serve({ options, app, stop: stopping.signal });
+}

@@ -1,0 +1,25 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { messageOf } from '../../base/errors.ts';
+import { addClientFlags, type ClientFlags, idempotencyFlag, withClient } from '../connection.ts';
+import { printValue } from '../output.ts';
+
+export function define(command: Command): void {
+  addClientFlags(command)
+    .description('Sends one event, and prints the first reply of its flow as JSON.')
+    .argument('<event>', "the event's name")
+    .argument('<json>', `its payload, such as '{"word":"be"}'`, payloadOf)
+    .addOption(idempotencyFlag())
+    .action((name: string, payload: unknown, flags: ClientFlags & { id?: string }) =>
+      withClient(flags, async (client, wait) => {
+        await printValue(await client.request(await client.event(name, wait), payload, { ...wait, id: flags.id }));
+      }),
+    );
+}
+
+function payloadOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`It is not JSON: ${messageOf(error)}.`);
+  }
+}

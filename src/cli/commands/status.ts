@@ -1,0 +1,37 @@
+import type { Command } from 'commander';
+import type { ClusterStatus, NodeStatus } from '../../client/status.ts';
+import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
+import { counted, printable, printLine, printRows, printValue, showsTables } from '../output.ts';
+
+export function define(command: Command): void {
+  addClientFlags(command)
+    .description('Shows the nodes and their slots, whether the cluster is healthy, and what is waiting.')
+    .action(async (flags: ClientFlags) => {
+      const status = await withClient(flags, (client, wait) => client.status(wait));
+      await (showsTables(flags) ? printTables(status) : printValue(status));
+    });
+}
+
+async function printTables(status: ClusterStatus): Promise<void> {
+  const { healthy, epoch, keeper, slots, backlog, timers, deadLetters } = status;
+  await printLine(`${healthy ? 'healthy' : 'not healthy'}: ${counted(slots, 'slot')}, epoch ${epoch}`);
+  await printRows(status.nodes, {}, (node: NodeStatus) => ({
+    node: node.id,
+    address: node.address,
+    state: node.state,
+    role: node.id === keeper ? 'keeper' : node.voter ? 'voter' : '',
+    ...(node.zone ? { zone: node.zone } : {}),
+    capacity: Number(node.capacity.toPrecision(3)),
+    share: Math.round(node.share),
+    slots: node.slots,
+    copies: node.copies,
+    load: node.load === undefined ? undefined : `${Math.round(100 * node.load)}%`,
+    handled: node.handled,
+    backlog: node.backlog,
+  }));
+  await printRows(status.backlogs, {}, ({ key, events }) => ({ 'longest backlogs': key, events }));
+  await printLine(
+    `${counted(backlog, 'event')} waiting, ${counted(timers, 'timer')}, ${counted(deadLetters, 'dead letter')}`,
+  );
+  for (const note of status.notes) await printLine(printable(`note: ${note}`));
+}

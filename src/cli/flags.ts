@@ -1,0 +1,46 @@
+// How flags' values are read. A parser's complaint ends the command with status 2.
+import { type Command, InvalidArgumentError } from 'commander';
+
+/** Gives each of the command's flags its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
+export function readEnvironment(command: Command): void {
+  for (const option of command.options) {
+    const variable = option.envVar ?? `SLOTMESH_${option.name().toUpperCase().replaceAll('-', '_')}`;
+    option.env(variable);
+    // Commander takes any value at all to turn a switch on.
+    const off = option.isBoolean() ? /^(|0|false|no|off)$/i : /^$/;
+    if (off.test(process.env[variable] ?? '')) delete process.env[variable];
+  }
+  // `loadSecret` reads this variable itself, after SLOTMESH_SECRET.
+  command.hook('preAction', () => {
+    if (command.getOptionValueSource('secretFile') === 'env') command.setOptionValue('secretFile', undefined);
+  });
+  command.commands.forEach(readEnvironment);
+}
+
+export function wholeNumber(least: number, most: number = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    const range = most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`;
+    throw new InvalidArgumentError(`It must be a whole number ${range}.`);
+  };
+}
+
+export function amount(text: string): number {
+  if (text.trim() !== '' && Number.isFinite(Number(text)) && Number(text) >= 0) return Number(text);
+  throw new InvalidArgumentError('It must be a number of 0 or more.');
+}
+
+/** For a flag that may be repeated, or hold several values with commas between them, as its variable must. */
+export function list(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(',').flatMap((item) => item.trim() || [])];
+}
+
+/** Like `list`, for `K=V`. A comma that no `K=` follows is part of the value. */
+export function labels(text: string, earlier: Readonly<Record<string, string>> = {}): Record<string, string> {
+  const pairs = text.split(/,(?=[^,=]+=)/).map((pair) => {
+    const at = pair.indexOf('=');
+    if (at < 1) throw new InvalidArgumentError('Write it as KEY=VALUE.');
+    return [pair.slice(0, at).trim(), pair.slice(at + 1)];
+  });
+  return { ...earlier, ...Object.fromEntries(pairs) };
+}

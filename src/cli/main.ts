@@ -1,0 +1,52 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { exit, exitStatus, report } from './exit.ts';
+import { readEnvironment } from './flags.ts';
+
+/** A file under `commands/`. It adds its arguments, flags and action, which sets `process.exitCode` or throws to fail. */
+interface CommandFile {
+  define(command: Command): void;
+}
+
+type Entry = readonly [summary: string, load: () => Promise<CommandFile>];
+
+/** Only the command that is asked for is loaded, so none pays for another's imports. */
+const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
+  'Run an app:': {
+    node: ['run one node, or several with --processes', () => import('./commands/node.ts')],
+  },
+  'Send and read:': {
+    request: ['send one event and print its reply', () => import('./commands/request.ts')],
+    get: ["print one key's state", () => import('./commands/get.ts')],
+  },
+  'Look after a cluster:': {
+    status: ['show the nodes, their slots and what is waiting', () => import('./commands/status.ts')],
+  },
+};
+
+const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
+const program = new Command('slotmesh')
+  .description(description)
+  .version(version)
+  .enablePositionalOptions()
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, 'slotmesh:')) })
+  .addHelpText('after', '\nExit status: 0; 1 for a failure, a rejected record or a dead letter; 2 for wrong usage.');
+
+try {
+  const [first, second] = process.argv.slice(2);
+  for (const [group, entries] of Object.entries(groups)) {
+    for (const [name, [summary, load]] of Object.entries(entries)) {
+      const command = program.command(name).summary(summary).description(summary).helpGroup(group);
+      if (name !== (first === 'help' ? second : first)) continue;
+      (await load()).define(command);
+      readEnvironment(command);
+    }
+  }
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : exitStatus.usage;
+  else process.exitCode = report(error);
+}
+await exit();

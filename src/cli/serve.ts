@@ -1,0 +1,35 @@
+import { SlotmeshError } from '../base/errors.ts';
+import type { CompiledApp } from '../node/compile-app.ts';
+import { evaluateApp } from '../node/load-app.ts';
+import { Node } from '../node/node.ts';
+import { configOf, type NodeOptions } from '../node/options.ts';
+import { denyExit, surviveStrayErrors } from './stray-errors.ts';
+
+/** A node's options as plain data, which can be sent to another process. */
+export type PlainOptions = Omit<NodeOptions, 'app' | 'log'>;
+
+export interface Service {
+  readonly options: PlainOptions;
+  readonly app: CompiledApp | undefined;
+  /** Makes the node hand its slots over and close. */
+  readonly stop: AbortSignal;
+  onStarted?(node: Node): void;
+}
+
+/** Gives this process over to one node, until it is stopped or removed. Rejects if it cannot start or is refused. */
+export async function serve({ options, app, stop, onStarted }: Service): Promise<void> {
+  const bare = configOf(options, 'info');
+  denyExit();
+  surviveStrayErrors(bare.log);
+  const config = app ? { ...bare, app: await evaluateApp(app) } : bare;
+  if (stop.aborted) return;
+  const node = await Node.start(config, { embedded: false });
+  config.log.info({ address: node.address, pid: process.pid }, `listening on ${node.address}`);
+  onStarted?.(node);
+  if (stop.aborted) void node.close();
+  stop.addEventListener('abort', () => void node.close());
+  const failure = await node.closed;
+  // The command line was well formed, even if the cluster objects to a setting.
+  if (failure) throw new SlotmeshError(failure.code === 'BAD_SETTING' ? 'REFUSED' : failure.code, failure.message);
+  config.log.info({}, stop.aborted ? 'stopped' : 'stopped, since it was removed from the cluster');
+}

@@ -1,0 +1,125 @@
+// Turns an app's own files into one ES module for this machine. Installed packages stay where they are.
+import { readFile, stat } from 'node:fs/promises';
+import { dirname, extname, join, relative, resolve, sep } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { BuildFailure, Loader, Plugin } from 'esbuild';
+import { SlotmeshError } from '../base/errors.ts';
+
+export interface CompiledApp {
+  /** As the user named it. */
+  readonly file: string;
+  readonly code: string;
+  /** The absolute paths of the files that went into it. */
+  readonly sources: readonly string[];
+}
+
+/** The package's entry points in the running copy. The path finds them both from `src/` and from `dist/`. */
+const ownModules: Readonly<Record<string, string>> = {
+  slotmesh: new URL('../../dist/index.js', import.meta.url).href,
+  'slotmesh/testing': new URL('../../dist/testing/index.js', import.meta.url).href,
+};
+
+const scripts = /\.[cm]?[jt]s$/;
+
+export function badApp(file: string, cause: string): SlotmeshError {
+  return new SlotmeshError('BAD_APP', `cannot load ${file}: ${cause.replace(/\s*\n\s*/g, ' ')}`);
+}
+
+/** `onSource` hears of each file that is read, even if the app then turns out not to compile. */
+export async function compileApp(file: string, onSource?: (path: string) => void): Promise<CompiledApp> {
+  const path = resolve(file);
+  const found = await stat(path).catch(() => undefined);
+  if (!found) throw badApp(file, 'no such file; check the path');
+  if (!found.isFile() || !scripts.test(path)) throw badApp(file, 'an app is a .ts, .js or .mjs file');
+  const esbuild = await import('esbuild');
+  const url = JSON.stringify(pathToFileURL(path));
+  const sources: string[] = [];
+  const note = (source: string): void => {
+    sources.push(source);
+    onSource?.(source);
+  };
+  try {
+    const { outputFiles } = await esbuild.build({
+      ...{ entryPoints: [path], outfile: `${path}.js`, bundle: true, write: false, logLevel: 'silent' },
+      // Packages are resolved as Node.js resolves them.
+      ...{
+        platform: 'node',
+        format: 'esm',
+        target: `node${process.versions.node}`,
+        conditions: [],
+        mainFields: ['main'],
+      },
+      ...{ sourcemap: 'inline', sourcesContent: false, sourceRoot: `${pathToFileURL(dirname(path))}/` },
+      banner: { js: `import { createRequire as $require } from 'node:module'; const require = $require(${url});` },
+      plugins: [runningCopy, installedPackages, ownPlaces(note)],
+    });
+    return { file, code: outputFiles[0]!.text, sources };
+  } catch (error) {
+    const [first] = (error as Partial<BuildFailure>).errors ?? [];
+    if (!first) throw error;
+    const place = first.location ? `${relative('.', first.location.file)} line ${first.location.line}: ` : '';
+    const step = /^Could not resolve "[^./]/.test(first.text) ? '; install it beside the app' : '';
+    throw badApp(file, `${place}${first.text}${step}`);
+  } finally {
+    // The compiler is a process of its own, which a node has no further use for.
+    await esbuild.stop();
+  }
+}
+
+/** A second instance of `slotmesh` would have its own classes, which this one would not recognise. */
+const runningCopy: Plugin = {
+  name: 'running-copy',
+  setup(build) {
+    // The running copy cannot be loaded by `require`, so CommonJS gets a module that imports it.
+    build.onResolve({ filter: /^slotmesh(\/testing)?$/ }, ({ path, kind }) =>
+      kind === 'require-call' ? { path, namespace: 'required' } : { path: ownModules[path]!, external: true },
+    );
+    build.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({ contents: `export * from '${path}';` }));
+  },
+};
+
+/** Packages may hold native addons or read their own files, so they are left out unless they build on `slotmesh`. */
+const installedPackages: Plugin = {
+  name: 'installed-packages',
+  setup(build) {
+    build.onResolve({ filter: /^[^./]/ }, async ({ path: name, kind, resolveDir, importer, pluginData }) => {
+      if (pluginData === installedPackages || kind === 'entry-point') return undefined;
+      const { path } = await build.resolve(name, { kind, resolveDir, importer, pluginData: installedPackages });
+      const root = /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll(sep, '/'))?.[0];
+      if (!root || !/\.([cm]?js|node)$/.test(path) || (await usesSlotmesh(root))) return undefined;
+      return { path: kind.startsWith('require') ? path : pathToFileURL(path).href, external: true };
+    });
+  },
+};
+
+async function usesSlotmesh(root: string): Promise<boolean> {
+  const manifest = await readFile(join(root, 'package.json'), 'utf8').catch(() => '{}');
+  const { dependencies, peerDependencies } = JSON.parse(manifest);
+  return 'slotmesh' in { ...dependencies, ...peerDependencies };
+}
+
+/** Each file keeps its own `import.meta.url` and `__dirname`, by which it finds the data beside it. */
+function ownPlaces(onSource: (path: string) => void): Plugin {
+  return {
+    name: 'own-places',
+    setup(build) {
+      build.onLoad({ filter: /^/, namespace: 'file' }, async ({ path }) => {
+        onSource(path);
+        const source = scripts.test(path) ? await readFile(path, 'utf8') : '';
+        if (!/import\.meta|__dirname|__filename/.test(source)) return undefined;
+        const [filename, folder] = [JSON.stringify(path), JSON.stringify(dirname(path))];
+        const define = {
+          'import.meta.url': JSON.stringify(pathToFileURL(path)),
+          ...{ 'import.meta.filename': filename, 'import.meta.dirname': folder },
+          ...{ __filename: filename, __dirname: folder },
+        };
+        const loader: Loader = extname(path).endsWith('ts') ? 'ts' : 'js';
+        // A file that does not parse is left to the build, which reports it.
+        return build.esbuild.transform(source, { define, loader, sourcefile: path, sourcemap: 'inline' }).then(
+          ({ code }) => ({ contents: code, loader: 'js' }),
+          () => undefined,
+        );
+      });
+    },
+  };
+}
