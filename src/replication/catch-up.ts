@@ -2,7 +2,10 @@ import { emptyPosition, type Position, type RowId, type Storage } from '../stora
 import { RecordDraft } from '../storage/draft.ts';
 import type { Mirror } from './mirror.ts';
 
-/** Slots copied side by side, and what each sends before it waits for the backup. Together they bound the delay that a copy adds to the commits on the same link. */
+/**
+ * Slots copied side by side, and what each sends before it waits for the backup. Together they bound the delay that a
+ * copy adds to the commits on the same link.
+ */
 const slotsAtOnce = 32;
 const pageBytes = 32 * 1024;
 const notesBytes = 1024 * 1024;

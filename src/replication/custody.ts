@@ -103,7 +103,7 @@ export class Custody {
     if (this.#isClosed) return;
     const view = this.#view();
     const { topology } = view;
-    const asked = new Set(this.#asked?.request.edits.flatMap(({ slots }) => slots));
+    const asked = this.#askedSlots();
     const chores: Chores = new Map();
     const note = (chore: Step | 'switch', node: NodeId, slot: number): void => {
       if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], switch: [] });
@@ -124,15 +124,15 @@ export class Custody {
       if (this.#open.has(slot)) isBlocked ||= !isLevel || topology.inSync[slot]!.length < topology.settings.minCopies;
       if (asked.has(slot)) continue;
       for (const [step, node] of steps) note(step, node, slot);
-      if (heir !== undefined && this.#heirs.size < handOverSlotsMax && this.#isCalm(slot)) {
+      if (heir !== undefined && steps.length === 0 && this.#heirs.size < handOverSlotsMax && this.#isCalm(slot)) {
         this.#heirs.set(slot, heir);
         leaving.push(slot);
       }
     }
 
     this.#releaseUnwanted(asked);
-    if (leaving.length > 0) void this.#drain(leaving);
     this.#do(chores, view);
+    if (leaving.length > 0) void this.#drain(leaving);
     this.#openHeld(view);
     this.#parts.journal.block(isBlocked);
   }
@@ -207,13 +207,21 @@ export class Custody {
       this.#parts.close(wasOpen);
       await this.#parts.journal.committed();
     }
+    // A slot whose copies have come to need work meanwhile is served again, and handed over later.
+    const asked = this.#askedSlots();
+    const going = slots.filter((slot) => this.#isCalm(slot) && !asked.has(slot));
     for (const slot of slots) {
       this.#open.delete(slot);
-      this.#phases.set(slot, 'releasing');
+      this.#phases.set(slot, going.includes(slot) ? 'releasing' : 'held');
+      if (!going.includes(slot)) this.#heirs.delete(slot);
     }
-    await Promise.all(this.#mirrors.all.map((mirror) => this.#mirrors.release(mirror, slots)));
-    for (const slot of slots) this.#phases.set(slot, 'drained');
+    await Promise.all(this.#mirrors.all.map((mirror) => this.#mirrors.release(mirror, going)));
+    for (const slot of going) this.#phases.set(slot, 'drained');
     this.#lookSoon();
+  }
+
+  #askedSlots(): Set<number> {
+    return new Set(this.#asked?.request.edits.flatMap(({ slots }) => slots));
   }
 
   #forget(slots: readonly number[]): void {

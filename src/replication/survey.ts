@@ -56,7 +56,7 @@ export function survey(view: SlotView, slot: number, phase: Phase): Survey {
   }
   // The copy that has the most becomes the owner, so that nothing is lost even if a disk dropped synced writes.
   if (ahead) return { isLevel, steps, heir: !isBusy && members.get(ahead[0])?.state === 'up' ? ahead[0] : undefined };
-  if (phase !== 'held') return { isLevel, steps, heir: undefined };
+  if (phase === 'taking') return { isLevel, steps, heir: undefined };
 
   for (const node of wanted) {
     if (node === self.id || others.includes(node) || members.get(node)?.state === 'leaving') continue;
@@ -66,7 +66,8 @@ export function survey(view: SlotView, slot: number, phase: Phase): Survey {
     else if (standing === 'current') steps.push(['admit', node]);
     else if (typeof standing === 'object') steps.push(['catchUp', node]);
   }
-  if (!isLevel || isBusy) return { isLevel, steps, heir: undefined };
+  // A draining slot gets new copies too: with `minCopies`, its last batches may be waiting for one.
+  if (!isLevel || isBusy || phase === 'draining') return { isLevel, steps, heir: undefined };
 
   if (wanted[0] === self.id && wanted.every((node) => node === self.id || others.includes(node))) {
     for (const node of others) if (!wanted.includes(node)) steps.push(['expel', node]);
