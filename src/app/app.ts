@@ -64,9 +64,10 @@ const unknownCodes = { event: 'UNKNOWN_EVENT', unit: 'UNKNOWN_UNIT', topic: 'UNK
 /** The error for a name that the app lacks, listing those that it has. */
 export function unknownName(kind: keyof typeof unknownCodes, name: unknown, known: Iterable<string>): SlotmeshError {
   const names = [...known].join(', ');
+  const remedy = kind === 'event' ? '; run slotmesh deploy APP, or start the nodes with an APP' : '';
   return new SlotmeshError(
     unknownCodes[kind],
-    `unknown ${kind} ${shown(name)}: ${names ? `the app has ${names}` : `no running app has any ${kind}s`}`,
+    `unknown ${kind} ${shown(name)}: ${names ? `the app has ${names}` : `no running app has any ${kind}s${remedy}`}`,
   );
 }
 

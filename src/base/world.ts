@@ -1,6 +1,7 @@
 // All that protocol code knows of the outside. A node hands in the real things and the simulator fake ones.
 import type { SlotmeshError } from './errors.ts';
 import type { Random } from './random.ts';
+import type { Tracer } from './tracer.ts';
 
 export type Cancel = () => void;
 
@@ -62,6 +63,8 @@ export interface World {
   readonly network: Network;
   readonly random: Random;
   readonly log: Log;
+  /** Only while tracing is on. */
+  readonly tracer?: Tracer | undefined;
 }
 
 /** A small value that is replaced whole, and survives a power cut once `write` has resolved. */

@@ -11,6 +11,7 @@ export interface BulkOptions {
   readonly timeoutMs: number;
   readonly signal: AbortSignal | undefined;
   readonly id: string | undefined;
+  readonly parent: string | undefined;
   readonly onReject: ((error: SlotmeshError, index: number) => void) | undefined;
 }
 
@@ -89,12 +90,13 @@ export class Bulk {
   /** Returns whether to pause before the next. */
   #post(payload: unknown): boolean {
     if (this.#stoppedBy) return true;
-    const { id, timeoutMs } = this.options;
+    const { id, parent, timeoutMs } = this.options;
     const index = this.#count++;
     if (this.#pending++ === 0) this.deadlineMs = this.#clock.now() + timeoutMs;
     this.#pendingBefore++;
     try {
-      this.#sender.post(this.#event, payload, new Item(this, index), id === undefined ? undefined : `${id}/${index}`);
+      const once = id === undefined ? undefined : `${id}/${index}`;
+      this.#sender.post(this.#event, payload, new Item(this, index), once, parent);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {
         this.#pending--;

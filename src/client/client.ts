@@ -9,6 +9,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
 import { limits } from '../base/limits.ts';
 import { randomId } from '../base/random.ts';
+import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter, PageOf } from '../wire/calls.ts';
@@ -30,6 +31,8 @@ import type { Ticket } from './ticket.ts';
 export interface CallOptions extends WaitOptions {
   /** An idempotency key. For 24 h, another call with the same event, key and id runs nothing and gets the same replies. */
   readonly id?: string | undefined;
+  /** The W3C `traceparent` of the flow's spans. By default the active span's, if this client has `tracing` on. */
+  readonly traceparent?: string | undefined;
 }
 
 export interface SendAllOptions extends CallOptions {
@@ -143,6 +146,7 @@ export class Client {
       timeoutMs: this.#timeoutOf(options),
       signal: options?.signal,
       id: idOf(options),
+      parent: this.#parentOf(options),
       onReject: options?.onReject,
     };
     return new Bulk(this.#sender, this.#peers.world.clock, event, bulk).run(payloads);
@@ -290,12 +294,16 @@ export class Client {
   #post(event: AnyEvent, payload: unknown, ticket: Ticket, options: CallOptions | undefined): (() => void) | undefined {
     const signal = options?.signal;
     if (signal?.aborted) throw aborted();
-    const parcel = this.#sender.post(event, payload, ticket, idOf(options));
+    const parcel = this.#sender.post(event, payload, ticket, idOf(options), this.#parentOf(options));
     if (!signal) return undefined;
     const abort = (): void => this.#sender.giveUp(parcel, aborted());
     setMaxListeners(0, signal);
     signal.addEventListener('abort', abort);
     return () => signal.removeEventListener('abort', abort);
+  }
+
+  #parentOf(options: CallOptions | undefined): string | undefined {
+    return traceparentOf(options?.traceparent) ?? this.#peers.world.tracer?.current();
   }
 
   #timeoutOf(options: WaitOptions | undefined): number {

@@ -5,6 +5,7 @@ import { tlsNetwork } from '../wire/network.ts';
 import { loadSecret } from '../wire/secret.ts';
 import { Client } from './client.ts';
 import type { WaitOptions } from './patience.ts';
+import { tracerIf } from './tracing.ts';
 
 export interface ConnectOptions extends WaitOptions {
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. */
@@ -12,6 +13,8 @@ export interface ConnectOptions extends WaitOptions {
   readonly secretFile?: string | undefined;
   /** Instead of the secret. A token can send and read, but not administer. */
   readonly token?: string | undefined;
+  /** Makes the active OpenTelemetry span the parent of the flows that start in it. */
+  readonly tracing?: boolean | undefined;
 }
 
 /**
@@ -25,5 +28,6 @@ export async function connect(addresses: string | readonly string[], options: Co
   const network = tlsNetwork(
     options.token === undefined ? { secrets: [loadSecret(options)] } : { token: options.token },
   );
-  return Client.open({ clock: systemClock, random: systemRandom, log: silentLog, network }, seeds, options);
+  const tracer = await tracerIf(options.tracing);
+  return Client.open({ clock: systemClock, random: systemRandom, log: silentLog, network, tracer }, seeds, options);
 }

@@ -69,7 +69,7 @@ export class Sender {
   }
 
   /** The payload is encoded before this returns. Throws if it cannot be sent. */
-  post(event: AnyEvent, payload: unknown, ticket: Ticket, once: string | undefined): Sent {
+  post(event: AnyEvent, payload: unknown, ticket: Ticket, once: string | undefined, parent?: string): Sent {
     const { courier } = this;
     if (this.#closedBy) throw this.#closedBy;
     const span = this.lastNumber - courier.unfinished.floor;
@@ -82,7 +82,8 @@ export class Sender {
     const slot = this.#addressing.slotFor(event, payload, once);
     const writer = this.#sheets.next();
     const start = writer.length;
-    const trace = { tracking: ticket.tracking, depth: 0, origin: '', flow: 0, era: this.era, once, home: undefined };
+    const { tracking } = ticket;
+    const trace = { tracking, depth: 0, origin: '', flow: 0, era: this.era, once, home: undefined, parent };
     writeHead(writer, event.name, trace);
     writer.value(payload, 'payload', limits.eventBytes);
     const parcel = new Parcel(this.#peers.id, ++this.lastNumber, slot, writer.buffer, start, writer.length, ticket);

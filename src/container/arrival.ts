@@ -54,6 +54,8 @@ export class Arrival extends Entry {
   declare outputs: Output[] | undefined;
   /** The decoded payload, until a handler takes it. */
   declare payload: unknown;
+  /** The `traceparent` of the span in which it ran last. */
+  declare span: string | undefined;
 
   constructor(reader: Reader, slot: number, sender: string, number: number, previous?: Arrival) {
     super(reader, sender, number, previous);
@@ -71,6 +73,7 @@ export class Arrival extends Entry {
     this.failure = undefined;
     this.outputs = undefined;
     this.payload = undefined;
+    this.span = undefined;
   }
 
   /** A payload that nobody else has, since a handler may change it. */

@@ -109,7 +109,7 @@ function isFirst(arrival: Arrival): boolean {
 }
 
 /** The trace of an event that this one causes. */
-function onward({ depth, origin, flow, era, home }: Arrival, tracking: Tracking): Trace {
+function onward({ depth, origin, flow, era, home, span, parent }: Arrival, tracking: Tracking): Trace {
   const followed = home && tracking !== Tracking.none ? { slot: home.slot, name: home.name, first: false } : undefined;
-  return { tracking, depth: depth + 1, origin, flow, era, once: undefined, home: followed };
+  return { tracking, depth: depth + 1, origin, flow, era, once: undefined, home: followed, parent: span ?? parent };
 }

@@ -1,4 +1,5 @@
 import type { App } from '../app/app.ts';
+import type { Tracer } from '../base/tracer.ts';
 import type { Clock, Log } from '../base/world.ts';
 import type { Report } from '../wire/answer.ts';
 import type { Trace } from '../wire/entry.ts';
@@ -19,6 +20,7 @@ export interface Surroundings {
   readonly slotCount: number;
   readonly clock: Clock;
   readonly log: Log;
+  readonly tracer?: Tracer | undefined;
   readonly rows: Rows;
   readonly guard: Guard;
   /** The id under which this life of the node numbers what it sends. */

@@ -1,5 +1,6 @@
 import type { UnitDefinition } from '../app/unit.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Tracer } from '../base/tracer.ts';
 import type { Writer } from '../base/writer.ts';
 import type { Arrival, UnitFailure } from './arrival.ts';
 import { Cell, type CellSurroundings } from './cell.ts';
@@ -50,23 +51,9 @@ export class Turn {
   }
 
   /** Runs the event through its units. Returns a promise only if a handler did. */
-  run(arrival: Arrival, firstStep = 0): Promise<void> | undefined {
-    const { steps, isQuery } = arrival.route!;
-    if (firstStep === 0) arrival.outputs = undefined;
-    for (let step = firstStep; step < steps.length; step++) {
-      const { unit, handler } = steps[step]!;
-      this.#unit = unit;
-      const cell = this.#cellOf(unit, arrival);
-      // Any event renews an idle key, also one whose handler never looks at the state.
-      if (unit.idleMs !== undefined) cell.exists();
-      const ctx = new HandlerContext(this, arrival, cell);
-      this.#ctx = ctx;
-      const result = handler(arrival.takePayload() as never, ctx as never);
-      if (isPromise(result)) return this.#wait(result, arrival, step);
-      if (isQuery) HandlerContext.answer(ctx, result);
-      HandlerContext.end(ctx);
-    }
-    return undefined;
+  run(arrival: Arrival): Promise<void> | undefined {
+    const { tracer } = this.around;
+    return tracer ? this.#runTraced(arrival, tracer) : this.#runFrom(arrival, 0);
   }
 
   /** Encodes the states. Throws if one cannot be stored. */
@@ -87,6 +74,34 @@ export class Turn {
   fail(thrown: unknown, arrival: Arrival): UnitFailure {
     if (this.#ctx) HandlerContext.end(this.#ctx);
     return unitFailure(this.#unit ?? arrival.route!.steps[0]!.unit, arrival, messageOf(thrown));
+  }
+
+  #runTraced(arrival: Arrival, tracer: Tracer): Promise<void> | undefined {
+    const { name: event, id, key, slot, depth: hop, tries, parent } = arrival;
+    const units = arrival.route!.steps.map(({ unit }) => unit.name);
+    return tracer.handle({ event, id, key, units, slot, hop, attempt: tries + 1, parent }, (span) => {
+      arrival.span = span;
+      return this.#runFrom(arrival, 0);
+    });
+  }
+
+  #runFrom(arrival: Arrival, firstStep: number): Promise<void> | undefined {
+    const { steps, isQuery } = arrival.route!;
+    if (firstStep === 0) arrival.outputs = undefined;
+    for (let step = firstStep; step < steps.length; step++) {
+      const { unit, handler } = steps[step]!;
+      this.#unit = unit;
+      const cell = this.#cellOf(unit, arrival);
+      // Any event renews an idle key, also one whose handler never looks at the state.
+      if (unit.idleMs !== undefined) cell.exists();
+      const ctx = new HandlerContext(this, arrival, cell);
+      this.#ctx = ctx;
+      const result = handler(arrival.takePayload() as never, ctx as never);
+      if (isPromise(result)) return this.#wait(result, arrival, step);
+      if (isQuery) HandlerContext.answer(ctx, result);
+      HandlerContext.end(ctx);
+    }
+    return undefined;
   }
 
   async #wait(result: PromiseLike<unknown>, arrival: Arrival, step: number): Promise<void> {
@@ -112,7 +127,7 @@ export class Turn {
       stopTimer();
       HandlerContext.end(ctx);
     }
-    await this.run(arrival, step + 1);
+    await this.#runFrom(arrival, step + 1);
   }
 
   #cellOf(unit: UnitDefinition, arrival: Arrival): Cell {

@@ -56,6 +56,7 @@ export class Host implements MembershipObserver {
   readonly #options: HostOptions;
   readonly #lobby: Lobby;
   #app: App;
+  #switches = 0;
   #storage: Storage | undefined;
   /** The life that is joining or serving. None while storage is being opened, or once the node is stopping. */
   #identity: Identity | undefined;
@@ -86,6 +87,13 @@ export class Host implements MembershipObserver {
   set app(app: App) {
     this.#app = app;
     if (this.life) this.life.engine.around.app = app;
+  }
+
+  /** Switches to deployed code. A life handles no event while the topology has had more switches than this. */
+  run(app: App, switches: number): void {
+    this.#app = app;
+    this.#switches = switches;
+    this.life?.run(app, switches);
   }
 
   /** Opens storage, and returns the identity with which to join. */
@@ -191,7 +199,7 @@ export class Host implements MembershipObserver {
     // An `arrange` fails only with the life that made it.
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const parts = { world, self, guard, arrange, storage: this.#storage!, app: this.#app, methods: answers.methods };
-    const life: Life = new Life(parts, topology);
+    const life: Life = new Life({ ...parts, switches: this.#switches }, topology);
     this.#running = { life, answers };
     // Storage can fail while the life is being made.
     if (this.#identity !== self) this.#endLife();

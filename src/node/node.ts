@@ -1,9 +1,11 @@
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
+import type { Tracer } from '../base/tracer.ts';
 import type { Network, World } from '../base/world.ts';
 import { Client } from '../client/client.ts';
 import type { WaitOptions } from '../client/patience.ts';
+import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
 import { localLink } from '../wire/local-link.ts';
@@ -32,6 +34,7 @@ export class Node {
   /** Resolves once the node listens and has begun to join. An `embedded` node never ends its process. */
   static async start(config: NodeConfig, { embedded }: { embedded: boolean }): Promise<Node> {
     const { listen, secrets, log, join, expect, settings } = config;
+    const tracer = await tracerIf(config.tracing, config.id);
     const folder = config.data === undefined ? undefined : await openDataFolder(config.data);
     let node: Node | undefined;
     try {
@@ -40,7 +43,7 @@ export class Node {
         durablePath: folder?.durable('membership').path,
         onDataLink: (link) => (node ? node.host.accept(link) : link.close()),
       });
-      node = new Node(config, thread, folder);
+      node = new Node(config, thread, folder, tracer);
       const identity = await node.host.open();
       await thread.join({ identity, join, expect, settings }, node.host);
       return node;
@@ -50,13 +53,13 @@ export class Node {
     }
   }
 
-  private constructor(config: NodeConfig, thread: MembershipThread, folder: DataFolder | undefined) {
+  private constructor(config: NodeConfig, thread: MembershipThread, folder: DataFolder | undefined, tracer?: Tracer) {
     const { id, host, zone, capacity, app, log } = config;
     this.config = config;
     this.thread = thread;
     this.address = config.advertise ?? thread.address;
     this.#folder = folder;
-    this.#world = { clock: systemClock, random: systemRandom, network: tlsNetwork(thread.keys), log };
+    this.#world = { clock: systemClock, random: systemRandom, network: tlsNetwork(thread.keys), log, tracer };
     this.closed = new Promise((resolve) => {
       this.#announceClosed = resolve;
     });

@@ -39,6 +39,8 @@ export interface NodeOptions extends Partial<Settings> {
   /** Takes the log lines instead of stderr. A pino logger fits. */
   readonly log?: Log | undefined;
   readonly logLevel?: LogLevel | undefined;
+  /** Runs each event in an OpenTelemetry span, made by the SDK that this process has registered. */
+  readonly tracing?: boolean | undefined;
 }
 
 export interface NodeConfig {
@@ -57,6 +59,7 @@ export interface NodeConfig {
   readonly settings: Partial<Settings>;
   readonly secrets: readonly string[];
   readonly log: Log;
+  readonly tracing: boolean;
 }
 
 export const defaultAddress = '127.0.0.1:7400';
@@ -114,6 +117,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     settings: Object.fromEntries(given),
     secrets: [loadSecret(options)],
     log: options.log ?? nodeLog(id, logLevel),
+    tracing: options.tracing === true,
   };
 }
 

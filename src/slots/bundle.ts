@@ -1,6 +1,7 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { Reader } from '../base/reader.ts';
+import { traceparentOf } from '../base/tracer.ts';
 import type { Link } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import { type Answers, Arrival } from '../container/arrival.ts';
@@ -100,10 +101,11 @@ export class Bundle implements Answers {
   }
 }
 
-function checkClientEvent({ depth, home, name, once, origin, sender, start, end }: Arrival): void {
+function checkClientEvent({ depth, home, name, once, origin, parent, sender, start, end }: Arrival): void {
   check(depth === 0 && origin === sender && !home, 'a client sent a hop');
   check(!name.startsWith('$') || name === ownEvents.void, 'a client sent an event of the cluster');
   check(end - start <= limits.eventBytes && (once?.length ?? 0) <= 2 * limits.nameBytes, 'an event is too large');
+  check(parent === undefined || traceparentOf(parent) !== undefined, 'a traceparent is malformed');
 }
 
 function check(holds: boolean, fault: string): void {

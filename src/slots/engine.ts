@@ -9,6 +9,7 @@ import type { Storage } from '../storage/contract.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Batches } from './batches.ts';
 import { Bundle } from './bundle.ts';
+import { CodeGate } from './code-gate.ts';
 import { Intake } from './intake.ts';
 import { Opening } from './opening.ts';
 import { Outbox } from './outbox.ts';
@@ -26,6 +27,7 @@ export interface EngineOptions {
   readonly slotCount: number;
   readonly sender: string;
   readonly app: App;
+  readonly switches?: number | undefined;
   readonly guard: Guard;
   connect(address: string): Connection<unknown>;
 }
@@ -41,6 +43,7 @@ export class Engine {
   readonly reports: Reports;
   readonly tallies: Tallies;
   readonly batches: Batches;
+  readonly gate: CodeGate;
   readonly opening: Opening;
   /** Events run by this life. */
   handled = 0;
@@ -50,7 +53,8 @@ export class Engine {
   readonly #stops: Cancel[];
   #spreadFloor = 1;
 
-  constructor({ world: { clock, log }, storage, slotCount, sender, app, guard, connect }: EngineOptions) {
+  constructor({ world, storage, slotCount, sender, app, switches = 0, guard, connect }: EngineOptions) {
+    const { clock, log, tracer } = world;
     const retry = (): void => this.batches.retry();
     const wake = (): void => this.batches.wake();
     const served = new Served(slotCount);
@@ -64,6 +68,7 @@ export class Engine {
       slotCount,
       clock,
       log,
+      tracer,
       rows,
       guard,
       sender,
@@ -81,6 +86,7 @@ export class Engine {
     const seen = new Seen(storage, served.has);
     const intake = new Intake({ clock, seen, container, serves: served.has });
     this.batches = new Batches({ clock, sender, journal, rows, served, intake, container, outbox, reports });
+    this.gate = new CodeGate(this.batches, switches);
     this.opening = new Opening({ storage, served, seen, container, outbox, reports, onOpened: wake });
     this.storage = storage;
     this.served = served;
@@ -100,7 +106,7 @@ export class Engine {
   /** Takes an `events` frame. */
   receive(from: Connection<unknown>, frame: Buffer): void {
     const bundle = new Bundle(frame, from.link, this.journal, this.around.slotCount);
-    const validating = bundle.isFromClient ? this.#validation.check(bundle.arrivals) : undefined;
+    const validating = bundle.isFromClient ? this.gate.pass(() => this.#validation.check(bundle.arrivals)) : undefined;
     if (validating) {
       bundle.isValidating = true;
       void validating.then(() => {

@@ -6,9 +6,10 @@ import { addressesBySlot, routesOf } from '../delivery/routes.ts';
 import { Backup } from '../replication/backup.ts';
 import { Custody } from '../replication/custody.ts';
 import type { Storage } from '../storage/contract.ts';
+import { switchesOf } from '../topology/releases.ts';
 import { type Arrange, type Identity, isAlive, type Topology } from '../topology/topology.ts';
 import type { ClientCalls, NodeCalls, Routes } from '../wire/calls.ts';
-import { Connection, type Methods } from '../wire/connection.ts';
+import { type ArgsOf, Connection, type Methods } from '../wire/connection.ts';
 import { Dialler, relay } from '../wire/dialler.ts';
 import { Kind } from '../wire/kinds.ts';
 import { localLink } from '../wire/local-link.ts';
@@ -25,6 +26,8 @@ export interface LifeOptions {
   readonly self: Identity;
   readonly storage: Storage;
   readonly app: App;
+  /** The count of deploys and rollbacks at which `app` became the cluster's code. */
+  readonly switches?: number | undefined;
   readonly guard: Guard;
   arrange(request: Arrange): void;
   /** Further calls that the node answers: for anyone, and for holders of the secret. */
@@ -44,6 +47,7 @@ export class Life {
   readonly #backup: Backup;
   readonly #methods: Record<Link['role'], Methods>;
   readonly #connections = new Set<Connection<unknown>>();
+  readonly #dialled = new Set<Connection<NodeCalls>>();
   readonly #clients = new Set<Connection<ClientCalls>>();
   readonly #stopTidying: Cancel;
   #topology: Topology;
@@ -51,13 +55,13 @@ export class Life {
 
   /** The topology must show this life as alive, here and in `update`. */
   constructor(options: LifeOptions, topology: Topology) {
-    const { world, self, storage, app, guard, arrange } = options;
+    const { world, self, storage, app, switches, guard, arrange } = options;
     this.#options = options;
     this.#topology = topology;
     this.#routes = routesOf(topology);
     this.#dialler = new Dialler(world, () => this.#addresses().filter((address) => address !== self.address));
     const engine = new Engine({
-      ...{ world, storage, app, guard, slotCount: topology.settings.slots, sender: `n${self.incarnation}` },
+      ...{ world, storage, app, switches, guard, slotCount: topology.settings.slots, sender: `n${self.incarnation}` },
       connect: (address) => this.connect(address),
     });
     this.engine = engine;
@@ -70,7 +74,9 @@ export class Life {
       },
       topology,
     );
-    const open = { ...slotReads(engine), ...this.#nodeCalls(), ...options.methods.open };
+    const reads = slotReads(engine);
+    const scan: typeof reads.scan = (args) => engine.gate.pass(() => reads.scan(args));
+    const open = { ...reads, scan, ...this.#nodeCalls(), ...options.methods.open };
     const admin = { ...slotRepairs(engine, engine.opening), ...this.#backup.methods, ...options.methods.admin };
     this.#methods = { token: open, secret: { ...open, ...admin } };
     this.#stopTidying = every(world.clock, tidyMs, () => this.#backup.tidy());
@@ -80,10 +86,18 @@ export class Life {
   update(topology: Topology): void {
     this.#topology = topology;
     this.#routes = routesOf(topology);
+    this.engine.gate.want(switchesOf(topology));
     this.#backup.update(topology);
     this.custody.update(topology);
     this.engine.outbox.courier.route(addressesBySlot(this.#routes));
     for (const client of this.#clients) client.notify('epoch', topology.epoch);
+  }
+
+  /** Switches to the agreed code. Other nodes hear of it before they get any event that it emits. */
+  run(app: App, switches: number): void {
+    this.engine.around.app = app;
+    this.engine.gate.run(switches);
+    for (const connection of this.#dialled) this.#meet(connection);
   }
 
   /** Serves a data link that a client or another node has opened. */
@@ -106,9 +120,11 @@ export class Life {
     if (address === self.address) {
       return this.#track(new Connection<Remote>(localLink(world.clock, (link) => this.accept(link))));
     }
-    const connection = this.#dialler.dial<Remote>(address);
-    (connection as Connection<unknown> as Connection<NodeCalls>).notify('meet', { cluster: this.#topology.cluster });
-    return this.#track(connection);
+    const connection = this.#dialler.dial<NodeCalls>(address);
+    this.#dialled.add(connection);
+    connection.onClose(() => this.#dialled.delete(connection));
+    this.#meet(connection);
+    return this.#track(connection as Connection<unknown> as Connection<Remote>);
   }
 
   close(): void {
@@ -116,6 +132,10 @@ export class Life {
     this.engine.close();
     this.custody.close();
     for (const connection of this.#connections) connection.close();
+  }
+
+  #meet(connection: Connection<NodeCalls>): void {
+    connection.notify('meet', { cluster: this.#topology.cluster, switches: this.engine.gate.running });
   }
 
   #track<Remote>(connection: Connection<Remote>): Connection<Remote> {
@@ -136,10 +156,11 @@ export class Life {
   }
 
   #nodeCalls(): Methods {
-    const { around, batches, reports, tallies } = this.engine;
+    const { around, batches, gate, reports, tallies } = this.engine;
     // Another cluster with the same secret may have taken over an address. Its events must not land here.
-    const meet = ({ cluster }: { cluster: string }, from: Connection<unknown>): void => {
+    const meet = ({ cluster, switches = 0 }: ArgsOf<NodeCalls['meet']>, from: Connection<unknown>): void => {
       if (cluster !== '' && cluster !== this.#topology.cluster) from.close();
+      else if (from.link.role === 'secret') gate.want(switches);
     };
     const hello = ({ client, cluster }: { client: string; cluster: string }, from: Connection<ClientCalls>): Routes => {
       meet({ cluster }, from);
@@ -152,7 +173,7 @@ export class Life {
     };
     const calls: Omit<NodeCalls, 'hello' | 'meet'> = {
       routes: () => this.#routes,
-      outline: () => outlineOf(around.app),
+      outline: () => gate.pass(() => outlineOf(around.app)),
       acknowledge: ({ client, names }) => reports.acknowledge(client, names),
       settle: async ({ client, era }) => {
         if (tallies.stamp(client, era) === undefined) {

@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { unknownName } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
 import { outputOf } from '../app/schema.ts';
 import { decode } from '../base/codec.ts';
@@ -9,6 +10,7 @@ import type { Surroundings } from '../container/surroundings.ts';
 import type { Suspects } from '../container/suspects.ts';
 import { isPromise } from '../container/turn.ts';
 import { Sheets } from '../delivery/parcel.ts';
+import { ownEvents } from '../wire/entry.ts';
 
 /** A sender's later events wait behind an async schema, so it gets less time than a handler. */
 const schemaTimeoutMs = 10_000;
@@ -32,6 +34,10 @@ export class Validation {
     let event: AnyEvent | undefined;
     for (const arrival of arrivals) {
       if (event?.name !== arrival.name) event = this.#around.app.routes.get(arrival.name)?.event;
+      // A deploy may add the event before its batch runs, and it must not get in unchecked.
+      if (!event && arrival.name !== ownEvents.void) {
+        reject(arrival, unknownName('event', arrival.name, this.#around.app.routes.keys()));
+      }
       if (!event?.schema) continue;
       try {
         const input = decode(arrival.source, arrival.start, arrival.end);

@@ -107,10 +107,13 @@ export interface SlotAdminCalls {
 export interface NodeCalls {
   /** Opens a client's connection: from now on it is told of new epochs, and gets its reports. */
   hello(args: { client: string; cluster: string }): Routes;
-  /** Opens another node's connection. Both close it if they name a cluster that is not this one. */
-  meet(args: { cluster: string }): void;
+  /**
+   * Opens another node's connection. Both close it if they name a cluster that is not this one. It is sent again when
+   * that node switches its code, ahead of the new code's events.
+   */
+  meet(args: { cluster: string; switches?: number }): void;
   routes(args: null): Routes;
-  outline(args: null): AppOutline;
+  outline(args: null): AppOutline | Promise<AppOutline>;
   acknowledge(args: { client: string; names: readonly string[] }): void;
   /**
    * Waits a while for the client's events up to this era to end here. `stamp` changes with anything that they do, and

@@ -28,6 +28,8 @@ export interface Trace {
   /** The caller's idempotency key, until the event has reached its key's slot. */
   readonly once: string | undefined;
   readonly home: Home | undefined;
+  /** The `traceparent` of the span that caused it, if its flow is traced. */
+  readonly parent?: string | undefined;
 }
 
 /** Events that the cluster sends to itself. No user's event starts with `$`. */
@@ -38,13 +40,12 @@ export const ownEvents = {
   report: '$report',
 } as const;
 
-const Flag = { tracking: 3, hop: 4, once: 8, home: 16 } as const;
+const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, once, home } = trace;
-  writer.u8(
-    trace.tracking | (depth > 0 ? Flag.hop : 0) | (once === undefined ? 0 : Flag.once) | (home ? Flag.home : 0),
-  );
+  const { depth, once, home, parent } = trace;
+  const rare = (once === undefined ? 0 : Flag.once) | (home ? Flag.home : 0) | (parent ? Flag.parent : 0);
+  writer.u8(trace.tracking | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
   writer.uint(trace.era);
   if (depth > 0) {
@@ -58,6 +59,7 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     writer.text(home.name);
     writer.u8(home.first ? 1 : 0);
   }
+  if (parent) writer.text(parent);
 }
 
 /** An entry as read. The payload stays encoded, in `source` from `start` to `end`. */
@@ -73,6 +75,7 @@ export class Entry implements Trace {
   declare readonly era: number;
   declare once: string | undefined;
   declare home: Home | undefined;
+  declare readonly parent: string | undefined;
   declare source: Buffer;
   declare start: number;
   declare end: number;
@@ -91,6 +94,7 @@ export class Entry implements Trace {
     this.flow = isHop ? reader.uint() : number;
     this.once = flags & Flag.once ? reader.text() : undefined;
     this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
+    this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
     this.source = reader.buffer;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
