@@ -33,13 +33,13 @@ export class Node {
 
   /** Resolves once the node listens and has begun to join. An `embedded` node never ends its process. */
   static async start(config: NodeConfig, { embedded }: { embedded: boolean }): Promise<Node> {
-    const { listen, secrets, log, join, expect, settings } = config;
+    const { listen, secrets, log, join, expect, settings, stuckMs } = config;
     const tracer = await tracerIf(config.tracing, config.id);
     const folder = config.data === undefined ? undefined : await openDataFolder(config.data);
     let node: Node | undefined;
     try {
       const thread = await startMembershipThread({
-        ...{ listen, secrets, log, embedded },
+        ...{ listen, secrets, log, embedded, stuckMs },
         durablePath: folder?.durable('membership').path,
         onDataLink: (link) => (node ? node.host.accept(link) : link.close()),
       });

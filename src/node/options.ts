@@ -29,6 +29,11 @@ export interface NodeOptions extends Partial<Settings> {
   readonly capacity?: number | 'auto' | 'measure' | undefined;
   /** The node processes on this machine, which share its cores when the capacity is worked out. */
   readonly processes?: number | undefined;
+  /**
+   * How long a handler may keep the main thread, 20 s by default. Then the node ends its process or, if it is
+   * embedded, falls silent, so that others take its slots over.
+   */
+  readonly stuckMs?: number | undefined;
   readonly zone?: string | undefined;
   /** What `find` can look for. */
   readonly labels?: Readonly<Record<string, string>> | undefined;
@@ -52,6 +57,7 @@ export interface NodeConfig {
   readonly join: readonly string[];
   readonly expect: number | undefined;
   readonly capacity: number;
+  readonly stuckMs: number | undefined;
   readonly host: string;
   readonly zone: string;
   readonly labels: Readonly<Record<string, string>>;
@@ -64,11 +70,15 @@ export interface NodeConfig {
 
 export const defaultAddress = '127.0.0.1:7400';
 
+/** Any less, and a long garbage collection could end a healthy node. */
+const stuckMinMs = 1000;
+
 /** Checks the options and fills in the defaults, before anything is opened. */
 export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeConfig {
   const {
     app = defineApp({ units: [] }),
     expect,
+    stuckMs,
     zone = '',
     labels = {},
     services = [],
@@ -87,6 +97,10 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   demand(
     expect === undefined || (Number.isInteger(expect) && expect >= 1),
     `expect must be a whole number of 1 or more, found ${shown(expect)}`,
+  );
+  demand(
+    stuckMs === undefined || (Number.isFinite(stuckMs) && stuckMs >= stuckMinMs),
+    `the limit for a stuck thread must be ${stuckMinMs} ms or more, found ${shown(stuckMs)}`,
   );
   demand(!expect || expect === 1 || join.length > 0, `expect ${expect} needs the nodes' addresses in join`);
   demand(
@@ -108,7 +122,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   );
   const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
   return {
-    ...{ app, id, join, expect, zone, labels, services },
+    ...{ app, id, join, expect, stuckMs, zone, labels, services },
     listen: formatAddress(listen),
     advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
     data: options.data ?? (durability === 'memory' ? undefined : joinPath('.slotmesh', id)),

@@ -34,6 +34,7 @@ export function define(command: Command): void {
     .option('--label <key=value>', 'for find; may be repeated', labels)
     .option('--service <name>', 'for find; may be repeated', list)
     .option('--processes <n>', 'run this many nodes, on consecutive ports', wholeNumber(1, processesMax))
+    .option('--stuck-ms <ms>', 'end the process once a handler has kept its thread this long (20000)', wholeNumber(1))
     .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
     .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));
   addFoundingFlags(command).action(runNode);
