@@ -1,5 +1,5 @@
 import { comparePositions, type Position } from '../storage/contract.ts';
-import { type Member, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
+import { type Member, mayInherit, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
 import type { Standing } from './mirror.ts';
 
 /**
@@ -55,7 +55,7 @@ export function survey(view: SlotView, slot: number, phase: Phase): Survey {
     } else if (standing !== 'claiming') steps.push(['expel', node]);
   }
   // The copy that has the most becomes the owner, so that nothing is lost even if a disk dropped synced writes.
-  if (ahead) return { isLevel, steps, heir: !isBusy && members.get(ahead[0])?.state === 'up' ? ahead[0] : undefined };
+  if (ahead) return { isLevel, steps, heir: !isBusy && mayInherit(members.get(ahead[0])!) ? ahead[0] : undefined };
   if (phase === 'taking') return { isLevel, steps, heir: undefined };
 
   for (const node of wanted) {

@@ -1,5 +1,5 @@
 // Who owns each slot now, and who is in sync. The rules here are what keeps an acknowledged write safe.
-import { type Arrange, isAlive, liveMember, type Member, type NodeId, type Topology } from './topology.ts';
+import { type Arrange, isAlive, liveMember, type Member, mayInherit, type NodeId, type Topology } from './topology.ts';
 
 /** A table by slot that is copied on its first change, so that an untouched one stays the same array. */
 class Column<Cell> {
@@ -35,7 +35,7 @@ export function applyEdits(topology: Topology, { node: owner, edits }: Arrange):
         if (kind === 'admit' && target) inSync.set(slot, [...copies, node]);
       } else if (kind === 'expel') {
         inSync.set(slot, without(copies, node));
-      } else if (kind === 'switch' && target?.state === 'up') {
+      } else if (kind === 'switch' && target && mayInherit(target)) {
         owners.set(slot, node);
       }
     }

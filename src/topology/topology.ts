@@ -94,7 +94,7 @@ export interface Edit {
   /**
    * - `admit`: the node, which must be alive in this incarnation, joins the in-sync set.
    * - `expel`: the node, which must not be the owner, leaves it.
-   * - `switch`: the node, which must be in sync and `up` in this incarnation, becomes the owner.
+   * - `switch`: the node, which must be in sync and `mayInherit` in this incarnation, becomes the owner.
    */
   readonly kind: 'admit' | 'expel' | 'switch';
   readonly node: NodeId;
@@ -129,6 +129,11 @@ export function liveMember(topology: Topology, id: NodeId, incarnation: string):
 
 export function isAlive(member: Member): boolean {
   return member.state !== 'down';
+}
+
+/** Whether a slot may be switched to it. A departing node stays until it is rid of its slots, and may hold the most. */
+export function mayInherit(member: Member): boolean {
+  return member.state === 'up' || (member.departing && isAlive(member));
 }
 
 /** Whether the plan should give it slots. */
