@@ -10,7 +10,7 @@ export { limits } from './base/limits.ts';
 export type { CallOptions, Client, SendAllOptions } from './client/client.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
 export type { WaitOptions } from './client/patience.ts';
-export type { ClusterStatus, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
+export type { ClusterStatus, HotKey, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
 export type { Publication, SubscribeOptions } from './client/subscription.ts';
 export type { Filter } from './directory/records.ts';
 export type { NodeOptions } from './node/options.ts';

@@ -1,10 +1,19 @@
 import type { Located } from '../directory/directory.ts';
 import type { Filter, ResourceRecord, Resources } from '../directory/records.ts';
+import type { KeyPace, Pace } from '../placement/work.ts';
 import type { Command } from '../topology/change.ts';
 import type { MemberState, Settings } from '../topology/topology.ts';
 
+export interface HotKey extends KeyPace {
+  readonly node: string;
+  /** It alone is more than a node's fair work. No move can help: the app has to split the key. */
+  readonly tooHot: boolean;
+}
+
 /** What a node has done and has waiting, as part of its record in the directory. */
-export interface Work {
+export interface Work extends Pace {
+  /** False if it was started with balancing off, which turns that off for the cluster. */
+  readonly balance: boolean;
   /** Events run since the node last joined. */
   readonly handled: number;
   /** Events in mailboxes and outboxes. */
@@ -17,7 +26,7 @@ export interface Work {
 
 export type NodeRecord = ResourceRecord<Resources & Work>;
 
-export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs'>> {
+export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys'>> {
   readonly id: string;
   readonly address: string;
   readonly state: MemberState;
@@ -30,6 +39,8 @@ export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs'>> 
   /** The slots of which it holds an in-sync copy, its own included. */
   readonly copies: number;
   readonly voter: boolean;
+  /** It is a live member but did not answer in time, so its figures are missing here and from the totals. */
+  readonly silent: boolean;
 }
 
 export interface ClusterStatus {
@@ -44,6 +55,8 @@ export interface ClusterStatus {
   /** What keeps it from being healthy, and what it would not survive. */
   readonly notes: readonly string[];
   readonly nodes: readonly NodeStatus[];
+  /** The keys that take the most time, hottest first. */
+  readonly hotKeys: readonly HotKey[];
   readonly backlog: number;
   readonly backlogs: Work['backlogs'];
   readonly timers: number;

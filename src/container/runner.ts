@@ -34,8 +34,10 @@ export class Runner {
   /** Whether a route's handlers have ever returned a promise. Until that is known, its events run alone. */
   readonly #isAsync = new WeakMap<Route, boolean>();
   /** Async turns that have ended, to be committed by the next batch. */
-  readonly #ended = new Map<Mailbox, () => void>();
+  readonly #ended = new Map<Mailbox, { readonly key: string | undefined; commit(): void }>();
   #underWay = 0;
+  /** Events that have ended in the turn that is running. */
+  #finished = 0;
 
   constructor(parts: RunnerParts) {
     this.#parts = parts;
@@ -47,23 +49,24 @@ export class Runner {
     for (let arrival: Arrival | undefined = first; arrival; ) {
       const current: Arrival = arrival;
       arrival = current.next;
-      let events = 1;
+      stage.around.beforeTurn(current.slot);
       const claims = current.once !== undefined && current.onward === undefined;
       if (claims && !once.claim(current)) outcomes.waiting(current);
       else if (mailboxes.of(current) || (stage.around.isCongested() && current.onward === undefined))
         this.#keep(current);
       else if (claims || !this.#canShare(current)) this.#runAlone(current, undefined);
-      else [arrival, events] = this.#runTogether(current);
-      stage.around.betweenTurns(current.slot, current.key, events);
+      else arrival = this.#runTogether(current);
+      this.#endTurn(current.slot, current.key);
     }
   }
 
   /** Commits the async turns that have ended. */
   commitEnded(): void {
-    for (const [mailbox, commit] of this.#ended) {
+    for (const [mailbox, { key, commit }] of this.#ended) {
       this.#ended.delete(mailbox);
+      this.#parts.stage.around.beforeTurn(mailbox.slot);
       commit();
-      this.#parts.stage.around.betweenTurns(mailbox.slot, undefined, 0);
+      this.#endTurn(mailbox.slot, key);
     }
   }
 
@@ -78,12 +81,19 @@ export class Runner {
         if (passedOver < batchMailMax) stage.around.wake();
         return;
       }
+      stage.around.beforeTurn(mailbox.slot);
       const arrival = mailboxes.first(mailbox);
       stage.routing.place(stage.around.app, arrival);
       if (this.#mustWait(arrival)) passedOver++;
       else this.#runAlone(arrival, mailbox);
-      stage.around.betweenTurns(mailbox.slot, arrival.key, 0);
+      this.#endTurn(mailbox.slot, arrival.key);
     }
+  }
+
+  #endTurn(slot: number, key: string | undefined): void {
+    const events = this.#finished;
+    this.#finished = 0;
+    this.#parts.stage.around.betweenTurns(slot, key, events);
   }
 
   #canShare(arrival: Arrival): boolean {
@@ -95,8 +105,8 @@ export class Runner {
     return arrival.suspect && this.#parts.suspects.mustWait(arrival.id);
   }
 
-  /** The usual case. Returns the first event that is still to run, and how many have. */
-  #runTogether(first: Arrival): [rest: Arrival | undefined, events: number] {
+  /** The usual case. Returns the first event that is still to run. */
+  #runTogether(first: Arrival): Arrival | undefined {
     const { stage, outcomes } = this.#parts;
     const turn = new Turn(stage);
     let last = first;
@@ -112,7 +122,7 @@ export class Runner {
             promise.catch(() => {});
             turn.drop(dropped);
           }
-          return last === first ? [first.next, 1] : [separate(first), 0];
+          return last === first ? first.next : separate(first);
         }
         if (!last.next || turn.outputBytes > turnBytesMax || !this.#canShare(last.next)) break;
       }
@@ -123,12 +133,13 @@ export class Runner {
       // that cannot be stored is found the same way.
       const failure = this.#failureOf(turn, error, last);
       if (!isStaging || last === first) last.failure = failure;
-      return [separate(first), 0];
+      return separate(first);
     }
     turn.staging.write(stage.around.rows, first.slot, !last.next);
     const staged = turn.staging.writer.buffer;
     for (let arrival = first; arrival !== last.next; arrival = arrival.next!) outcomes.succeed(arrival, staged);
-    return [last.next, events];
+    this.#finished += events;
+    return last.next;
   }
 
   /** `mailbox` is the one that the event is the first of, if it has been waiting. */
@@ -180,7 +191,7 @@ export class Runner {
     const end = (commit: () => void): void => {
       this.#underWay--;
       if (arrival.suspect) suspects.stopWaiting(arrival.id);
-      if (!isDropped) this.#ended.set(mailbox, commit);
+      if (!isDropped) this.#ended.set(mailbox, { key: arrival.key, commit });
       stage.around.wake();
     };
     promise
@@ -195,6 +206,7 @@ export class Runner {
     const { stage, outcomes, mailboxes } = this.#parts;
     turn.staging.write(stage.around.rows, arrival.slot, false);
     outcomes.succeed(arrival, turn.staging.writer.buffer);
+    this.#finished++;
     if (mailbox) mailboxes.removeFirst(mailbox, arrival);
   }
 
@@ -202,6 +214,7 @@ export class Runner {
     const { stage, outcomes, mailboxes } = this.#parts;
     if (++arrival.tries >= failure.attempts) {
       outcomes.fail(arrival, failure);
+      this.#finished++;
       if (waitingIn) mailboxes.removeFirst(waitingIn, arrival);
       return;
     }

@@ -32,7 +32,11 @@ export interface Surroundings {
   /** Keeps a report in the slot until its client has it. */
   report(slot: number, origin: string, flow: number, report: Report): void;
   tally(trace: Trace): Tally;
-  /** Called between turns, when all that was written belongs together, so that a large batch can be split. */
+  beforeTurn(slot: number): void;
+  /**
+   * Called after each turn, when all that was written belongs together, so that a large batch can be split. `events`
+   * are those that ended in it: an event that waits, or is run again, counts only when it succeeds or fails for good.
+   */
   betweenTurns(slot: number, key: string | undefined, events: number): void;
   /** Asks for another batch. */
   wake(): void;

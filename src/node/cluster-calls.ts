@@ -1,27 +1,29 @@
 import { toKey } from '../app/event.ts';
 import { slotOf } from '../base/hash.ts';
-import { type Clock, sleep } from '../base/world.ts';
+import type { Clock, Log } from '../base/world.ts';
 import type { ClusterAdminCalls, ClusterCalls, Work } from '../client/status.ts';
 import { Directory } from '../directory/directory.ts';
 import type { Resources } from '../directory/records.ts';
+import type { SlotWork } from '../placement/work.ts';
 import type { Life } from '../slots/life.ts';
 import type { Command } from '../topology/change.ts';
 import { encodeTopology } from '../topology/encoding.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import { isAlive, memberOf, type Topology } from '../topology/topology.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
+import { Balancer } from './balancer.ts';
 import { statusOf } from './status.ts';
 
-/** `status` is most needed when nodes do not answer, so it goes without their figures rather than wait for them. */
-const figuresMs = 1000;
 const backlogsShown = 5;
 
 type NodeDirectory = Directory<Resources & Work>;
-type DirectoryCalls = { directory: NodeDirectory['handle'] };
+type DirectoryCalls = { directory: NodeDirectory['handle']; slotWork(args: null): SlotWork[] };
 
 export interface ClusterView {
   readonly id: string;
   readonly clock: Clock;
+  readonly log: Log;
+  readonly balance: boolean;
   life(): Life;
   membership(): MembershipStatus;
   resources(): Resources;
@@ -32,6 +34,7 @@ export interface ClusterView {
 export class ClusterAnswers {
   readonly #view: ClusterView;
   readonly #directory: NodeDirectory;
+  readonly #balancer: Balancer;
   readonly #connections = new Map<string, Connection<DirectoryCalls>>();
   #topology: Topology;
 
@@ -45,15 +48,20 @@ export class ClusterAnswers {
       resources: () => ({ ...view.resources(), ...this.#work() }),
       ask: (address, message) => this.#connect(address).call('directory', message),
     });
+    this.#balancer = new Balancer({
+      ...{ id: view.id, clock: view.clock, log: view.log, membership: view.membership, command: view.command },
+      topology: () => this.#topology,
+      survey: () => this.#directory.survey(),
+      slotWork: (address) => this.#connect(address).call('slotWork', null),
+    });
     this.update(topology);
   }
 
   get methods(): { open: Methods; admin: Methods } {
     const open: ClusterCalls = {
       status: async () => {
-        const found = this.#directory.find().catch(() => []);
-        const records = await Promise.race([found, sleep(this.#view.clock, figuresMs)]);
-        return statusOf(this.#topology, this.#view.membership(), records ?? []);
+        const records = await this.#directory.survey();
+        return statusOf(this.#topology, this.#view.membership(), records);
       },
       where: ({ key }) => {
         const { owners, inSync, settings } = this.#topology;
@@ -69,6 +77,7 @@ export class ClusterAnswers {
       command: (command) => this.#view.command(command),
       topology: () => encodeTopology(this.#topology),
       directory: (message) => this.#directory.handle(message),
+      slotWork: () => this.#view.life().engine.meter.slots(),
     };
     return { open: { ...open }, admin: { ...admin } };
   }
@@ -85,12 +94,15 @@ export class ClusterAnswers {
 
   close(): void {
     this.#directory.close();
+    this.#balancer.close();
   }
 
   #work(): Work {
-    const { handled, container, outbox } = this.#view.life().engine;
+    const { meter, container, outbox } = this.#view.life().engine;
     return {
-      handled,
+      ...meter.pace(),
+      balance: this.#view.balance,
+      handled: meter.handled,
       backlog: container.mailboxes.count + outbox.count,
       backlogs: container.mailboxes.longest(backlogsShown).map(([key, events]) => ({ key, events })),
       timers: container.timers.count,

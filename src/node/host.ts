@@ -41,6 +41,8 @@ export interface HostOptions {
   readonly node: Omit<Identity, 'incarnation' | 'copy'>;
   readonly membership: MembershipPort;
   readonly data: StorageSource;
+  /** Whether hot slots may be swapped for cold ones. True by default. */
+  readonly balance?: boolean | undefined;
   resources(): Resources;
   /** The node was removed, or with a failure, cannot be a member. It must be closed. */
   onEnd(failure?: Failure): void;
@@ -186,10 +188,10 @@ export class Host implements MembershipObserver {
   }
 
   #startLife(self: Identity, topology: Topology): void {
-    const { world, guard, membership, resources } = this.#options;
+    const { world, guard, membership, resources, balance = true } = this.#options;
     const answers = new ClusterAnswers(
       {
-        ...{ id: self.id, clock: world.clock, resources },
+        ...{ id: self.id, clock: world.clock, log: world.log, balance, resources },
         life: () => life,
         membership: () => this.status,
         command: (command) => membership.request(command),

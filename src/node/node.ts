@@ -14,7 +14,7 @@ import { interruptingGuard } from './guard.ts';
 import { Host, type StorageSource } from './host.ts';
 import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
 import type { NodeConfig } from './options.ts';
-import { resourceMeter } from './resources.ts';
+import { ResourceMeter } from './resources.ts';
 
 /** A node with its real clock, disk, port and threads. */
 export class Node {
@@ -28,6 +28,7 @@ export class Node {
 
   readonly #world: World;
   readonly #folder: DataFolder | undefined;
+  readonly #resources: ResourceMeter;
   #announceClosed!: (failure: Failure | undefined) => void;
   #closing: Promise<void> | undefined;
 
@@ -63,6 +64,7 @@ export class Node {
     this.closed = new Promise((resolve) => {
       this.#announceClosed = resolve;
     });
+    this.#resources = new ResourceMeter({ labels: config.labels, services: config.services });
     this.host = new Host({
       world: this.#world,
       app,
@@ -74,7 +76,8 @@ export class Node {
         stop: () => thread.stop().catch(() => {}),
       },
       data: this.#storageSource(),
-      resources: resourceMeter({ labels: config.labels, services: config.services }),
+      balance: config.balance,
+      resources: () => this.#resources.read(),
       onEnd: (failure) => void this.#shut(false, failure),
     });
   }
@@ -120,6 +123,7 @@ export class Node {
     this.#closing ??= (async () => {
       if (handsOver) await this.host.stop();
       await Promise.allSettled([this.host.close(), this.thread.close()]);
+      this.#resources.close();
       await this.#folder?.close();
       this.#announceClosed(failure);
     })();

@@ -35,6 +35,8 @@ export interface NodeOptions extends Partial<Settings> {
    */
   readonly stuckMs?: number | undefined;
   readonly zone?: string | undefined;
+  /** Whether the keeper may swap hot slots for cold ones. True by default; one node with false turns it off for all. */
+  readonly balance?: boolean | undefined;
   /** What `find` can look for. */
   readonly labels?: Readonly<Record<string, string>> | undefined;
   readonly services?: readonly string[] | undefined;
@@ -60,6 +62,7 @@ export interface NodeConfig {
   readonly stuckMs: number | undefined;
   readonly host: string;
   readonly zone: string;
+  readonly balance: boolean;
   readonly labels: Readonly<Record<string, string>>;
   readonly services: readonly string[];
   readonly settings: Partial<Settings>;
@@ -80,6 +83,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     expect,
     stuckMs,
     zone = '',
+    balance = true,
     labels = {},
     services = [],
     logLevel = levelByDefault,
@@ -111,6 +115,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     [zone, ...Object.values(labels), ...services].every((text) => typeof text === 'string'),
     'a zone, a label and a service are texts',
   );
+  demand(typeof balance === 'boolean', `balance must be true or false, found ${shown(balance)}`);
   demand(
     isWildcard ? advertise !== undefined || listen.port > 0 : true,
     'listening on every address and any port needs advertise',
@@ -122,7 +127,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   );
   const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
   return {
-    ...{ app, id, join, expect, stuckMs, zone, labels, services },
+    ...{ app, id, join, expect, stuckMs, zone, balance, labels, services },
     listen: formatAddress(listen),
     advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
     data: options.data ?? (durability === 'memory' ? undefined : joinPath('.slotmesh', id)),

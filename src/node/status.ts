@@ -1,8 +1,11 @@
-import type { ClusterStatus, NodeRecord, NodeStatus } from '../client/status.ts';
+import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../client/status.ts';
 import { isHealthy, type MembershipStatus } from '../topology/health.ts';
 import { isAlive, memberOf, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
 
 const keysShown = 10;
+/** A key is too hot above the first part of a node's time if that is well over a fair share, and always above the second. */
+const tooHotBusy = { least: 0.25, always: 0.75 };
+const overFairShare = 1.2;
 
 /** The cluster as one node sees it. `records` are those of the nodes that answered. */
 export function statusOf(
@@ -15,13 +18,15 @@ export function statusOf(
   const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
   const recordById = new Map(records.map((record) => [record.id, record]));
   const nodes = topology.members.map(({ id, address, state, capacity, zone }): NodeStatus => {
-    const { backlogs: _, ...figures } = recordById.get(id) ?? {};
+    const { backlogs: _, hotKeys: __, ...figures } = recordById.get(id) ?? {};
     return {
       ...{ id, address, state, capacity, share: shares.get(id) ?? 0, slots: owned.get(id) ?? 0 },
       ...{ copies: copied.get(id) ?? 0, zone, voter: membership.voters.includes(id) },
+      silent: state !== 'down' && !recordById.has(id),
       ...figures,
     };
   });
+  const hotKeys = hotKeysOf(records);
   const total = (figure: 'backlog' | 'timers' | 'deadLetters'): number =>
     records.reduce((sum, record) => sum + record[figure], 0);
   return {
@@ -31,8 +36,9 @@ export function statusOf(
     slots: topology.settings.slots,
     settings: topology.settings,
     healthy: isHealthy(topology, membership),
-    notes: notesOn(topology, membership),
+    notes: [...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
     nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
+    hotKeys,
     backlog: total('backlog'),
     backlogs: records
       .flatMap(({ backlogs }) => backlogs)
@@ -41,6 +47,29 @@ export function statusOf(
     timers: total('timers'),
     deadLetters: total('deadLetters'),
   };
+}
+
+function hotKeysOf(records: readonly NodeRecord[]): HotKey[] {
+  const holders = records.filter(({ capacity }) => capacity > 0);
+  const fair = holders.reduce((sum, { busy }) => sum + busy, 0) / holders.length;
+  const limit = Math.min(tooHotBusy.always, Math.max(tooHotBusy.least, overFairShare * fair));
+  return records
+    .flatMap(({ id, hotKeys }) => hotKeys.map((key) => ({ ...key, node: id, tooHot: key.busy > limit })))
+    .sort((a, b) => b.busy - a.busy)
+    .slice(0, keysShown);
+}
+
+function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): string[] {
+  const notes = hotKeys
+    .filter(({ tooHot }) => tooHot)
+    .map(({ key, node, busy }) => {
+      const cause = `it takes ${Math.round(100 * busy)}% of the time of ${node}`;
+      return `the key ${JSON.stringify(key)} is too hot for one node: ${cause}; split it into several keys`;
+    });
+  const silent = nodes.filter((node) => node.silent).map(({ id }) => id);
+  if (silent.length === 0) return notes;
+  const named = silent.slice(0, keysShown).join(', ') + (silent.length > keysShown ? ' and others' : '');
+  return [...notes, `${named} gave no figures in time and may be busy; the totals are without them`];
 }
 
 function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): string[] {

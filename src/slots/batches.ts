@@ -5,6 +5,7 @@ import type { Rows } from '../container/rows.ts';
 import type { Journal } from '../replication/journal.ts';
 import { Status } from '../wire/answer.ts';
 import type { Intake } from './intake.ts';
+import type { Meter } from './meter.ts';
 import type { Outbox } from './outbox.ts';
 import type { Reports } from './reports.ts';
 import type { Served } from './served.ts';
@@ -26,6 +27,7 @@ export interface BatchesParts {
   readonly container: Container;
   readonly outbox: Outbox;
   readonly reports: Reports;
+  readonly meter: Meter;
 }
 
 /** Runs within a batch, and returns what is to be done once the batch is committed. */
@@ -113,7 +115,8 @@ export class Batches {
   };
 
   #runBatch(): void {
-    const { journal, intake, container, outbox, reports, served, sender } = this.#parts;
+    const { journal, intake, container, outbox, reports, served, sender, meter } = this.#parts;
+    meter.startBatch();
     container.begin();
     const tasks = this.#tasks;
     if (tasks.length > 0) this.#tasks = [];
@@ -136,6 +139,7 @@ export class Batches {
       for (const bundle of bundles) bundle.send(this.#hasBacklog());
       for (const deliver of results) deliver();
     });
+    meter.endBatch();
     if (more) this.wake();
   }
 

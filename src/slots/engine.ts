@@ -11,6 +11,7 @@ import { Batches } from './batches.ts';
 import { Bundle } from './bundle.ts';
 import { CodeGate } from './code-gate.ts';
 import { Intake } from './intake.ts';
+import { Meter } from './meter.ts';
 import { Opening } from './opening.ts';
 import { Outbox } from './outbox.ts';
 import { Reports } from './reports.ts';
@@ -45,8 +46,7 @@ export class Engine {
   readonly batches: Batches;
   readonly gate: CodeGate;
   readonly opening: Opening;
-  /** Events run by this life. */
-  handled = 0;
+  readonly meter: Meter;
 
   readonly #intake: Intake;
   readonly #validation: Validation;
@@ -63,6 +63,7 @@ export class Engine {
     const tallies = new Tallies(clock);
     const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });
     const reports = new Reports(rows, clock);
+    const meter = new Meter(clock, slotCount);
     this.around = {
       app,
       slotCount,
@@ -77,15 +78,16 @@ export class Engine {
       emit: (from, to, name, trace, source, start, end) => outbox.emit(from, to, name, trace, source, start, end),
       report: (slot, origin, flow, report) => reports.add(slot, origin, flow, report),
       tally: (trace) => tallies.of(trace),
-      betweenTurns: (slot, _key, events) => {
-        this.handled += events;
+      beforeTurn: (slot) => meter.startTurn(slot),
+      betweenTurns: (slot, key, events) => {
+        meter.endTurn(slot, key, events);
         this.batches.splitIfLarge(slot);
       },
     };
     const container = new Container(this.around, storage);
     const seen = new Seen(storage, served.has);
     const intake = new Intake({ clock, seen, container, serves: served.has });
-    this.batches = new Batches({ clock, sender, journal, rows, served, intake, container, outbox, reports });
+    this.batches = new Batches({ meter, clock, sender, journal, rows, served, intake, container, outbox, reports });
     this.gate = new CodeGate(this.batches, switches);
     this.opening = new Opening({ storage, served, seen, container, outbox, reports, onOpened: wake });
     this.storage = storage;
@@ -95,6 +97,7 @@ export class Engine {
     this.outbox = outbox;
     this.reports = reports;
     this.tallies = tallies;
+    this.meter = meter;
     this.#intake = intake;
     this.#validation = new Validation(this.around, container.suspects);
 
@@ -129,6 +132,7 @@ export class Engine {
   #doChores(): void {
     const { journal, outbox, container, served, around } = this;
     this.tallies.tidy();
+    this.meter.endPeriod(served.slots);
     this.reports.forgetAbsent();
     if (!journal.isReady) return;
     void this.batches.run(() => {

@@ -1,9 +1,9 @@
+import { freemem } from 'node:os';
 import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { seededRandom } from '../base/random.ts';
 import type { Clock, Log, World } from '../base/world.ts';
 import { Host } from '../node/host.ts';
-import { resourceMeter } from '../node/resources.ts';
 import { memoryStorage } from '../storage/open.ts';
 import { foundTopology } from '../topology/members.ts';
 import { foundingSettings } from '../topology/settings.ts';
@@ -29,7 +29,7 @@ export async function startLoneNode(app: App, clock: Clock, log: Log): Promise<{
       async stop() {},
     },
     data: { open: async () => memoryStorage(world), async setAside() {} },
-    resources: resourceMeter({ labels: {}, services: [] }),
+    resources: () => ({ load: 0, freeMemoryBytes: freemem(), labels: {}, services: [] }),
     onEnd() {},
   });
   const self = await host.open();

@@ -93,7 +93,7 @@ test.each(['dead', 'frozen'] as const)('a %s super node costs a retry, at the to
     faults.clear();
     faults.set(superNodes[0]!.id, fault);
     expect(await settled(asker.locate(standby!.id))).toMatchObject({ id: standby!.id });
-    expect(await settled(asker.find())).toHaveLength(59);
+    expect(await settled(asker.survey())).toHaveLength(59);
   }
 });
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ClusterStatus, NodeStatus } from '../../client/status.ts';
+import type { ClusterStatus, HotKey, NodeStatus } from '../../client/status.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { counted, printable, printLine, printRows, printValue, showsTables } from '../output.ts';
 
@@ -10,6 +10,12 @@ export function define(command: Command): void {
       const status = await withClient(flags, (client, wait) => client.status(wait));
       await (showsTables(flags) ? printTables(status) : printValue(status));
     });
+}
+
+const isWorthShowing = ({ busy }: HotKey): boolean => busy >= 0.01;
+
+function percent(part: number | undefined): string | undefined {
+  return part === undefined ? undefined : `${Math.round(100 * part)}%`;
 }
 
 async function printTables(status: ClusterStatus): Promise<void> {
@@ -25,9 +31,17 @@ async function printTables(status: ClusterStatus): Promise<void> {
     share: Math.round(node.share),
     slots: node.slots,
     copies: node.copies,
-    load: node.load === undefined ? undefined : `${Math.round(100 * node.load)}%`,
+    load: percent(node.load),
+    busy: node.silent ? 'no answer' : percent(node.busy),
+    'events/s': node.eventsPerSecond,
     handled: node.handled,
     backlog: node.backlog,
+  }));
+  await printRows(status.hotKeys.filter(isWorthShowing), {}, ({ key, node, eventsPerSecond, busy, tooHot }) => ({
+    'hottest keys': key,
+    node,
+    'events/s': eventsPerSecond,
+    busy: `${percent(busy)}${tooHot ? ', too hot' : ''}`,
   }));
   await printRows(status.backlogs, {}, ({ key, events }) => ({ 'longest backlogs': key, events }));
   await printLine(

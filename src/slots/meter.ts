@@ -1,0 +1,176 @@
+import { seededRandom } from '../base/random.ts';
+import type { Clock } from '../base/world.ts';
+import type { Pace, SlotWork } from '../placement/work.ts';
+import { HotKeys, type KeyWork } from './hot-keys.ts';
+
+/** Stands for what an event costs outside its batch, on the way in and out. */
+const eventMs = 0.001;
+/** About one turn is timed, and one key noted, for each so much work. A turn as long as this is never passed over. */
+const sampleMs = 0.25;
+/** The weight of a new timing in a slot's usual turn. */
+const newTimingWeight = 0.25;
+/** A node's figures cover this many periods. */
+const periodsKept = 3;
+/** A slot's work fades with this time constant: it has few events, so it needs longer than its node. */
+const slotMemoryMs = 20_000;
+const keysKept = 10;
+
+interface Period {
+  readonly spanMs: number;
+  readonly events: number;
+  readonly workMs: number;
+  readonly keys: readonly KeyWork[];
+}
+
+/** Fading sums since the slot came to this node. */
+interface History {
+  spanMs: number;
+  events: number;
+  workMs: number;
+}
+
+/**
+ * Measures where a node's time goes. Batches are timed whole. Turns are sampled, the long ones more often, and one
+ * that is not timed counts as its slot's usual turn: so a pause that hits a sample counts once, and is not multiplied.
+ */
+export class Meter {
+  /** Events that this life has finished, whether they succeeded or failed. */
+  handled = 0;
+
+  readonly #clock: Clock;
+  /** Keeps the samples from falling in step with a pattern in the events. */
+  readonly #random = seededRandom(1);
+  /** By slot. 0 until one of its turns has been timed. */
+  readonly #usualTurnMs: Float32Array;
+  /** By slot, in the open period. */
+  readonly #turnsMs: Float32Array;
+  readonly #events: Uint32Array;
+  #histories = new Map<number, History>();
+  #periods: Period[] = [];
+  #keys = new HotKeys();
+  #periodStartMs: number;
+  #batchesMs = 0;
+  #batchStartMs = 0;
+  #isTiming = false;
+  #turnStartMs = 0;
+  #untilTimingMs = 0;
+  #untilKeyMs = 0;
+
+  constructor(clock: Clock, slotCount: number) {
+    this.#clock = clock;
+    this.#usualTurnMs = new Float32Array(slotCount);
+    this.#turnsMs = new Float32Array(slotCount);
+    this.#events = new Uint32Array(slotCount);
+    this.#periodStartMs = clock.now();
+  }
+
+  startBatch(): void {
+    this.#batchStartMs = this.#clock.now();
+  }
+
+  endBatch(): void {
+    this.#batchesMs += this.#clock.now() - this.#batchStartMs;
+  }
+
+  startTurn(slot: number): void {
+    const usualMs = this.#usualTurnMs[slot]!;
+    if (usualMs > 0 && usualMs < sampleMs) {
+      this.#untilTimingMs -= usualMs + eventMs;
+      if (this.#untilTimingMs > 0) return;
+      this.#untilTimingMs += this.#gapMs();
+    }
+    this.#isTiming = true;
+    this.#turnStartMs = this.#clock.now();
+  }
+
+  endTurn(slot: number, key: string | undefined, events: number): void {
+    const turnMs = this.#isTiming ? this.#endTiming(slot) : this.#usualTurnMs[slot]!;
+    this.handled += events;
+    this.#events[slot]! += events;
+    this.#turnsMs[slot]! += turnMs;
+    if (key === undefined) return;
+    const workMs = turnMs + events * eventMs;
+    if (workMs >= sampleMs) {
+      this.#keys.add(key, slot, events, workMs);
+      return;
+    }
+    this.#untilKeyMs -= workMs;
+    if (this.#untilKeyMs >= 0 || workMs === 0) return;
+    this.#untilKeyMs += this.#gapMs();
+    this.#keys.add(key, slot, (events * sampleMs) / workMs, sampleMs);
+  }
+
+  /** Call about once a second, with the slots that are served. */
+  endPeriod(slots: Iterable<number>): void {
+    const nowMs = this.#clock.now();
+    const spanMs = nowMs - this.#periodStartMs;
+    const served = [...slots];
+    let [events, turnsMs] = [0, 0];
+    for (const slot of served) {
+      events += this.#events[slot]!;
+      turnsMs += this.#turnsMs[slot]!;
+    }
+    // The batches' time is exact. What the turns do not explain of it is shared equally by the events.
+    const scale = turnsMs > this.#batchesMs ? this.#batchesMs / turnsMs : 1;
+    const sharedMs = eventMs + (events > 0 ? Math.max(0, this.#batchesMs - turnsMs) / events : 0);
+    const fading = Math.exp(-spanMs / slotMemoryMs);
+    const before = this.#histories;
+    this.#histories = new Map();
+    for (const slot of this.handled > 0 ? served : []) {
+      const history = before.get(slot) ?? { spanMs: 0, events: 0, workMs: 0 };
+      history.spanMs = history.spanMs * fading + spanMs;
+      history.events = history.events * fading + this.#events[slot]!;
+      history.workMs = history.workMs * fading + this.#turnsMs[slot]! * scale + this.#events[slot]! * sharedMs;
+      this.#histories.set(slot, history);
+    }
+    const keys = this.#keys.hottest(2 * keysKept);
+    for (const key of keys) key.workMs *= scale;
+    const period = { spanMs, events, keys, workMs: this.#batchesMs + events * eventMs };
+    this.#periods = [...this.#periods, period].slice(-periodsKept);
+    if (events > 0 || turnsMs > 0) {
+      this.#events.fill(0);
+      this.#turnsMs.fill(0);
+    }
+    this.#keys = new HotKeys();
+    this.#batchesMs = 0;
+    this.#periodStartMs = nowMs;
+  }
+
+  /** Over the last few periods. */
+  pace(): Pace {
+    const sum = (figure: 'spanMs' | 'events' | 'workMs'): number =>
+      this.#periods.reduce((total, period) => total + period[figure], 0);
+    const spanMs = sum('spanMs') || 1;
+    const rates = (events: number, workMs: number): Omit<Pace, 'hotKeys'> => ({
+      eventsPerSecond: Math.round((events / spanMs) * 10_000) / 10,
+      busy: Math.round(Math.min(1, workMs / spanMs) * 10_000) / 10_000,
+    });
+    const keys = new HotKeys();
+    for (const { key, slot, events, workMs } of this.#periods.flatMap((period) => period.keys)) {
+      keys.add(key, slot, events, workMs);
+    }
+    return {
+      ...rates(sum('events'), sum('workMs')),
+      hotKeys: keys.hottest(keysKept).map(({ key, slot, events, workMs }) => ({ key, slot, ...rates(events, workMs) })),
+    };
+  }
+
+  /** The slots that have had events lately. */
+  slots(): SlotWork[] {
+    return [...this.#histories]
+      .filter(([, { events }]) => events > 0)
+      .map(([slot, { spanMs, events, workMs }]) => ({ slot, events, busy: workMs / spanMs }));
+  }
+
+  #endTiming(slot: number): number {
+    const turnMs = this.#clock.now() - this.#turnStartMs;
+    const usualMs = this.#usualTurnMs[slot] || turnMs;
+    this.#isTiming = false;
+    this.#usualTurnMs[slot] = Math.max(usualMs + (turnMs - usualMs) * newTimingWeight, 1e-9);
+    return turnMs;
+  }
+
+  #gapMs(): number {
+    return sampleMs * (0.5 + this.#random());
+  }
+}
