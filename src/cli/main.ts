@@ -14,14 +14,31 @@ type Entry = readonly [summary: string, load: () => Promise<CommandFile>];
 /** Only the command that is asked for is loaded, so none pays for another's imports. */
 const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
   'Run an app:': {
+    init: ['write a small app to start from', () => import('./commands/init.ts')],
+    run: [
+      'feed files to an app on a temporary local cluster, and print the results',
+      () => import('./commands/run.ts'),
+    ],
+    dev: ['run an app on a local cluster, and reload it on save', () => import('./commands/dev.ts')],
     node: ['run one node, or several with --processes', () => import('./commands/node.ts')],
   },
   'Send and read:': {
+    send: ['send the records of files, or of stdin, as events', () => import('./commands/send.ts')],
     request: ['send one event and print its reply', () => import('./commands/request.ts')],
     get: ["print one key's state", () => import('./commands/get.ts')],
+    dump: ["print every key's state, sorted by key", () => import('./commands/dump.ts')],
+    subscribe: ["print a topic's publications as they come", () => import('./commands/subscribe.ts')],
   },
   'Look after a cluster:': {
     status: ['show the nodes, their slots and what is waiting', () => import('./commands/status.ts')],
+    where: ["show a key's slot and the nodes that hold it", () => import('./commands/where.ts')],
+    locate: ["show a node's record", () => import('./commands/locate.ts')],
+    find: ['list the nodes that match', () => import('./commands/find.ts')],
+    capacity: ["change a node's capacity", () => import('./commands/capacity.ts')],
+    leave: ['remove a node for good', () => import('./commands/leave.ts')],
+    'dead-letters': ['list, retry or drop the events that failed', () => import('./commands/dead-letters.ts')],
+    snapshot: ['save one consistent cut of the cluster to a file', () => import('./commands/snapshot.ts')],
+    restore: ['fill an empty cluster from a snapshot', () => import('./commands/restore.ts')],
   },
 };
 

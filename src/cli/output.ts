@@ -72,7 +72,10 @@ export async function printLine(line: string): Promise<void> {
 
 /** One value as JSON, on a terminal too. */
 export function printValue(value: unknown): Promise<void> {
-  const json = toJson(value);
+  return printJson(toJson(value));
+}
+
+export function printJson(json: string): Promise<void> {
   return printLine(process.stdout.isTTY ? printable(json) : json);
 }
 

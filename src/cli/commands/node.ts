@@ -1,10 +1,12 @@
 import { type Command, Option } from 'commander';
-import { compileApp } from '../../node/compile-app.ts';
+import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
 import { defaultAddress } from '../../node/options.ts';
 import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
 import { amount, labels, list, wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
+import { LocalCluster } from '../local/local-cluster.ts';
+import { portsFrom, processesMax, siblingsOf } from '../local/siblings.ts';
 import type { PlainOptions } from '../serve.ts';
 
 /** A flag that is named as its option in `NodeOptions` reaches the node with no more code. */
@@ -12,9 +14,6 @@ interface NodeFlags extends Omit<PlainOptions, 'labels' | 'services'> {
   readonly label?: Record<string, string>;
   readonly service?: string[];
 }
-
-/** More than any machine has cores. */
-const processesMax = 1024;
 
 export function define(command: Command): void {
   command
@@ -47,11 +46,24 @@ function capacity(text: string): PlainOptions['capacity'] {
 async function runNode(file: string | undefined, { label, service, ...flags }: NodeFlags): Promise<void> {
   const options = { ...flags, labels: label, services: service };
   settingsOf(options, { isJoining: options.join !== undefined });
+  const { processes = 1 } = options;
+  await (processes > 1 ? runSeveral(file, options, processes) : runOne(file, options));
+}
+
+async function runOne(file: string | undefined, options: PlainOptions): Promise<void> {
   const stopping = new AbortController();
   onStopSignal((_, earlier) => (earlier === 0 ? stopping.abort() : exitNow(exitStatus.failure)));
-  const [app, { serve }] = await Promise.all([
-    file === undefined ? undefined : compileApp(file),
-    import('../serve.ts'),
-  ]);
+  const [app, { serve }] = await Promise.all([compiled(file), import('../serve.ts')]);
   await serve({ options, app, stop: stopping.signal });
+}
+
+async function runSeveral(file: string | undefined, options: PlainOptions, count: number): Promise<void> {
+  const addresses = portsFrom(options.listen ?? defaultAddress, count);
+  const nodes = siblingsOf(options, addresses);
+  const cluster = new LocalCluster(nodes, await compiled(file), { reservesStdout: false, restarts: true });
+  await cluster.untilStopped();
+}
+
+async function compiled(file: string | undefined): Promise<CompiledApp | undefined> {
+  return file === undefined ? undefined : compileApp(file);
 }

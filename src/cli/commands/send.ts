@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import { checkSources } from '../../connectors/files/index.ts';
+import { addClientFlags, type ClientFlags, idempotencyFlag, withClient } from '../connection.ts';
+import { addInputFlags, describeFed, feed, type InputFlags, inputOf } from '../feed.ts';
+import { settle } from '../follow-status.ts';
+import { note } from '../output.ts';
+
+export function define(command: Command): void {
+  addClientFlags(addInputFlags(command))
+    .description('Sends each record as an event, and waits until all have run, on every hop.')
+    .argument('<event>', "the event's name")
+    .argument('[file...]', 'lines, CSV or NDJSON, which may be gzipped; stdin by default, or as -')
+    .addOption(idempotencyFlag())
+    .addHelpText('after', `\nExample:\n  echo '{"word":"be"}' | slotmesh send word --format ndjson`)
+    .action(send);
+}
+
+function send(name: string, files: string[], flags: ClientFlags & InputFlags & { id?: string }): Promise<void> {
+  const sources = files.length > 0 ? files : ['-'];
+  return withClient(flags, async (client, wait) => {
+    const [event, { events }] = await Promise.all([client.event(name, wait), client.outline(wait)]);
+    const input = inputOf(events.find((outline) => outline.name === name)!, flags);
+    await checkSources(sources, input);
+    const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout, id: flags.id });
+    const failure = await settle(client, flags.timeout);
+    note(describeFed(fed));
+    if (failure) throw failure;
+  });
+}

@@ -1,0 +1,22 @@
+import type { NodeRecord } from '../client/status.ts';
+
+/** A node's record as a row of a table. */
+export function nodeColumns({
+  id,
+  address,
+  load,
+  freeMemoryBytes,
+  labels,
+  services,
+}: NodeRecord): Record<string, unknown> {
+  return {
+    node: id,
+    address,
+    load: `${Math.round(100 * load)}%`,
+    'free MB': Math.round(freeMemoryBytes / 2 ** 20),
+    labels: Object.entries(labels)
+      .map((pair) => pair.join('='))
+      .join(', '),
+    services: services.join(', '),
+  };
+}
