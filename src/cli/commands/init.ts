@@ -24,11 +24,14 @@ function init(folder: string): void {
   try {
     const taken = files.map(([name]) => name).filter(exists);
     if (taken.length > 0) throw new Error(`it has ${taken.join(', ')} already; name a new folder`);
-    mkdirSync(join(folder, 'node_modules'), { recursive: true });
+    mkdirSync(join(folder, 'node_modules/.bin'), { recursive: true });
     for (const [name, text] of files) writeFileSync(join(folder, name), text, { flag: 'wx' });
     if (!exists('.gitignore')) writeFileSync(join(folder, '.gitignore'), 'node_modules\n.slotmesh\n', { flag: 'wx' });
     // What `npm install` would make of the dependency, so that an editor has the types at once.
     if (!exists('node_modules/slotmesh')) symlinkSync(ownFolder, join(folder, 'node_modules/slotmesh'), 'junction');
+    if (!exists('node_modules/.bin/slotmesh') && process.platform !== 'win32') {
+      symlinkSync('../slotmesh/dist/cli/main.js', join(folder, 'node_modules/.bin/slotmesh'));
+    }
   } catch (error) {
     throw refusal(messageOf(error));
   }

@@ -26,6 +26,7 @@ import {
   showProgress,
   stdoutClosed,
 } from '../output.ts';
+import { allPublications } from '../publications.ts';
 import { printStates } from '../sorted-states.ts';
 import { denyExit, surviveStrayErrors } from '../stray-errors.ts';
 
@@ -86,7 +87,7 @@ async function run(file: string, sources: string[], flags: RunFlags): Promise<vo
         return fed;
       };
       const topics = flags.dump === undefined ? [...app.topics.keys()] : [];
-      const printing = topics.map((topic) => printRows(publications(client, topic, settled.signal), flags));
+      const printing = topics.map((topic) => printRows(allPublications(client, topic, settled.signal), flags));
       const [fed] = await Promise.all([work(), ...printing]);
       if (flags.dump !== undefined) await printStates(client.scan(flags.dump), flags);
       else if (topics.length === 0) note('the app has no topics; --dump UNIT prints the state of a unit');
@@ -111,18 +112,6 @@ function interruption(): AbortSignal {
   });
   stdoutClosed.addEventListener('abort', () => interrupted.abort());
   return interrupted.signal;
-}
-
-/** Read as they come, since a topic may keep them for less time than the run takes, and then to the end. */
-async function* publications(client: Client, topic: string, settled: AbortSignal): AsyncGenerator<object> {
-  let from = 'start';
-  for (const reading of [{ signal: settled }, { follow: false }]) {
-    const options = { ...reading, from, timeoutMs: Number.POSITIVE_INFINITY };
-    for await (const { key, value, cursor } of client.subscribe(topic, options)) {
-      from = cursor;
-      yield { topic, key, value };
-    }
-  }
 }
 
 async function summarise(client: Client, fed: Fed): Promise<void> {

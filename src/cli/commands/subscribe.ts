@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { onStopSignal } from '../exit.ts';
 import { cellOf, printLine, printValue, showsTables, stdoutClosed } from '../output.ts';
+import { publicationsOf } from '../publications.ts';
 
 interface SubscribeFlags extends ClientFlags {
   readonly key?: string;
@@ -25,7 +26,7 @@ function subscribe(topic: string, flags: SubscribeFlags): Promise<void> {
     onStopSignal((_, earlier) => (earlier === 0 ? stopping.abort() : process.exit(1)));
     stdoutClosed.addEventListener('abort', () => stopping.abort());
     const options = { ...wait, key: flags.key, from: flags.from, follow: !flags.once, signal: stopping.signal };
-    for await (const { key, value, cursor } of client.subscribe(topic, options)) {
+    for await (const { key, value, cursor } of publicationsOf(client, topic, options)) {
       // A table cannot be laid out before its last row.
       await (showsTables(flags)
         ? printLine(`${cellOf(key)}\t${cellOf(value)}`)
