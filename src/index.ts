@@ -9,6 +9,7 @@ export { type ErrorCode, type Outcome, SlotmeshError } from './base/errors.ts';
 export { limits } from './base/limits.ts';
 export type { CallOptions, Client, SendAllOptions } from './client/client.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
+export type { Deployed } from './client/deploying.ts';
 export type { WaitOptions } from './client/patience.ts';
 export type { ClusterStatus, HotKey, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
 export type { Publication, SubscribeOptions } from './client/subscription.ts';

@@ -37,6 +37,8 @@ export interface Denial {
 /** One node's handle on the register. An unreachable back end is an answer, never a rejection. */
 export interface Register {
   readonly hasVoters: boolean;
+  /** While `peek` finds no value: what this node is waiting for, if the back end can tell. */
+  readonly trouble?: string | undefined;
   /** A recent value, if one is at hand. It may be stale or never have been agreed: good for hints only. */
   peek(): Promise<Value | undefined>;
   /** Writes the first value, unless there is one. With voters, this node must be its only voter. */

@@ -30,6 +30,8 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     subscribe: ["print a topic's publications as they come", () => import('./commands/subscribe.ts')],
   },
   'Look after a cluster:': {
+    deploy: ['switch the cluster to new code, under load', () => import('./commands/deploy.ts')],
+    rollback: ['switch back to the code that ran before', () => import('./commands/rollback.ts')],
     status: ['show the nodes, their slots and what is waiting', () => import('./commands/status.ts')],
     where: ["show a key's slot and the nodes that hold it", () => import('./commands/where.ts')],
     locate: ["show a node's record", () => import('./commands/locate.ts')],
@@ -39,6 +41,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     'dead-letters': ['list, retry or drop the events that failed', () => import('./commands/dead-letters.ts')],
     snapshot: ['save one consistent cut of the cluster to a file', () => import('./commands/snapshot.ts')],
     restore: ['fill an empty cluster from a snapshot', () => import('./commands/restore.ts')],
+    recover: ['regain a quorum after most voters are lost for good', () => import('./commands/recover.ts')],
   },
 };
 

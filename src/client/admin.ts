@@ -2,6 +2,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import type { Topology } from '../topology/topology.ts';
+import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
 import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
 import type { Sender } from './sender.ts';
@@ -31,6 +32,16 @@ export class Admin {
   /** The agreed record of members, plan, owners and copies. */
   async topology(options?: WaitOptions): Promise<Topology> {
     return decodeTopology(await this.#peers.askAny('topology', null, options));
+  }
+
+  /** Switches the cluster to a bundle, unless it fails to load somewhere. Resolves once every live node runs it. */
+  deploy(bundle: AppBundle, options?: WaitOptions): Promise<Deployed> {
+    return deploy(this.#peers, bundle, options);
+  }
+
+  /** Like `deploy`, with the version that ran before this one. */
+  rollback(options?: WaitOptions): Promise<Deployed> {
+    return rollback(this.#peers, options);
   }
 
   /** Sends a dead letter's event again. `settled` waits for it, and tells if it fails once more. */

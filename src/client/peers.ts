@@ -4,11 +4,12 @@ import { addressesBySlot } from '../delivery/routes.ts';
 import type { ClientCalls, CutCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
+import type { DeployCalls } from './deploying.ts';
 import { closed, Patience, type WaitOptions } from './patience.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
 type OwnerCalls = SlotCalls & SlotAdminCalls;
-type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls;
+type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls;
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls;
 
 const redialMs = 250;

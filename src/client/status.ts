@@ -2,6 +2,7 @@ import type { Located } from '../directory/directory.ts';
 import type { Filter, ResourceRecord, Resources } from '../directory/records.ts';
 import type { KeyPace, Pace } from '../placement/work.ts';
 import type { Command } from '../topology/change.ts';
+import type { Release } from '../topology/releases.ts';
 import type { MemberState, Settings } from '../topology/topology.ts';
 
 export interface HotKey extends KeyPace {
@@ -50,6 +51,10 @@ export interface ClusterStatus {
   readonly keeper: string | null;
   readonly slots: number;
   readonly settings: Settings;
+  /** The deployed code, then the versions that `rollback` would return to. Empty where nodes run their own APP. */
+  readonly releases: readonly Release[];
+  /** The deployed version that runs. */
+  readonly version: number | null;
   /** Every slot is served, where the plan wants it, and fully copied, and the voters are in place. */
   readonly healthy: boolean;
   /** What keeps it from being healthy, and what it would not survive. */

@@ -4,7 +4,7 @@ import type { Failure } from '../base/errors.ts';
 import type { Lease } from '../leases/lease.ts';
 import type { Change } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
-import type { Identity, Settings, Topology } from '../topology/topology.ts';
+import type { Identity, Terms, Topology } from '../topology/topology.ts';
 
 export interface MembershipOptions {
   readonly identity: Identity;
@@ -13,7 +13,9 @@ export interface MembershipOptions {
   /** Found a cluster once this many new nodes, this one among them, have met. */
   readonly expect?: number | undefined;
   /** Only those that the operator gave. */
-  readonly settings: Partial<Settings>;
+  readonly settings: Terms;
+  /** It was given an APP, so a cluster that runs deployed code refuses it. */
+  readonly hasOwnApp?: boolean | undefined;
   /** All the addresses that a `join` entry stands for now. By default, itself. */
   readonly resolve?: ((address: string) => Promise<string[]>) | undefined;
   /** Keeps the topology outside the cluster. By default, voters among the nodes keep it. */

@@ -160,6 +160,7 @@ export class Follower {
 
   #renewal(): Renewal {
     const { identity } = this;
+    const { settings, hasOwnApp } = this.#options;
     const join = { kind: 'join', identity, replaces: this.#listedLife() } as const;
     return {
       kind: 'renew',
@@ -167,7 +168,7 @@ export class Follower {
       node: identity.id,
       incarnation: identity.incarnation,
       epoch: this.#needsWhole ? 0 : (this.topology?.epoch ?? 0),
-      joining: this.standing === 'joining' ? { join, settings: this.#options.settings } : undefined,
+      joining: this.standing === 'joining' ? { join, settings, hasOwnApp } : undefined,
     };
   }
 

@@ -6,6 +6,7 @@ import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
 import { apply } from '../topology/apply.ts';
 import type { Change } from '../topology/change.ts';
 import { encodeTopology } from '../topology/encoding.ts';
+import { ownAppConflict } from '../topology/releases.ts';
 import { settingsConflict } from '../topology/settings.ts';
 import { isAlive, type Member, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
 import { Duties } from './duties.ts';
@@ -93,8 +94,10 @@ export class Keeper {
     if ((renewal.cluster ?? cluster) !== cluster) return undefined;
     const session = this.#sessions.get(line) ?? { line, epoch: renewal.epoch, incarnation };
     const isMember = this.#grantable.has(incarnation);
+    const codeConflict = joining?.hasOwnApp ? ownAppConflict(this.#topology) : undefined;
     const why =
-      joining && (settingsConflict(joining.settings, settings) ?? (isMember || this.#admit(renewal, session)));
+      joining &&
+      (settingsConflict(joining.settings, settings) ?? codeConflict ?? (isMember || this.#admit(renewal, session)));
     if (typeof why === 'string') return { keeper: this.#id, refusal: { code: 'REFUSED', message: why } };
 
     session.incarnation = incarnation;

@@ -8,6 +8,7 @@ const format = 1;
 interface Kept {
   readonly format: number;
   readonly cluster: string | undefined;
+  readonly etcd?: string | undefined;
   readonly addresses: readonly string[];
   readonly vote: Vote;
 }
@@ -15,6 +16,8 @@ interface Kept {
 /** What membership keeps across restarts. Changes show at once, and those made during a write share the next. */
 export class Ledger implements VoteStore {
   cluster: string | undefined;
+  /** The key prefix, if that cluster keeps its topology in etcd. */
+  etcd: string | undefined;
   /** Members to ask for the keeper after a restart. */
   addresses: readonly string[] = [];
   vote: Vote = blankVote;
@@ -36,6 +39,7 @@ export class Ledger implements VoteStore {
       throw new SlotmeshError('DATA_TOO_NEW', 'the data folder was written by a newer Slotmesh; upgrade this node');
     }
     this.cluster = kept.cluster;
+    this.etcd = kept.etcd;
     this.addresses = kept.addresses;
     this.vote = kept.vote;
   }
@@ -54,7 +58,7 @@ export class Ledger implements VoteStore {
 
   async #write(): Promise<boolean> {
     this.#next = undefined;
-    const kept: Kept = { format, cluster: this.cluster, addresses: this.addresses, vote: this.vote };
+    const kept: Kept = { format, cluster: this.cluster, etcd: this.etcd, addresses: this.addresses, vote: this.vote };
     try {
       await this.#durable.write(encode(kept));
       return true;

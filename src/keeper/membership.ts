@@ -8,6 +8,7 @@ import { type Cancel, type Durable, every, type Link, type World } from '../base
 import { tickMs } from '../leases/periods.ts';
 import type { Request } from '../topology/change.ts';
 import { checkCapacity, valuesBytesMax } from '../topology/commands.ts';
+import { backEndConflict } from '../topology/settings.ts';
 import { type Identity, isAlive, paceOf, type Topology } from '../topology/topology.ts';
 import type { MembershipObserver, MembershipOptions } from './contract.ts';
 import { Follower } from './follower.ts';
@@ -73,6 +74,7 @@ export class Membership {
       host: {
         card: () => this.#card,
         contacts: () => this.#ledger.addresses,
+        epoch: () => this.#follower.topology?.epoch ?? 0,
         isLost: () => this.#isActive && !this.#follower.keeper && !this.#keeper,
         took: (tenure, topology) => void this.#becomeKeeper(tenure, topology),
         fail: (error) => this.#fail(error),
@@ -129,6 +131,11 @@ export class Membership {
     invariant(isSameNode && identity.incarnation !== incarnation, 'a node rejoins as a new life of itself');
     this.#follower.beginLife(identity);
     if (this.#phase !== 'stopped') return;
+    const { etcd } = this.#options.settings;
+    if (this.#ledger.cluster && this.#ledger.etcd !== etcd) {
+      throw new SlotmeshError('REFUSED', backEndConflict(etcd, this.#ledger.etcd));
+    }
+    this.#ledger.etcd = etcd;
     this.#phase = 'running';
     this.#follower.start();
     this.#seeker.seek();

@@ -3,13 +3,13 @@ import type { Answer, Ask } from '../agreement/acceptor.ts';
 import type { Failure } from '../base/errors.ts';
 import type { Grant } from '../leases/lease.ts';
 import type { Change, Join, Life } from '../topology/change.ts';
-import type { Identity, Settings } from '../topology/topology.ts';
+import type { Identity, Terms } from '../topology/topology.ts';
 
 /** How a node introduces itself. `cluster` is absent until it has been in one. */
 export interface Card {
   readonly cluster: string | undefined;
   readonly identity: Identity;
-  readonly settings: Partial<Settings>;
+  readonly settings: Terms;
 }
 
 export interface Sighting extends Card {
@@ -23,7 +23,9 @@ export interface Renewal extends Life {
   /** Of the sender's topology. At 0 it is sent the whole. */
   readonly epoch: number;
   /** Present until the sender has seen this life listed. */
-  readonly joining: { readonly join: Join; readonly settings: Partial<Settings> } | undefined;
+  readonly joining:
+    | { readonly join: Join; readonly settings: Terms; readonly hasOwnApp?: boolean | undefined }
+    | undefined;
 }
 
 export type Wave =

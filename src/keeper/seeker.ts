@@ -15,6 +15,8 @@ export interface SeekerHost {
   card(): Card;
   /** Addresses of members, from this run or an earlier one. */
   contacts(): readonly string[];
+  /** Of the latest topology that this node has been sent. */
+  epoch(): number;
   /** It has no keeper, and is not one itself. */
   isLost(): boolean;
   took(tenure: Tenure, topology: Topology): void;
@@ -86,7 +88,7 @@ export class Seeker {
       const peeked = await this.#peek();
       if (!this.#hasHadKeeper) this.#checkWelcome(peeked);
       if (peeked && this.#host.isLost()) waitingFor = await this.#bid(peeked);
-      if (this.#host.isLost()) this.waitingFor = waitingFor;
+      if (this.#host.isLost()) this.waitingFor = waitingFor ?? this.#register.trouble;
     } finally {
       this.#isBusy = false;
     }
@@ -111,9 +113,17 @@ export class Seeker {
   }
 
   async #bid(peeked: Topology): Promise<string | undefined> {
+    const { cluster } = this.#host.card();
+    if (peeked.cluster !== cluster) return `the register to hold cluster ${cluster}; it holds ${peeked.cluster}`;
     const taken = await this.#register.take(periodsAt(paceOf(peeked.members)).keeperLeaseMs);
     if (!('value' in taken)) return taken.waitingFor;
-    this.#host.took(taken, decodeTopology(taken.value.bytes));
+    const topology = decodeTopology(taken.value.bytes);
+    // Only a store outside the cluster can go back in time, and its old in-sync sets would lose events.
+    if (!this.#register.hasVoters && topology.epoch < this.#host.epoch()) {
+      taken.release();
+      return `etcd to hold epoch ${this.#host.epoch()} or later; it has gone back to ${topology.epoch}`;
+    }
+    this.#host.took(taken, topology);
     return undefined;
   }
 

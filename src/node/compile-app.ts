@@ -2,7 +2,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, extname, join, relative, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { BuildFailure, Loader, Plugin } from 'esbuild';
+import type { BuildFailure, BuildOptions, Loader, Plugin } from 'esbuild';
 import { SlotmeshError } from '../base/errors.ts';
 
 export interface CompiledApp {
@@ -14,7 +14,7 @@ export interface CompiledApp {
 }
 
 /** The package's entry points in the running copy. The path finds them both from `src/` and from `dist/`. */
-const ownModules: Readonly<Record<string, string>> = {
+export const ownModules: Readonly<Record<string, string>> = {
   slotmesh: new URL('../../dist/index.js', import.meta.url).href,
   'slotmesh/testing': new URL('../../dist/testing/index.js', import.meta.url).href,
 };
@@ -28,36 +28,42 @@ export function badApp(file: string, cause: string): SlotmeshError {
 /** `onSource` hears of each file that is read, even if the app then turns out not to compile. */
 export async function compileApp(file: string, onSource?: (path: string) => void): Promise<CompiledApp> {
   const path = resolve(file);
-  const found = await stat(path).catch(() => undefined);
-  if (!found) throw badApp(file, 'no such file; check the path');
-  if (!found.isFile() || !scripts.test(path)) throw badApp(file, 'an app is a .ts, .js or .mjs file');
-  const esbuild = await import('esbuild');
   const url = JSON.stringify(pathToFileURL(path));
   const sources: string[] = [];
   const note = (source: string): void => {
     sources.push(source);
     onSource?.(source);
   };
+  const code = await buildApp(file, {
+    ...{ target: `node${process.versions.node}`, sourceRoot: `${pathToFileURL(dirname(path))}/` },
+    banner: { js: `import { createRequire as $require } from 'node:module'; const require = $require(${url});` },
+    plugins: [runningCopy(ownModules), installedPackages, ownPlaces(note)],
+  });
+  return { file, code, sources };
+}
+
+/** What compiling for this machine and bundling for a deploy have in common. */
+export async function buildApp(file: string, options: BuildOptions): Promise<string> {
+  const path = resolve(file);
+  const found = await stat(path).catch(() => undefined);
+  if (!found) throw badApp(file, 'no such file; check the path');
+  if (!found.isFile() || !scripts.test(path)) throw badApp(file, 'an app is a .ts, .js or .mjs file');
+  const esbuild = await import('esbuild');
   try {
     const { outputFiles } = await esbuild.build({
-      ...{ entryPoints: [path], outfile: `${path}.js`, bundle: true, write: false, logLevel: 'silent' },
+      ...{ entryPoints: [path], outfile: `${path}.js`, bundle: true, logLevel: 'silent' },
       // Packages are resolved as Node.js resolves them.
-      ...{
-        platform: 'node',
-        format: 'esm',
-        target: `node${process.versions.node}`,
-        conditions: [],
-        mainFields: ['main'],
-      },
-      ...{ sourcemap: 'inline', sourcesContent: false, sourceRoot: `${pathToFileURL(dirname(path))}/` },
-      banner: { js: `import { createRequire as $require } from 'node:module'; const require = $require(${url});` },
-      plugins: [runningCopy, installedPackages, ownPlaces(note)],
+      ...{ platform: 'node', format: 'esm', conditions: [], mainFields: ['main'] },
+      ...{ sourcemap: 'inline', sourcesContent: false },
+      ...options,
+      write: false,
     });
-    return { file, code: outputFiles[0]!.text, sources };
+    return outputFiles[0]!.text;
   } catch (error) {
     const [first] = (error as Partial<BuildFailure>).errors ?? [];
     if (!first) throw error;
-    const place = first.location ? `${relative('.', first.location.file)} line ${first.location.line}: ` : '';
+    const source = first.location && relative('.', resolve(options.absWorkingDir ?? '.', first.location.file));
+    const place = source ? `${source} line ${first.location!.line}: ` : '';
     const step = /^Could not resolve "[^./]/.test(first.text) ? '; install it beside the app' : '';
     throw badApp(file, `${place}${first.text}${step}`);
   } finally {
@@ -67,16 +73,18 @@ export async function compileApp(file: string, onSource?: (path: string) => void
 }
 
 /** A second instance of `slotmesh` would have its own classes, which this one would not recognise. */
-const runningCopy: Plugin = {
-  name: 'running-copy',
-  setup(build) {
-    // The running copy cannot be loaded by `require`, so CommonJS gets a module that imports it.
-    build.onResolve({ filter: /^slotmesh(\/testing)?$/ }, ({ path, kind }) =>
-      kind === 'require-call' ? { path, namespace: 'required' } : { path: ownModules[path]!, external: true },
-    );
-    build.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({ contents: `export * from '${path}';` }));
-  },
-};
+export function runningCopy(modules: typeof ownModules): Plugin {
+  return {
+    name: 'running-copy',
+    setup(build) {
+      // The running copy cannot be loaded by `require`, so CommonJS gets a module that imports it.
+      build.onResolve({ filter: /^slotmesh(\/testing)?$/ }, ({ path, kind }) =>
+        kind === 'require-call' ? { path, namespace: 'required' } : { path: modules[path]!, external: true },
+      );
+      build.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({ contents: `export * from '${path}';` }));
+    },
+  };
+}
 
 /** Packages may hold native addons or read their own files, so they are left out unless they build on `slotmesh`. */
 const installedPackages: Plugin = {

@@ -11,6 +11,7 @@ import type { Storage } from '../storage/contract.ts';
 import type { Request } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
+import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
 import { Lobby } from './lobby.ts';
 
@@ -43,6 +44,8 @@ export interface HostOptions {
   readonly data: StorageSource;
   /** Whether hot slots may be swapped for cold ones. True by default. */
   readonly balance?: boolean | undefined;
+  /** Further calls, for holders of the secret. */
+  readonly adminMethods?: Methods | undefined;
   resources(): Resources;
   /** The node was removed, or with a failure, cannot be a member. It must be closed. */
   onEnd(failure?: Failure): void;
@@ -200,7 +203,9 @@ export class Host implements MembershipObserver {
     );
     // An `arrange` fails only with the life that made it.
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
-    const parts = { world, self, guard, arrange, storage: this.#storage!, app: this.#app, methods: answers.methods };
+    const { open, admin } = answers.methods;
+    const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
+    const parts = { world, self, guard, arrange, methods, storage: this.#storage!, app: this.#app };
     const life: Life = new Life({ ...parts, switches: this.#switches }, topology);
     this.#running = { life, answers };
     // Storage can fail while the life is being made.

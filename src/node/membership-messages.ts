@@ -3,10 +3,13 @@ import type { Failure, Outcome } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
 import type { MembershipObserver, MembershipOptions } from '../keeper/contract.ts';
 import type { Membership } from '../keeper/membership.ts';
+import type { EtcdConfig } from './etcd-options.ts';
 import type { Pulse } from './watchdog.ts';
 
 /** The options that can cross a thread. */
-export type JoinOptions = Omit<MembershipOptions, 'resolve' | 'register' | 'experiment'>;
+export type JoinOptions = Omit<MembershipOptions, 'resolve' | 'register' | 'experiment'> & {
+  readonly etcd?: EtcdConfig | undefined;
+};
 
 export interface Setup {
   readonly listen: string;
@@ -22,7 +25,7 @@ export interface Setup {
 export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'stop'> {
   /** Returns the address that was bound. */
   listen(): Promise<string>;
-  join(options: JoinOptions): void;
+  join(options: JoinOptions): Promise<void>;
   replaceSecrets(secrets: readonly string[]): void;
   close(): void;
 }

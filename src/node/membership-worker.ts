@@ -1,6 +1,7 @@
 // The membership thread: it owns the node's port, runs membership, and watches the main thread.
 import { writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
+import type { Register } from '../agreement/register.ts';
 import { invariant, SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Durable, Link, Log } from '../base/world.ts';
@@ -11,6 +12,7 @@ import { resolveAll } from '../wire/address.ts';
 import { Keyring } from '../wire/keyring.ts';
 import { type Listener, listen } from '../wire/listener.ts';
 import { tlsNetwork } from '../wire/network.ts';
+import type { EtcdConfig } from './etcd-options.ts';
 import type { Call, Calls, Report, Setup } from './membership-messages.ts';
 import { watch } from './watchdog.ts';
 
@@ -49,11 +51,13 @@ const calls: Calls = {
     listener = await listen({ address: setup.listen, keys, onLink, handOver: setup.handOver });
     return listener.address;
   },
-  join(options) {
+  async join({ etcd, ...options }) {
+    const register = etcd && (await etcdRegister(etcd));
+    const settings = etcd ? { ...options.settings, etcd: etcd.prefix } : options.settings;
     invariant(!membership, 'a membership thread joins once');
     const world = { clock: systemClock, random: systemRandom, network: tlsNetwork(keys), log };
     const durable = setup.durablePath === undefined ? memoryDurable() : openDurable(setup.durablePath);
-    membership = new Membership(world, durable, { ...options, resolve: resolveAll }, observer);
+    membership = new Membership(world, durable, { ...options, settings, register, resolve: resolveAll }, observer);
     // Not before: a node that is no member yet holds nobody up, however long its app takes to load.
     watch(systemClock, setup.pulse, setup.stuckMs, onStuck);
     membership.start();
@@ -71,6 +75,14 @@ const calls: Calls = {
 function joined(): Membership {
   invariant(membership, 'a node joins before it asks anything of membership');
   return membership;
+}
+
+async function etcdRegister(config: EtcdConfig): Promise<Register> {
+  const [{ EtcdRegister }, { etcdGateway }] = await Promise.all([
+    import('../agreement/etcd-register.ts'),
+    import('./etcd-gateway.ts'),
+  ]);
+  return new EtcdRegister(etcdGateway(config), config.prefix);
 }
 
 function memoryDurable(): Durable {

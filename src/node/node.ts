@@ -1,3 +1,4 @@
+import { resolve as resolvePath } from 'node:path';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
@@ -10,6 +11,8 @@ import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
+import { folderBundles, memoryBundles } from './bundle-store.ts';
+import { Deployment } from './deployment.ts';
 import { interruptingGuard } from './guard.ts';
 import { Host, type StorageSource } from './host.ts';
 import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
@@ -29,6 +32,7 @@ export class Node {
   readonly #world: World;
   readonly #folder: DataFolder | undefined;
   readonly #resources: ResourceMeter;
+  readonly #deployment: Deployment;
   #announceClosed!: (failure: Failure | undefined) => void;
   #closing: Promise<void> | undefined;
 
@@ -46,7 +50,10 @@ export class Node {
       });
       node = new Node(config, thread, folder, tracer);
       const identity = await node.host.open();
-      await thread.join({ identity, join, expect, settings }, node.host);
+      await thread.join(
+        { identity, join, expect, settings, etcd: config.etcd, hasOwnApp: hasOwnApp(config) },
+        node.host,
+      );
       return node;
     } catch (error) {
       await (node ? node.#shut(false) : folder?.close());
@@ -65,6 +72,11 @@ export class Node {
       this.#announceClosed = resolve;
     });
     this.#resources = new ResourceMeter({ labels: config.labels, services: config.services });
+    this.#deployment = new Deployment({
+      ...{ id, log, hasOwnApp: hasOwnApp(config), host: () => this.host },
+      store: config.data === undefined ? memoryBundles() : folderBundles(resolvePath(config.data, 'bundles')),
+      onFatal: (failure) => void this.#shut(false, failure),
+    });
     this.host = new Host({
       world: this.#world,
       app,
@@ -76,10 +88,12 @@ export class Node {
         stop: () => thread.stop().catch(() => {}),
       },
       data: this.#storageSource(),
+      adminMethods: this.#deployment.methods,
       balance: config.balance,
       resources: () => this.#resources.read(),
       onEnd: (failure) => void this.#shut(false, failure),
     });
+    this.host.watchers.add(() => this.#deployment.update());
   }
 
   /** A client whose events for this node skip the socket. Resolves once the node has joined. */
@@ -122,6 +136,7 @@ export class Node {
   #shut(handsOver: boolean, failure?: Failure): Promise<void> {
     this.#closing ??= (async () => {
       if (handsOver) await this.host.stop();
+      this.#deployment.close();
       await Promise.allSettled([this.host.close(), this.thread.close()]);
       this.#resources.close();
       await this.#folder?.close();
@@ -138,4 +153,8 @@ export class Node {
       setAside: async () => folder?.setAside(),
     };
   }
+}
+
+function hasOwnApp({ app }: NodeConfig): boolean {
+  return app.units.size > 0;
 }

@@ -9,10 +9,11 @@ import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
 import type { Settings } from '../topology/topology.ts';
 import { formatAddress, parseAddress, parseAddressList } from '../wire/address.ts';
 import { loadSecret } from '../wire/secret.ts';
+import { type EtcdConfig, type EtcdOptions, etcdConfigOf } from './etcd-options.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
 
 /** The flags of `slotmesh node`. The founding settings count only when the node founds a cluster, and must match if it joins one. */
-export interface NodeOptions extends Partial<Settings> {
+export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   readonly app?: App | undefined;
   /** By default the machine's name and the port. */
   readonly id?: string | undefined;
@@ -69,6 +70,7 @@ export interface NodeConfig {
   readonly secrets: readonly string[];
   readonly log: Log;
   readonly tracing: boolean;
+  readonly etcd: EtcdConfig | undefined;
 }
 
 export const defaultAddress = '127.0.0.1:7400';
@@ -136,6 +138,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     settings: Object.fromEntries(given),
     secrets: [loadSecret(options)],
     log: options.log ?? nodeLog(id, logLevel),
+    etcd: etcdConfigOf(options),
     tracing: options.tracing === true,
   };
 }

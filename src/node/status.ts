@@ -1,5 +1,6 @@
 import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../client/status.ts';
 import { isHealthy, type MembershipStatus } from '../topology/health.ts';
+import { releasesOf } from '../topology/releases.ts';
 import { isAlive, memberOf, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
 
 const keysShown = 10;
@@ -29,12 +30,15 @@ export function statusOf(
   const hotKeys = hotKeysOf(records);
   const total = (figure: 'backlog' | 'timers' | 'deadLetters'): number =>
     records.reduce((sum, record) => sum + record[figure], 0);
+  const releases = releasesOf(topology)?.history ?? [];
   return {
     cluster: topology.cluster,
     epoch: topology.epoch,
     keeper: membership.keeper ?? null,
     slots: topology.settings.slots,
     settings: topology.settings,
+    releases,
+    version: releases[0]?.version ?? null,
     healthy: isHealthy(topology, membership),
     notes: [...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
     nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),

@@ -1,5 +1,5 @@
 import { SlotmeshError } from '../base/errors.ts';
-import type { Settings } from './topology.ts';
+import type { Settings, Terms } from './topology.ts';
 
 export const defaultSettings: Settings = { slots: 4096, copies: 2, minCopies: 1, lookupHops: 3, durability: 'disk' };
 
@@ -17,9 +17,9 @@ const flags: Record<keyof Settings, string> = {
 const names = Object.keys(flags) as (keyof Settings)[];
 
 /** The settings of a new cluster: for each, the first that was given, or else the default. */
-export function foundingSettings(...given: readonly Partial<Settings>[]): Settings {
+export function foundingSettings(...given: readonly Terms[]): Settings & Terms {
   const pick = <Name extends keyof Settings>(name: Name): Settings[Name] =>
-    given.find((some) => some[name] !== undefined)?.[name] ?? defaultSettings[name];
+    given.find((some): some is Settings => some[name] !== undefined)?.[name] ?? defaultSettings[name];
   const whole = (name: Exclude<keyof Settings, 'durability'>, least: number, most: number): number => {
     const value = pick(name);
     if (Number.isInteger(value) && value >= least && value <= most) return value;
@@ -32,15 +32,24 @@ export function foundingSettings(...given: readonly Partial<Settings>[]): Settin
     minCopies: whole('minCopies', 1, copies),
     lookupHops: whole('lookupHops', 2, 255),
     durability: pick('durability'),
+    ...(given[0]?.etcd !== undefined && { etcd: given[0].etcd }),
   };
 }
 
 /** Why a node that was given these settings cannot be in that cluster, if it cannot. */
-export function settingsConflict(given: Partial<Settings>, cluster: Partial<Settings>): string | undefined {
+export function settingsConflict(given: Terms, cluster: Terms): string | undefined {
+  if (given.etcd !== cluster.etcd) return backEndConflict(given.etcd, cluster.etcd);
   const name = names.find((some) => (given[some] ?? cluster[some]) !== (cluster[some] ?? given[some]));
   return (
     name &&
     `this node was given ${flags[name]} ${given[name]}, but the cluster has ${cluster[name]}; ` +
       'it is fixed at founding, so leave the flag out'
   );
+}
+
+/** Each is a key prefix in etcd, or nothing for voters. */
+export function backEndConflict(given: string | undefined, cluster: string | undefined): string {
+  const node = given === undefined ? 'no --etcd' : `--etcd with the prefix ${given}`;
+  const place = cluster === undefined ? 'among its voters, without etcd' : `in etcd under ${cluster}`;
+  return `this node was given ${node}, but the cluster keeps its topology ${place}; give all nodes the same --etcd flags`;
 }

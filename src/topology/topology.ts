@@ -11,6 +11,12 @@ export interface Settings {
   readonly durability: 'disk' | 'memory';
 }
 
+/** The settings, and where the topology is kept. Unlike a setting, that must be given to every node. */
+export interface Terms extends Partial<Settings> {
+  /** The key prefix, if it is kept in etcd. */
+  readonly etcd?: string | undefined;
+}
+
 export type MemberState = 'quiet' | 'up' | 'leaving' | 'down';
 
 /** What a node says of itself when it joins. */
@@ -61,7 +67,7 @@ export interface Stranded {
 export interface Topology {
   readonly cluster: string;
   readonly epoch: number;
-  readonly settings: Settings;
+  readonly settings: Settings & Terms;
   readonly members: readonly Member[];
   /** Where each slot should be: method A's tables. */
   readonly plan: Plan;

@@ -34,6 +34,12 @@ export function define(command: Command): void {
     .option('--service <name>', 'for find; may be repeated', list)
     .option('--processes <n>', 'run this many nodes, on consecutive ports', wholeNumber(1, processesMax))
     .option('--stuck-ms <ms>', 'end the process once a handler has kept its thread this long (20000)', wholeNumber(1))
+    .option('--etcd <url,...>', 'keep the topology in etcd, in place of voters among the nodes', list)
+    .option('--etcd-prefix <path>', "where this cluster's keys are; each cluster needs its own (/slotmesh)")
+    .option('--etcd-ca <file>', "the authority that signed etcd's certificates")
+    .option('--etcd-cert <file>', 'a client certificate for etcd')
+    .option('--etcd-key <file>', "that certificate's key")
+    .option('--tracing', 'run each event in an OpenTelemetry span; load an SDK with node --import')
     .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
     .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));
   addFoundingFlags(command).action(runNode);

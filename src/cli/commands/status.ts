@@ -21,6 +21,9 @@ function percent(part: number | undefined): string | undefined {
 async function printTables(status: ClusterStatus): Promise<void> {
   const { healthy, epoch, keeper, slots, backlog, timers, deadLetters } = status;
   await printLine(`${healthy ? 'healthy' : 'not healthy'}: ${counted(slots, 'slot')}, epoch ${epoch}`);
+  for (const { version, name, time } of status.releases.slice(0, 1)) {
+    await printLine(printable(`version ${version} (${name}), deployed ${new Date(time).toISOString()}`));
+  }
   await printRows(status.nodes, {}, (node: NodeStatus) => ({
     node: node.id,
     address: node.address,

@@ -1,0 +1,177 @@
+// A deploy, as its caller drives it. Only the one `set` changes the cluster, so the caller may die at any step.
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { SlotmeshError } from '../base/errors.ts';
+import { sleep } from '../base/world.ts';
+import { decodeTopology } from '../topology/encoding.ts';
+import { type Release, type Releases, releasesKey, releasesMax, releasesOf } from '../topology/releases.ts';
+import { isAlive, type Member, type Topology } from '../topology/topology.ts';
+import type { Connection } from '../wire/connection.ts';
+import type { Patience, WaitOptions } from './patience.ts';
+import { isPassing, type Peers, type Remote } from './peers.ts';
+
+/** A bundle travels in one frame, and every node holds it in memory while it loads. */
+export const bundleBytesMax = 32 * 1024 * 1024;
+
+/** Bounds the copies of a bundle that the caller has in flight. */
+const nodesAtOnce = 16;
+const askAgainMs = 20;
+
+export interface AppBundle {
+  readonly name: string;
+  readonly code: Uint8Array;
+}
+
+export interface Deployed extends Release {
+  /** False if the cluster was running this very bundle already. */
+  readonly changed: boolean;
+  /** The nodes that run it now. */
+  readonly nodes: readonly string[];
+  /** Units whose stored states the new code may not be able to read. */
+  readonly warnings: readonly string[];
+}
+
+/** By unit. */
+type StateVersions = ReadonlyMap<string, number>;
+
+/** Answered by any node, for holders of the secret only. */
+export type DeployCalls = {
+  /** Puts a bundle on the node's disk. Without `code`, the node fetches it from another. */
+  keepBundle(args: { hash: string; code: Uint8Array | undefined }): Promise<void>;
+  /** Loads a bundle that is kept, and does not run it yet. */
+  loadBundle(args: { hash: string; name: string }): Promise<{ now: StateVersions; next: StateVersions }>;
+  bundle(args: { hash: string }): Promise<Uint8Array | undefined>;
+  /** How many of the cluster's deploys and rollbacks this node has followed. */
+  switches(args: null): number;
+};
+
+export function hashOf(code: Uint8Array): string {
+  return createHash('sha256').update(code).digest('hex');
+}
+
+export async function deploy(peers: Peers, { name, code }: AppBundle, options?: WaitOptions): Promise<Deployed> {
+  if (code.length > bundleBytesMax) {
+    const limit = `${bundleBytesMax / 2 ** 20} MiB`;
+    throw new SlotmeshError('TOO_LARGE', `${name} and its packages make ${code.length} bytes; the limit is ${limit}`);
+  }
+  const hash = hashOf(code);
+  return switchTo(peers, options, code, (before = { switches: 0, lastVersion: 0, history: [] }) => {
+    if (before.history[0]?.hash === hash) return before;
+    const version = before.lastVersion + 1;
+    const release = { version, hash, name, bytes: code.length, time: peers.world.clock.wall() };
+    const history = [release, ...before.history].slice(0, releasesMax);
+    return { switches: before.switches + 1, lastVersion: version, history };
+  });
+}
+
+export function rollback(peers: Peers, options?: WaitOptions): Promise<Deployed> {
+  return switchTo(peers, options, undefined, (before) => {
+    if (!before || before.history.length < 2) {
+      const cause = before ? `version ${before.history[0]!.version} is the oldest that is kept` : 'nothing is deployed';
+      throw new SlotmeshError('REFUSED', `there is no earlier version to roll back to: ${cause}`);
+    }
+    return { ...before, switches: before.switches + 1, history: before.history.slice(1) };
+  });
+}
+
+function switchTo(
+  peers: Peers,
+  options: WaitOptions | undefined,
+  code: Uint8Array | undefined,
+  change: (before: Releases | undefined) => Releases,
+): Promise<Deployed> {
+  return peers.within(options, async (patience) => {
+    const cluster = new LiveNodes(peers, patience, options);
+    const topology = await cluster.topology();
+    const before = releasesOf(topology);
+    const after = change(before);
+    const release = after.history[0]!;
+    const warnings = new Set<string>();
+    // Also when nothing changes: deploying the running bundle again gives it back to nodes that have lost it.
+    const holders = await cluster.onEach(`keep ${release.name}`, async (node) => {
+      await node.call('keepBundle', { hash: release.hash, code });
+      return true;
+    });
+    if (after !== before) {
+      const { minCopies } = topology.settings;
+      if (holders.length < minCopies) {
+        throw new SlotmeshError('REFUSED', `a bundle needs ${minCopies} live nodes, as --min-copies says; start more`);
+      }
+      await cluster.onEach(`load ${release.name}`, async (node, { id }) => {
+        const { now, next } = await node.call('loadBundle', release).catch((error) => refuse(id, error, before));
+        for (const warning of warningsOn(now, next)) warnings.add(warning);
+        return true;
+      });
+      await cluster.agree(before, after);
+    }
+    const hasSwitched = async (node: Connection<Remote>) => (await node.call('switches', null)) >= after.switches;
+    const nodes = await cluster.onEach(`run version ${release.version}, which is agreed`, hasSwitched);
+    return { ...release, changed: after !== before, nodes, warnings: [...warnings] };
+  });
+}
+
+/** A node that is lost while it loads a bundle may have been killed by it, so that is no passing trouble. */
+function refuse(node: string, error: SlotmeshError, before: Releases | undefined): never {
+  const cause = isPassing(error) ? `it was lost while loading the bundle (${error.message})` : error.message;
+  const sequel = before ? `version ${before.history[0]!.version} runs on` : 'nothing was deployed';
+  throw new SlotmeshError(isPassing(error) ? 'REFUSED' : error.code, `refused by node ${node}: ${cause}; ${sequel}`);
+}
+
+function warningsOn(now: StateVersions, next: StateVersions): string[] {
+  return [...now].flatMap(([unit, version]) => {
+    const nextVersion = next.get(unit);
+    if (nextVersion === undefined) return [`unit "${unit}" is gone; its states stay stored, and cannot be read`];
+    if (nextVersion >= version) return [];
+    return [`unit "${unit}" is back at state version ${nextVersion}; events fail on keys written at ${version}`];
+  });
+}
+
+/** The live nodes, as they come and go during one deploy. */
+class LiveNodes {
+  readonly #peers: Peers;
+  readonly #patience: Patience;
+  readonly #options: WaitOptions | undefined;
+
+  constructor(peers: Peers, patience: Patience, options: WaitOptions | undefined) {
+    this.#peers = peers;
+    this.#patience = patience;
+    this.#options = options;
+  }
+
+  async topology(): Promise<Topology> {
+    return decodeTopology(await this.#patience.race(this.#peers.askAny('topology', null, this.#options)));
+  }
+
+  /** Resolves, with their ids, once the step has given true on every node that is alive by then. */
+  async onEach(goal: string, step: (node: Connection<Remote>, member: Member) => Promise<boolean>): Promise<string[]> {
+    const done = new Set<string>();
+    const attempt = async (member: Member): Promise<void> => {
+      try {
+        if (await step(this.#peers.to(member.address), member)) done.add(member.incarnation);
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+      }
+    };
+    for (;;) {
+      const alive = (await this.topology()).members.filter(isAlive);
+      const due = alive.filter(({ incarnation }) => !done.has(incarnation)).slice(0, nodesAtOnce);
+      if (due.length === 0) return alive.map(({ id }) => id).sort();
+      this.#patience.trouble = `waiting for ${due.map(({ id }) => id).join(', ')} to ${goal}`;
+      await this.#patience.race(Promise.all(due.map(attempt)));
+      if (due.some(({ incarnation }) => !done.has(incarnation))) await sleep(this.#peers.world.clock, askAgainMs);
+    }
+  }
+
+  async agree(expected: Releases | undefined, value: Releases): Promise<void> {
+    this.#patience.trouble = 'waiting for the keeper to agree the switch';
+    const command = { kind: 'set', key: releasesKey, expected, value } as const;
+    try {
+      await this.#patience.race(this.#peers.askAny('command', command, this.#options));
+    } catch (error) {
+      if (!(error instanceof SlotmeshError && error.code === 'REFUSED')) throw error;
+      // A command that is sent again through another node meets its own first success.
+      if (isDeepStrictEqual(releasesOf(await this.topology()), value)) return;
+      throw new SlotmeshError('REFUSED', 'another deploy or rollback came first; look at slotmesh status, and retry');
+    }
+  }
+}

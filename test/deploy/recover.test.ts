@@ -1,0 +1,26 @@
+import { expect } from 'vitest';
+import { test } from '../cluster/harness/test.ts';
+import { Add, Ask, writeApp } from './apps.ts';
+
+test('after two of three voters are lost for good, the survivor is made the only voter and serves on', async ({
+  cluster,
+}) => {
+  const app = writeApp(cluster.folder, 1);
+  const [a, b, c] = await cluster.found(['a', 'b', 'c'], { app, flags: ['--slots', 16, '--copies', 3] });
+  const keys = [...'abcdefghij'];
+  await cluster.client.sendAll(
+    Add,
+    keys.map((key) => ({ key })),
+  );
+  await cluster.client.settled();
+  await Promise.all([a.kill(), b.kill()]);
+  expect((await cluster.command('recover', '--data', c.data, '--sole-voter')).status).toBe(1);
+  await c.kill();
+
+  const { stdout } = await cluster.command('recover', '--data', c.data, '--sole-voter');
+  expect(JSON.parse(stdout)).toMatchObject({ node: 'c', voters: expect.arrayContaining(['a', 'b', 'c']) });
+  c.start();
+  for (const node of ['a', 'b']) await cluster.client.admin.command({ kind: 'leave', node, force: true });
+  await cluster.healthy();
+  for (const key of keys) expect((await cluster.client.request(Ask, { key: `total-${key}` })).n).toBe(1);
+});

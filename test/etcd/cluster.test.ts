@@ -1,0 +1,50 @@
+import { describe, expect } from 'vitest';
+import { test } from '../cluster/harness/test.ts';
+import { Add, Ask, writeApp } from '../deploy/apps.ts';
+import { skipsEtcd, startEtcd } from './server.ts';
+
+const keys = [...'abcdefghijklmnop'];
+
+describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
+  test('two nodes come through an outage of etcd and the crash of the keeper, with no failed call', async ({
+    cluster,
+  }) => {
+    const etcd = await startEtcd();
+    cluster.onClose(etcd.close);
+    const app = writeApp(cluster.folder, 1);
+    const [a] = await cluster.found(['a', 'b'], { app, flags: ['--slots', 16, '--etcd', etcd.urls.join()] });
+    const { client } = cluster;
+    const addToAll = () => Promise.all(keys.map((key) => client.send(Add, { key })));
+    const lives = await cluster.lives();
+    await addToAll();
+
+    await etcd.kill();
+    await a.says(/waiting for etcd at http/);
+    const paused = addToAll();
+    await etcd.start();
+    await paused;
+    await cluster.healthy();
+    expect(await cluster.lives()).toEqual(lives);
+
+    await (await cluster.keeper()).kill();
+    await addToAll();
+    await client.settled();
+    for (const key of keys) expect((await client.request(Ask, { key: `total-${key}` })).n).toBe(3);
+  });
+
+  test('nodes that disagree on where the topology is kept are refused', async ({ cluster }) => {
+    const etcd = await startEtcd();
+    cluster.onClose(etcd.close);
+    const [a] = await cluster.found(['a'], { flags: ['--slots', 16], env: { SLOTMESH_ETCD: etcd.urls[0] } });
+    const voter = await cluster.join('b', { env: {} });
+    const stranger = await cluster.join('c', { flags: ['--etcd-prefix', '/other'] });
+    expect(await Promise.all([voter.ended, stranger.ended])).toEqual([1, 1]);
+    expect(voter.log).toMatch(/given no --etcd, but the cluster keeps its topology in etcd under \/slotmesh/);
+    expect(stranger.log).toMatch(/given --etcd with the prefix \/other, but/);
+
+    await a.terminate();
+    const withoutEtcd = (await cluster.add('a', { data: a.data })).start();
+    expect(await withoutEtcd.ended).toBe(1);
+    expect(withoutEtcd.log).toMatch(/given no --etcd/);
+  });
+});

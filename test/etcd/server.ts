@@ -1,0 +1,54 @@
+import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { etcdGateway } from '../../src/node/etcd-gateway.ts';
+import { loopback, reservePort } from '../cluster/harness/ports.ts';
+import { until } from '../cluster/harness/until.ts';
+
+/** CI skips nothing: there a missing etcd fails the tests. */
+export const skipsEtcd = !process.env.CI && spawnSync('etcd', ['--version']).status !== 0;
+if (skipsEtcd) console.warn('Skipping the etcd tests: there is no etcd on PATH (Debian: etcd-server).');
+
+/** A real etcd of one member, which answers on two ports. With `secure` it demands a client certificate. */
+export async function startEtcd({ secure = false } = {}) {
+  const folder = mkdtempSync(join(tmpdir(), 'slotmesh-etcd-'));
+  const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
+  const urls = ports.slice(1).map(({ port }) => `${secure ? 'https' : 'http'}://${loopback}:${port}`);
+  const peerUrl = `http://${loopback}:${ports[0].port}`;
+  const [cert, key] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
+  if (secure) {
+    const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /O=test';
+    const files = ['-addext', `subjectAltName=IP:${loopback}`, '-keyout', key, '-out', cert];
+    execFileSync('openssl', [...request.split(' '), ...files], { stdio: 'ignore' });
+  }
+  const args = [
+    ...['--data-dir', join(folder, 'data'), '--heartbeat-interval', '20', '--election-timeout', '100'],
+    ...['--listen-peer-urls', peerUrl, '--initial-advertise-peer-urls', peerUrl],
+    ...['--initial-cluster', `default=${peerUrl}`],
+    ...['--listen-client-urls', urls.join(), '--advertise-client-urls', urls.join()],
+    ...(secure ? ['--cert-file', cert, '--key-file', key, '--trusted-ca-file', cert, '--client-cert-auth'] : []),
+  ];
+  const pem = (path: string) => readFileSync(path, 'utf8');
+  const call = etcdGateway({ endpoints: urls, tls: secure ? { ca: pem(cert), cert: pem(cert), key: pem(key) } : {} });
+  let child: ChildProcess | undefined;
+
+  /** The revision, which rises with every write. */
+  const revision = async () => (await call<{ header: { revision: string } }>('kv/txn', {}, 1000)).header.revision;
+  async function start() {
+    child = spawn('etcd', args, { stdio: 'ignore' });
+    await until('etcd to answer', revision);
+  }
+  async function kill() {
+    if (child?.kill('SIGKILL')) await once(child, 'exit');
+    child = undefined;
+  }
+  async function close() {
+    await kill();
+    for (const { release } of ports) release();
+    rmSync(folder, { recursive: true, force: true });
+  }
+  await start().catch((error) => close().then(() => Promise.reject(error)));
+  return { urls, cert, key, call, revision, start, kill, close };
+}
