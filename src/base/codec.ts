@@ -1,5 +1,6 @@
 import { Packr, REUSE_BUFFER_MODE } from 'msgpackr';
 import { SlotmeshError } from './errors.ts';
+import { smallBytesMax, unpackSmall } from './small-values.ts';
 
 const options = { moreTypes: true, useBigIntExtension: true, copyBuffers: true };
 
@@ -32,6 +33,8 @@ const range = { start: 0, end: 0 };
 
 /** Reads what `encode` or `Writer.value` wrote. The result shares nothing with the bytes. */
 export function decode<T = unknown>(bytes: Buffer, start = 0, end: number = bytes.length): T {
+  const small = end - start <= smallBytesMax ? unpackSmall(bytes, start, end) : undefined;
+  if (small !== undefined) return small as T;
   const isRich = bytes[start] === richMark;
   range.start = isRich ? start + 1 : start;
   range.end = end;

@@ -1,5 +1,6 @@
 import { pack, richMark } from './codec.ts';
 import { checkPlain, tooLarge } from './plain.ts';
+import { packSmall, smallRoomBytes } from './small-values.ts';
 
 /** Below this many bytes a loop beats the call into native code. */
 const shortBytes = 48;
@@ -83,6 +84,16 @@ export class Writer {
 
   /** A user's value, checked and encoded, after its length. Returns that length. Writes nothing if it throws. */
   value(value: unknown, what: string, maxBytes: number): number {
+    this.#reserve(1 + smallRoomBytes);
+    const start = this.length + 1;
+    const end = packSmall(value, this.buffer, start);
+    if (end < 0 || end - start > maxBytes) return this.#anyValue(value, what, maxBytes);
+    this.buffer[start - 1] = end - start;
+    this.length = end;
+    return end - start;
+  }
+
+  #anyValue(value: unknown, what: string, maxBytes: number): number {
     const holdsMap = checkPlain(value, what, maxBytes);
     const packed = pack(value, holdsMap);
     const size = packed.end - packed.start + (holdsMap ? 1 : 0);

@@ -16,6 +16,8 @@ export interface CellSurroundings {
 /** A state's row starts with its version and these flags. Then come its last event's time, its outlines and itself. */
 const Flag = { time: 1, collections: 2, span: 4 } as const;
 
+const noBytes = Buffer.alloc(0);
+
 export function cellName(unit: string, key: string): string {
   return unit + separator + key;
 }
@@ -27,7 +29,9 @@ export class Cell {
   readonly #slot: number;
   readonly #around: CellSurroundings;
   #isRead = false;
-  #stored: Buffer | undefined;
+  /** The row as it was read, from `#storedAt` to the reader's end. */
+  #stored: Reader | undefined;
+  #storedAt = 0;
   #storedOutlines: Outlines | undefined;
   #lastEventMs: number | undefined;
   #exists = false;
@@ -42,7 +46,10 @@ export class Cell {
 
   /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
   exists(): boolean {
-    if (!this.#isRead) this.read(this.unit.state && this.#around.rows.get(this.#slot, Table.state, this.name));
+    if (this.#isRead) return this.#exists;
+    const row = new Reader(noBytes, 0, 0);
+    const isStored = this.unit.state !== undefined && this.#around.rows.peek(this.#slot, Table.state, this.name, row);
+    this.#read(isStored ? row : undefined);
     return this.#exists;
   }
 
@@ -65,20 +72,8 @@ export class Cell {
   }
 
   /** Takes the state from its row. If that throws, the cell stays unread, and the row untouched. */
-  read(stored: Buffer | undefined): void {
-    if (stored) {
-      const reader = new Reader(stored);
-      const version = this.#readHead(reader);
-      if (version > this.unit.version) {
-        throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
-      }
-      if (!this.#isIdle()) {
-        this.#state = this.#migrated(reader.value(), version);
-        this.#exists = true;
-      }
-    }
-    this.#stored = stored;
-    this.#isRead = true;
+  read(stored: Buffer): void {
+    this.#read(new Reader(stored));
   }
 
   /** Reads the row only if it has been idle for too long, so that staging the cell deletes it. */
@@ -97,8 +92,24 @@ export class Cell {
     if (!this.#storedOutlines) return;
     const kept = Object.values(outlines ?? {}).map(({ id }) => id);
     for (const { id } of Object.values(this.#storedOutlines)) {
-      if (!kept.includes(id)) staging.put(Table.trash, id, staging.writer.length, undefined);
+      if (!kept.includes(id)) staging.put(Table.trash, id, staging.writer.length);
     }
+  }
+
+  #read(row: Reader | undefined): void {
+    if (row) {
+      this.#storedAt = row.at;
+      const version = this.#readHead(row);
+      if (version > this.unit.version) {
+        throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
+      }
+      if (!this.#isIdle()) {
+        this.#state = this.#migrated(row.value(), version);
+        this.#exists = true;
+      }
+    }
+    this.#stored = row;
+    this.#isRead = true;
   }
 
   #stageState(staging: Staging): Outlines | undefined {
@@ -116,7 +127,10 @@ export class Cell {
     if (timed) writer.f64(around.wall());
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
-    staging.put(Table.state, this.name, start, this.#stored);
+    const stored = this.#stored;
+    if (!stored || !staging.dropIfSame(start, stored.buffer, this.#storedAt, stored.end)) {
+      staging.put(Table.state, this.name, start);
+    }
     return outlines;
   }
 

@@ -1,4 +1,5 @@
 import { decode, encode } from '../base/codec.ts';
+import type { Reader } from '../base/reader.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Draft, Storage } from '../storage/contract.ts';
 
@@ -19,6 +20,8 @@ export const Table = {
   publication: 12,
 } as const;
 
+const tableCount = 16;
+
 /** The tables that are read when a slot arrives. The others stay on disk until a row is needed. */
 export const arrivingTables = [1, 7] as const;
 
@@ -29,7 +32,7 @@ export const separator = '\0';
 export class Rows {
   readonly #storage: Storage;
   readonly #draftOf: (slot: number) => Draft;
-  readonly #written: (Map<string, Buffer | undefined> | undefined)[] = [];
+  readonly #written = new Array<Map<string, Buffer | undefined> | undefined>(tableCount).fill(undefined);
   readonly #watchers = new Map<string, Set<() => void>>();
 
   constructor(storage: Storage, draftOf: (slot: number) => Draft) {
@@ -40,6 +43,15 @@ export class Rows {
   get(slot: number, table: number, name: string): Buffer | undefined {
     const written = this.#written[table];
     return written?.has(name) ? written.get(name) : this.#storage.get(slot, table, name);
+  }
+
+  /** A `get` without the copy. The bytes stay as they are until the row is next written. */
+  peek(slot: number, table: number, name: string, reader: Reader): boolean {
+    const written = this.#written[table];
+    if (!written?.has(name)) return this.#storage.peek(slot, table, name, reader);
+    const value = written.get(name);
+    if (value) reader.over(value, 0, value.length);
+    return value !== undefined;
   }
 
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {
@@ -70,7 +82,7 @@ export class Rows {
 
   /** What was written is in storage now. */
   sealed(): void {
-    this.#written.length = 0;
+    this.#written.fill(undefined);
   }
 
   /** Calls the listener, within the batch, whenever a row of this name is written. */

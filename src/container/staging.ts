@@ -13,6 +13,8 @@ interface Write {
 
 /** About what a record spends on a row besides its name and value. */
 const rowOverheadBytes = 16;
+/** Up to this many bytes a loop beats the call into native code. */
+const shortBytes = 64;
 
 /** The bytes and row writes of one turn, held back until it is known to commit. */
 export class Staging {
@@ -32,15 +34,22 @@ export class Staging {
     this.writer.raw(borrowed.buffer, 0, borrowed.length);
   }
 
-  /** Stages what was written since `start` as a row's value, unless it equals what is `stored`. */
-  put(table: number, name: string, start: number, stored: Buffer | undefined): boolean {
-    const { buffer, length: end } = this.writer;
-    if (stored?.length === end - start && sameBytes(stored, buffer, start)) {
-      this.writer.length = start;
-      return false;
+  /** Takes back what was written since `start`, if it equals the stored bytes. */
+  dropIfSame(start: number, stored: Buffer, storedStart: number, storedEnd: number): boolean {
+    const { buffer, length } = this.writer;
+    if (length - start !== storedEnd - storedStart) return false;
+    if (length - start > shortBytes) {
+      if (stored.compare(buffer, start, length, storedStart, storedEnd) !== 0) return false;
+    } else {
+      for (let back = 1; back <= length - start; back++) if (stored[storedEnd - back] !== buffer[length - back]) return false;
     }
-    this.#add({ table, name, start, end });
+    this.writer.length = start;
     return true;
+  }
+
+  /** Stages what was written since `start` as a row's value. */
+  put(table: number, name: string, start: number): void {
+    this.#add({ table, name, start, end: this.writer.length });
   }
 
   delete(table: number, name: string): void {
@@ -64,10 +73,4 @@ export class Staging {
       throw tooLarge('what one event changes', limits.changeBytes);
     }
   }
-}
-
-function sameBytes(stored: Buffer, buffer: Buffer, start: number): boolean {
-  if (stored.length > 64) return stored.compare(buffer, start, start + stored.length) === 0;
-  for (let at = stored.length - 1; at >= 0; at--) if (stored[at] !== buffer[start + at]) return false;
-  return true;
 }

@@ -57,7 +57,9 @@ export function stageCollections(
       const start = staging.writer.length;
       if (entry !== undefined) {
         staging.writer.value(entry, `an entry of state.${field}`, limits.eventBytes);
-        changed = staging.put(Table.entry, row, start, before) || changed;
+        if (before && staging.dropIfSame(start, before, 0, before.length)) continue;
+        staging.put(Table.entry, row, start);
+        changed = true;
       } else if (before) {
         staging.delete(Table.entry, row);
         changed = true;

@@ -120,7 +120,7 @@ export class Journal {
         mirror.send(record);
         this.#written.add(mirror);
       }
-      this.#storage.append(record);
+      this.#storage.appendOwn(record);
       this.#writtenBytes += record.length;
     }
   }

@@ -1,5 +1,6 @@
 // What the layers above know of storage. It keeps two things for each slot, and never looks inside either:
 // rows, which stay until they are deleted, and notes, which are numbered and fall away below a floor.
+import type { Reader } from '../base/reader.ts';
 
 /** A point in a slot's history: the epoch in which a record was written, and its writer's count of batches. */
 export interface Position {
@@ -71,12 +72,16 @@ export interface Storage {
 
   /** Logs a record built by a `Draft`. Reads see it at once. The bytes must not change afterwards. */
   append(record: Buffer): void;
+  /** Like `append`, for a record that this process has just sealed, and so needs no check. */
+  appendOwn(record: Buffer): void;
   /** Calls back once all that was appended is on disk: in order of asking, and at once if it already is. */
   sync(done: () => void): void;
   /** True while checkpoints lag so far that writers should wait. */
   readonly congested: boolean;
 
   get(slot: number, table: number, name: string): Buffer | undefined;
+  /** A `get` without the copy: points the reader at the value, which stays as it is until the row is next written. */
+  peek(slot: number, table: number, name: string, reader: Reader): boolean;
   /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
   scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
   cut(): Cut;

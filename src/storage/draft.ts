@@ -135,9 +135,7 @@ export class RecordDraft implements Draft {
   ): void {
     this.#move(slot);
     let block = kind === 'receipt' ? this.#lastReceipts : this.#lastOutbox;
-    if (block === undefined || block.sender !== sender || number < block.highest) {
-      block = this.#blockFor(kind, sender, number);
-    }
+    if (block?.sender !== sender) block = this.#blockFor(kind, sender, number);
     const before = block.notes.length;
     block.add(slot, this.#noteCount++, number, source, start, end);
     this.#noteBytes += block.notes.length - before;
@@ -146,7 +144,7 @@ export class RecordDraft implements Draft {
   #blockFor(kind: NoteKind, sender: string, number: number): NoteBlockWriter {
     const open = kind === 'receipt' ? this.#receipts : this.#outboxes;
     let block = open.get(sender);
-    if (block === undefined || number < block.highest) {
+    if (block === undefined) {
       if (this.#blockCount === this.#blocks.length) this.#blocks.push(new NoteBlockWriter());
       block = this.#blocks[this.#blockCount++]!.start(kind, sender, number);
       open.set(sender, block);

@@ -1,5 +1,6 @@
 import { encode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
+import { Reader } from '../base/reader.ts';
 import type { World } from '../base/world.ts';
 import type { Breaker } from './breaker.ts';
 import type { Contents } from './contents.ts';
@@ -15,7 +16,7 @@ import {
 } from './contract.ts';
 import type { SavedNotes } from './notes.ts';
 import { mergePage, readStored } from './page.ts';
-import { checkRecord } from './record.ts';
+import { checkRecord, type ParsedRecord, parseRecord } from './record.ts';
 import type { StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
 import { checkpointKey } from './store-keys.ts';
@@ -66,6 +67,7 @@ export class Engine implements Storage {
   readonly lastScrap: Buffer | undefined;
   readonly #parts: EngineParts;
   readonly #contents: Contents;
+  readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
   #checkpoint: Promise<void> | undefined;
   #forgetAtMs = 0;
@@ -85,10 +87,18 @@ export class Engine implements Storage {
   }
 
   append(record: Buffer): void {
+    this.#append(checkRecord(record));
+  }
+
+  appendOwn(record: Buffer): void {
+    this.#append(parseRecord(record));
+  }
+
+  #append(record: ParsedRecord): void {
     const nowMs = this.#parts.world.clock.now();
-    this.#contents.apply(checkRecord(record), nowMs);
-    this.#parts.journal.append(record);
-    this.#unsavedBytes += record.length;
+    this.#contents.apply(record, nowMs);
+    this.#parts.journal.append(record.bytes);
+    this.#unsavedBytes += record.bytes.length;
     if (nowMs >= this.#forgetAtMs) {
       this.#forgetAtMs = nowMs + forgetPeriodMs;
       this.#contents.notes.forgetSilent(nowMs);
@@ -101,8 +111,13 @@ export class Engine implements Storage {
   }
 
   get(slot: number, table: number, name: string): Buffer | undefined {
+    const reader = this.#reader;
+    return this.peek(slot, table, name, reader) ? Buffer.from(reader.buffer.subarray(reader.at, reader.end)) : undefined;
+  }
+
+  peek(slot: number, table: number, name: string, reader: Reader): boolean {
     try {
-      return this.#contents.rows.get(slot, table, name);
+      return this.#contents.rows.peek(slot, table, name, reader);
     } catch (error) {
       throw this.#parts.breaker.trip(error);
     }

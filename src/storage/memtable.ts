@@ -1,3 +1,4 @@
+import type { Reader } from '../base/reader.ts';
 import { type RowCursor, shelfOf } from './record.ts';
 
 // An entry is five words, then the row's name, then its first value. It is known by the index of its first word.
@@ -92,6 +93,14 @@ export class Memtable {
 
   isDeleted(entry: number): boolean {
     return this.#words[entry + valueLengthWord] === deleted;
+  }
+
+  /** Points the reader at the value. False for a deleted row. */
+  peek(entry: number, reader: Reader): boolean {
+    const start = this.#words[entry + valueAtWord]!;
+    const length = this.#words[entry + valueLengthWord]!;
+    reader.over(this.#arena, start, start + length);
+    return length !== deleted;
   }
 
   /** A view that the next write may change, or nothing for a deleted row. */

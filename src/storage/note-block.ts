@@ -1,4 +1,4 @@
-// Notes of one kind and sender with rising numbers, packed so that they can be kept and dropped unread.
+// Notes of one kind and sender, packed so that they can be kept and dropped unread.
 import { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import type { NoteKind, Position } from './contract.ts';
@@ -13,20 +13,22 @@ export interface NoteBlock {
 }
 
 export class NoteBlockWriter {
-  /** Each note: its slot, the rise in its ordinal, the rise in its number, and its value. */
+  /** Each note: its slot, the rise in its ordinal, the change in its number (doubled, and odd if it falls), and its value. */
   readonly notes = new Writer();
   kind: NoteKind = 'receipt';
   sender = '';
   lowest = 0;
   highest = 0;
   #ordinal = 0;
+  #number = 0;
 
-  start(kind: NoteKind, sender: string, lowest: number): this {
+  start(kind: NoteKind, sender: string, first: number): this {
     this.notes.length = 0;
     this.kind = kind;
     this.sender = sender;
-    this.lowest = lowest;
-    this.highest = lowest;
+    this.lowest = first;
+    this.highest = first;
+    this.#number = 0;
     this.#ordinal = 0;
     return this;
   }
@@ -36,10 +38,12 @@ export class NoteBlockWriter {
     const { notes } = this;
     notes.u16(slot);
     notes.uint(ordinal - this.#ordinal);
-    notes.uint(number - this.highest);
+    notes.uint(number < this.#number ? 2 * (this.#number - number) - 1 : 2 * (number - this.#number));
     notes.bytes(source, start, end);
     this.#ordinal = ordinal;
-    this.highest = number;
+    this.#number = number;
+    if (number > this.highest) this.highest = number;
+    else if (number < this.lowest) this.lowest = number;
   }
 }
 
@@ -47,14 +51,13 @@ export class NoteBlockWriter {
 export class NoteCursor {
   slot = 0;
   ordinal = 0;
-  number: number;
+  number = 0;
   start = 0;
   end = 0;
   readonly #reader: Reader;
 
   constructor(block: NoteBlock) {
     this.#reader = new Reader(block.bytes);
-    this.number = block.lowest;
   }
 
   next(): boolean {
@@ -62,7 +65,8 @@ export class NoteCursor {
     if (reader.done) return false;
     this.slot = reader.u16();
     this.ordinal += reader.uint();
-    this.number += reader.uint();
+    const change = reader.uint();
+    this.number += change % 2 === 0 ? change / 2 : -(change + 1) / 2;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
     return true;

@@ -204,8 +204,8 @@ export class Notes {
     use: (note: NoteCursor, block: NoteBlock) => void,
   ): void {
     if (!block || block.highest < first || block.lowest > last) return;
-    for (const note = new NoteCursor(block); note.next() && note.number <= last; ) {
-      if (note.number < first || !wanted(note.slot)) continue;
+    for (const note = new NoteCursor(block); note.next(); ) {
+      if (note.number < first || note.number > last || !wanted(note.slot)) continue;
       if (!this.#drops.hides(id, block, note) && !this.#frozenDrops.hides(id, block, note)) use(note, block);
     }
   }

@@ -73,7 +73,8 @@ export function memoryStorage(world: StorageWorld, sizes: Partial<StorageSizes> 
     journal: noJournal,
     scrap: noScrap,
     breaker,
-    sizes: { ...defaultSizes, ...sizes },
+    // There is no log to bound.
+    sizes: { ...defaultSizes, checkpointLogBytes: Number.POSITIVE_INFINITY, ...sizes },
     world,
     unsavedBytes: 0,
   });

@@ -1,4 +1,5 @@
 import { decode, encode } from '../base/codec.ts';
+import type { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import type { Store } from './disk.ts';
 import { KeyFilter } from './key-filter.ts';
@@ -18,6 +19,8 @@ export class Rows implements RowSources {
   layers: readonly Memtable[];
   /** Rises whenever layers are dropped. */
   generation = 0;
+  /** The store has all of this layer. It is kept so that hot rows need not be read back after each checkpoint. */
+  #lastSaved: Memtable | undefined;
   readonly #seed: number;
   readonly #name = new Writer();
 
@@ -38,7 +41,7 @@ export class Rows implements RowSources {
     while (row.next()) active.write(row);
   }
 
-  get(slot: number, table: number, name: string): Buffer | undefined {
+  peek(slot: number, table: number, name: string, reader: Reader): boolean {
     const shelf = shelfOf(slot, table);
     this.#name.length = 0;
     this.#name.text(name);
@@ -48,16 +51,22 @@ export class Rows implements RowSources {
     while (buffer[start - 1]! > 0x7f) start++;
     for (const layer of this.layers) {
       const entry = layer.find(shelf, buffer, start, length);
-      if (entry !== 0) return layer.isDeleted(entry) ? undefined : Buffer.from(layer.value(entry)!);
-      if (layer.wiped.has(slot)) return undefined;
+      if (entry !== 0) return layer.peek(entry, reader);
+      if (layer.wiped.has(slot)) return false;
     }
-    if (!this.#isStored(shelf)) return undefined;
+    const saved = this.#lastSaved?.find(shelf, buffer, start, length);
+    if (saved) return this.#lastSaved!.peek(saved, reader);
+    if (!this.#isStored(shelf)) return false;
     const key = rowKey(shelf, buffer.subarray(start, length));
-    return this.filter.mayHold(key) ? this.store.get(key) : undefined;
+    const value = this.filter.mayHold(key) ? this.store.get(key) : undefined;
+    if (value) reader.over(value, 0, value.length);
+    return value !== undefined;
   }
 
   /** Starts a new layer, and returns those below it, which will not change again. */
   freeze(): readonly Memtable[] {
+    // Dropped first, so that there are never more than two full layers in memory.
+    this.#lastSaved = undefined;
     if (!this.active.isEmpty) this.layers = [new Memtable(this.#seed, this.active), ...this.layers];
     return this.layers.slice(1);
   }
@@ -96,6 +105,7 @@ export class Rows implements RowSources {
       for (const shelf of changed) if (!filled.has(shelf)) await this.#unmarkIfEmpty(shelf);
       await this.#saveStoredTables(slices);
       this.layers = this.layers.filter((other) => other !== layer);
+      this.#lastSaved = layer;
       this.generation++;
     }
     await this.filter.save(slices);

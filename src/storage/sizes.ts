@@ -20,7 +20,7 @@ export interface StorageSizes {
 
 export const defaultSizes: StorageSizes = {
   memtableBytes: 32 * megabyte,
-  checkpointLogBytes: 64 * megabyte,
+  checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,
   segmentBytes: 16 * megabyte,
   retainedLogBytes: 128 * megabyte,
