@@ -1,0 +1,191 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import type { Client, SlotmeshError } from 'slotmesh';
+import { Add, Arm, Echoes, Step, Transfer } from '../programs/app.ts';
+import { Books } from './books.ts';
+import type { Cluster } from './cluster.ts';
+import { until } from './until.ts';
+
+export const app = fileURLToPath(new URL('../programs/app.ts', import.meta.url));
+
+/** For tests in which the number of slots is not the point. */
+export const small = { app, flags: ['--slots', 64] };
+
+export interface LoadOptions {
+  /** Between the rounds of each caller. */
+  readonly restMs?: number;
+  readonly timeoutMs?: number;
+  /** Repeated kills can make a dead letter of an innocent event. Retry those at the end, instead of failing. */
+  readonly retriesBlamed?: boolean;
+}
+
+const accounts = 40;
+/** Events that a caller has in flight at once, so that a refusal or a resend has something to reorder. */
+const burst = 4;
+/** A sequence moves to a new key after this many steps, so that sequences visit all slots and stay short. */
+const stepsPerKey = 40;
+
+/**
+ * Steady calls of every kind on `programs/app.ts`, whose exact results are known.
+ *
+ * @example
+ * const load = await Load.start(cluster);
+ * await node.kill();
+ * await load.progress();
+ * await load.finish();
+ */
+export class Load {
+  readonly books = new Books();
+  /** Calls that have been answered. */
+  calls = 0;
+
+  readonly #client: Client;
+  readonly #twin: Client;
+  readonly #options: LoadOptions;
+  readonly #wait: { timeoutMs: number | undefined };
+  readonly #rounds: number[] = [];
+  readonly #callers: Promise<void>[];
+  readonly #errors: unknown[] = [];
+  #isStopping = false;
+
+  /** Resolves once every kind of call has been answered. */
+  static async start(cluster: Cluster, options: LoadOptions = {}): Promise<Load> {
+    const load = new Load(await cluster.connect(), await cluster.connect(), options);
+    cluster.onClose(() => void load.#stop());
+    await load.progress();
+    return load;
+  }
+
+  private constructor(client: Client, twin: Client, options: LoadOptions) {
+    this.#client = client;
+    this.#twin = twin;
+    this.#options = options;
+    this.#wait = { timeoutMs: options.timeoutMs };
+    const kinds: ((round: number) => Promise<unknown>)[] = [
+      (round) => this.#transfer(round),
+      (round) => this.#step(client, 'left', round),
+      (round) => this.#step(twin, 'right', round),
+      (round) => this.#arm(round),
+      (round) => this.#addTwice(round),
+    ];
+    this.#callers = kinds.map((kind, index) => this.#repeat(kind, index));
+    this.#listen().catch((error) => this.#errors.push(error));
+  }
+
+  /** Resolves once every caller has finished several rounds that began after this call. Rejects if any call failed. */
+  async progress(): Promise<void> {
+    const before = [...this.#rounds];
+    const hasAdvanced = (): boolean => this.#rounds.every((rounds, index) => rounds > before[index]! + 5);
+    await until('the load to advance', () => this.#errors.length > 0 || hasAdvanced(), this.#options.timeoutMs);
+    assert.deepEqual(this.#errors, []);
+  }
+
+  /** Stops calling, lets all flows and timers end, and checks every total and every order. */
+  async finish(): Promise<void> {
+    await this.progress();
+    await this.#stop();
+    assert.deepEqual(this.#errors, []);
+    let failure: unknown;
+    // Timers and the subscriber follow in their own time. Whatever is lost, doubled or swapped stays so.
+    const isRight = async (): Promise<boolean> => {
+      try {
+        await this.#settle();
+        await this.books.check(this.#client);
+        return true;
+      } catch (error) {
+        failure = error;
+        return false;
+      }
+    };
+    await until('exact totals', isRight, this.#options.timeoutMs ?? 20_000).catch(() => Promise.reject(failure));
+    assert.deepEqual(this.#errors, []);
+  }
+
+  async #stop(): Promise<void> {
+    this.#isStopping = true;
+    await Promise.all(this.#callers);
+  }
+
+  async #settle(): Promise<void> {
+    for (const client of [this.#client, this.#twin]) {
+      await this.#answer(client.settled(this.#wait)).catch((error) => this.#errors.push(error));
+    }
+    if (!this.#options.retriesBlamed) return;
+    for await (const letter of this.#client.deadLetters()) {
+      if (!isBlame(letter)) this.#errors.push(letter);
+      this.books.retried.push(letter);
+      await this.#client.admin.retryDeadLetter(letter.id);
+    }
+  }
+
+  async #repeat(kind: (round: number) => Promise<unknown>, index: number): Promise<void> {
+    for (this.#rounds[index] = 0; !this.#isStopping; this.#rounds[index]++) {
+      await kind(this.#rounds[index]).catch((error) => this.#errors.push(error));
+      await sleep(this.#options.restMs ?? 25);
+    }
+  }
+
+  /** Gives nothing for an event that was blamed for a kill. */
+  async #answer<Reply>(call: Promise<Reply>): Promise<Reply | undefined> {
+    try {
+      return await call;
+    } catch (error) {
+      if (this.#options.retriesBlamed && isBlame(error as SlotmeshError)) return undefined;
+      throw error;
+    } finally {
+      this.calls++;
+    }
+  }
+
+  #transfer(round: number): Promise<unknown> {
+    return inBurst(round, async (number) => {
+      const from = `account-${number % accounts}`;
+      const payment = { from, to: `account-${(number * 7 + round) % accounts}`, amount: 1 + (number % 997) };
+      this.books.transfer(payment);
+      const reply = await this.#answer(this.#client.request(Transfer, payment, this.#wait));
+      if (reply !== undefined) assert.equal(reply, payment.amount);
+    });
+  }
+
+  #step(client: Client, name: string, round: number): Promise<unknown> {
+    return inBurst(round, (count) => {
+      const step = { key: `${name}-${Math.floor(count / stepsPerKey)}`, number: count % stepsPerKey };
+      this.books.steps.set(step.key, step.number + 1);
+      return this.#answer(client.send(Step, step, this.#wait));
+    });
+  }
+
+  #arm(round: number): Promise<unknown> {
+    const key = `alarm-${round}`;
+    this.books.alarms.add(key);
+    return this.#answer(this.#client.send(Arm, { key, delayMs: (round * 137) % 600 }, this.#wait));
+  }
+
+  /** Two clients make the same call, at once or in turn. Its reply shows that no earlier one was lost or doubled. */
+  async #addTwice(round: number): Promise<void> {
+    const key = `once-${round % accounts}`;
+    const total = (this.books.totals.get(key) ?? 0) + 1;
+    this.books.totals.set(key, total);
+    const add = (client: Client) => this.#answer(client.request(Add, { key }, { ...this.#wait, id: `id-${round}` }));
+    const replies =
+      round % 2
+        ? [await add(this.#client), await add(this.#twin)]
+        : await Promise.all([add(this.#client), add(this.#twin)]);
+    if (replies.includes(undefined)) this.books.behind.add(key);
+    if (!this.books.behind.has(key)) assert.deepEqual(replies, [total, total], `the replies of ${key}`);
+  }
+
+  async #listen(): Promise<void> {
+    const publications = this.#twin.subscribe(Echoes, { from: 'start', timeoutMs: Number.POSITIVE_INFINITY });
+    for await (const { value } of publications) this.books.hear(value);
+  }
+}
+
+function inBurst(round: number, call: (number: number) => Promise<unknown>): Promise<unknown> {
+  return Promise.all(Array.from({ length: burst }, (_, index) => call(round * burst + index)));
+}
+
+function isBlame({ code, message }: { code: string; message: string }): boolean {
+  return code === 'HANDLER_FAILED' && message.includes('killed or hung its node');
+}
