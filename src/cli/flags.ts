@@ -7,7 +7,7 @@ export function readEnvironment(command: Command): void {
     const variable = option.envVar ?? `SLOTMESH_${option.name().toUpperCase().replaceAll('-', '_')}`;
     option.env(variable);
     // Commander takes any value at all to turn a switch on.
-    const off = option.isBoolean() ? /^(|0|false|no|off)$/i : /^$/;
+    const off = option.isBoolean() || option.negate ? /^(|0|false|no|off)$/i : /^$/;
     if (off.test(process.env[variable] ?? '')) delete process.env[variable];
   }
   // `loadSecret` reads this variable itself, after SLOTMESH_SECRET.

@@ -33,6 +33,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     deploy: ['switch the cluster to new code, under load', () => import('./commands/deploy.ts')],
     rollback: ['switch back to the code that ran before', () => import('./commands/rollback.ts')],
     status: ['show the nodes, their slots and what is waiting', () => import('./commands/status.ts')],
+    plan: ['show what a join, leave or new capacity would move', () => import('./commands/plan.ts')],
     where: ["show a key's slot and the nodes that hold it", () => import('./commands/where.ts')],
     locate: ["show a node's record", () => import('./commands/locate.ts')],
     find: ['list the nodes that match', () => import('./commands/find.ts')],

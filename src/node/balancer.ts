@@ -18,6 +18,8 @@ const overloadedLooksMin = 5;
 const hotShareMin = 0.1;
 /** What a round must gain for some node. More to start than to go on, so that a load near the edge starts nothing. */
 const gainMin = { first: 0.05, later: 0.01 };
+/** Further rounds mend what the first could not do or misjudged, for this long. Then it takes an overload again. */
+const followUpMs = 45_000;
 /** Between rounds, so that the new owners have measured the slots that they got. */
 const roundGapMs = 5000;
 /** One round swaps at most one pair for each so many slots, up to a count that keeps the command small. */
@@ -49,8 +51,7 @@ export class Balancer {
   readonly #restEndsMs = new Map<number, number>();
   /** By node: the looks in a row at which it was overloaded. */
   #overloaded = new Map<string, number>();
-  /** Rounds follow each other until one finds nothing to gain. */
-  #isUnderWay = false;
+  #followUpEndsMs = Number.NEGATIVE_INFINITY;
   #nextRoundMs = 0;
   #isLooking = false;
   #isClosed = false;
@@ -58,6 +59,10 @@ export class Balancer {
   constructor(parts: BalancerParts) {
     this.#parts = parts;
     this.#stop = every(parts.clock, lookMs, () => void this.#lookOnce());
+  }
+
+  get #isUnderWay(): boolean {
+    return this.#parts.clock.now() < this.#followUpEndsMs;
   }
 
   close(): void {
@@ -115,10 +120,10 @@ export class Balancer {
       isResting: (slot) => (this.#restEndsMs.get(slot) ?? Number.NEGATIVE_INFINITY) > clock.now(),
       gainMin: this.#isUnderWay ? gainMin.later : gainMin.first,
     });
-    if (pairs.length === 0) return this.#startOver();
-
-    this.#isUnderWay = true;
     this.#nextRoundMs = clock.now() + roundGapMs;
+    if (pairs.length === 0) return;
+
+    if (!this.#isUnderWay) this.#followUpEndsMs = clock.now() + followUpMs;
     for (const slot of pairs.flat()) this.#restEndsMs.set(slot, clock.now() + restMs);
     const { id, relativeLoad } = all[0]!;
     const cause = `${id} has ${relativeLoad.toFixed(2)} times its fair work`;
@@ -137,7 +142,7 @@ export class Balancer {
   }
 
   #startOver(): void {
-    this.#isUnderWay = false;
+    this.#followUpEndsMs = Number.NEGATIVE_INFINITY;
     this.#overloaded.clear();
   }
 }

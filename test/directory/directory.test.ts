@@ -11,7 +11,7 @@ afterEach(() => void vi.useRealTimers());
 /** Nodes joined by function calls. A node's address is its id. */
 function network(count: number, hopLimit = 3) {
   const members = Array.from({ length: count }, (_, at) => ({ id: `n${at}`, address: `n${at}`, capacity: at % 4 }));
-  const faults = new Map<string, 'dead' | 'frozen'>();
+  const faults = new Map<string, 'dead' | 'frozen' | 'slow'>();
   const sent: { from: string; to: string }[] = [];
   const nodes = new Map<string, Directory>();
   for (const [at, { id }] of members.entries()) {
@@ -29,6 +29,7 @@ function network(count: number, hopLimit = 3) {
         sent.push({ from: id, to });
         if (faults.get(to) === 'dead') throw new Error('connection refused');
         if (faults.get(to) === 'frozen') await new Promise(() => {});
+        if (faults.get(to) === 'slow') await new Promise((resolve) => setTimeout(resolve, 2000));
         return decode(encode(await nodes.get(to)!.handle(decode(encode(message)))));
       },
     });
@@ -95,6 +96,32 @@ test.each(['dead', 'frozen'] as const)('a %s super node costs a retry, at the to
     expect(await settled(asker.locate(standby!.id))).toMatchObject({ id: standby!.id });
     expect(await settled(asker.survey())).toHaveLength(59);
   }
+});
+
+test.each([3, 30])(
+  'whichever of %i members is always slow, find has it, and a survey has all others in a second',
+  async (count) => {
+    const { members, nodes, faults } = network(count);
+    for (const [at, { id }] of members.entries()) {
+      const asker = nodes.get(`n${(at + 1) % count}`)!;
+      faults.clear();
+      faults.set(id, 'slow');
+      let heard: string[] = [];
+      void asker.survey().then((records) => {
+        heard = records.map((record) => record.id);
+      });
+      await vi.advanceTimersByTimeAsync(1000);
+      expect([...heard, id].sort()).toEqual(members.map((member) => member.id).sort());
+      expect(await settled(asker.find())).toHaveLength(count);
+      expect(await settled(asker.find({ labels: { side: 'odd' } }))).toHaveLength(count >> 1);
+    }
+  },
+);
+
+test('find names a live member that never answers, rather than leave it out', async () => {
+  const { asker, faults, bottom } = network(3);
+  faults.set(bottom[1]!, 'frozen');
+  await expect(settled(asker.find())).rejects.toThrow(`${bottom[1]} at`);
 });
 
 test('a lookup waits out a group with nobody left, and nodes that learn of it at different times', async () => {

@@ -20,6 +20,7 @@ export interface MachineOptions {
   readonly join: readonly string[];
   readonly expect?: number;
   readonly capacity?: number;
+  readonly balance?: boolean;
   readonly labels?: Record<string, string>;
   readonly services?: readonly string[];
 }
@@ -87,6 +88,7 @@ export class Machine {
             : openStorage(this.disk.mount(clock), world, { ...cluster.sizes, onFailure }),
         setAside: async () => this.disk.wipe(),
       },
+      balance: this.#options.balance,
       resources: () => ({ load: 0, freeMemoryBytes: 0, labels, services }),
       onEnd: (failure) => {
         this.failure = failure;

@@ -30,6 +30,7 @@ export function define(command: Command): void {
     .option('--expect <n>', 'found a cluster once this many of the --join nodes have met', wholeNumber(1))
     .option('--capacity <n|auto|measure>', 'its weight in the sharing of slots; 0 holds none (auto)', capacity)
     .option('--zone <name>', "a slot's copies go to different zones")
+    .option('--no-balance', 'swap no hot slots for cold ones, anywhere in the cluster, while this node runs')
     .option('--label <key=value>', 'for find; may be repeated', labels)
     .option('--service <name>', 'for find; may be repeated', list)
     .option('--processes <n>', 'run this many nodes, on consecutive ports', wholeNumber(1, processesMax))
