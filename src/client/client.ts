@@ -228,7 +228,7 @@ export class Client {
   }
 
   status(options?: WaitOptions): Promise<ClusterStatus> {
-    return this.#peers.askAny('status', null, options);
+    return this.#peers.askPromptly('status', null, options);
   }
 
   /** A key's slot, and the nodes that hold it. */
@@ -238,7 +238,7 @@ export class Client {
 
   /** A node's record, and the hops through the directory that reached it. */
   locate(nodeId: string, options?: WaitOptions): Promise<NodeRecord & { readonly hops: number }> {
-    return this.#peers.askAny('locate', { id: nodeId }, options);
+    return this.#peers.askPromptly('locate', { id: nodeId }, options);
   }
 
   /**

@@ -18,6 +18,9 @@ const retryMaxMs = 100;
 /** How long `connect` keeps trying addresses where nothing listens. Covers a node that is just starting. */
 const nobodyThereMs = 2000;
 
+/** A node that takes this long over a question may be held by a handler. */
+const secondOpinionMs = 500;
+
 const moved = new SlotmeshError('REFUSED', 'the slot has moved');
 
 export interface PeersListener {
@@ -133,17 +136,32 @@ export class Peers {
     });
   }
 
-  /** Asks any node that answers. */
+  /** Asks any node that answers: the first, or with `rank`, a later one if there is one. */
   askAny<Name extends keyof AnyNodeCalls>(
     method: Name,
     args: ArgsOf<Remote[Name]>,
     options: WaitOptions | undefined,
+    rank = 0,
   ): Promise<ResultOf<Remote[Name]>> {
     return this.#retry(options, [], () => {
-      const [address, connection] = [...this.#connections].find(([, it]) => this.#greeted.has(it)) ?? [];
+      const greeted = [...this.#connections].filter(([, it]) => this.#greeted.has(it));
+      const [address, connection] = greeted[rank] ?? greeted[0] ?? [];
       if (!connection) throw this.trouble ?? new SlotmeshError('UNREACHABLE', 'no node has answered yet');
       const wasListed = this.routes.addresses.includes(address!);
       return this.until(() => wasListed && !this.routes.addresses.includes(address!), connection.call(method, args));
+    });
+  }
+
+  /** Like `askAny`, for a call that changes nothing: if one node is slow, a second is asked too. */
+  askPromptly<Name extends keyof ClusterCalls>(
+    method: Name,
+    args: ArgsOf<Remote[Name]>,
+    options: WaitOptions | undefined,
+  ): Promise<ResultOf<Remote[Name]>> {
+    return new Promise((resolve, reject) => {
+      const askSecond = (): void => void this.askAny(method, args, options, 1).then(resolve, () => {});
+      const cancel = this.world.clock.after(secondOpinionMs, askSecond);
+      this.askAny(method, args, options).then(resolve, reject).finally(cancel);
     });
   }
 

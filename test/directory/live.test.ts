@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { connect } from 'slotmesh';
 import { expect } from 'vitest';
 import { layOut } from '../../src/directory/layout.ts';
 import { routeTables } from '../../src/directory/routes.ts';
@@ -39,6 +40,8 @@ test('on real links, lookups travel the tree within the limit, and outlast a bus
   );
 
   const superNode = cluster.node(top.superNodes[0]!.id);
+  const viaBusy = await connect([superNode.address, cluster.node('f').address], { secret: cluster.secret });
+  cluster.onClose(() => viaBusy.close({ timeoutMs: 0 }));
   const release = join(cluster.folder, 'release');
   const held = client.request(Hold, { key: await cluster.keyOn(superNode, 'key'), until: release });
   const { nodes, notes } = await cluster.status('the busy node to be named', (status) =>
@@ -47,7 +50,7 @@ test('on real links, lookups travel the tree within the limit, and outlast a bus
   expect(nodes.every(({ state }) => state === 'up')).toBe(true);
   expect(notes).toEqual([expect.stringContaining(`${superNode.id} gave no figures in time`)]);
   const found = client.find();
-  await client.status();
+  expect((await viaBusy.status()).notes).toContainEqual(expect.stringContaining('gave no figures'));
   writeFileSync(release, '');
   expect(idsOf(await found)).toEqual(ids);
   await held;
