@@ -71,6 +71,16 @@ export function unknownName(kind: keyof typeof unknownCodes, name: unknown, know
   );
 }
 
+/** The events that users send. */
+export function publicEvents(app: App): AnyEvent[] {
+  return [...app.routes.values()].map(({ event }) => event).filter(({ isPrivate }) => !isPrivate);
+}
+
+export function unknownEvent(app: App, name: unknown): SlotmeshError {
+  const known = publicEvents(app).map((event) => event.name);
+  return unknownName('event', name, known);
+}
+
 function byName<Part extends { readonly name: string }>(
   kind: string,
   parts: readonly Part[],

@@ -28,6 +28,8 @@ export interface EventType<Input = unknown, Output = Input, Reply = never> {
   readonly key: AnyPicker | undefined;
   readonly time: AnyPicker | undefined;
   readonly schema: StandardSchemaV1 | undefined;
+  /** A built-in unit's own, and so left out wherever an app's events are listed. */
+  readonly isPrivate?: boolean;
   /**
    * Declares the type of the reply.
    *
@@ -95,24 +97,34 @@ export function toKey(key: unknown, what = 'a key'): string {
   return key;
 }
 
+/** The range of a Date. Far beyond it, adding a millisecond changes nothing. */
+const dateMaxMs = 8.64e15;
+
 /** The payload's time in epoch milliseconds, or `undefined` for an event that names none. */
 export function timeOf(type: AnyEvent, payload: unknown): number | undefined {
   if (type.time === undefined) return undefined;
   const time = pick(type.name, type.time, payload);
   const ms = time instanceof Date ? time.getTime() : time;
-  if (typeof ms === 'number' && Number.isFinite(ms)) return ms;
+  if (typeof ms === 'number' && Math.abs(ms) <= dateMaxMs) return ms;
   throw new SlotmeshError(
     'INVALID_EVENT',
     `event "${type.name}": its time${fieldNote(type.time)} must be epoch milliseconds or a Date, found ${shown(time)}`,
   );
 }
 
-function pick(name: string, picker: AnyPicker, payload: unknown): unknown {
+/** The number that a built-in unit's option picks from a payload. A NaN would spoil its state for good. */
+export function numberOf(type: AnyEvent, option: string, picker: AnyPicker, payload: unknown): number {
+  const number = pick(type.name, picker, payload);
+  if (typeof number === 'number' && Number.isFinite(number)) return number;
+  throw new TypeError(`${option}${fieldNote(picker)} must be a finite number, found ${shown(number)}`);
+}
+
+export function pick(name: string, picker: AnyPicker, payload: unknown): unknown {
   if (typeof picker === 'string') return (payload as Record<string, unknown> | null | undefined)?.[picker];
   try {
     return picker(payload as never);
   } catch (error) {
-    throw new SlotmeshError('INVALID_EVENT', `event "${name}": reading its key or time failed: ${messageOf(error)}`);
+    throw new SlotmeshError('INVALID_EVENT', `event "${name}": reading its payload failed: ${messageOf(error)}`);
   }
 }
 

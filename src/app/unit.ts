@@ -44,6 +44,16 @@ export interface UnitDefinition<State = unknown> {
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
   readonly bindings: readonly Binding[];
+  /** Only a `window` has this. */
+  readonly windows?: WindowControls | undefined;
+}
+
+/** How a window unit is made to wait for the end of its input. */
+export interface WindowControls {
+  /** The same unit, but only `end` closes its windows. */
+  held(): UnitDefinition;
+  readonly end: EventType<{ readonly key: string }>;
+  areOpen(state: unknown): boolean;
 }
 
 export interface Unit<State = unknown> extends UnitDefinition<State> {

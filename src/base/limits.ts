@@ -18,6 +18,8 @@ export const limits = {
   emitBytes: 16 * 1024 * 1024,
   /** All that one event changes and sends, collections included. */
   changeBytes: 40 * 1024 * 1024,
+  /** Sliding windows that one event is in: its handler runs once for each. */
+  overlap: 10_000,
   /** Holds the largest record that one event can cause. */
   frameBytes: 64 * 1024 * 1024,
 } as const;

@@ -184,6 +184,13 @@ export class Client {
     return this.#allSlots(options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
   }
 
+  /** The keys for which a window unit has a window open, in no order. */
+  openWindows(unit: Named<UnitDefinition>, options?: WaitOptions): AsyncIterableIterator<{ key: string }> {
+    return this.#allSlots(options, (slot, after, signal) =>
+      this.#peers.askOwner('openWindows', { slot, unit: nameOf(unit), after }, { ...options, signal }),
+    );
+  }
+
   /** A key's state now, and then as it changes. A watcher that is slower than the changes skips some. */
   watch<State>(
     unit: Named<UnitDefinition<State>>,

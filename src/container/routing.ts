@@ -1,4 +1,4 @@
-import { type App, unknownName } from '../app/app.ts';
+import { type App, unknownEvent } from '../app/app.ts';
 import { type AnyEvent, keyOf, timeOf } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import { failureOf } from '../base/errors.ts';
@@ -25,7 +25,7 @@ export class Routing {
   /** The slot for an event that a handler sends. Throws if the app could not take it. */
   target(app: App, event: AnyEvent, payload: unknown): number {
     const known = app.routes.get(event?.name)?.event;
-    if (!known) throw unknownName('event', event?.name, app.routes.keys());
+    if (!known) throw unknownEvent(app, event?.name);
     timeOf(known, payload);
     return this.slotFor(keyOf(known, payload));
   }
@@ -35,7 +35,7 @@ export class Routing {
     if (arrival.failure) return;
     try {
       const route = app.routes.get(arrival.name);
-      if (!route) throw unknownName('event', arrival.name, app.routes.keys());
+      if (!route) throw unknownEvent(app, arrival.name);
       arrival.payload = decode(arrival.source, arrival.start, arrival.end);
       arrival.route = route;
       const key = keyOf(route.event, arrival.payload);

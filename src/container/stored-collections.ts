@@ -56,7 +56,7 @@ export function stageCollections(
       const before = source && stored(row);
       const start = staging.writer.length;
       if (entry !== undefined) {
-        staging.writer.value(entry, `an entry of state.${field}`, limits.eventBytes);
+        staging.writer.value(entry, `an entry of state.${field}`, limits.stateBytes);
         if (before && staging.dropIfSame(start, before, 0, before.length)) continue;
         staging.put(Table.entry, row, start);
         changed = true;

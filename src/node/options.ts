@@ -2,6 +2,7 @@ import { availableParallelism, hostname, totalmem } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { type App, defineApp, isApp } from '../app/app.ts';
 import { shown } from '../app/name.ts';
+import { holdingWindows } from '../app/windows/window.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { systemClock } from '../base/system.ts';
 import type { Log } from '../base/world.ts';
@@ -44,6 +45,8 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. */
   readonly secret?: string | undefined;
   readonly secretFile?: string | undefined;
+  /** Keeps windows open until `closeWindows`, as `slotmesh run` does. Give it to every node of the cluster, or none. */
+  readonly holdWindows?: boolean | undefined;
   /** Takes the log lines instead of stderr. A pino logger fits. */
   readonly log?: Log | undefined;
   readonly logLevel?: LogLevel | undefined;
@@ -129,7 +132,8 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   );
   const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
   return {
-    ...{ app, id, join, expect, stuckMs, zone, balance, labels, services },
+    app: options.holdWindows ? holdingWindows(app) : app,
+    ...{ id, join, expect, stuckMs, zone, balance, labels, services },
     listen: formatAddress(listen),
     advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
     data: options.data ?? (durability === 'memory' ? undefined : joinPath('.slotmesh', id)),

@@ -1,11 +1,11 @@
-import type { App } from '../app/app.ts';
+import { type App, publicEvents } from '../app/app.ts';
 import { jsonSchemaOf } from '../app/schema.ts';
 import type { AppOutline } from '../wire/calls.ts';
 
 /** What the command and the gateway need to know of an app that they have not loaded. */
 export function outlineOf(app: App): AppOutline {
   return {
-    events: [...app.routes.values()].map(({ event }) => ({
+    events: publicEvents(app).map((event) => ({
       name: event.name,
       keyField: typeof event.key === 'string' ? event.key : undefined,
       isKeyed: event.key !== undefined,
@@ -15,7 +15,7 @@ export function outlineOf(app: App): AppOutline {
     units: [...app.units.values()].map(({ name, state, bindings }) => ({
       name,
       hasState: state !== undefined,
-      events: bindings.map(({ event }) => event.name),
+      events: bindings.filter(({ event }) => !event.isPrivate).map(({ event }) => event.name),
     })),
     topics: [...app.topics.keys()],
   };

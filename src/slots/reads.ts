@@ -80,6 +80,22 @@ export function slotReads({ around, storage, journal, served, batches, container
     return result;
   }
 
+  /** A page of the keys that have a state. */
+  async function cells<Item>(
+    { slot, unit: name, after }: { slot: number; unit: string; after: string | undefined },
+    itemsOf: (key: string, cell: Cell) => Item[],
+  ): Promise<PageOf<Item>> {
+    served.require(slot);
+    const unit = unitOf(name);
+    const prefix = cellName(name, '');
+    return page({ slot, table: Table.state, prefix, after }, (row) => {
+      const key = row.name.slice(prefix.length);
+      const cell = container.cell(unit, slot, key);
+      guarded(cell, () => cell.read(row.value));
+      return cell.exists() ? itemsOf(key, cell) : [];
+    });
+  }
+
   function unitOf(name: string): UnitDefinition {
     const unit = around.app.units.get(name);
     if (!unit) throw unknownName('unit', name, around.app.units.keys());
@@ -104,17 +120,9 @@ export function slotReads({ around, storage, journal, served, batches, container
       return whenNews(slot, cellName(unit, key), read, ({ stamp }) => stamp !== known);
     },
 
-    async scan({ slot, unit: name, after }) {
-      served.require(slot);
-      const unit = unitOf(name);
-      const prefix = cellName(name, '');
-      return page({ slot, table: Table.state, prefix, after }, (row) => {
-        const key = row.name.slice(prefix.length);
-        const cell = container.cell(unit, slot, key);
-        guarded(cell, () => cell.read(row.value));
-        return cell.exists() ? [{ key, state: stateOf(cell) }] : [];
-      });
-    },
+    scan: (range) => cells(range, (key, cell) => [{ key, state: stateOf(cell) }]),
+
+    openWindows: (range) => cells(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
 
     span: ({ slot, topic, partition }) =>
       inSlot(slot, () => container.topics.span(slot, partitionOf(topic, partition))),

@@ -1,10 +1,12 @@
 import { type App, isApp } from '../app/app.ts';
 import { shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
+import { holdingWindows } from '../app/windows/window.ts';
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { type Log, silentLog } from '../base/world.ts';
 import { Client } from '../client/client.ts';
+import { closeWindows } from '../client/close-windows.ts';
 import type { DeadLetter } from '../wire/calls.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
 import { TestClock } from './test-clock.ts';
@@ -12,6 +14,8 @@ import { TestClock } from './test-clock.ts';
 export interface TestOptions {
   /** Where the clock starts. 2030-01-01T00:00:00Z by default. */
   readonly now?: number | Date;
+  /** Keeps windows open until `closeWindows`, as `slotmesh run` does. */
+  readonly holdWindows?: boolean;
   /** The real time that an async handler is given before the clock moves on without it. 1 s by default. */
   readonly graceMs?: number;
   /** Takes what handlers and the node log. Nothing is printed by default. */
@@ -31,6 +35,8 @@ export interface TestApp {
   published<Value>(topic: Topic<Value>): Promise<{ key: string; value: Value }[]>;
   /** Runs all that is under way, then gives the dead letters, oldest first. */
   deadLetters(): Promise<DeadLetter[]>;
+  /** Closes every open window, as `slotmesh run` does at the end of its input. */
+  closeWindows(): Promise<void>;
   /** Replaces the code and keeps the data, to test a `migrate`. */
   deploy(app: App): Promise<void>;
   close(): Promise<void>;
@@ -48,9 +54,9 @@ export interface TestApp {
  * await close();
  */
 export async function testApp(app: App, options: TestOptions = {}): Promise<TestApp> {
-  const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog } = options;
+  const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog, holdWindows = false } = options;
   const clock = new TestClock(checkedMs('now', Number(now)));
-  const { host, world } = await startLoneNode(checkedApp(app), clock, log);
+  const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log);
   const { container, outbox, batches } = host.life!.engine;
   const publications: { topic: string; key: string; value: Buffer }[] = [];
   container.topics.onAdd = (topic, key, value) => publications.push({ topic, key, value: Buffer.from(value) });
@@ -93,6 +99,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     ...{ client, connect, advance, close },
     [Symbol.asyncDispose]: close,
     now: () => clock.wall(),
+    closeWindows: () => closeWindows(client, host.app),
     async published<Value>({ name }: Topic<Value>) {
       await rest();
       const own = publications.filter(({ topic }) => topic === name);
@@ -106,13 +113,13 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     },
     async deploy(next) {
       await rest();
-      host.app = checkedApp(next);
+      host.app = toRun(next, holdWindows);
     },
   };
 }
 
-function checkedApp(app: App): App {
-  if (isApp(app)) return app;
+function toRun(app: App, holdWindows: boolean): App {
+  if (isApp(app)) return holdWindows ? holdingWindows(app) : app;
   throw new SlotmeshError('BAD_APP', 'the app must be what defineApp returns');
 }
 

@@ -76,6 +76,8 @@ export interface SlotCalls {
     unit: string;
     after: string | undefined;
   }): Promise<PageOf<{ key: string; state: unknown }>>;
+  /** The keys for which a window unit has a window open. */
+  openWindows(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<{ key: string }>>;
   span(args: { slot: number; topic: string; partition: number }): Promise<{ start: Place; end: Place }>;
   /** Waits a while if there is nothing new. */
   read(args: {

@@ -1,0 +1,24 @@
+import { type EventType, numberOf, type Picker } from '../event.ts';
+import { type Unit, type UnitOptions, unit } from '../unit.ts';
+
+export interface CounterOptions<Payload> extends Pick<UnitOptions<unknown>, 'idleMs'> {
+  /** What each event adds. 1 by default. */
+  readonly by?: Picker<Payload, number>;
+}
+
+/**
+ * A unit that counts an event for each key, or sums one of its fields.
+ *
+ * @example
+ * const bytes = counter('bytes', Hit, { by: 'bytes' });
+ * const { count } = (await client.get(bytes, '/index.html'))!;
+ */
+export function counter<Payload>(
+  name: string,
+  event: EventType<unknown, Payload, unknown>,
+  { by, idleMs }: CounterOptions<NoInfer<Payload>> = {},
+): Unit<{ count: number }> {
+  return unit(name, { state: () => ({ count: 0 }), idleMs }).on(event, (payload, ctx) => {
+    ctx.state.count += by === undefined ? 1 : numberOf(event, 'by', by, payload);
+  });
+}
