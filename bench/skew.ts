@@ -2,16 +2,17 @@
 // Run: npm run bench:skew [-- simulated real cost]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { event } from '../src/app/event.ts';
 import { slotOf } from '../src/base/hash.ts';
 import { seededRandom } from '../src/base/random.ts';
 import { systemClock } from '../src/base/system.ts';
 import { movedSlots } from '../src/placement/plan.ts';
 import { Meter } from '../src/slots/meter.ts';
 import { Keys } from '../test/balancing/keys.ts';
-import { SkewedCluster } from '../test/balancing/skewed-cluster.ts';
+import { Hit, SkewedCluster } from '../test/balancing/skewed-cluster.ts';
 import { Cluster } from '../test/cluster/harness/cluster.ts';
-import { Hit } from './apps/skew.ts';
-import { Add } from './apps/workloads.ts';
+
+const Add = event<{ key: string; n: number }>('add', { key: 'key' });
 
 const nodeCount = 8;
 const perSecond = 4000;

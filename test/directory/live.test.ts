@@ -34,7 +34,16 @@ test('on real links, lookups travel the tree within the limit, and outlast a bus
   ]);
   expect(await client.find({ minFreeMemoryBytes: 2 ** 60 })).toEqual([]);
 
-  const plan = JSON.parse((await cluster.command('plan', 'capacity', 'e', '4')).stdout);
+  const { stdout, stderr } = await cluster.command(
+    'plan',
+    'capacity',
+    'e',
+    '4',
+    '--cluster',
+    cluster.node('a').address,
+  );
+  expect(stderr).toBe('');
+  const plan = JSON.parse(stdout);
   expect(plan.nodes.map(({ slotsBefore, slotsAfter }) => `${slotsBefore}>${slotsAfter}`).join()).toBe(
     '16>8,16>8,16>8,16>8,0>32,0>0',
   );
