@@ -28,13 +28,14 @@ export class Reader {
   /** Passes over bytes and returns where they start. */
   skip(count: number): number {
     const start = this.at;
-    this.at += count;
-    if (this.at > this.end) throw new SlotmeshError('BAD_FRAME', 'a field runs past the end of its frame');
+    if (count > this.end - start) pastEnd();
+    this.at = start + count;
     return start;
   }
 
   u8(): number {
-    return this.buffer[this.skip(1)]!;
+    if (this.at >= this.end) pastEnd();
+    return this.buffer[this.at++]!;
   }
 
   u16(): number {
@@ -43,9 +44,13 @@ export class Reader {
   }
 
   uint(): number {
-    let byte = this.u8();
-    let value = byte & 0x7f;
-    for (let scale = 128; byte > 0x7f; scale *= 128) {
+    const byte = this.u8();
+    return byte < 0x80 ? byte : this.#longUint(byte);
+  }
+
+  #longUint(first: number): number {
+    let value = first & 0x7f;
+    for (let scale = 128, byte = first; byte > 0x7f; scale *= 128) {
       if (scale > 2 ** 49) throw new SlotmeshError('BAD_FRAME', 'a number is too long');
       byte = this.u8();
       value += (byte & 0x7f) * scale;
@@ -83,4 +88,8 @@ export class Reader {
   value<T = unknown>(): T {
     return decode<T>(this.buffer, this.skip(this.uint()), this.at);
   }
+}
+
+function pastEnd(): never {
+  throw new SlotmeshError('BAD_FRAME', 'a field runs past the end of its frame');
 }

@@ -22,7 +22,8 @@ export function packSmall(value: unknown, buffer: Buffer, start: number): number
 function packItem(value: unknown, buffer: Buffer, at: number, limit: number, depth: number): number {
   if (typeof value === 'number') return packNumber(value, buffer, at);
   if (typeof value === 'string') return packText(value, buffer, at);
-  if (typeof value === 'object' && value !== null) return depth < depthMax ? packObject(value, buffer, at, limit, depth + 1) : -1;
+  if (typeof value === 'object' && value !== null)
+    return depth < depthMax ? packObject(value, buffer, at, limit, depth + 1) : -1;
   if (value !== null && typeof value !== 'boolean') return -1;
   buffer[at] = value === null ? Tag.nil : value ? Tag.true : Tag.false;
   return at + 1;
@@ -72,7 +73,8 @@ function packObject(value: object, buffer: Buffer, start: number, limit: number,
   }
   const items = value as unknown[];
   if (prototype !== Array.prototype || items.length > itemsMax) return -1;
-  for (; count < items.length && at >= 0; count++) at = at > limit ? -1 : packItem(items[count], buffer, at, limit, depth);
+  for (; count < items.length && at >= 0; count++)
+    at = at > limit ? -1 : packItem(items[count], buffer, at, limit, depth);
   buffer[start] = Tag.array | count;
   return at;
 }

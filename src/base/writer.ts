@@ -28,6 +28,11 @@ export class Writer {
 
   /** A whole number from 0 to 2^53, seven bits to a byte. */
   uint(value: number): void {
+    if (value < 0x80 && this.length < this.buffer.length) this.buffer[this.length++] = value;
+    else this.#longUint(value);
+  }
+
+  #longUint(value: number): void {
     this.#reserve(8);
     const { buffer } = this;
     let rest = value;

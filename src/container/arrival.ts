@@ -37,6 +37,8 @@ export class Arrival extends Entry {
   declare route: Route | undefined;
   /** The key behind whose other events it takes its turn. */
   declare key: string | undefined;
+  /** The upper bits of its key's hash, which its slot does not tell. */
+  declare keyHash: number;
   /** Where it must go instead, if this is not its key's slot. */
   declare onward: number | undefined;
   /** The row of the timer that fired it. */
@@ -64,6 +66,7 @@ export class Arrival extends Entry {
     this.index = 0;
     this.route = undefined;
     this.key = undefined;
+    this.keyHash = 0;
     this.onward = undefined;
     this.timer = undefined;
     this.next = undefined;

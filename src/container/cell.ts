@@ -22,10 +22,19 @@ export function cellName(unit: string, key: string): string {
   return unit + separator + key;
 }
 
+const prefixes = new WeakMap<UnitDefinition, string>();
+
+/** The same string each time, which lets a name's first part be encoded once. */
+function prefixOf(unit: UnitDefinition): string {
+  return prefixes.get(unit) ?? prefixes.set(unit, cellName(unit.name, '')).get(unit)!;
+}
+
 /** One unit's state for one key, for the length of a turn. Read when first used, so a throw leaves nothing to undo. */
 export class Cell {
   readonly unit: UnitDefinition;
-  readonly name: string;
+  /** The turn's next cell. */
+  next: Cell | undefined;
+  readonly #key: string;
   readonly #slot: number;
   readonly #around: CellSurroundings;
   #isRead = false;
@@ -39,16 +48,21 @@ export class Cell {
 
   constructor(unit: UnitDefinition, slot: number, key: string, around: CellSurroundings) {
     this.unit = unit;
-    this.name = cellName(unit.name, key);
+    this.#key = key;
     this.#slot = slot;
     this.#around = around;
+  }
+
+  get name(): string {
+    return prefixOf(this.unit) + this.#key;
   }
 
   /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
   exists(): boolean {
     if (this.#isRead) return this.#exists;
     const row = new Reader(noBytes, 0, 0);
-    const isStored = this.unit.state !== undefined && this.#around.rows.peek(this.#slot, Table.state, this.name, row);
+    const isStored =
+      this.unit.state !== undefined && this.#around.rows.peekState(this.#slot, prefixOf(this.unit), this.#key, row);
     this.#read(isStored ? row : undefined);
     return this.#exists;
   }
@@ -129,7 +143,7 @@ export class Cell {
     writer.value(state, 'state', limits.stateBytes);
     const stored = this.#stored;
     if (!stored || !staging.dropIfSame(start, stored.buffer, this.#storedAt, stored.end)) {
-      staging.put(Table.state, this.name, start);
+      staging.putState(prefixOf(this.unit), this.#key, start);
     }
     return outlines;
   }

@@ -6,6 +6,7 @@ import { type Report, Status } from '../wire/answer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 import { Cell } from './cell.ts';
+import { Chains } from './chains.ts';
 import { Letters } from './letters.ts';
 import { Mailboxes } from './mailboxes.ts';
 import { Once } from './once.ts';
@@ -36,9 +37,7 @@ export class Container {
   readonly #stage: Stage;
   readonly #once: Once;
   readonly #runner: Runner;
-  /** The first event of each key in the open batch, and by key the last. */
-  #chains: Arrival[] = [];
-  #lastByKey = new Map<string, Arrival>();
+  readonly #chains = new Chains();
 
   constructor(around: Surroundings, storage: Storage) {
     const [mailboxes, timers, suspects] = [new Mailboxes(around), new Timers(around), new Suspects(storage)];
@@ -75,29 +74,21 @@ export class Container {
   accept(arrival: Arrival): boolean {
     if (arrival.name.startsWith('$')) return this.#acceptOwn(arrival);
     this.#stage.routing.place(this.#stage.around.app, arrival);
-    const { key, failure, depth } = arrival;
+    const { failure, depth } = arrival;
     if (depth === 0 && failure) {
       arrival.answer(Status.rejected, encode({ code: failure.code, message: failure.message }));
       return true;
     }
     const mailbox = depth === 0 ? this.mailboxes.of(arrival) : undefined;
     if (mailbox && mailbox.end - mailbox.first >= keyBacklogMax) return false;
-    const last = key === undefined ? undefined : this.#lastByKey.get(key);
-    if (last) last.next = arrival;
-    else this.#chains.push(arrival);
-    if (key !== undefined) this.#lastByKey.set(key, arrival);
+    this.#chains.add(arrival);
     return true;
   }
 
   /** Runs the accepted events, key by key, and then those that have been waiting. */
   finish(): void {
     this.topics.closeChunks();
-    const chains = this.#chains;
-    if (chains.length > 0) {
-      this.#chains = [];
-      this.#lastByKey = new Map();
-    }
-    for (const first of chains) this.#runner.runChain(first);
+    for (const first of this.#chains.take()) this.#runner.runChain(first);
     this.#runner.runMail();
     this.suspects.endBatch();
     if (!this.#stage.around.isCongested()) this.timers.setAlarm();

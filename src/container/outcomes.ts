@@ -27,7 +27,7 @@ export class Outcomes {
   succeed(arrival: Arrival, staged: Buffer): void {
     if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
     const outputs = arrival.outputs ?? none;
-    const reply = outputs.find(isReply);
+    const reply = outputs[0]?.kind === 'reply' ? outputs[0] : outputs.find(isReply);
     // Once a `request` has its reply, nobody waits for the rest of the flow.
     const tracking = reply && arrival.tracking === Tracking.first ? Tracking.none : arrival.tracking;
     const next = outputs.length > (reply ? 1 : 0) ? this.#send(arrival, outputs, tracking, staged) : none;

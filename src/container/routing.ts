@@ -2,7 +2,7 @@ import { type App, unknownEvent } from '../app/app.ts';
 import { type AnyEvent, keyOf, timeOf } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import { failureOf } from '../base/errors.ts';
-import { slotOf } from '../base/hash.ts';
+import { hashText, slotOf } from '../base/hash.ts';
 import { limits } from '../base/limits.ts';
 import type { Arrival } from './arrival.ts';
 
@@ -43,8 +43,7 @@ export class Routing {
       // A timer takes its turn behind the key that set it, whatever its event's key.
       if (arrival.timer !== undefined) {
         if (key !== arrival.key) arrival.onward = this.slotFor(key);
-      } else if (key !== undefined && this.slotFor(key) !== arrival.slot) arrival.onward = this.slotFor(key);
-      else arrival.key = key;
+      } else if (key !== undefined) this.#checkSlot(arrival, key);
     } catch (error) {
       arrival.failure = { ...failureOf(error, 'INVALID_EVENT'), unit: undefined, attempts: 1 };
     }
@@ -52,5 +51,12 @@ export class Routing {
       const message = `event "${arrival.name}" is past the limit of ${limits.hops} hops in a flow; does it emit in a circle?`;
       arrival.failure = { code: 'HOP_LIMIT', message, unit: undefined, attempts: 1 };
     }
+  }
+
+  #checkSlot(arrival: Arrival, key: string): void {
+    const hash = hashText(key);
+    arrival.keyHash = hash >>> 12;
+    if (hash % this.#slotCount === arrival.slot) arrival.key = key;
+    else arrival.onward = hash % this.#slotCount;
   }
 }

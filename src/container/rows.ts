@@ -2,6 +2,7 @@ import { decode, encode } from '../base/codec.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Draft, Storage } from '../storage/contract.ts';
+import { RowName } from '../storage/row-name.ts';
 
 /** What a slot holds. Part of the stored format. */
 export const Table = {
@@ -33,6 +34,7 @@ export class Rows {
   readonly #storage: Storage;
   readonly #draftOf: (slot: number) => Draft;
   readonly #written = new Array<Map<string, Buffer | undefined> | undefined>(tableCount).fill(undefined);
+  readonly #name = new RowName();
   readonly #watchers = new Map<string, Set<() => void>>();
 
   constructor(storage: Storage, draftOf: (slot: number) => Draft) {
@@ -45,13 +47,19 @@ export class Rows {
     return written?.has(name) ? written.get(name) : this.#storage.get(slot, table, name);
   }
 
-  /** A `get` without the copy. The bytes stay as they are until the row is next written. */
-  peek(slot: number, table: number, name: string, reader: Reader): boolean {
-    const written = this.#written[table];
-    if (!written?.has(name)) return this.#storage.peek(slot, table, name, reader);
-    const value = written.get(name);
+  /** A state's row, without a copy: the bytes stay as they are until it is next written. Its name is in two parts. */
+  peekState(slot: number, prefix: string, key: string, reader: Reader): boolean {
+    const written = this.#written[Table.state];
+    if (!written?.has(prefix + key)) return this.#storage.peek(slot, Table.state, this.#name.set(prefix, key), reader);
+    const value = written.get(prefix + key);
     if (value) reader.over(value, 0, value.length);
     return value !== undefined;
+  }
+
+  /** `putLast` for a state's row. */
+  putLastState(slot: number, prefix: string, key: string, source: Buffer, start: number, end: number): void {
+    this.#draftOf(slot).put(slot, Table.state, this.#name.set(prefix, key), source, start, end);
+    if (this.#watchers.size > 0) this.#changed(prefix + key);
   }
 
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {

@@ -1,14 +1,17 @@
 import { limits } from '../base/limits.ts';
 import { tooLarge } from '../base/plain.ts';
 import { Writer } from '../base/writer.ts';
-import type { Rows } from './rows.ts';
+import { type Rows, Table } from './rows.ts';
 
 interface Write {
   readonly table: number;
   readonly name: string;
+  /** For a state, the rest of its name. */
+  readonly key: string | undefined;
   readonly start: number;
   /** -1 deletes the row. */
   readonly end: number;
+  readonly earlier: Write | undefined;
 }
 
 /** About what a record spends on a row besides its name and value. */
@@ -19,7 +22,8 @@ const shortBytes = 64;
 /** The bytes and row writes of one turn, held back until it is known to commit. */
 export class Staging {
   writer: Writer;
-  readonly #writes: Write[] = [];
+  /** No row is written twice in a turn, so their order does not matter. */
+  #latest: Write | undefined;
   #namesBytes = 0;
 
   /** The writer is borrowed: it is emptied for the next turn, unless `keep` is called. */
@@ -41,7 +45,8 @@ export class Staging {
     if (length - start > shortBytes) {
       if (stored.compare(buffer, start, length, storedStart, storedEnd) !== 0) return false;
     } else {
-      for (let back = 1; back <= length - start; back++) if (stored[storedEnd - back] !== buffer[length - back]) return false;
+      for (let back = 1; back <= length - start; back++)
+        if (stored[storedEnd - back] !== buffer[length - back]) return false;
     }
     this.writer.length = start;
     return true;
@@ -49,26 +54,32 @@ export class Staging {
 
   /** Stages what was written since `start` as a row's value. */
   put(table: number, name: string, start: number): void {
-    this.#add({ table, name, start, end: this.writer.length });
+    this.#add(table, name, undefined, start, this.writer.length);
+  }
+
+  putState(prefix: string, key: string, start: number): void {
+    this.#add(Table.state, prefix, key, start, this.writer.length);
   }
 
   delete(table: number, name: string): void {
-    this.#add({ table, name, start: 0, end: -1 });
+    this.#add(table, name, undefined, 0, -1);
   }
 
   /** `isLast` says that the batch will not read these rows again. */
   write(rows: Rows, slot: number, isLast: boolean): void {
     const { buffer } = this.writer;
-    for (const { table, name, start, end } of this.#writes) {
+    for (let write = this.#latest; write; write = write.earlier) {
+      const { table, name, key, start, end } = write;
       if (end < 0) rows.delete(slot, table, name);
-      else if (isLast) rows.putLast(slot, table, name, buffer, start, end);
-      else rows.put(slot, table, name, buffer, start, end);
+      else if (!isLast) rows.put(slot, table, name + (key ?? ''), buffer, start, end);
+      else if (key === undefined) rows.putLast(slot, table, name, buffer, start, end);
+      else rows.putLastState(slot, name, key, buffer, start, end);
     }
   }
 
-  #add(write: Write): void {
-    this.#writes.push(write);
-    this.#namesBytes += write.name.length + rowOverheadBytes;
+  #add(table: number, name: string, key: string | undefined, start: number, end: number): void {
+    this.#latest = { table, name, key, start, end, earlier: this.#latest };
+    this.#namesBytes += name.length + rowOverheadBytes;
     if (this.writer.length + this.#namesBytes > limits.changeBytes) {
       throw tooLarge('what one event changes', limits.changeBytes);
     }

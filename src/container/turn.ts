@@ -31,7 +31,7 @@ export class Turn {
   outputBytes = 0;
 
   readonly #cellSurroundings: CellSurroundings;
-  readonly #cells: Cell[] = [];
+  #firstCell: Cell | undefined;
   #now = 0;
   /** The unit at work, and its context while its handler has not ended. */
   #unit: UnitDefinition | undefined;
@@ -58,7 +58,7 @@ export class Turn {
 
   /** Encodes the states. Throws if one cannot be stored. */
   stage(): void {
-    for (const cell of this.#cells) {
+    for (let cell = this.#firstCell; cell; cell = cell.next) {
       this.#unit = cell.unit;
       cell.stage(this.staging);
     }
@@ -131,9 +131,10 @@ export class Turn {
   }
 
   #cellOf(unit: UnitDefinition, arrival: Arrival): Cell {
-    for (const cell of this.#cells) if (cell.unit === unit) return cell;
+    for (let cell = this.#firstCell; cell; cell = cell.next) if (cell.unit === unit) return cell;
     const cell = new Cell(unit, arrival.slot, arrival.key ?? '', this.#cellSurroundings);
-    this.#cells.push(cell);
+    cell.next = this.#firstCell;
+    this.#firstCell = cell;
     return cell;
   }
 }

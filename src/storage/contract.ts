@@ -1,6 +1,7 @@
 // What the layers above know of storage. It keeps two things for each slot, and never looks inside either:
 // rows, which stay until they are deleted, and notes, which are numbered and fall away below a floor.
 import type { Reader } from '../base/reader.ts';
+import type { RowName } from './row-name.ts';
 
 /** A point in a slot's history: the epoch in which a record was written, and its writer's count of batches. */
 export interface Position {
@@ -81,7 +82,7 @@ export interface Storage {
 
   get(slot: number, table: number, name: string): Buffer | undefined;
   /** A `get` without the copy: points the reader at the value, which stays as it is until the row is next written. */
-  peek(slot: number, table: number, name: string, reader: Reader): boolean;
+  peek(slot: number, table: number, name: RowName, reader: Reader): boolean;
   /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
   scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
   cut(): Cut;
@@ -120,7 +121,7 @@ export interface Storage {
 export interface Draft {
   /** Bytes so far; 0 while nothing has been added. */
   readonly length: number;
-  put(slot: number, table: number, name: string, source: Uint8Array, start: number, end: number): void;
+  put(slot: number, table: number, name: string | RowName, source: Uint8Array, start: number, end: number): void;
   delete(slot: number, table: number, name: string): void;
   note(
     kind: NoteKind,

@@ -3,6 +3,7 @@ import type { Draft, Note, NoteKind, Position } from './contract.ts';
 import { frameHeadBytes, sealFrame } from './frame.ts';
 import { NoteBlockWriter } from './note-block.ts';
 import { noteFlags, stepTags } from './record.ts';
+import type { RowName } from './row-name.ts';
 
 /** About what a block of notes takes before its first note, besides the sender's id. */
 const blockHeadBytes = 12;
@@ -33,7 +34,7 @@ export class RecordDraft implements Draft {
     return this.#steps.length + this.#rows.length + this.#moves.length + this.#noteBytes;
   }
 
-  put(slot: number, table: number, name: string, source: Uint8Array, start: number, end: number): void {
+  put(slot: number, table: number, name: string | RowName, source: Uint8Array, start: number, end: number): void {
     this.#startRow(slot, table, name);
     this.#rows.uint(end - start + 1);
     this.#rows.raw(source, start, end);
@@ -117,11 +118,12 @@ export class RecordDraft implements Draft {
     this.#moves.u16(slot);
   }
 
-  #startRow(slot: number, table: number, name: string): void {
+  #startRow(slot: number, table: number, name: string | RowName): void {
     this.#move(slot);
     this.#rows.u16(slot);
     this.#rows.u8(table);
-    this.#rows.text(name);
+    if (typeof name === 'string') this.#rows.text(name);
+    else this.#rows.bytes(name.bytes, 0, name.length);
   }
 
   #addNote(

@@ -17,6 +17,7 @@ import {
 import type { SavedNotes } from './notes.ts';
 import { mergePage, readStored } from './page.ts';
 import { checkRecord, type ParsedRecord, parseRecord } from './record.ts';
+import { RowName } from './row-name.ts';
 import type { StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
 import { checkpointKey } from './store-keys.ts';
@@ -67,6 +68,7 @@ export class Engine implements Storage {
   readonly lastScrap: Buffer | undefined;
   readonly #parts: EngineParts;
   readonly #contents: Contents;
+  readonly #name = new RowName();
   readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
   #checkpoint: Promise<void> | undefined;
@@ -112,10 +114,12 @@ export class Engine implements Storage {
 
   get(slot: number, table: number, name: string): Buffer | undefined {
     const reader = this.#reader;
-    return this.peek(slot, table, name, reader) ? Buffer.from(reader.buffer.subarray(reader.at, reader.end)) : undefined;
+    return this.peek(slot, table, this.#name.set(name), reader)
+      ? Buffer.from(reader.buffer.subarray(reader.at, reader.end))
+      : undefined;
   }
 
-  peek(slot: number, table: number, name: string, reader: Reader): boolean {
+  peek(slot: number, table: number, name: RowName, reader: Reader): boolean {
     try {
       return this.#contents.rows.peek(slot, table, name, reader);
     } catch (error) {

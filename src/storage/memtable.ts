@@ -1,5 +1,6 @@
 import type { Reader } from '../base/reader.ts';
 import { type RowCursor, shelfOf } from './record.ts';
+import { type RowName, viewOf } from './row-name.ts';
 
 // An entry is five words, then the row's name, then its first value. It is known by the index of its first word.
 const shelfWord = 0;
@@ -34,6 +35,7 @@ export class Memtable {
   readonly #slots = new Map<number, Map<number, Shelf>>();
   #arena: Buffer;
   #words: Int32Array;
+  #view: DataView;
   /** Starts past zero, which marks a free bucket. */
   #used = 4;
   /** Pairs of hash and entry. */
@@ -45,6 +47,7 @@ export class Memtable {
     this.#seed = seed | 0;
     this.#arena = Buffer.allocUnsafeSlow(powerOfTwo(Math.max(4096, like ? like.#used : 0)));
     this.#words = new Int32Array(this.#arena.buffer);
+    this.#view = viewOf(this.#arena);
     this.#buckets = new Int32Array(2 * powerOfTwo(Math.max(64, like ? like.#count * 1.5 : 0)));
   }
 
@@ -58,9 +61,9 @@ export class Memtable {
   }
 
   write(row: RowCursor): void {
-    const { bytes, shelf, nameStart, nameEnd, valueLength } = row;
-    const hash = this.#hash(shelf, bytes, nameStart, nameEnd);
-    const bucket = this.#probe(hash, shelf, bytes, nameStart, nameEnd);
+    const { bytes, view, shelf, nameStart, nameEnd, valueLength } = row;
+    const hash = this.#hash(shelf, view, nameStart, nameEnd);
+    const bucket = this.#probe(hash, shelf, view, nameStart, nameEnd);
     const entry = this.#buckets[bucket + 1] || this.#insert(bucket, hash, row);
     if (valueLength > this.#words[entry + roomWord]!) {
       // A value that has grown once is likely to grow again.
@@ -81,8 +84,8 @@ export class Memtable {
   }
 
   /** The row's entry, or 0 if this layer does not know of it. */
-  find(shelf: number, name: Buffer, start: number, end: number): number {
-    return this.#buckets[this.#probe(this.#hash(shelf, name, start, end), shelf, name, start, end) + 1]!;
+  find(shelf: number, { view, length }: RowName): number {
+    return this.#buckets[this.#probe(this.#hash(shelf, view, 0, length), shelf, view, 0, length) + 1]!;
   }
 
   /** A view into the arena. */
@@ -179,27 +182,34 @@ export class Memtable {
     return lengthA - lengthB;
   }
 
-  #hash(shelf: number, name: Buffer, start: number, end: number): number {
+  /** Four bytes at a time, here and in `#probe`. */
+  #hash(shelf: number, name: DataView, start: number, end: number): number {
     let hash = Math.imul(this.#seed ^ shelf, 0x9e3779b1);
-    for (let at = start; at < end; at++) hash = Math.imul(hash ^ name[at]!, 0x01000193);
+    let at = start;
+    for (; at + 4 <= end; at += 4) {
+      hash = Math.imul(hash ^ name.getInt32(at, true), 0x9e3779b1);
+      hash ^= hash >>> 15;
+    }
+    for (; at < end; at++) hash = Math.imul(hash ^ name.getUint8(at), 0x01000193);
     hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
     return hash ^ (hash >>> 15);
   }
 
   /** The bucket that holds the row, or the free one where it belongs. */
-  #probe(hash: number, shelf: number, name: Buffer, start: number, end: number): number {
+  #probe(hash: number, shelf: number, name: DataView, start: number, end: number): number {
     const buckets = this.#buckets;
     const words = this.#words;
-    const arena = this.#arena;
     const mask = buckets.length - 2;
     for (let bucket = hash & mask; ; bucket = (bucket + 2) & mask) {
       const entry = buckets[bucket + 1]!;
       if (entry === 0) return bucket;
       if (buckets[bucket] !== hash) continue;
       if (words[entry + shelfWord] !== shelf || words[entry + nameLengthWord] !== end - start) continue;
+      const arena = this.#view;
       const offset = (entry + headWords) * 4 - start;
       let at = start;
-      while (at < end && arena[offset + at] === name[at]) at++;
+      while (at + 4 <= end && arena.getInt32(offset + at, true) === name.getInt32(at, true)) at += 4;
+      while (at < end && arena.getUint8(offset + at) === name.getUint8(at)) at++;
       if (at === end) return bucket;
     }
   }
@@ -242,6 +252,7 @@ export class Memtable {
       this.#arena.copy(larger, 0, 0, at);
       this.#arena = larger;
       this.#words = new Int32Array(larger.buffer);
+      this.#view = viewOf(larger);
     }
     return at;
   }

@@ -4,6 +4,7 @@ import { Reader } from '../base/reader.ts';
 import type { Position } from './contract.ts';
 import { bodyOf, frameHeadBytes } from './frame.ts';
 import type { NoteBlock } from './note-block.ts';
+import { viewOf } from './row-name.ts';
 
 export const stepTags = { moves: 1, rows: 2, notes: 3, floor: 4, dropOutbox: 5, beginCopy: 6, endCopy: 7 } as const;
 
@@ -33,6 +34,7 @@ export function shelfOf(slot: number, table: number): number {
 /** Steps through rows without making an object for each. */
 export class RowCursor {
   readonly bytes: Buffer;
+  readonly view: DataView;
   shelf = 0;
   nameStart = 0;
   nameEnd = 0;
@@ -43,6 +45,7 @@ export class RowCursor {
 
   constructor(bytes: Buffer, start: number, end: number) {
     this.bytes = bytes;
+    this.view = viewOf(bytes);
     this.#reader = new Reader(bytes, start, end);
   }
 

@@ -1,11 +1,11 @@
 import { decode, encode } from '../base/codec.ts';
 import type { Reader } from '../base/reader.ts';
-import { Writer } from '../base/writer.ts';
 import type { Store } from './disk.ts';
 import { KeyFilter } from './key-filter.ts';
 import { Memtable } from './memtable.ts';
 import type { RowSources } from './page.ts';
 import { type RowCursor, shelfOf } from './record.ts';
+import type { RowName } from './row-name.ts';
 import type { Slices } from './slices.ts';
 import { pagesOf, rowKey, shelvesKey } from './store-keys.ts';
 
@@ -22,7 +22,6 @@ export class Rows implements RowSources {
   /** The store has all of this layer. It is kept so that hot rows need not be read back after each checkpoint. */
   #lastSaved: Memtable | undefined;
   readonly #seed: number;
-  readonly #name = new Writer();
 
   constructor(store: Store, seed: number) {
     const storedTables = store.get(shelvesKey);
@@ -41,23 +40,23 @@ export class Rows implements RowSources {
     while (row.next()) active.write(row);
   }
 
-  peek(slot: number, table: number, name: string, reader: Reader): boolean {
+  peek(slot: number, table: number, name: RowName, reader: Reader): boolean {
     const shelf = shelfOf(slot, table);
-    this.#name.length = 0;
-    this.#name.text(name);
-    const { buffer, length } = this.#name;
-    // The text comes after its length, whose last byte is the first without the high bit.
-    let start = 1;
-    while (buffer[start - 1]! > 0x7f) start++;
+    const { active } = this;
+    const entry = active.find(shelf, name);
+    return entry !== 0 ? active.peek(entry, reader) : this.#peekBelow(slot, shelf, name, reader);
+  }
+
+  #peekBelow(slot: number, shelf: number, name: RowName, reader: Reader): boolean {
     for (const layer of this.layers) {
-      const entry = layer.find(shelf, buffer, start, length);
+      const entry = layer === this.active ? 0 : layer.find(shelf, name);
       if (entry !== 0) return layer.peek(entry, reader);
       if (layer.wiped.has(slot)) return false;
     }
-    const saved = this.#lastSaved?.find(shelf, buffer, start, length);
+    const saved = this.#lastSaved?.find(shelf, name);
     if (saved) return this.#lastSaved!.peek(saved, reader);
     if (!this.#isStored(shelf)) return false;
-    const key = rowKey(shelf, buffer.subarray(start, length));
+    const key = rowKey(shelf, name.bytes.subarray(0, name.length));
     const value = this.filter.mayHold(key) ? this.store.get(key) : undefined;
     if (value) reader.over(value, 0, value.length);
     return value !== undefined;

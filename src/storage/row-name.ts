@@ -1,0 +1,40 @@
+/** A row's name as UTF-8, in a buffer that is used again. Looking a row up and then writing it encodes the name once. */
+export class RowName {
+  bytes = Buffer.alloc(0);
+  view = viewOf(this.bytes);
+  length = 0;
+  #head: string | undefined;
+  #headLength = 0;
+  #tail = '';
+
+  /** The name is the two texts together. They are given apart, since joining them would cost as much as the rest. */
+  set(head: string, tail = ''): this {
+    const room = 3 * (head.length + tail.length);
+    if (room > this.bytes.length) {
+      this.bytes = Buffer.alloc(room + 256);
+      this.view = viewOf(this.bytes);
+      this.#head = undefined;
+    }
+    if (head === this.#head && tail === this.#tail) return this;
+    if (head !== this.#head) this.#headLength = this.#write(head, 0);
+    this.#head = head;
+    this.#tail = tail;
+    this.length = this.#write(tail, this.#headLength);
+    return this;
+  }
+
+  #write(text: string, at: number): number {
+    const { bytes } = this;
+    let bits = 0;
+    for (let index = 0; index < text.length; index++) {
+      const code = text.charCodeAt(index);
+      bits |= code;
+      bytes[at + index] = code;
+    }
+    return at + (bits < 0x80 ? text.length : bytes.write(text, at));
+  }
+}
+
+export function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
