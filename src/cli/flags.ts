@@ -1,20 +1,26 @@
 // How flags' values are read. A parser's complaint ends the command with status 2.
-import { type Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, type Option } from 'commander';
 
-/** Gives each of the command's flags its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
-export function readEnvironment(command: Command): void {
-  for (const option of command.options) {
+/** A command that gives each flag its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
+export class CommandWithVariables extends Command {
+  override createCommand(name?: string): Command {
+    return new CommandWithVariables(name);
+  }
+
+  /** Commander reads only the variables that options have at the moment when they are added. */
+  override addOption(option: Option): this {
     const variable = option.envVar ?? `SLOTMESH_${option.name().toUpperCase().replaceAll('-', '_')}`;
-    option.env(variable);
-    // Commander takes any value at all to turn a switch on.
+    // It takes any value at all to turn a switch on.
     const off = option.isBoolean() || option.negate ? /^(|0|false|no|off)$/i : /^$/;
     if (off.test(process.env[variable] ?? '')) delete process.env[variable];
+    // `loadSecret` reads this variable itself, after SLOTMESH_SECRET.
+    if (variable === 'SLOTMESH_SECRET_FILE') {
+      this.hook('preAction', () => {
+        if (this.getOptionValueSource('secretFile') === 'env') this.setOptionValue('secretFile', undefined);
+      });
+    }
+    return super.addOption(option.env(variable));
   }
-  // `loadSecret` reads this variable itself, after SLOTMESH_SECRET.
-  command.hook('preAction', () => {
-    if (command.getOptionValueSource('secretFile') === 'env') command.setOptionValue('secretFile', undefined);
-  });
-  command.commands.forEach(readEnvironment);
 }
 
 export function wholeNumber(least: number, most: number = Number.MAX_SAFE_INTEGER): (text: string) => number {

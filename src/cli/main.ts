@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { type Command, CommanderError } from 'commander';
 import { exit, exitStatus, report } from './exit.ts';
-import { readEnvironment } from './flags.ts';
+import { CommandWithVariables } from './flags.ts';
 
 /** A file under `commands/`. It adds its arguments, flags and action, which sets `process.exitCode` or throws to fail. */
 interface CommandFile {
@@ -47,7 +47,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
 };
 
 const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
-const program = new Command('slotmesh')
+const program = new CommandWithVariables('slotmesh')
   .description(description)
   .version(version)
   .enablePositionalOptions()
@@ -62,7 +62,6 @@ try {
       const command = program.command(name).summary(summary).description(summary).helpGroup(group);
       if (name !== (first === 'help' ? second : first)) continue;
       (await load()).define(command);
-      readEnvironment(command);
     }
   }
   await program.parseAsync();
