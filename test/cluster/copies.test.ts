@@ -34,11 +34,11 @@ test.concurrent('slots whose last copy is away wait for it, and restart empty on
   await c.kill();
   await cluster.status('the wait to show', ({ notes }) => /slots are waiting for c/.test(notes.join()));
   expect(await client.request(Add, { key: kept })).toBe(2);
-  const leave = { kind: 'leave', node: 'c', force: true } as const;
-  await expect(client.admin.command(leave)).rejects.toThrow('--accept-loss');
+  const refused = await cluster.command('leave', 'c', '--force');
+  expect(refused).toMatchObject({ status: 1, stderr: expect.stringContaining('--accept-loss') });
   await expect(client.get(counter, lost, { timeoutMs: 1500 })).rejects.toMatchObject({ code: 'TIMEOUT' });
 
-  await client.admin.command({ ...leave, acceptLoss: true });
+  expect(await cluster.command('leave', 'c', '--force', '--accept-loss')).toMatchObject({ status: 0 });
   expect(await client.request(Add, { key: lost })).toBe(1);
   expect(await client.request(Add, { key: kept })).toBe(3);
 });

@@ -130,14 +130,14 @@ export class Cluster {
 
   /** Runs another `slotmesh` command against the cluster. */
   command(...args: string[]): Promise<Output> {
-    return this.run([process.execPath, commandFile, ...args]);
+    const addresses = this.running.map(({ address }) => address).join();
+    return this.run([process.execPath, commandFile, ...args, '--cluster', addresses]);
   }
 
-  /** Runs a program that has the cluster's secret and addresses in its environment. */
+  /** Runs a program that has the cluster's secret in its environment. */
   run([program, ...args]: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<Output> {
-    const SLOTMESH_CLUSTER = this.running.map(({ address }) => address).join();
     return new Promise((resolve) => {
-      const child = execFile(program!, args, { env: { ...this.#env, SLOTMESH_CLUSTER, ...env } }, (_, stdout, stderr) =>
+      const child = execFile(program!, args, { env: { ...this.#env, ...env } }, (_, stdout, stderr) =>
         resolve({ status: child.exitCode ?? -1, stdout, stderr }),
       );
       this.onClose(() => child.kill('SIGKILL'));
