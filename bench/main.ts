@@ -2,16 +2,23 @@ import { availableParallelism, constants, cpus } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Workload } from './harness/contender.ts';
 import type { Run } from './harness/driver.ts';
-import { figuresOf, type Result, ratiosOf, tablesOf } from './harness/results.ts';
-import { trial } from './harness/trial.ts';
+import { figure, figuresOf, type Result, ratiosOf, table, tablesOf } from './harness/results.ts';
+import { targetsTable } from './harness/targets.ts';
+import { operationTrial, trial } from './harness/trial.ts';
+import { scenarios } from './operations/index.ts';
+import type { Figures, Sizes } from './operations/scenario.ts';
 import { contenders } from './peers/index.ts';
 
-const names = contenders.map(({ name }) => name);
+const groups: Record<string, string[]> = {
+  contenders: contenders.map(({ name }) => name),
+  operations: scenarios.filter(({ isLong }) => !isLong).map(({ name }) => name),
+};
+const names = [...Object.keys(groups), ...[...contenders, ...scenarios].map(({ name }) => name)];
 
 function knownNames(list: string): string[] {
   const unknown = list.split(',').find((name) => !names.includes(name));
   if (unknown !== undefined) throw new InvalidArgumentError(`Choose from ${names.join(', ')}.`);
-  return list.split(',');
+  return list.split(',').flatMap((name) => groups[name] ?? name);
 }
 
 function positive(text: string): number {
@@ -19,15 +26,29 @@ function positive(text: string): number {
   return Number(text);
 }
 
-const { only, workload, seconds, rounds, json } = new Command('npm run bench --')
-  .description('Runs a keyed counter and a word count on Slotmesh and its peers, three nodes each, on loopback.')
-  .option('--only <names>', `contenders, with commas between: ${names.join(', ')}`, knownNames)
-  .addOption(new Option('--workload <name>', 'one workload only').choices(['counter', 'words']))
+const { only, workload, seconds, rounds, json, ...sizes } = new Command('npm run bench --')
+  .description(
+    'Runs a keyed counter and a word count on Slotmesh and its peers, three nodes each, on loopback. ' +
+      'Then measures Slotmesh through failures, joins and growth.',
+  )
+  .option('--only <names>', `with commas between (contenders,operations): ${names.join(', ')}`, knownNames)
+  .addOption(
+    new Option('--workload <name>', 'one workload only, and by default no operations').choices(['counter', 'words']),
+  )
   .option('--seconds <n>', 'length of each timed run', positive, 2)
   .option('--rounds <n>', 'times to run every contender, in turn; figures are medians', positive, 1)
+  .option(
+    '--keys <n>',
+    'keys for join, restart and keys, entries for collection; many-keys goes to 10 times this',
+    positive,
+    1_000_000,
+  )
+  .option('--kills <n>', 'times that failover kills the keeper, and as often another node', positive, 3)
+  .option('--minutes <n>', 'length of saturation', positive, 10)
   .option('--json', 'print the results as JSON')
   .parse()
-  .opts<{ only?: string[]; workload?: Workload; seconds: number; rounds: number; json?: true }>();
+  .opts<{ only?: string[]; workload?: Workload; seconds: number; rounds: number; json?: true } & Sizes>();
+const chosen = only ?? knownNames(workload ? 'contenders' : 'contenders,operations');
 
 // Exiting, unlike dying of the signal, lets the running trial clean up.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
@@ -35,7 +56,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
 }
 
 const entries = contenders
-  .filter(({ name }) => only?.includes(name) ?? true)
+  .filter(({ name }) => chosen.includes(name))
   .map(({ name, keptOn, workloads }) => ({
     result: { name, keptOn } as Result,
     runs: new Map(workloads.filter((each) => each === (workload ?? each)).map((each) => [each, [] as Run[]])),
@@ -67,6 +88,33 @@ const results = entries.map(({ result }): Result => {
   const { name, keptOn, failure } = result;
   return failure ? { name, keptOn, failure } : result;
 });
+
+const operations: Record<string, Figures | { failure: string }> = {};
+const figures: Figures = {};
+for (const { name } of scenarios.filter(({ name }) => chosen.includes(name))) {
+  console.error(name);
+  const report = await operationTrial(name, { ...sizes, seconds });
+  if ('failure' in report) {
+    console.error(`${name} failed: ${report.failure}`);
+    process.exitCode = 1;
+  } else Object.assign(figures, report.figures);
+  operations[name] = 'failure' in report ? report : report.figures;
+}
+
 const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.versions.node}`;
-if (json) console.log(JSON.stringify({ machine, seconds, rounds, results, ratios: ratiosOf(results) }));
-else console.log(`${machine}; medians of ${rounds} × ${seconds} s\n${tablesOf(results)}`);
+const ratios = ratiosOf(results);
+if (json) console.log(JSON.stringify({ machine, seconds, rounds, results, ratios, sizes, operations }));
+else {
+  const rows = Object.entries(operations).flatMap(([name, found]) =>
+    Object.entries(found).map(([measure, value]) => [name, measure, [value].flat().map(shown).join(', ')]),
+  );
+  console.log(machine);
+  if (results.length > 0) console.log(`medians of ${rounds} × ${seconds} s\n${tablesOf(results)}`);
+  if (rows.length > 0)
+    console.log(`with ${figure.format(sizes.keys)} keys\n${table(['scenario', 'measure', 'figure'], rows)}`);
+  console.log(targetsTable(ratios, figures));
+}
+
+function shown(value: number | string): string {
+  return typeof value === 'number' ? figure.format(value) : 'see above';
+}

@@ -1,4 +1,4 @@
-import { defineApp, event, unit } from 'slotmesh';
+import { defineApp, event, map, unit } from 'slotmesh';
 
 export const Add = event<{ key: string; n: number }>('add', { key: 'key' }).returns<number>();
 export const Line = event<{ text: string }>('line');
@@ -17,4 +17,11 @@ export const tally = unit('tally', { state: () => ({ total: 0 }) }).on(Word, (_,
   ctx.state.total += 1;
 });
 
-export default defineApp({ units: [counter, split, tally] });
+export const Enter = event<{ key: string; names: string[] }>('enter', { key: 'key' }).returns<number>();
+
+const roster = unit('roster', { state: () => ({ names: map<true>() }) }).on(Enter, ({ names }, ctx) => {
+  for (const name of names) ctx.state.names.set(name, true);
+  ctx.reply(ctx.state.names.size);
+});
+
+export default defineApp({ units: [counter, split, tally, roster] });

@@ -1,11 +1,13 @@
 // The process of one trial: it starts a contender's servers, is their client, and reports to its parent.
 import { rmSync } from 'node:fs';
+import { scenarios } from '../operations/index.ts';
 import { contenders } from '../peers/index.ts';
 import { drive } from './driver.ts';
 import { Servers } from './servers.ts';
 import type { Order, Report } from './trial.ts';
 
-const { name, workload, seconds, folder } = JSON.parse(process.argv[2]!) as Order;
+const order = JSON.parse(process.argv[2]!) as Order;
+const { folder } = order;
 const report = (message: Report): void => void process.send!(message);
 const fail = (thrown: unknown): void => report({ failure: thrown instanceof Error ? thrown.message : String(thrown) });
 
@@ -21,10 +23,15 @@ process.on('disconnect', () => {
 
 try {
   const servers = new Servers(folder, fail);
-  const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);
-  const runs = await drive(session, servers, workload, seconds);
-  await session.stop();
-  report({ software: session.software, runs });
+  if ('scenario' in order) {
+    report({ figures: await scenarios.find(({ name }) => name === order.scenario)!.run(servers, order.sizes) });
+  } else {
+    const { name, workload, seconds } = order;
+    const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);
+    const runs = await drive(session, servers, workload, seconds);
+    await session.stop();
+    report({ software: session.software, runs });
+  }
 } catch (thrown) {
   fail(thrown);
 }

@@ -1,7 +1,7 @@
 import type { Session } from './contender.ts';
 
 /** A seeded source of indexes, so that every contender is sent the same events. */
-function picker(): (below: number) => number {
+export function picker(): (below: number) => number {
   let state = 0x9e3779b9;
   return (below) => {
     state ^= state << 13;

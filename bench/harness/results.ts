@@ -65,7 +65,7 @@ export function ratiosOf(results: readonly Result[]): Ratio[] {
   });
 }
 
-const figure = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+export const figure = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 export function tablesOf(results: readonly Result[]): string {
   const rows = results.map((result) => [
@@ -80,7 +80,7 @@ export function tablesOf(results: readonly Result[]): string {
   return ratios.length > 0 ? `${figures}\n${table(['measure', 'of', 'to', 'ratio'], ratios)}` : figures;
 }
 
-function table(head: string[], rows: (string | number)[][]): string {
+export function table(head: string[], rows: (string | number)[][]): string {
   const drawn = new Table({ head, style: { head: [], border: [], compact: true } });
   drawn.push(...rows);
   return drawn.toString();

@@ -15,7 +15,7 @@ const keptOutputCharacters = 4000;
 export class Servers {
   /** Empty at the start, and removed after the trial. */
   readonly folder: string;
-  readonly #processes: ChildProcess[] = [];
+  readonly #processes = new Set<ChildProcess>();
   readonly #onDeath: (reason: string) => void;
 
   constructor(folder: string, onDeath: (reason: string) => void) {
@@ -23,7 +23,7 @@ export class Servers {
     this.#onDeath = onDeath;
   }
 
-  start(command: string, args: readonly (string | number)[], env: NodeJS.ProcessEnv = {}): void {
+  start(command: string, args: readonly (string | number)[], env: NodeJS.ProcessEnv = {}): ChildProcess {
     const server = spawn(command, args.map(String), { cwd: this.folder, env: { ...process.env, ...env } });
     let output = '';
     const keep = (chunk: Buffer): void => {
@@ -32,18 +32,35 @@ export class Servers {
     server.stdout.on('data', keep);
     server.stderr.on('data', keep);
     server.on('error', (error) => this.#onDeath(error.message));
-    server.on('close', (code, signal) => this.#onDeath(`a server ended with ${signal ?? code}:\n${output}`));
-    this.#processes.push(server);
+    server.on('close', (code, signal) => {
+      if (this.#processes.has(server)) this.#onDeath(`a server ended with ${signal ?? code}:\n${output}`);
+    });
+    this.#processes.add(server);
+    return server;
+  }
+
+  /** Ends a server on purpose, which does not fail the trial. */
+  async stop(server: ChildProcess, signal: NodeJS.Signals): Promise<void> {
+    this.#processes.delete(server);
+    server.kill(signal);
+    await once(server, 'exit');
   }
 
   /** User and system time so far, of every thread of the servers and of this process, the client. */
   cpuMicros(): number {
     const { user, system } = process.cpuUsage();
-    return this.#processes.reduce((sum, { pid }) => sum + cpuSeconds(pid!) * 1e6, user + system);
+    return [...this.#processes].reduce((sum, { pid }) => sum + cpuSeconds(pid!) * 1e6, user + system);
   }
 }
 
-function cpuSeconds(pid: number): number {
+export function residentBytes(pid: number): number {
+  if (process.platform === 'linux') {
+    return 1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]);
+  }
+  return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)], { encoding: 'utf8' }));
+}
+
+export function cpuSeconds(pid: number): number {
   if (process.platform !== 'linux') {
     const clock = execFileSync('ps', ['-o', 'time=', '-p', String(pid)], { encoding: 'utf8' });
     return clock.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
@@ -63,8 +80,12 @@ export async function freePorts(count: number): Promise<number[]> {
 }
 
 /** Tries until `attempt` neither throws nor gives `false`. */
-export async function until<Value>(what: string, attempt: () => Promise<Value | false>): Promise<Value> {
-  const deadlineMs = performance.now() + startMs;
+export async function until<Value>(
+  what: string,
+  attempt: () => Promise<Value | false>,
+  { patienceMs = startMs, pollMs = 50 } = {},
+): Promise<Value> {
+  const deadlineMs = performance.now() + patienceMs;
   let lastFailure = '';
   while (performance.now() < deadlineMs) {
     try {
@@ -73,7 +94,7 @@ export async function until<Value>(what: string, attempt: () => Promise<Value | 
     } catch (thrown) {
       lastFailure = ` (${thrown})`;
     }
-    await sleep(50);
+    await sleep(pollMs);
   }
   throw new Error(`gave up waiting for ${what}${lastFailure}`);
 }

@@ -1,13 +1,6 @@
-import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
-import { type Contender, nodeCount, type Session, type Workload } from '../harness/contender.ts';
-import { freePorts, loopback, type Servers, until } from '../harness/servers.ts';
-
-/** This file runs from bench/dist/peers. */
-const root = fileURLToPath(new URL('../../..', import.meta.url));
-const library = join(root, 'dist/index.js');
-const appFile = join(root, 'bench/apps/workloads.ts');
+import type { Contender, Session, Workload } from '../harness/contender.ts';
+import { Mesh } from '../harness/mesh.ts';
+import type { Servers } from '../harness/servers.ts';
 
 async function start(
   servers: Servers,
@@ -15,24 +8,8 @@ async function start(
   flags: readonly string[],
   isBulk: boolean,
 ): Promise<Session> {
-  const { connect }: typeof import('slotmesh') = await import(pathToFileURL(library).href);
-  const { createJiti } = await import('jiti');
-  const jiti = createJiti(import.meta.url, { alias: { slotmesh: library } });
-  const { Add, Line, counter, tally } = await jiti.import<typeof import('../apps/workloads.ts')>(appFile);
-
-  const secret = randomBytes(32).toString('hex');
-  const addresses = (await freePorts(nodeCount)).map((port) => `${loopback}:${port}`);
-  for (const [index, address] of addresses.entries()) {
-    const own = ['--id', `node-${index}`, '--listen', address, '--data', join(servers.folder, `node-${index}`)];
-    const shared = ['--join', addresses.join(','), '--expect', nodeCount, '--capacity', 1, ...flags];
-    const command = [join(root, 'dist/cli/main.js'), 'node', appFile, ...own, ...shared];
-    servers.start(process.execPath, command, { SLOTMESH_SECRET: secret });
-  }
-  const client = await until('a node to answer', () => connect(addresses, { secret }));
-  await until('a healthy cluster', async () => {
-    const { healthy, nodes } = await client.status();
-    return healthy && nodes.length === nodeCount;
-  });
+  const { client, app } = await Mesh.found(servers, flags);
+  const { Add, Line, counter, tally } = app;
 
   return {
     software: `Slotmesh, ${isBulk ? 'sendAll' : 'request'}`,

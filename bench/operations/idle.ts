@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Mesh } from '../harness/mesh.ts';
+import { cpuSeconds, freePorts, loopback, residentBytes, type Servers, until } from '../harness/servers.ts';
+import { megabyte, msOf, type Scenario } from './scenario.ts';
+
+const starts = 3;
+/** Compiling and collecting go on for a moment after the start. */
+const calmMs = 2000;
+/** CPU time is counted in hundredths of a second, which over this long is 0.2% of a core. */
+const watchedMs = 5000;
+
+/** How soon a new lone node serves, and what each node of a cluster of three takes when it has nothing to do. */
+export const idle: Scenario = {
+  name: 'idle',
+  async run(servers) {
+    const startMs: number[] = [];
+    while (startMs.length < starts) startMs.push(await timeToServe(servers));
+
+    const pids = (await Mesh.found(servers)).nodes.map((node) => node.process!.pid!);
+    await sleep(calmMs);
+    const before = pids.map(cpuSeconds);
+    const seconds = (await msOf(() => sleep(watchedMs))) / 1000;
+    return {
+      'start to first reply, ms': startMs,
+      'idle MB a node': pids.map((pid) => residentBytes(pid) / megabyte),
+      'idle % of a core': pids.map((pid, index) => (100 * (cpuSeconds(pid) - before[index]!)) / seconds),
+    };
+  },
+};
+
+async function timeToServe(servers: Servers): Promise<number> {
+  const mesh = await Mesh.load(servers);
+  const port = (await freePorts(1))[0]!;
+  const tookMs = await msOf(async () => {
+    mesh.add(`${loopback}:${port}`, []);
+    // A client tries again only every 100 ms, which would blur the figure.
+    await until('the port to open', () => knock(port), { pollMs: 10 });
+    await mesh.connect();
+    await mesh.client.request(mesh.app.Add, { key: 'first', n: 1 });
+  });
+  await mesh.client.close();
+  await mesh.stop(mesh.nodes[0]!, 'SIGKILL');
+  return tookMs;
+}
+
+async function knock(port: number): Promise<void> {
+  const socket = connect(port, loopback);
+  await once(socket, 'connect');
+  socket.destroy();
+}

@@ -1,0 +1,66 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { Mesh } from '../harness/mesh.ts';
+import { residentBytes, type Servers } from '../harness/servers.ts';
+import { type Figures, megabyte, msOf, type Scenario } from './scenario.ts';
+import { Traffic } from './traffic.ts';
+
+/** Timed runs in a row. The folder's size after each shows whether the log and the duplicate records stay bounded. */
+const samples = 5;
+const memorySampleMs = 100;
+
+export const keys: Scenario = {
+  name: 'keys',
+  run: async (servers, sizes) => (await measure(servers, sizes.keys, sizes.seconds, '')).figures,
+};
+
+/** The same on two clusters in turn, the second with ten times the keys. */
+export const manyKeys: Scenario = {
+  name: 'many-keys',
+  isLong: true,
+  async run(servers, { keys, seconds }) {
+    const few = await measure(servers, keys, seconds, '1× keys: ');
+    const many = await measure(servers, 10 * keys, seconds, '10× keys: ');
+    return { ...few.figures, ...many.figures, 'throughput kept': many.rate / few.rate };
+  },
+};
+
+/** Creates the keys and adds to random ones, both through `sendAll`. */
+async function measure(
+  servers: Servers,
+  keys: number,
+  seconds: number,
+  prefix: string,
+): Promise<{ rate: number; figures: Figures }> {
+  const mesh = await Mesh.found(servers);
+  const traffic = new Traffic(mesh, keys);
+  let peaks = mesh.nodes.map(() => 0);
+  const sampling = setInterval(() => {
+    peaks = mesh.nodes.map((node, index) => Math.max(peaks[index]!, residentBytes(node.process!.pid!) / megabyte));
+  }, memorySampleMs);
+
+  const fillMs = await msOf(() => traffic.fill(keys));
+  const [rates, folders]: [number[], number[]] = [[], []];
+  while (rates.length < samples) {
+    rates.push(await traffic.rate(seconds));
+    folders.push(Math.max(...mesh.nodes.map(({ data }) => bytesIn(data))) / megabyte);
+  }
+  await traffic.check();
+  clearInterval(sampling);
+  await mesh.client.close();
+  await Promise.all(mesh.nodes.map((node) => mesh.stop(node, 'SIGKILL')));
+
+  const figures = {
+    [`${prefix}new keys/s`]: (1000 * keys) / fillMs,
+    [`${prefix}events/s, run by run`]: rates,
+    [`${prefix}largest data folder after each, MB`]: folders,
+    [`${prefix}peak MB a node`]: peaks,
+  };
+  return { figures, rate: rates.reduce((sum, rate) => sum + rate) / samples };
+}
+
+function bytesIn(folder: string): number {
+  const names = readdirSync(folder, { recursive: true, encoding: 'utf8' });
+  // The node deletes files as it goes.
+  return names.reduce((sum, name) => sum + (statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0), 0);
+}
