@@ -29,6 +29,10 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     dump: ["print every key's state, sorted by key", () => import('./commands/dump.ts')],
     subscribe: ["print a topic's publications as they come", () => import('./commands/subscribe.ts')],
   },
+  'Connect other systems:': {
+    source: ['feed events from a followed file, Redis or NATS', () => import('./commands/source.ts')],
+    sink: ['write a topic to PostgreSQL', () => import('./commands/sink.ts')],
+  },
   'Look after a cluster:': {
     deploy: ['switch the cluster to new code, under load', () => import('./commands/deploy.ts')],
     rollback: ['switch back to the code that ran before', () => import('./commands/rollback.ts')],

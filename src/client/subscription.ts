@@ -17,6 +17,8 @@ export interface SubscribeOptions extends WaitOptions {
   readonly from?: 'now' | 'start' | (string & {}) | undefined;
   /** With `false`, ends at what has been published so far. */
   readonly follow?: boolean | undefined;
+  /** With `true`, a cursor older than the topic's retention goes on with the oldest publications that are kept. */
+  readonly skipExpired?: boolean | undefined;
 }
 
 export interface Publication<Value> {
@@ -51,6 +53,10 @@ export class Subscription<Value> {
     const spans = await this.started;
     const isNamed = from === 'now' || from === 'start';
     const places = isNamed ? spans.map(({ start, end }) => (from === 'now' ? end : start)) : this.#placesOf(from);
+    if (this.#options.skipExpired) {
+      for (const [partition, { start }] of spans.entries())
+        if (places[partition]![0] < start[0]) places[partition] = start;
+    }
     const pool = new Pool<[number, Publications]>();
     const ask = (partition: number, place: Place): void => {
       if (!follow && place[0] >= spans[partition]!.end[0]) return;

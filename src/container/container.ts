@@ -7,6 +7,7 @@ import { ownEvents } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 import { Cell } from './cell.ts';
 import { Chains } from './chains.ts';
+import { feedRoute } from './feeds.ts';
 import { Letters } from './letters.ts';
 import { Mailboxes } from './mailboxes.ts';
 import { Once } from './once.ts';
@@ -54,7 +55,12 @@ export class Container {
     this.letters = new Letters(around);
     this.topics = new Topics(around);
     this.#once = new Once(around);
-    this.#stage = { around, cells, routing: new Routing(around.slotCount), scratch: new Writer(4096) };
+    this.#stage = {
+      around,
+      cells,
+      routing: new Routing(around.slotCount, feedRoute(around)),
+      scratch: new Writer(4096),
+    };
     const outcomes = new Outcomes(around, timers, this.letters, this.#once);
     this.#runner = new Runner({ stage: this.#stage, mailboxes, timers, suspects, once: this.#once, outcomes });
   }
@@ -72,7 +78,7 @@ export class Container {
 
   /** Takes an event into the batch. Returns false, having done nothing, if its key has too long a backlog. */
   accept(arrival: Arrival): boolean {
-    if (arrival.name.startsWith('$')) return this.#acceptOwn(arrival);
+    if (arrival.name.startsWith('$') && arrival.name !== ownEvents.feed) return this.#acceptOwn(arrival);
     this.#stage.routing.place(this.#stage.around.app, arrival);
     const { failure, depth } = arrival;
     if (depth === 0 && failure) {

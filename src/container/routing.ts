@@ -1,18 +1,21 @@
-import { type App, unknownEvent } from '../app/app.ts';
+import { type App, type Route, unknownEvent } from '../app/app.ts';
 import { type AnyEvent, keyOf, timeOf } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import { failureOf } from '../base/errors.ts';
 import { hashText, slotOf } from '../base/hash.ts';
 import { limits } from '../base/limits.ts';
+import { ownEvents } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 
 /** Finds the units and the slot for an event. */
 export class Routing {
   readonly #slotCount: number;
+  readonly #feedRoute: Route;
   #lastKeyless = 0;
 
-  constructor(slotCount: number) {
+  constructor(slotCount: number, feedRoute: Route) {
     this.#slotCount = slotCount;
+    this.#feedRoute = feedRoute;
   }
 
   /** Keyless events take the slots in turn, which spreads them by capacity. */
@@ -34,7 +37,7 @@ export class Routing {
   place(app: App, arrival: Arrival): void {
     if (arrival.failure) return;
     try {
-      const route = app.routes.get(arrival.name);
+      const route = app.routes.get(arrival.name) ?? (arrival.name === ownEvents.feed ? this.#feedRoute : undefined);
       if (!route) throw unknownEvent(app, arrival.name);
       arrival.payload = decode(arrival.source, arrival.start, arrival.end);
       arrival.route = route;

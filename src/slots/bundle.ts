@@ -103,7 +103,10 @@ export class Bundle implements Answers {
 
 function checkClientEvent({ depth, home, name, once, origin, parent, sender, start, end }: Arrival): void {
   check(depth === 0 && origin === sender && !home, 'a client sent a hop');
-  check(!name.startsWith('$') || name === ownEvents.void, 'a client sent an event of the cluster');
+  check(
+    !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,
+    'a client sent an event of the cluster',
+  );
   check(end - start <= limits.eventBytes && (once?.length ?? 0) <= 2 * limits.nameBytes, 'an event is too large');
   check(parent === undefined || traceparentOf(parent) !== undefined, 'a traceparent is malformed');
 }

@@ -6,6 +6,7 @@ import { hashBytes } from '../base/hash.ts';
 import type { Cancel } from '../base/world.ts';
 import { type Cell, cellName } from '../container/cell.ts';
 import type { Container } from '../container/container.ts';
+import { sources } from '../container/feeds.ts';
 import { readLetter } from '../container/letters.ts';
 import { Table } from '../container/rows.ts';
 import { fetched } from '../container/stored-collections.ts';
@@ -97,7 +98,7 @@ export function slotReads({ around, storage, journal, served, batches, container
   }
 
   function unitOf(name: string): UnitDefinition {
-    const unit = around.app.units.get(name);
+    const unit = name === sources.name ? sources : around.app.units.get(name);
     if (!unit) throw unknownName('unit', name, around.app.units.keys());
     return unit;
   }

@@ -1,9 +1,8 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { unknownName } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
-import { outputOf } from '../app/schema.ts';
+import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../app/schema.ts';
 import { decode } from '../base/codec.ts';
-import { failureOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Arrival } from '../container/arrival.ts';
 import type { Surroundings } from '../container/surroundings.ts';
@@ -11,9 +10,6 @@ import type { Suspects } from '../container/suspects.ts';
 import { isPromise } from '../container/turn.ts';
 import { Sheets } from '../delivery/parcel.ts';
 import { ownEvents } from '../wire/entry.ts';
-
-/** A sender's later events wait behind an async schema, so it gets less time than a handler. */
-const schemaTimeoutMs = 10_000;
 
 type Result = StandardSchemaV1.Result<unknown>;
 
@@ -35,7 +31,7 @@ export class Validation {
     for (const arrival of arrivals) {
       if (event?.name !== arrival.name) event = this.#around.app.routes.get(arrival.name)?.event;
       // A deploy may add the event before its batch runs, and it must not get in unchecked.
-      if (!event && arrival.name !== ownEvents.void) {
+      if (!event && arrival.name !== ownEvents.void && arrival.name !== ownEvents.feed) {
         reject(arrival, unknownName('event', arrival.name, this.#around.app.routes.keys()));
       }
       if (!event?.schema) continue;
@@ -62,17 +58,11 @@ export class Validation {
   }
 
   async #await(arrival: Arrival, event: AnyEvent, input: unknown, promise: Promise<Result>): Promise<void> {
-    let stopTimer = (): void => {};
     try {
-      const result = await new Promise<Result>((resolve, fail) => {
-        stopTimer = this.#around.clock.after(schemaTimeoutMs, () => fail(new Error('it timed out')));
-        promise.then(resolve, fail);
-      });
-      this.#take(arrival, outputOf(event, input, result));
+      this.#take(arrival, outputOf(event, input, await inTime(this.#around.clock, promise)));
     } catch (error) {
       reject(arrival, error);
     }
-    stopTimer();
   }
 
   #take(arrival: Arrival, output: unknown): void {
@@ -85,7 +75,5 @@ export class Validation {
 }
 
 function reject(arrival: Arrival, thrown: unknown): void {
-  const { code, message } = failureOf(thrown, 'INVALID_EVENT');
-  const cause = thrown instanceof SlotmeshError ? message : `event "${arrival.name}": its schema failed: ${message}`;
-  arrival.failure = { code, message: cause.slice(0, 2000).toWellFormed(), unit: undefined, attempts: 1 };
+  arrival.failure = { ...schemaFailure(arrival.name, thrown, 2000), unit: undefined, attempts: 1 };
 }

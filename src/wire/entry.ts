@@ -38,6 +38,8 @@ export const ownEvents = {
   void: '$void',
   publish: '$publish',
   report: '$report',
+  /** A batch from a source connector. Unlike the others, it is run by a unit. */
+  feed: '$feed',
 } as const;
 
 const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32 } as const;

@@ -1,0 +1,14 @@
+import { SlotmeshError } from '../base/errors.ts';
+
+/**
+ * Checks a server's URL before a client library can quote it in an error. The URL may hold a password, so messages
+ * show its `host` and nothing else.
+ */
+export function serverUrl(text: string, schemes: readonly string[]): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // A bare "/", "?" or "#" in a password ends the host early, and part of the password would be taken for it.
+  const isCutShort = url !== undefined && url.host !== '' && !url.username && !url.password && text.includes('@');
+  if (url && !isCutShort && schemes.includes(url.protocol.slice(0, -1))) return url;
+  const form = `${schemes[0]}://USER:PASSWORD@HOST:PORT`;
+  throw new SlotmeshError('BAD_SETTING', `the URL must look like ${form}, with special characters percent-encoded`);
+}

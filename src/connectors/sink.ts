@@ -1,0 +1,31 @@
+import type { Publication } from '../client/subscription.ts';
+
+/**
+ * A store that can keep a topic's cursor in the same transaction as its publications. It does not reconnect: when
+ * anything throws, the session is closed and another is opened.
+ */
+export interface Sink<Value = unknown> {
+  open(names: { readonly name: string; readonly topic: string }): Promise<SinkSession<Value>>;
+}
+
+export interface SinkSession<Value = unknown> {
+  /** The cursor stored under the sink's name, if there is one. */
+  readonly cursor: string | undefined;
+  /**
+   * In one transaction: if the stored cursor is still `from`, stores the publications and the cursor `to`, and gives
+   * those that the store refused. Otherwise changes nothing, and gives `'stale'`.
+   */
+  write(batch: SinkBatch<Value>): Promise<readonly Refusal[] | 'stale'>;
+  close(): Promise<void>;
+}
+
+export interface SinkBatch<Value = unknown> {
+  readonly from: string | undefined;
+  readonly to: string;
+  readonly publications: readonly Publication<Value>[];
+}
+
+export interface Refusal {
+  readonly key: string;
+  readonly cause: string;
+}
