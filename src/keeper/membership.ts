@@ -131,11 +131,6 @@ export class Membership {
     invariant(isSameNode && identity.incarnation !== incarnation, 'a node rejoins as a new life of itself');
     this.#follower.beginLife(identity);
     if (this.#phase !== 'stopped') return;
-    const { etcd } = this.#options.settings;
-    if (this.#ledger.cluster && this.#ledger.etcd !== etcd) {
-      throw new SlotmeshError('REFUSED', backEndConflict(etcd, this.#ledger.etcd));
-    }
-    this.#ledger.etcd = etcd;
     this.#phase = 'running';
     this.#follower.start();
     this.#seeker.seek();
@@ -199,6 +194,11 @@ export class Membership {
     await this.#ledger.load();
     if (this.#phase !== 'loading') return;
     checkCapacity(this.#options.identity.capacity);
+    const { etcd } = this.#options.settings;
+    if (this.#ledger.cluster && this.#ledger.etcd !== etcd) {
+      throw new SlotmeshError('REFUSED', backEndConflict(etcd, this.#ledger.etcd));
+    }
+    this.#ledger.etcd = etcd;
     this.#phase = 'running';
     if (this.#ledger.cluster) this.#reporter.pinned();
     this.#cancelTicks = every(this.#world.clock, tickMs, () => this.#tick());
