@@ -5,9 +5,12 @@ import type { Run } from './harness/driver.ts';
 import { figure, figuresOf, type Result, ratiosOf, table, tablesOf } from './harness/results.ts';
 import { targetsTable } from './harness/targets.ts';
 import { operationTrial, trial } from './harness/trial.ts';
+import { nexmark } from './nexmark/start.ts';
 import { scenarios } from './operations/index.ts';
 import type { Figures, Sizes } from './operations/scenario.ts';
 import { contenders } from './peers/index.ts';
+
+if (process.argv[2] === 'nexmark') await nexmark(process.argv.slice(3));
 
 const groups: Record<string, string[]> = {
   contenders: contenders.map(({ name }) => name),
