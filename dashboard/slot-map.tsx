@@ -1,0 +1,108 @@
+import type { VNode } from 'preact';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { Layout } from '../src/gateway/layout.ts';
+import { colourOf, themeColour } from './colours.ts';
+import { count } from './format.ts';
+import { Card } from './parts.tsx';
+
+/** How long a slot that has changed hands stays lit. */
+const glowMs = 2500;
+const widthPixels = 1536;
+const aspect = 2.25;
+
+export function SlotMap({ layout, picked }: { layout: Layout; picked: string | undefined }): VNode {
+  const { members, owners, planned, thin } = layout;
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [pointed, setPointed] = useState<number>();
+  const movedAtMs = useMoves(layout);
+  const columns = Math.ceil(Math.sqrt(owners.length * aspect));
+  const side = Math.max(1, Math.floor(widthPixels / columns));
+
+  useEffect(() => {
+    let frame = 0;
+    const paint = (): void => {
+      const nowMs = performance.now();
+      const glowOf = (slot: number): number => Math.max(0, 1 - (nowMs - movedAtMs[slot]!) / glowMs);
+      draw(canvas.current!.getContext('2d')!, layout, { columns, side, picked, glowOf });
+      if (owners.some((_, slot) => glowOf(slot) > 0)) frame = requestAnimationFrame(paint);
+    };
+    paint();
+    return () => cancelAnimationFrame(frame);
+  }, [layout, picked]);
+
+  const point = ({ offsetX, offsetY }: PointerEvent): void => {
+    const shown = canvas.current!.clientWidth / columns;
+    const slot = Math.floor(offsetY / shown) * columns + Math.floor(offsetX / shown);
+    setPointed(slot < owners.length ? slot : undefined);
+  };
+  const describe = (slot: number): string => {
+    const [owner = 'no live owner', heir] = [members[owners[slot]!], members[planned[slot]!]];
+    return `slot ${slot}: ${owner}${heir && heir !== owner ? ` → ${heir}` : ''}`;
+  };
+  const moving = owners.filter((owner, slot) => owner >= 0 && owner !== planned[slot]).length;
+  const unserved = owners.filter((owner) => owner < 0).length;
+  return (
+    <Card title="Slots" note={pointed === undefined ? `${count(owners.length)}, by owner` : describe(pointed)} span={5}>
+      <canvas
+        ref={canvas}
+        class="slots"
+        width={columns * side}
+        height={Math.ceil(owners.length / columns) * side}
+        onPointerMove={point}
+        onPointerLeave={() => setPointed(undefined)}
+      />
+      <ul class="legend">
+        <li class="moving">{count(moving)} moving</li>
+        <li class="thin">{count(thin.length)} short of copies</li>
+        <li class="unserved">{count(unserved)} without an owner</li>
+      </ul>
+    </Card>
+  );
+}
+
+/** By slot: when this page last saw it change hands. */
+function useMoves({ members, owners }: Layout): readonly number[] {
+  const seen = useRef<{ owner: string | undefined; atMs: number }[]>([]);
+  return useMemo(() => {
+    seen.current = owners.map((index, slot) => {
+      const [owner, before] = [members[index], seen.current[slot]];
+      if (!before) return { owner, atMs: -glowMs };
+      return before.owner === owner ? before : { owner, atMs: performance.now() };
+    });
+    return seen.current.map(({ atMs }) => atMs);
+  }, [owners]);
+}
+
+interface Drawing {
+  readonly columns: number;
+  readonly side: number;
+  readonly picked: string | undefined;
+  glowOf(slot: number): number;
+}
+
+function draw(pen: CanvasRenderingContext2D, layout: Layout, { columns, side, picked, glowOf }: Drawing): void {
+  const { members, owners, planned } = layout;
+  const thin = new Set(layout.thin);
+  const [bad, bright] = [themeColour('bad'), themeColour('text')];
+  const square = (slot: number, inset: number, colour: string, alpha: number): void => {
+    const margin = Math.round(side * inset);
+    const size = side - Math.floor(side / 7) - 2 * margin;
+    pen.fillStyle = colour;
+    pen.globalAlpha = alpha;
+    pen.fillRect((slot % columns) * side + margin, Math.floor(slot / columns) * side + margin, size, size);
+  };
+  pen.clearRect(0, 0, pen.canvas.width, pen.canvas.height);
+  for (const [slot, index] of owners.entries()) {
+    const [owner, heir] = [members[index], members[planned[slot]!]];
+    const alpha = picked === undefined || picked === owner ? 1 : 0.12;
+    const isMoving = owner !== undefined && heir !== undefined && heir !== owner;
+    square(
+      slot,
+      0,
+      owner === undefined ? bad : colourOf(owner),
+      owner && (isMoving || thin.has(slot)) ? alpha * 0.35 : alpha,
+    );
+    if (isMoving) square(slot, 0.2, colourOf(heir), alpha);
+    if (glowOf(slot) > 0) square(slot, 0, bright, alpha * 0.8 * glowOf(slot));
+  }
+}
