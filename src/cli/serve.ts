@@ -25,6 +25,8 @@ export async function serve({ options, app, stop, onStarted }: Service): Promise
   if (stop.aborted) return;
   const node = await Node.start(config, { embedded: false });
   config.log.info({ address: node.address, pid: process.pid }, `listening on ${node.address}`);
+  if (node.http)
+    config.log.info({ url: node.http.url }, `the dashboard opens for ten minutes at ${node.http.dashboardLink()}`);
   onStarted?.(node);
   if (stop.aborted) void node.close();
   stop.addEventListener('abort', () => void node.close());

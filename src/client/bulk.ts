@@ -24,6 +24,18 @@ const runEvents = 2048;
 /** These are about one event. Any other failure would meet the next event too. */
 const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'HANDLER_FAILED'];
 
+/** Among the payloads, this takes up an index and sends nothing. */
+export const gap: unique symbol = Symbol('gap');
+
+/** Payloads that arrive many at a time, such as the lines of a chunk. It spares `sendAll` a promise for each. */
+export class Runs<Payload> {
+  readonly runs: AsyncIterable<Iterable<Payload>>;
+
+  constructor(runs: AsyncIterable<Iterable<Payload>>) {
+    this.runs = runs;
+  }
+}
+
 /** One `sendAll`. */
 export class Bulk {
   readonly options: BulkOptions;
@@ -46,7 +58,7 @@ export class Bulk {
   }
 
   /** Resolves with the number of events read from the source. Whatever happens, it waits for those in flight. */
-  async run(payloads: Iterable<unknown> | AsyncIterable<unknown>): Promise<number> {
+  async run(payloads: Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>): Promise<number> {
     const { signal } = this.options;
     const abort = (): void => {
       this.#stoppedBy ??= { error: aborted() };
@@ -59,11 +71,11 @@ export class Bulk {
     signal?.addEventListener('abort', abort);
     this.#sender.progress.add(this.#progressed);
     try {
-      if (Symbol.asyncIterator in Object(payloads)) {
+      if (payloads instanceof Runs) {
+        for await (const run of payloads.runs) if (!(await this.#postAll(run))) break;
+      } else if (Symbol.asyncIterator in Object(payloads)) {
         for await (const payload of payloads) if (this.#post(payload) && !(await this.#pause())) break;
-      } else {
-        for (const payload of payloads as Iterable<unknown>) if (this.#post(payload) && !(await this.#pause())) break;
-      }
+      } else await this.#postAll(payloads as Iterable<unknown>);
     } finally {
       while (this.#pending > 0) await this.#progress();
       signal?.removeEventListener('abort', abort);
@@ -87,11 +99,18 @@ export class Bulk {
     }
   }
 
+  /** Returns whether to go on. */
+  async #postAll(payloads: Iterable<unknown>): Promise<boolean> {
+    for (const payload of payloads) if (this.#post(payload) && !(await this.#pause())) return false;
+    return true;
+  }
+
   /** Returns whether to pause before the next. */
   #post(payload: unknown): boolean {
     if (this.#stoppedBy) return true;
     const { id, parent, timeoutMs } = this.options;
     const index = this.#count++;
+    if (payload === gap) return false;
     if (this.#pending++ === 0) this.deadlineMs = this.#clock.now() + timeoutMs;
     this.#pendingBefore++;
     try {

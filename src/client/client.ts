@@ -16,7 +16,7 @@ import type { AppOutline, DeadLetter, PageOf } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
-import { Bulk } from './bulk.ts';
+import { Bulk, type Runs } from './bulk.ts';
 import { Call } from './call.ts';
 import { aborted, closed, timeoutOf, type WaitOptions } from './patience.ts';
 import { Peers } from './peers.ts';
@@ -139,7 +139,7 @@ export class Client {
    */
   async sendAll<Input>(
     event: EventType<Input, unknown, unknown>,
-    payloads: Iterable<NoInfer<Input>> | AsyncIterable<NoInfer<Input>>,
+    payloads: Iterable<NoInfer<Input>> | AsyncIterable<NoInfer<Input>> | Runs<NoInfer<Input>>,
     options?: SendAllOptions,
   ): Promise<number> {
     const bulk = {
@@ -220,8 +220,8 @@ export class Client {
   ): AsyncIterableIterator<Publication<Value>> {
     return stream(options.signal, true, (signal) => {
       const subscription = new Subscription<Value>(this.#peers, nameOf(topic), { ...options, signal });
-      // What this client sends from here on comes after `now`.
-      const release = (options.from ?? 'now') === 'now' ? this.#sender.courier.hold() : () => {};
+      // What this client sends from here on comes after `now`. A caller with `onStart` sees to that itself.
+      const release = (options.from ?? 'now') === 'now' && !options.onStart ? this.#sender.courier.hold() : () => {};
       subscription.started.then(release, release);
       return subscription.read();
     });
@@ -260,7 +260,7 @@ export class Client {
 
   /** The events, units and topics of the app that the cluster runs. */
   outline(options?: WaitOptions): Promise<AppOutline> {
-    return this.#peers.askAny('outline', null, options);
+    return this.#peers.askHolder('outline', null, options);
   }
 
   /** One of the running app's events, for a program that does not import the app. */

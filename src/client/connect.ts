@@ -2,14 +2,14 @@ import { systemClock, systemRandom } from '../base/system.ts';
 import { silentLog } from '../base/world.ts';
 import { parseAddressList } from '../wire/address.ts';
 import { tlsNetwork } from '../wire/network.ts';
-import { loadSecret } from '../wire/secret.ts';
+import { followSecrets } from '../wire/secret.ts';
 import { Client } from './client.ts';
 import type { WaitOptions } from './patience.ts';
 import { tracerIf } from './tracing.ts';
 
 export interface ConnectOptions extends WaitOptions {
-  /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. */
-  readonly secret?: string | undefined;
+  /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. A list is tried in order. */
+  readonly secret?: string | readonly string[] | undefined;
   readonly secretFile?: string | undefined;
   /** Instead of the secret. A token can send and read, but not administer. */
   readonly token?: string | undefined;
@@ -25,9 +25,7 @@ export interface ConnectOptions extends WaitOptions {
  */
 export async function connect(addresses: string | readonly string[], options: ConnectOptions = {}): Promise<Client> {
   const seeds = parseAddressList(addresses);
-  const network = tlsNetwork(
-    options.token === undefined ? { secrets: [loadSecret(options)] } : { token: options.token },
-  );
+  const network = tlsNetwork(options.token === undefined ? followSecrets(options) : { token: options.token });
   const tracer = await tracerIf(options.tracing);
   return Client.open({ clock: systemClock, random: systemRandom, log: silentLog, network, tracer }, seeds, options);
 }

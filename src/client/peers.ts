@@ -136,6 +136,21 @@ export class Peers {
     });
   }
 
+  /** Asks a node that owns slots. One of capacity 0 need not have the app. */
+  askHolder<Name extends keyof NodeCalls>(
+    method: Name,
+    args: ArgsOf<Remote[Name]>,
+    options: WaitOptions | undefined,
+  ): Promise<ResultOf<Remote[Name]>> {
+    return this.#retry(options, [], () => {
+      const address = [...this.#connections.keys()].find(
+        (it) => this.#greeted.has(this.to(it)) && this.addressBySlot.includes(it),
+      );
+      if (!address) throw this.trouble ?? new SlotmeshError('UNREACHABLE', 'no node that owns slots has answered yet');
+      return this.until(() => !this.addressBySlot.includes(address), this.to(address).call(method, args));
+    });
+  }
+
   /** Asks any node that answers: the first, or with `rank`, a later one if there is one. */
   askAny<Name extends keyof AnyNodeCalls>(
     method: Name,

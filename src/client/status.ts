@@ -17,6 +17,9 @@ export interface Work extends Pace {
   readonly balance: boolean;
   /** Events run since the node last joined. */
   readonly handled: number;
+  /** Batches committed since then, and the time that their commits took together. */
+  readonly commits: number;
+  readonly commitMs: number;
   /** Events in mailboxes and outboxes. */
   readonly backlog: number;
   /** The keys with the longest mailboxes. */

@@ -19,6 +19,8 @@ export interface SubscribeOptions extends WaitOptions {
   readonly follow?: boolean | undefined;
   /** With `true`, a cursor older than the topic's retention goes on with the oldest publications that are kept. */
   readonly skipExpired?: boolean | undefined;
+  /** Called once the starting place is fixed and known to be kept, with a cursor for it. */
+  readonly onStart?: ((cursor: string) => void) | undefined;
 }
 
 export interface Publication<Value> {
@@ -63,7 +65,15 @@ export class Subscription<Value> {
       const reading = this.#peers.askOwner('read', { ...this.#address(partition), from: place, key }, this.#options);
       pool.add(reading.then((publications) => [partition, publications]));
     };
-    for (const partition of key === undefined ? partitions : [partitionOf(key)]) ask(partition, places[partition]!);
+    const wanted = key === undefined ? partitions : [partitionOf(key)];
+    const isAstray = (partition: number): boolean =>
+      places[partition]![0] < spans[partition]!.start[0] || places[partition]![0] > spans[partition]!.end[0];
+    const astray = wanted.find(isAstray);
+    // Its owner refuses it at once, with the reason.
+    if (astray !== undefined)
+      await this.#peers.askOwner('read', { ...this.#address(astray), from: places[astray]!, key }, this.#options);
+    this.#options.onStart?.(this.#cursorOf(places));
+    for (const partition of wanted) ask(partition, places[partition]!);
     while (pool.size > 0) {
       const [partition, { items, next }] = await pool.take();
       ask(partition, next);

@@ -18,6 +18,8 @@ export function readLetter(row: Row): DeadLetter {
 
 /** The dead letters of the slots served here. */
 export class Letters {
+  /** Made here, ever. */
+  added = 0;
   readonly #around: Surroundings;
   readonly #counts = new Map<number, number>();
 
@@ -40,6 +42,7 @@ export class Letters {
     const payload = arrival.source.subarray(arrival.start, arrival.end);
     const letter = { id, event, key, payload, unit, code, message, attempts: tries, time: this.#around.clock.wall() };
     this.#around.rows.putValue(slot, Table.letter, id, letter satisfies Stored);
+    this.added++;
     this.#count(slot, 1);
   }
 

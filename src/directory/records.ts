@@ -8,6 +8,8 @@ export interface Resources {
   readonly freeMemoryBytes: number;
   readonly labels: Readonly<Record<string, string>>;
   readonly services: readonly string[];
+  /** The URL of its HTTP gateway, if it has one. */
+  readonly http?: string;
 }
 
 export type ResourceRecord<R extends Resources = Resources> = R & DirectoryMember;

@@ -98,11 +98,12 @@ export class ClusterAnswers {
   }
 
   #work(): Work {
-    const { meter, container, outbox } = this.#view.life().engine;
+    const { meter, container, outbox, journal } = this.#view.life().engine;
     return {
       ...meter.pace(),
       balance: this.#view.balance,
       handled: meter.handled,
+      ...journal.committedSoFar,
       backlog: container.mailboxes.count + outbox.count,
       backlogs: container.mailboxes.longest(backlogsShown).map(([key, events]) => ({ key, events })),
       timers: container.timers.count,

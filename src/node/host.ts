@@ -74,10 +74,12 @@ export class Host implements MembershipObserver {
   constructor(options: HostOptions) {
     this.#options = options;
     this.#app = options.app;
-    this.#lobby = new Lobby(options.world.clock, () => {
-      const reason = this.#trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
-      return `node ${options.node.id} is not serving: ${reason}`;
-    });
+    this.#lobby = new Lobby(options.world.clock, () => `node ${options.node.id} is not serving: ${this.whyIdle}`);
+  }
+
+  /** Why it has no life, while it has none. */
+  get whyIdle(): string {
+    return this.#trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
   }
 
   get life(): Life | undefined {

@@ -27,9 +27,15 @@ export class Lobby {
     this.#clock.after(holdMs, () => this.#turnAway(link));
   }
 
-  /** Passes every link on, with what it has said so far. */
+  /**
+   * Passes the links on, with what they have said so far. A token's is turned away and dials again, since it was let
+   * in before the node could know which tokens are revoked.
+   */
   empty(accept: (link: Link) => void): void {
-    for (const link of [...this.#held.keys()]) this.#pass(link, accept);
+    for (const link of [...this.#held.keys()]) {
+      if (link.role === 'token') this.#turnAway(link);
+      else this.#pass(link, accept);
+    }
   }
 
   #turnAway(link: Link): void {

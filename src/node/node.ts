@@ -12,9 +12,11 @@ import { memoryStorage, openStorage } from '../storage/open.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import { folderBundles, memoryBundles } from './bundle-store.ts';
+import { Credentials } from './credentials.ts';
 import { Deployment } from './deployment.ts';
 import { interruptingGuard } from './guard.ts';
 import { Host, type StorageSource } from './host.ts';
+import type { HttpService } from './http.ts';
 import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
 import type { NodeConfig } from './options.ts';
 import { ResourceMeter } from './resources.ts';
@@ -26,6 +28,9 @@ export class Node {
   readonly address: string;
   readonly host: Host;
   readonly thread: MembershipThread;
+  readonly credentials: Credentials;
+  /** Set from the start, on a node that serves HTTP. */
+  http: HttpService | undefined;
   /** Resolves once the node has closed: with the failure, if it was refused by the cluster. Never rejects. */
   readonly closed: Promise<Failure | undefined>;
 
@@ -49,6 +54,7 @@ export class Node {
         onDataLink: (link) => (node ? node.host.accept(link) : link.close()),
       });
       node = new Node(config, thread, folder, tracer);
+      if (config.http) node.http = await (await import('./http.ts')).serveHttp(node, config.http);
       const identity = await node.host.open();
       await thread.join(
         { identity, join, expect, settings, etcd: config.etcd, hasOwnApp: hasOwnApp(config) },
@@ -90,10 +96,12 @@ export class Node {
       data: this.#storageSource(),
       adminMethods: this.#deployment.methods,
       balance: config.balance,
-      resources: () => this.#resources.read(),
+      resources: () => ({ ...this.#resources.read(), ...(this.http && { http: this.http.url }) }),
       onEnd: (failure) => void this.#shut(false, failure),
     });
     this.host.watchers.add(() => this.#deployment.update());
+    this.credentials = new Credentials(thread.keys, config.secretFile, log);
+    this.host.watchers.add((topology) => this.credentials.onTopology(topology));
   }
 
   /** A client whose events for this node skip the socket. Resolves once the node has joined. */
@@ -135,6 +143,9 @@ export class Node {
 
   #shut(handsOver: boolean, failure?: Failure): Promise<void> {
     this.#closing ??= (async () => {
+      // First, since the calls in flight may need this node's slots.
+      await this.http?.close();
+      this.credentials.close();
       if (handsOver) await this.host.stop();
       this.#deployment.close();
       await Promise.allSettled([this.host.close(), this.thread.close()]);

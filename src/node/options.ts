@@ -6,10 +6,11 @@ import { holdingWindows } from '../app/windows/window.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { systemClock } from '../base/system.ts';
 import type { Log } from '../base/world.ts';
+import type { ServerOptions } from '../gateway/server.ts';
 import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
 import type { Settings } from '../topology/topology.ts';
 import { formatAddress, parseAddress, parseAddressList } from '../wire/address.ts';
-import { loadSecret } from '../wire/secret.ts';
+import { loadSecrets, secretFileOf } from '../wire/secret.ts';
 import { type EtcdConfig, type EtcdOptions, etcdConfigOf } from './etcd-options.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
 
@@ -42,11 +43,17 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   /** What `find` can look for. */
   readonly labels?: Readonly<Record<string, string>> | undefined;
   readonly services?: readonly string[] | undefined;
-  /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. */
-  readonly secret?: string | undefined;
+  /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. All of a list are accepted. */
+  readonly secret?: string | readonly string[] | undefined;
+  /** One secret a line, the current one first. It is read again when it changes. */
   readonly secretFile?: string | undefined;
   /** Keeps windows open until `closeWindows`, as `slotmesh run` does. Give it to every node of the cluster, or none. */
   readonly holdWindows?: boolean | undefined;
+  /** `HOST:PORT` for the HTTP gateway, metrics and the dashboard. None by default. */
+  readonly http?: string | undefined;
+  /** PEM files, which make that port speak HTTPS. They are read again when they change. */
+  readonly httpCert?: string | undefined;
+  readonly httpKey?: string | undefined;
   /** Takes the log lines instead of stderr. A pino logger fits. */
   readonly log?: Log | undefined;
   readonly logLevel?: LogLevel | undefined;
@@ -71,10 +78,14 @@ export interface NodeConfig {
   readonly services: readonly string[];
   readonly settings: Partial<Settings>;
   readonly secrets: readonly string[];
+  readonly secretFile: string | undefined;
+  readonly http: HttpConfig | undefined;
   readonly log: Log;
   readonly tracing: boolean;
   readonly etcd: EtcdConfig | undefined;
 }
+
+export type HttpConfig = Omit<ServerOptions, 'limits'>;
 
 export const defaultAddress = '127.0.0.1:7400';
 
@@ -140,11 +151,21 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     capacity: resolveCapacity(parseCapacity(options.capacity ?? 'auto'), machine, systemClock),
     host: hostname(),
     settings: Object.fromEntries(given),
-    secrets: [loadSecret(options)],
+    secrets: loadSecrets(options),
+    secretFile: secretFileOf(options),
+    http: httpOf(options),
     log: options.log ?? nodeLog(id, logLevel),
     etcd: etcdConfigOf(options),
     tracing: options.tracing === true,
   };
+}
+
+function httpOf({ http, httpCert: certFile, httpKey: keyFile }: NodeOptions): HttpConfig | undefined {
+  demand(!certFile === !keyFile, 'HTTPS needs both --http-cert and --http-key');
+  demand(!certFile || http !== undefined, 'a certificate is for the HTTP port; give --http HOST:PORT too');
+  if (http === undefined) return undefined;
+  const address = formatAddress(parseAddress(http, { anyPort: true }));
+  return { address, certificate: certFile && keyFile ? { certFile, keyFile } : undefined };
 }
 
 function demand(holds: boolean, cause: string): void {

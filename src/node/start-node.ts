@@ -5,6 +5,8 @@ export interface EmbeddedNode {
   readonly id: string;
   /** Where other nodes and clients reach it. */
   readonly address: string;
+  /** With the `http` option: where it listens, and a link that opens the dashboard within the next ten minutes. */
+  readonly http: { readonly url: string; dashboardLink(): string } | undefined;
   /** Closes with the node. */
   readonly client: Client;
   /** Hands the node's slots over and stops it. */
@@ -34,5 +36,5 @@ export async function startNode(options: NodeOptions & { readonly signal?: Abort
     await node.close();
     await closed;
   };
-  return { id: node.config.id, address: node.address, client, close, closed };
+  return { id: node.config.id, address: node.address, http: node.http, client, close, closed };
 }

@@ -15,6 +15,7 @@ interface Group {
 interface Commit {
   readonly release: () => void;
   readonly bytes: number;
+  readonly startMs: number;
   /** How many records each backup must have kept. */
   readonly counts: readonly (readonly [Mirror, number])[];
   isSynced: boolean;
@@ -28,6 +29,9 @@ const pendingBytesMax = 16 * 1024 * 1024;
 export class Journal {
   /** The epoch in which records are written. */
   epoch = 0;
+  /** The batches that wrote something and are committed, and the time that their commits took together. */
+  readonly committedSoFar = { commits: 0, commitMs: 0 };
+  onCommitted: ((durationMs: number) => void) | undefined;
 
   readonly #storage: Storage;
   readonly #clock: Clock;
@@ -54,13 +58,23 @@ export class Journal {
   }
 
   get mayRelease(): boolean {
-    return !this.#isBlocked && !this.#isClosed && this.#clock.now() < this.#leaseUntilMs;
+    return !this.#isBlocked && !this.#isClosed && this.hasLease;
+  }
+
+  #count(durationMs: number): void {
+    this.committedSoFar.commits++;
+    this.committedSoFar.commitMs += durationMs;
+    this.onCommitted?.(durationMs);
   }
 
   /** Whether a batch may start. */
   get isReady(): boolean {
     const hasRoom = this.#commits.length < pendingCommitsMax && this.#pendingBytes < pendingBytesMax;
     return hasRoom && !this.#storage.congested && this.mayRelease;
+  }
+
+  get hasLease(): boolean {
+    return this.#clock.now() < this.#leaseUntilMs;
   }
 
   /** Holds back all releases while some in-sync copy is not known to have every record. */
@@ -131,7 +145,7 @@ export class Journal {
    */
   commit(release: () => void): void {
     const counts = [...this.#written].map((mirror) => [mirror, mirror.sent] as const);
-    const commit: Commit = { release, counts, bytes: this.#writtenBytes, isSynced: false };
+    const commit: Commit = { release, counts, bytes: this.#writtenBytes, startMs: this.#clock.now(), isSynced: false };
     this.#commits.push(commit);
     this.#pendingBytes += commit.bytes;
     this.#written.clear();
@@ -155,6 +169,7 @@ export class Journal {
       if (!this.mayRelease) return;
       this.#commits.shift();
       this.#pendingBytes -= commit.bytes;
+      if (commit.bytes > 0) this.#count(this.#clock.now() - commit.startMs);
       commit.release();
     }
     this.#onReady();

@@ -35,6 +35,11 @@ export class Keyring {
     return id === undefined || this.#revoked.has(id) ? undefined : id;
   }
 
+  /** The token with this id under each of the secrets. None if it is revoked. */
+  tokensOf(id: string): Credential[] {
+    return this.#revoked.has(id) ? [] : this.#secrets.map((secret) => derive(secret, 'token', id));
+  }
+
   /** What a dialler who claims this identity must hold, if it may open the channel at all. */
   credentialFor(identity: string, channel: Channel): Credential | undefined {
     const [role, id = ''] = identity.split('.');

@@ -8,20 +8,53 @@ import { messageOf, SlotmeshError } from '../base/errors.ts';
 const secretLengthMin = 32;
 
 export interface SecretSource {
-  readonly secret?: string | undefined;
+  readonly secret?: string | readonly string[] | undefined;
   readonly secretFile?: string | undefined;
 }
 
-/** The secret that is given, else the environment's, else this user's own, which is made at first use. */
-export function loadSecret({ secret, secretFile }: SecretSource = {}): string {
+/**
+ * The secrets that are given, else the environment's, else this user's own, which is made at first use. The first is
+ * the current one. Any others are accepted too, during a rotation.
+ */
+export function loadSecrets(source: SecretSource = {}): string[] {
+  const path = secretFileOf(source);
+  if (path !== undefined) return readSecrets(path);
+  if (source.secret === undefined) return [checkSecret(process.env.SLOTMESH_SECRET!, 'SLOTMESH_SECRET')];
+  const [first = '', ...others] = [source.secret].flat();
+  return [first, ...others].map((secret) => checkSecret(secret, 'the secret'));
+}
+
+/** The current secret, from which new tokens are made. */
+export function loadSecret(source?: SecretSource): string {
+  return loadSecrets(source)[0]!;
+}
+
+/** The file that holds the secrets, unless they are given as text. */
+export function secretFileOf({ secret, secretFile }: SecretSource): string | undefined {
   const { SLOTMESH_SECRET, SLOTMESH_SECRET_FILE } = process.env;
-  if (secret !== undefined) return checkSecret(secret, 'the secret');
-  if (secretFile !== undefined) return readSecret(secretFile);
-  if (SLOTMESH_SECRET) return checkSecret(SLOTMESH_SECRET, 'SLOTMESH_SECRET');
-  if (SLOTMESH_SECRET_FILE) return readSecret(SLOTMESH_SECRET_FILE);
+  if (secret !== undefined) return undefined;
+  if (secretFile !== undefined) return secretFile;
+  if (SLOTMESH_SECRET) return undefined;
+  if (SLOTMESH_SECRET_FILE) return SLOTMESH_SECRET_FILE;
   const path = userSecretPath();
   if (!existsSync(path)) createSecret(path);
-  return readSecret(path);
+  return path;
+}
+
+/** Secrets that are read from their file at each use, so that a client which runs for long follows a rotation. */
+export function followSecrets(source: SecretSource): { readonly secrets: readonly string[] } {
+  const secretFile = secretFileOf(source);
+  let secrets = loadSecrets(source);
+  return {
+    get secrets() {
+      try {
+        if (secretFile !== undefined) secrets = readSecrets(secretFile);
+      } catch {
+        // The file is being replaced, and those read before are the best guess.
+      }
+      return secrets;
+    },
+  };
 }
 
 export function userSecretPath(): string {
@@ -37,14 +70,17 @@ export function checkSecret(secret: string, what: string): string {
   );
 }
 
-function readSecret(path: string): string {
+/** One secret a line. */
+function readSecrets(path: string): string[] {
   let text: string;
   try {
     text = new TextDecoder().decode(readFileSync(path));
   } catch (error) {
     throw new SlotmeshError('BAD_SETTING', `cannot read the secret file ${path}: ${messageOf(error)}`);
   }
-  return checkSecret(text.replace(/[\r\n]+$/, ''), `the secret in ${path}`);
+  const [first = '', ...others] = text.split(/[\r\n]+/).filter((line) => line !== '');
+  const what = others.length > 0 ? `each line of ${path} is a secret, and` : `the secret in ${path}`;
+  return [first, ...others].map((secret) => checkSecret(secret, what));
 }
 
 /** A link appears whole and never replaces a file, so processes that race all end up reading the winner's secret. */

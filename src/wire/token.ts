@@ -15,10 +15,22 @@ export function derive(secret: string, role: Role, id = ''): Credential {
   return { role, id, key: createHmac('sha256', secret).update(`slotmesh ${role} ${id}`).digest() };
 }
 
-/** A new token: one word, safe in a header, a URL and a shell. */
-export function makeToken(secret: string): string {
-  const { id, key } = derive(secret, 'token', randomBytes(8).toString('hex'));
+/** Tells secrets apart in lists and logs. */
+export function fingerprintOf(secret: string): string {
+  return createHmac('sha256', secret).update('slotmesh fingerprint').digest().toString('hex', 0, 3);
+}
+
+export function newToken(secret: string): Credential {
+  return derive(secret, 'token', randomBytes(8).toString('hex'));
+}
+
+/** One word, safe in a header, a URL and a shell. */
+export function formatToken({ id, key }: Credential): string {
   return `smt_${id}_${key.toString('hex')}`;
+}
+
+export function makeToken(secret: string): string {
+  return formatToken(newToken(secret));
 }
 
 /** Takes a token apart, without saying whether it is genuine. */

@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { SlotmeshError } from '../../base/errors.ts';
+import { dashboardLink } from '../../wire/pass.ts';
+import { loadSecret } from '../../wire/secret.ts';
+import { newToken, parseToken } from '../../wire/token.ts';
+import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
+import { usageError } from '../exit.ts';
+import { printLine } from '../output.ts';
+
+interface DashboardFlags extends ClientFlags {
+  readonly url?: string;
+}
+
+export function define(command: Command): void {
+  command
+    .description('Prints a link that opens the dashboard within the next ten minutes.')
+    .option('--url <url>', "where your browser reaches a node's HTTP port; by default the cluster is asked");
+  addClientFlags(command).action(async (flags: DashboardFlags) => {
+    const token = flags.token === undefined ? newToken(loadSecret(flags)) : parseToken(flags.token);
+    if (!token) throw new SlotmeshError('UNAUTHORIZED', 'that is not a whole token; make one with: slotmesh token');
+    const url = flags.url ?? (await findGateway(flags));
+    if (!/^https?:\/\//.test(url) || !URL.canParse(url)) throw usageError('--url must look like http://HOST:PORT');
+    await printLine(dashboardLink(url.replace(/\/*$/, '/'), token));
+  });
+}
+
+async function findGateway(flags: DashboardFlags): Promise<string> {
+  const { nodes } = await withClient(flags, (client, wait) => client.status(wait));
+  const gateways = nodes.filter(({ http }) => http !== undefined);
+  const url = (gateways.find(({ address }) => flags.cluster.split(',').includes(address)) ?? gateways[0])?.http;
+  if (!url) throw new SlotmeshError('NOT_FOUND', 'no node serves HTTP; start one with --http HOST:PORT');
+  return url;
+}

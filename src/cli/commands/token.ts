@@ -1,0 +1,83 @@
+import { type Command, Option } from 'commander';
+import { SlotmeshError } from '../../base/errors.ts';
+import type { TokenRecord } from '../../topology/tokens.ts';
+import { loadSecrets } from '../../wire/secret.ts';
+import { fingerprintOf, formatToken, newToken } from '../../wire/token.ts';
+import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
+import { usageError } from '../exit.ts';
+import { note, printLine, printRows } from '../output.ts';
+import { TokenList } from '../token-list.ts';
+
+interface TokenFlags extends ClientFlags {
+  readonly name?: string;
+  readonly list?: boolean;
+  readonly revoke?: string;
+  readonly prune?: boolean;
+}
+
+/** A token without a name is good without the cluster, so it does not wait long for one. */
+const listingMs = 5000;
+const unlistedCodes = ['UNREACHABLE', 'TIMEOUT', 'TOO_LARGE'];
+
+export function define(command: Command): void {
+  command
+    .description('Prints a new token, with which a program can send and read but not administer. It needs the secret.')
+    .option('--name <name>', 'what the list calls the new token')
+    .addOption(new Option('--list', 'list the tokens instead').conflicts(['name', 'revoke', 'prune']))
+    .addOption(new Option('--revoke <name|id|token>', 'have every node refuse a token').conflicts(['name', 'prune']))
+    .addOption(new Option('--prune', 'forget the tokens of secrets that have been rotated out').conflicts('name'));
+  addClientFlags(command).action(async (given: TokenFlags, self: Command) => {
+    // A shell that has exported a token for curl may still hold the secret.
+    const flags = self.getOptionValueSource('token') === 'env' ? { ...given, token: undefined } : given;
+    if (flags.token !== undefined)
+      throw usageError("a token cannot make, list or revoke tokens; give the cluster's secret");
+    if (flags.list) await list(flags);
+    else if (flags.prune) await prune(flags);
+    else if (flags.revoke === undefined) await make(flags);
+    else note(`revoked ${await withList(flags, (tokens) => tokens.revoke(flags.revoke!))}`);
+  });
+}
+
+function withList<Result>(flags: TokenFlags, work: (tokens: TokenList) => Promise<Result>): Promise<Result> {
+  return withClient(flags, (client, wait) => work(new TokenList(client, wait)));
+}
+
+async function make(flags: TokenFlags): Promise<void> {
+  const { name = '' } = flags;
+  if (flags.name !== undefined && !/^[\p{L}\p{N}][\p{L}\p{N} _.:@-]{0,39}$/u.test(name)) {
+    throw usageError("a token's name is 1 to 40 letters, digits, spaces and _.:@- signs");
+  }
+  const [secret] = loadSecrets(flags);
+  const token = newToken(secret!);
+  const record = { id: token.id, name, secret: fingerprintOf(secret!), createdMs: Date.now(), isRevoked: false };
+  try {
+    await withList(name ? flags : { timeout: listingMs, ...flags }, (tokens) => tokens.add(record));
+  } catch (error) {
+    if (name || !(error instanceof SlotmeshError && unlistedCodes.includes(error.code))) throw error;
+    note(`slotmesh: the token works but is not listed (${error.message}); its id, for --revoke, is ${token.id}`);
+  }
+  await printLine(formatToken(token));
+}
+
+async function list(flags: TokenFlags): Promise<void> {
+  const fingerprints = loadSecrets(flags).map(fingerprintOf);
+  const secretOf = ({ secret }: TokenRecord): string => {
+    const place = fingerprints.indexOf(secret);
+    return secret === '' ? 'unknown' : place < 0 ? 'retired' : place === 0 ? 'current' : 'other';
+  };
+  const rows = (await withList(flags, (tokens) => tokens.read())).map((record) => ({
+    id: record.id,
+    name: record.name,
+    created: record.createdMs === null ? null : new Date(record.createdMs).toISOString(),
+    secret: secretOf(record),
+    revoked: record.isRevoked,
+  }));
+  await printRows(rows, flags);
+}
+
+function prune(flags: TokenFlags): Promise<void> {
+  return withList(flags, async (tokens) => {
+    await tokens.keepOnly(loadSecrets(flags).map(fingerprintOf));
+    note('forgot the tokens of retired secrets');
+  });
+}

@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SlotmeshError } from '../base/errors.ts';
+import type { Client } from '../client/client.ts';
+import type { WaitOptions } from '../client/patience.ts';
+import { type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
+import { parseToken } from '../wire/token.ts';
+
+/** The list travels in the topology, and must leave room there for revocations. */
+const activeMax = 200;
+/** A change fails only if another came between, so this many operators can work at once. */
+const attemptsMax = 50;
+const backOffMaxMs = 100;
+
+type Records = readonly TokenRecord[];
+
+/** The cluster's list of tokens. A token works without being listed; the list is how it is found again, and revoked. */
+export class TokenList {
+  readonly #client: Client;
+  readonly #wait: WaitOptions;
+
+  constructor(client: Client, wait: WaitOptions) {
+    this.#client = client;
+    this.#wait = wait;
+  }
+
+  async read(): Promise<Records> {
+    return tokensIn(await this.#client.admin.topology(this.#wait)) ?? [];
+  }
+
+  add(record: TokenRecord): Promise<void> {
+    return this.#change((records) => {
+      if (records.some(({ id }) => id === record.id)) return records;
+      const active = records.filter(({ isRevoked }) => !isRevoked);
+      if (record.name !== '' && active.some(({ name }) => name === record.name)) {
+        throw new SlotmeshError(
+          'REFUSED',
+          `a token is named "${record.name}" already; revoke it, or choose another name`,
+        );
+      }
+      if (active.length >= activeMax) {
+        throw new SlotmeshError('TOO_LARGE', `the list holds ${activeMax} tokens; revoke those that are not in use`);
+      }
+      return [...records, record];
+    });
+  }
+
+  /** Takes a token's name, its id or the token itself, and resolves with the id. */
+  async revoke(which: string): Promise<string> {
+    const listed = await this.read();
+    const named = listed.findLast(({ name }) => name !== '' && name === which);
+    const id = named?.id ?? parseToken(which)?.id ?? which;
+    if (!/^[0-9a-f]{16}$/.test(id)) {
+      throw new SlotmeshError('NOT_FOUND', 'no token has that name or id; slotmesh token --list shows them');
+    }
+    await this.#change((records) =>
+      records.some((record) => record.id === id)
+        ? records.map((record) => (record.id === id ? { ...record, isRevoked: true } : record))
+        : [...records, { id, name: '', secret: '', createdMs: null, isRevoked: true }],
+    );
+    return id;
+  }
+
+  /** Forgets the tokens that were made from any secret but these. */
+  keepOnly(secrets: readonly string[]): Promise<void> {
+    return this.#change((records) => records.filter(({ secret }) => secret === '' || secrets.includes(secret)));
+  }
+
+  async #change(next: (records: Records) => Records): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      const expected = tokensIn(await this.#client.admin.topology(this.#wait));
+      const value = next(expected ?? []);
+      try {
+        return await this.#client.admin.command({ kind: 'set', key: tokensKey, expected, value }, this.#wait);
+      } catch (error) {
+        if (!(error instanceof SlotmeshError && error.code === 'REFUSED') || attempt === attemptsMax) throw error;
+        await sleep(Math.random() * backOffMaxMs);
+      }
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import type { Log } from '../base/world.ts';
+import type { Client } from '../client/client.ts';
+import type { HistoryEntry } from '../topology/history.ts';
+import type { Topology } from '../topology/topology.ts';
+import type { Keyring } from '../wire/keyring.ts';
+
+/** A line of a bulk body: its payload, or why it has none. Blank lines are left out. */
+export type BodyLine = { line: number; payload: unknown } | { line: number; problem: string };
+
+/** All that the gateway needs of the node on which it runs. */
+export interface Backing {
+  readonly id: string;
+  readonly log: Log;
+  readonly keys: Keyring;
+  /** Resolves once the node has joined, and so knows which tokens are revoked. */
+  connect(signal: AbortSignal): Promise<Client>;
+  /** Why callers should go to another node for now, if they should. */
+  whyNotReady(): string | undefined;
+  topology(): Topology;
+  history(): readonly HistoryEntry[];
+  metrics(): Promise<{ text: string; contentType: string }>;
+  /** `route` is the pattern, never the path: a path may hold a key. */
+  onAnswered(route: string, status: number, durationMs: number): void;
+  /** The readers of input files, so that a body and a file are held to the same rules. Both throw `BAD_INPUT`. */
+  readJson(text: string): unknown;
+  readNdjson(chunks: AsyncIterable<Buffer>, jsonSchema: object | undefined): AsyncIterable<BodyLine[]>;
+}

@@ -1,0 +1,46 @@
+import { unknownName } from '../app/app.ts';
+import type { AnyEvent } from '../app/event.ts';
+import { eventFrom } from '../client/addressing.ts';
+import type { Client } from '../client/client.ts';
+
+/** An event that changes its key takes a detour for this long at most. */
+const freshMs = 2000;
+
+export interface Listing {
+  readonly event: AnyEvent;
+  readonly jsonSchema: object | undefined;
+}
+
+/** The running app's events, remembered so that a call need not ask for them. The gateway's own node may have no app. */
+export class Catalog {
+  #listings = new Map<string, Listing>();
+  #staleAtMs = 0;
+  #refreshing: Promise<void> | undefined;
+
+  /** A name that is not known is asked for afresh, since the app may just have been deployed. */
+  find(client: Client, name: string): Listing | Promise<Listing> {
+    const listing = this.#listings.get(name);
+    if (!listing) return this.#refresh(client).then(() => this.#require(name));
+    if (!this.#refreshing && performance.now() > this.#staleAtMs) this.#refresh(client).catch(() => {});
+    return listing;
+  }
+
+  #require(name: string): Listing {
+    const listing = this.#listings.get(name);
+    if (!listing) throw unknownName('event', name, this.#listings.keys());
+    return listing;
+  }
+
+  #refresh(client: Client): Promise<void> {
+    this.#refreshing ??= client
+      .outline()
+      .then(({ events }) => {
+        this.#listings = new Map(events.map((it) => [it.name, { event: eventFrom(it), jsonSchema: it.jsonSchema }]));
+      })
+      .finally(() => {
+        this.#refreshing = undefined;
+        this.#staleAtMs = performance.now() + freshMs;
+      });
+    return this.#refreshing;
+  }
+}

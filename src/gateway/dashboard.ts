@@ -1,0 +1,62 @@
+import { readFile } from 'node:fs/promises';
+import { SlotmeshError } from '../base/errors.ts';
+import { toJson } from '../base/json.ts';
+import type { Client } from '../client/client.ts';
+import type { DeadLetter } from '../wire/calls.ts';
+import { answer, answerEmpty, type Exchange } from './exchange.ts';
+
+/** Found both from `src/` and from `dist/`. */
+const folder = new URL('../../dist/dashboard/', import.meta.url);
+
+const types = new Map([
+  ['index.html', 'text/html; charset=utf-8'],
+  ['main.js', 'text/javascript; charset=utf-8'],
+  ['main.css', 'text/css; charset=utf-8'],
+  ['icon.svg', 'image/svg+xml'],
+]);
+
+/** The page runs its own script and nothing else, is never framed, and may not turn a string into markup. */
+const pageHeaders = {
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  'x-frame-options': 'DENY',
+  'referrer-policy': 'no-referrer',
+};
+
+/** A screenful to find a cause by. `slotmesh dead-letters` gives them all, and whole. */
+const lettersShown = 100;
+const payloadCharacters = 400;
+
+export type LetterPreview = Omit<DeadLetter, 'payload'> & { readonly payload: string };
+
+export async function serveFile(exchange: Exchange, name: string): Promise<void> {
+  const type = types.get(name);
+  if (!type) throw new SlotmeshError('NOT_FOUND', `the dashboard has no file ${JSON.stringify(name)}`);
+  const body = await readFile(new URL(name, folder));
+  for (const [header, value] of Object.entries(pageHeaders)) exchange.env.outgoing.setHeader(header, value);
+  answer(exchange, 200, type, body);
+}
+
+/** Moves on at once, so that the pass does not stay in the address bar. */
+export function logIn(exchange: Exchange, cookie: string): void {
+  // A browser withholds a strict cookie all along the redirects of a visit that began at another site.
+  if (exchange.req.header('sec-fetch-site') === 'cross-site') {
+    answerEmpty(exchange, 200, {
+      ...pageHeaders,
+      'set-cookie': cookie,
+      'content-type': 'text/html',
+      refresh: '0; url=./',
+    });
+  } else answerEmpty(exchange, 303, { ...pageHeaders, 'set-cookie': cookie, location: './' });
+}
+
+export async function previewLetters(client: Client): Promise<LetterPreview[]> {
+  const letters: LetterPreview[] = [];
+  for await (const letter of client.deadLetters()) {
+    const json = toJson(letter.payload);
+    const payload = json.length > payloadCharacters ? `${json.slice(0, payloadCharacters)}…` : json;
+    if (letters.push({ ...letter, payload }) === lettersShown) break;
+  }
+  return letters.sort((a, b) => b.time - a.time);
+}

@@ -1,0 +1,45 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { SlotmeshError } from '../base/errors.ts';
+import type { CallOptions } from '../client/client.ts';
+import type { Backing } from './backing.ts';
+import { readChunks, readText } from './body.ts';
+import { postBulk } from './bulk.ts';
+import { Catalog } from './catalog.ts';
+import { answerEmpty, answerJson, type Exchange, type Visit } from './exchange.ts';
+import type { HttpLimits } from './limits.ts';
+
+const bulkType = /^application\/(?:x-)?(?:ndjson|jsonl|jsonlines)\s*(?:;|$)/i;
+
+/** `POST /events/NAME`. */
+export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Exchange, visit: Visit) => Promise<void> {
+  const catalog = new Catalog();
+  return async (exchange, visit) => {
+    const { incoming } = exchange.env;
+    const { headers } = incoming;
+    const { event, jsonSchema } = await catalog.find(visit.client, exchange.req.param('name')!);
+    const options = optionsOf(headers);
+    if (bulkType.test(headers['content-type'] ?? '')) {
+      return postBulk(exchange, visit, event, backing.readNdjson(readChunks(incoming, limits), jsonSchema), options);
+    }
+    const payload = backing.readJson(await readText(incoming, limits));
+    if (headers.prefer?.includes('respond-async')) {
+      await visit.client.send(event, payload, options);
+      return answerEmpty(exchange, 202, { 'preference-applied': 'respond-async' });
+    }
+    try {
+      answerJson(exchange, 200, await visit.client.request(event, payload, options));
+    } catch (error) {
+      if (!(error instanceof SlotmeshError && error.code === 'NO_REPLY')) throw error;
+      answerEmpty(exchange, 204);
+    }
+  };
+}
+
+function optionsOf(headers: IncomingHttpHeaders): CallOptions {
+  const waitSeconds = headers.prefer && /\bwait=([1-9]\d{0,3})\b/.exec(String(headers.prefer))?.[1];
+  return {
+    id: headers['idempotency-key'] as string | undefined,
+    traceparent: headers.traceparent as string | undefined,
+    timeoutMs: waitSeconds ? Number(waitSeconds) * 1000 : undefined,
+  };
+}

@@ -1,0 +1,87 @@
+// Answers go straight to Node's response: on Node 20, building a `Response` costs more than the rest of a call.
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { HttpBindings } from '@hono/node-server';
+import type { Context } from 'hono';
+import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
+import { toJson } from '../base/json.ts';
+import type { Client } from '../client/client.ts';
+
+export type Exchange = Context<{ Bindings: HttpBindings }>;
+
+/** What a route is given once its caller has been let in. */
+export interface Visit {
+  readonly client: Client;
+  /** Whether the caller's credential still holds. */
+  isAllowed(): boolean;
+}
+
+const statusByCode: Partial<Record<ErrorCode, number>> = {
+  BAD_INPUT: 400,
+  INVALID_EVENT: 400,
+  INVALID_VALUE: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  UNKNOWN_EVENT: 404,
+  UNKNOWN_UNIT: 404,
+  UNKNOWN_TOPIC: 404,
+  CURSOR_EXPIRED: 410,
+  TOO_LARGE: 413,
+  OVERLOADED: 503,
+  NOT_READY: 503,
+  UNREACHABLE: 503,
+  REFUSED: 503,
+  CLOSED: 503,
+  ABORTED: 503,
+  TIMEOUT: 504,
+};
+
+const headersByStatus: Record<number, OutgoingHttpHeaders> = {
+  401: { 'www-authenticate': 'Bearer realm="slotmesh"' },
+  408: { connection: 'close' },
+  503: { 'retry-after': '1' },
+};
+
+/** A failure whose status does not follow from its code. */
+export class HttpError extends SlotmeshError {
+  readonly status: number;
+
+  constructor(status: number, code: ErrorCode, message: string, outcome?: Outcome) {
+    super(code, message, outcome);
+    this.status = status;
+  }
+}
+
+/** No answer is cached, taken for another type, or readable as a resource of another origin's page. */
+export function writeHead({ env }: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
+  env.outgoing.writeHead(status, {
+    'cache-control': 'no-store',
+    'x-content-type-options': 'nosniff',
+    'cross-origin-resource-policy': 'same-origin',
+    ...headersByStatus[status],
+    ...headers,
+  });
+}
+
+export function answer(exchange: Exchange, status: number, type: string, body: string | Buffer): void {
+  writeHead(exchange, status, { 'content-type': type, 'content-length': Buffer.byteLength(body) });
+  exchange.env.outgoing.end(body);
+}
+
+export function answerJson(exchange: Exchange, status: number, value: unknown): void {
+  answer(exchange, status, 'application/json', `${toJson(value)}\n`);
+}
+
+export function answerEmpty(exchange: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
+  writeHead(exchange, status, status === 204 ? headers : { ...headers, 'content-length': 0 });
+  exchange.env.outgoing.end();
+}
+
+export function answerFailure(exchange: Exchange, error: SlotmeshError, details?: object): void {
+  const status = error instanceof HttpError ? error.status : (statusByCode[error.code] ?? 500);
+  answerJson(exchange, status, { ...bodyOf(error), ...details });
+}
+
+export function bodyOf({ code, message, outcome }: SlotmeshError): object {
+  return { code, message, outcome };
+}

@@ -1,0 +1,52 @@
+import { type Entry, layOut } from '../directory/layout.ts';
+import { routeTables } from '../directory/routes.ts';
+import type { Group } from '../directory/tree.ts';
+import type { HistoryEntry } from '../topology/history.ts';
+import { isAlive, type Topology, wantedCopies } from '../topology/topology.ts';
+
+export interface GroupLayout {
+  readonly members: readonly { readonly id: string; readonly isSuper: boolean }[];
+  readonly children: readonly GroupLayout[];
+}
+
+/** What the dashboard draws of one epoch. */
+export interface Layout {
+  readonly epoch: number;
+  /** The node that tells it. */
+  readonly node: string;
+  readonly members: readonly string[];
+  /** By slot: an index into `members`, or -1 while no live node owns it. */
+  readonly owners: readonly number[];
+  /** By slot: where the plan wants it. */
+  readonly planned: readonly number[];
+  /** The slots that have fewer copies than they should. */
+  readonly thin: readonly number[];
+  readonly directory: GroupLayout;
+  readonly history: readonly HistoryEntry[];
+}
+
+export function layoutOf(node: string, topology: Topology, history: readonly HistoryEntry[]): Layout {
+  const { epoch, members, owners, plan, inSync, settings } = topology;
+  const alive = members.filter(isAlive);
+  const down = members.filter((member) => !isAlive(member)).map(({ id }) => id);
+  const indexes = new Map(members.map((member, index) => [member.id, isAlive(member) ? index : -1]));
+  const indexOf = (id: string): number => indexes.get(id) ?? -1;
+  return {
+    ...{ epoch, node, history },
+    members: members.map(({ id }) => id),
+    owners: owners.map(indexOf),
+    planned: plan.owners.map(indexOf),
+    thin: [...owners.keys()].filter((slot) => inSync[slot]!.length < wantedCopies(topology, slot).length),
+    directory: directoryOf(layOut(alive, down, settings.lookupHops).top),
+  };
+}
+
+function directoryOf(top: Group<Entry>): GroupLayout {
+  const routes = [...routeTables(top).values()].flatMap((table) => [table.top, ...table.children]);
+  const superNodes = new Set(routes.flatMap((route) => route.superNodes.map(({ id }) => id)));
+  const describe = ({ members, children }: Group<Entry>): GroupLayout => ({
+    members: members.map(({ id }) => ({ id, isSuper: superNodes.has(id) })),
+    children: children.map(describe),
+  });
+  return describe(top);
+}

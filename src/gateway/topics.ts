@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { SlotmeshError } from '../base/errors.ts';
+import { toJson } from '../base/json.ts';
+import { bodyOf, type Exchange, type Visit, writeHead } from './exchange.ts';
+import type { HttpLimits } from './limits.ts';
+
+/** `GET /topics/NAME`, as server-sent events. */
+export class TopicStreams {
+  readonly #limits: HttpLimits;
+  readonly #open = new Map<AbortController, Visit>();
+  #isClosed = false;
+
+  constructor(limits: HttpLimits) {
+    this.#limits = limits;
+  }
+
+  get count(): number {
+    return this.#open.size;
+  }
+
+  /** Ends the streams whose credentials no longer hold. */
+  review(): void {
+    for (const [ending, visit] of this.#open) {
+      if (!visit.isAllowed())
+        ending.abort(new SlotmeshError('UNAUTHORIZED', 'the token or session has been withdrawn'));
+    }
+  }
+
+  /** Readers go on by themselves at another node. */
+  close(): void {
+    this.#isClosed = true;
+    for (const ending of this.#open.keys()) ending.abort();
+  }
+
+  async serve(exchange: Exchange, visit: Visit): Promise<void> {
+    const { outgoing } = exchange.env;
+    if (this.#isClosed) throw new SlotmeshError('CLOSED', 'this node is stopping; use another');
+    if (this.#open.size >= this.#limits.streams) {
+      throw new SlotmeshError('OVERLOADED', `this node has ${this.#open.size} streams open; use another`);
+    }
+    const ending = new AbortController();
+    this.#open.set(ending, visit);
+    outgoing.once('close', () => ending.abort());
+    const heartbeat = setInterval(() => {
+      if (!visit.isAllowed()) this.review();
+      else if (outgoing.headersSent && !outgoing.writableNeedDrain) outgoing.write(':\n\n');
+    }, this.#limits.heartbeatMs);
+    try {
+      await this.#pump(exchange, visit, ending);
+    } catch (thrown) {
+      const error = ending.signal.reason instanceof SlotmeshError ? ending.signal.reason : thrown;
+      if (!outgoing.headersSent) throw error;
+      if (error instanceof SlotmeshError && error.code !== 'ABORTED') {
+        outgoing.write(`event: error\ndata: ${toJson(bodyOf(error))}\n\n`);
+      }
+    } finally {
+      clearInterval(heartbeat);
+      this.#open.delete(ending);
+    }
+    // A reader who takes nothing would hold the socket for ever.
+    if (outgoing.writableNeedDrain) outgoing.destroy();
+    else outgoing.end();
+  }
+
+  async #pump(exchange: Exchange, { client }: Visit, ending: AbortController): Promise<void> {
+    const { req, env } = exchange;
+    const { signal } = ending;
+    const publications = client.subscribe(req.param('name')!, {
+      signal,
+      key: req.query('key'),
+      from: req.header('last-event-id') || req.query('from') || 'now',
+      // With this id, a reader who is cut off before the first publication misses none.
+      onStart: (cursor) => {
+        writeHead(exchange, 200, {
+          'content-type': 'text/event-stream',
+          'x-accel-buffering': 'no',
+          connection: 'close',
+        });
+        if (env.incoming.method === 'HEAD') ending.abort();
+        else env.outgoing.write(`retry: 1000\nid: ${cursor}\n\n`);
+      },
+    });
+    for await (const publication of publications) {
+      if (env.outgoing.write(`id: ${publication.cursor}\ndata: ${toJson(publication)}\n\n`)) continue;
+      // Nothing more is fetched meanwhile: the topic itself is the buffer.
+      const timer = setTimeout(() => ending.abort(), this.#limits.stalledMs);
+      await once(env.outgoing, 'drain', { signal }).finally(() => clearTimeout(timer));
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { unwatchFile, watchFile } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf } from '../base/errors.ts';
+import type { Log } from '../base/world.ts';
+import { revokedIn } from '../topology/tokens.ts';
+import type { Topology } from '../topology/topology.ts';
+import type { Keyring } from '../wire/keyring.ts';
+import { loadSecrets } from '../wire/secret.ts';
+import { fingerprintOf } from '../wire/token.ts';
+
+/** Files are polled, because a mounted secret is replaced by swapping a link, which change notices miss. */
+const pollMs = 1000;
+
+/** Keeps what a node proves and accepts up to date: revoked tokens from the topology, secrets and certificates from files. */
+export class Credentials {
+  readonly #keys: Keyring;
+  readonly #log: Log;
+  readonly #files: { readonly path: string; readonly reread: () => void }[] = [];
+  #revoked: readonly string[] = [];
+
+  constructor(keys: Keyring, secretFile: string | undefined, log: Log) {
+    this.#keys = keys;
+    this.#log = log;
+    if (secretFile !== undefined) this.follow(secretFile, () => this.#readSecrets(secretFile));
+  }
+
+  onTopology(topology: Topology): void {
+    const revoked = revokedIn(topology);
+    if (isDeepStrictEqual(revoked, this.#revoked)) return;
+    this.#revoked = revoked;
+    this.#keys.replaceRevoked(revoked);
+  }
+
+  /** Calls `read` when the file changes. A file that is missing or half written changes nothing. */
+  follow(path: string, read: () => void): void {
+    const reread = (): void => {
+      try {
+        read();
+      } catch (error) {
+        this.#log.warn({ path }, `${messageOf(error)}; going on with what was read before`);
+      }
+    };
+    this.#files.push({ path, reread });
+    watchFile(path, { interval: pollMs, persistent: false }, reread);
+  }
+
+  close(): void {
+    for (const { path, reread } of this.#files.splice(0)) unwatchFile(path, reread);
+  }
+
+  #readSecrets(secretFile: string): void {
+    const secrets = loadSecrets({ secretFile });
+    if (isDeepStrictEqual(secrets, this.#keys.secrets)) return;
+    this.#keys.replaceSecrets(secrets);
+    this.#log.info({ secrets: secrets.map(fingerprintOf) }, `the secrets have changed; accepting ${secrets.length}`);
+  }
+}

@@ -1,0 +1,66 @@
+// Joins the gateway to its node. Loaded only for a node that serves HTTP.
+import { SlotmeshError } from '../base/errors.ts';
+import { parseJson } from '../connectors/files/json.ts';
+import { readLines } from '../connectors/files/lines.ts';
+import { readNdjson } from '../connectors/files/ndjson.ts';
+import { Unreadable } from '../connectors/files/records.ts';
+import { shapeOf } from '../connectors/files/schema.ts';
+import { Gateway } from '../gateway/gateway.ts';
+import { httpLimits } from '../gateway/limits.ts';
+import { History } from '../topology/history.ts';
+import { formatAddress, parseAddress } from '../wire/address.ts';
+import { dashboardLink } from '../wire/pass.ts';
+import { newToken } from '../wire/token.ts';
+import { Metrics } from './metrics.ts';
+import type { Node } from './node.ts';
+import type { HttpConfig } from './options.ts';
+import { Readiness } from './readiness.ts';
+
+export interface HttpService {
+  /** Such as `http://127.0.0.1:8080`. */
+  readonly url: string;
+  /** Opens the dashboard within the next ten minutes. */
+  dashboardLink(): string;
+  close(): Promise<void>;
+}
+
+/** Resolves once it listens. Call it before the node joins, so that it hears of every topology. */
+export async function serveHttp(node: Node, { address, certificate }: HttpConfig): Promise<HttpService> {
+  const { host, config, credentials } = node;
+  const { keys } = node.thread;
+  const readiness = new Readiness(config.id, host);
+  const history = new History();
+  const metrics = new Metrics({
+    ...{ id: config.id, host },
+    isReady: () => gateway.whyNotReady() === undefined,
+    streams: () => gateway.streams,
+    secrets: () => keys.secrets.length,
+  });
+  const gateway: Gateway = new Gateway(
+    {
+      ...{ id: config.id, log: config.log, keys, readJson },
+      connect: (signal) => node.connect({ signal }),
+      whyNotReady: () => readiness.whyNot(),
+      topology: () => host.topology!,
+      history: () => history.entries,
+      metrics: () => metrics.scrape(),
+      onAnswered: (route, status, durationMs) => metrics.onAnswered(route, status, durationMs),
+      readNdjson: (chunks, jsonSchema) => readNdjson(readLines(chunks), 'the body', shapeOf(jsonSchema)),
+    },
+    { address, certificate, limits: httpLimits },
+  );
+  host.watchers.add((topology) => history.record(topology, Date.now()));
+  const port = await gateway.listen();
+  for (const path of Object.values(certificate ?? {})) credentials.follow(path, () => gateway.reloadCertificate());
+
+  const bound = parseAddress(address, { anyPort: true }).host;
+  const reachable = ['0.0.0.0', '::'].includes(bound) ? parseAddress(node.address).host : bound;
+  const url = `${certificate ? 'https' : 'http'}://${formatAddress({ host: reachable, port })}`;
+  return { url, dashboardLink: () => dashboardLink(url, newToken(keys.secrets[0]!)), close: () => gateway.close() };
+}
+
+function readJson(text: string): unknown {
+  const value = parseJson(text);
+  if (value instanceof Unreadable) throw new SlotmeshError('BAD_INPUT', `the body ${value.reason}`);
+  return value;
+}

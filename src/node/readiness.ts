@@ -1,0 +1,32 @@
+import type { Life } from '../slots/life.ts';
+import { memberOf, type NodeId, wantedCopies } from '../topology/topology.ts';
+import type { Host } from './host.ts';
+
+/** Whether a node is back in sync: callers may use it, and a rolling restart may go on to the next. */
+export class Readiness {
+  readonly #id: NodeId;
+  readonly #host: Host;
+  /** A life that has caught up stays so. Otherwise a join, which gives every node new copies to fetch, would take all out. */
+  readonly #caughtUp = new WeakSet<Life>();
+
+  constructor(id: NodeId, host: Host) {
+    this.#id = id;
+    this.#host = host;
+  }
+
+  whyNot(): string | undefined {
+    const { life, topology, status, whyIdle } = this.#host;
+    if (!life || !topology) return whyIdle;
+    if (!life.engine.journal.hasLease)
+      return `it has no lease, and is waiting for ${status.waitingFor ?? 'the keeper'}`;
+    const { state } = memberOf(topology, this.#id)!;
+    if (state !== 'up') return `it is ${state}`;
+    if (this.#caughtUp.has(life)) return undefined;
+    const lacking = topology.inSync.filter(
+      (copies, slot) => !copies.includes(this.#id) && wantedCopies(topology, slot).includes(this.#id),
+    );
+    if (lacking.length > 0) return `it is catching up on ${lacking.length} slots`;
+    this.#caughtUp.add(life);
+    return undefined;
+  }
+}
