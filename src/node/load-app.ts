@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { relative } from 'node:path';
 import { type App, isApp } from '../app/app.ts';
 import { messageOf } from '../base/errors.ts';
-import { badApp, type CompiledApp, compileApp } from './compile-app.ts';
+import { mapStackTraces } from './app-stacks.ts';
+import { badApp, type CompiledApp, compileApp, ownModules } from './compile-app.ts';
 
 /** The app that a `.ts`, `.js` or `.mjs` file exports, wherever the file is. Fails with one line, as `BAD_APP`. */
 export async function loadApp(file: string): Promise<App> {
@@ -11,13 +12,16 @@ export async function loadApp(file: string): Promise<App> {
 
 /** Runs the app's top level, afresh at each call. */
 export async function evaluateApp({ file, code, sources }: CompiledApp): Promise<App> {
-  process.setSourceMapsEnabled(true);
-  const named = `${code}\n//# sourceURL=slotmesh-app:${randomUUID()}\n`;
+  const name = `slotmesh-app:${randomUUID()}`;
+  const named = `${code}\n//# sourceURL=${name}\n`;
+  mapStackTraces(name, code);
   let exported: { default?: unknown } | undefined;
   try {
     exported = (await import(`data:text/javascript;base64,${Buffer.from(named).toString('base64')}`)).default;
   } catch (error) {
-    const cause = messageOf(error).replace(/data:text\/javascript;base64,[\w+/=]+/g, file);
+    const cause = messageOf(error)
+      .replace(ownModules.slotmesh!, 'slotmesh')
+      .replace(/data:text\/javascript;base64,[\w+/=]+/g, file);
     throw badApp(file, `${placeOf(error, sources)}${cause}`);
   }
   // CommonJS that was compiled from an ES module has its default one level down.

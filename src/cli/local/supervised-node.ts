@@ -12,6 +12,8 @@ const restartFirstMs = 100;
 const restartMaxMs = 10_000;
 /** A node that lived this long is not in a crash loop, so its back-off starts over. */
 const steadyMs = 30_000;
+/** One early death may be chance, and this many are not. */
+const falseStartsMax = 3;
 
 export interface Supervision {
   /** The code for a process that starts now. */
@@ -64,6 +66,7 @@ export class SupervisedNode {
 
   async #supervise(): Promise<void> {
     const { signal } = this.#stopping;
+    let falseStarts = 0;
     for (let waitMs = restartFirstMs; !signal.aborted; waitMs = Math.min(2 * waitMs, restartMaxMs)) {
       const startMs = performance.now();
       const { lastWord, how } = await this.#live();
@@ -72,6 +75,8 @@ export class SupervisedNode {
       const death = `node ${this.#options.id ?? `at ${this.#options.listen}`} ${failure ? `failed: ${failure.message}` : how}`;
       // What has never worked is a mistake to be told of, not a fault to be outlasted.
       if (!this.#hasJoined && failure) throw new SlotmeshError(failure.code, failure.message);
+      if (!this.#hasJoined && ++falseStarts === falseStartsMax)
+        throw new SlotmeshError('CLOSED', `${death} as it started`);
       if (!this.#supervision.restarts) throw new SlotmeshError('CLOSED', `${death}, and its data is lost`);
       if (performance.now() - startMs > steadyMs) waitMs = restartFirstMs;
       note(`slotmesh: ${death}; starting it again in ${waitMs} ms`);

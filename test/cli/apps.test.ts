@@ -1,0 +1,93 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { freeAddress, inProject, workplace } from './rig.ts';
+
+const { folder, start, slotmesh, write } = workplace();
+
+/** What the command says of an app when asked for an event that it lacks, which starts no node. */
+const verdict = async (file) => (await slotmesh(['run', file, '-', '--event', 'none'])).stderr;
+const appNamed = (name) => `defineApp({ units: [unit('u').on(event(${name}), () => {})] })`;
+const imports = "import { defineApp, event, unit } from 'slotmesh';\n";
+
+write('common/package.json', '{ "type": "commonjs" }');
+write('common/node_modules/slotmesh/index.js', 'throw new Error("the other copy was loaded");');
+write('common/node_modules/plain/index.js', 'exports.name = require("node:path").basename(__dirname);');
+write('common/node_modules/units/package.json', '{ "peerDependencies": { "slotmesh": "*" } }');
+write('common/node_modules/units/index.js', 'exports.name = typeof require("slotmesh").unit;');
+write('common/parts/name.txt', 'beside');
+write(
+  'common/parts/name.ts',
+  "import { readFileSync } from 'node:fs';\n" +
+    "export const name: string = readFileSync(new URL('name.txt', import.meta.url), 'utf8');",
+);
+
+test.each([
+  ['bare.mjs', `${imports}export default ${appNamed('await "awaited"')};`, 'awaited'],
+  ['common/module.js', `${imports}import { name } from 'plain'; export default ${appNamed('name')};`, 'plain'],
+  ['common/library.ts', `${imports}import { name } from 'units'; export default ${appNamed('name')};`, 'function'],
+  ['common/data.ts', `${imports}import { name } from './parts/name.js'; export default ${appNamed('name')};`, 'beside'],
+  [
+    'common/old.js',
+    `const { defineApp, event, unit } = require('slotmesh'); module.exports = ${appNamed('require("plain").name')};`,
+    'plain',
+  ],
+])('%s loads with the running copy of slotmesh', async (file, text, name) => {
+  write(file, text);
+  expect(await verdict(file)).toBe(`slotmesh: unknown event "none": the app has ${name}\n`);
+});
+
+test.each([
+  ['syntax.ts', '\nconst a = ;', /syntax\.ts line 2: Unexpected ";"/],
+  ['throws.ts', 'type A = 1;\n\nthrow new Error("no\\ndatabase");', /throws\.ts line 3: no database/],
+  ['lacks.ts', "import 'left-out';", /"left-out"; install it/],
+  ['misspelt.ts', "import { unti } from 'slotmesh'; unti();", /'slotmesh' does not provide an export named 'unti'/],
+  ['empty.js', '', /default export is not an app/],
+  ['exits.js', 'process.exit(0);', /may not call process\.exit/],
+])('%s gets one line with the file and the cause', async (file, text, pattern) => {
+  write(file, text);
+  const said = await verdict(file);
+  expect(said).toMatch(new RegExp(`^slotmesh: cannot load ${file}: .*\n$`));
+  expect(said).toMatch(pattern);
+});
+
+test('what init writes runs and type-checks, and a second init overwrites nothing', async () => {
+  expect((await slotmesh(['init', 'new app'])).status).toBe(0);
+  const check = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', join(folder, 'new app')], { encoding: 'utf8' });
+  expect(check).toMatchObject({ status: 0, stdout: '' });
+  const args = ['run', 'new app/app.ts', 'new app/sample.txt', '--event', 'line', '--dump', 'tally', '--nodes', 1];
+  expect((await slotmesh(args)).rows).toContainEqual({ key: 'the', state: { n: 6 } });
+
+  const app = write('new app/app.ts', 'mine');
+  expect(await slotmesh(['init', 'new app'])).toMatchObject({ status: 1, stderr: expect.stringMatching(/app\.ts/) });
+  expect(readFileSync(app, 'utf8')).toBe('mine');
+});
+
+test('dev takes a saved import and keeps the state, and runs on when a save does not load', async () => {
+  write('dev/step.ts', 'export const step = 1;');
+  write(
+    'dev/app.ts',
+    `${imports}import { step } from './step.ts';
+    const sum = unit('sum', { state: () => 0 }).on(event('add', { key: 'k' }), (_, ctx) => ctx.reply(ctx.state += step));
+    export default defineApp({ units: [sum] });`,
+  );
+  const address = await freeAddress();
+  const dev = start(['dev', 'dev/app.ts', '--listen', address, '--slots', 16]);
+  const add = async () => (await slotmesh(['request', 'add', '{"k":1}', '--cluster', address])).rows[0];
+  await dev.says(/is running/);
+  expect(await add()).toBe(1);
+
+  renameSync(write('dev/step.tmp', 'export const step = 10;'), join(folder, 'dev/step.ts'));
+  await dev.says(/reloaded/);
+  expect(await add()).toBe(11);
+
+  write('dev/step.ts', 'export const step = ;');
+  await dev.says(/step\.ts line 1: Unexpected.*the old code runs on/);
+  write('dev/step.ts', 'export const step = 5; throw new Error("not yet");');
+  await dev.says(/not yet; the old code runs on/);
+  expect(await add()).toBe(21);
+
+  process.kill(-dev.child.pid!, 'SIGINT');
+  expect((await dev.done).status).toBe(0);
+});

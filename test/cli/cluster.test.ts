@@ -1,0 +1,129 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { until } from '../cluster/harness/until.ts';
+import { childrenOf, freeAddress, gone, shop, workplace } from './rig.ts';
+
+// The tests share one cluster, and follow it through its life in order.
+const { folder, start, slotmesh, write } = workplace();
+let address: string;
+let launcher: ReturnType<typeof start>;
+
+const ask = (args, input = '') => slotmesh(args, { input, env: { SLOTMESH_CLUSTER: address } });
+const order = (user, item, qty = 1) => JSON.stringify({ user, item, qty });
+const oneLine = (status, pattern) => ({
+  status,
+  stdout: '',
+  stderr: expect.stringMatching(new RegExp(`^slotmesh: .*${pattern}.*\n$`)),
+});
+const healthyWith = (count) =>
+  until(`${count} healthy nodes`, async () => {
+    const [status] = (await ask(['status'])).rows;
+    return status?.healthy && status.nodes.filter(({ state }) => state === 'up').length === count && status;
+  });
+
+beforeAll(async () => {
+  address = await freeAddress(3);
+  const flags = ['--id', 'n', '--listen', address, '--data', 'data', '--processes', 3, '--service', 'shop'];
+  launcher = start(['node', shop, ...flags], { SLOTMESH_SLOTS: '48', SLOTMESH_LABEL: 'tier=gold,rack=1' });
+  await launcher.says(/is the keeper/);
+});
+
+test('--processes founds one cluster on consecutive ports, with flags from the environment', async () => {
+  const { slots, nodes } = await healthyWith(3);
+  const port = Number(address.split(':')[1]);
+  expect(slots).toBe(48);
+  expect(nodes).toMatchObject(
+    [0, 1, 2].map((n) => ({ id: `n-${n + 1}`, address: `127.0.0.1:${port + n}`, slots: 16 })),
+  );
+  expect(readdirSync(join(folder, 'data'))).toEqual(['1', '2', '3']);
+});
+
+test('what is sent can be read by get, dump and subscribe, and an idempotency key applies it once', async () => {
+  const subscriber = start(['subscribe', 'totals', '--from', 'start', '--key', 'ann', '--cluster', address]);
+  write('orders.csv', 'user;item;qty\nbob;ink;1,5\nann;pen;2\nann;cap;many\n');
+  const sent = await ask(['send', 'order', 'orders.csv', '--decimal', ',']);
+  expect(sent).toMatchObject({ status: 1, stderr: expect.stringMatching(/^orders\.csv line 4: .*"many"/) });
+  for (const _ of [1, 2]) expect((await ask(['request', 'order', order('ann', 'pad'), '--id', 'x'])).rows).toEqual([3]);
+
+  const ann = { qty: 3, items: ['pen', 'pad'] };
+  expect((await ask(['get', 'basket', 'ann'])).rows).toEqual([ann]);
+  expect((await ask(['dump', 'basket'])).rows).toEqual([
+    { key: 'ann', state: ann },
+    { key: 'bob', state: { qty: 1.5, items: ['ink'] } },
+  ]);
+  await subscriber.says(/"value":3/);
+  subscriber.child.kill('SIGINT');
+  const { status, rows } = await subscriber.done;
+  expect([status, rows.map(({ value }) => value)]).toEqual([0, [2, 3]]);
+  const rest = await ask(['subscribe', 'totals', '--key', 'ann', '--from', rows[0].cursor, '--once']);
+  expect(rest.rows).toMatchObject([{ topic: 'totals', key: 'ann', value: 3 }]);
+});
+
+test('where, locate and find describe the nodes', async () => {
+  const [place] = (await ask(['where', 'ann'])).rows;
+  expect((await ask(['locate', place.owner])).rows).toMatchObject([
+    { address: place.address, hops: expect.any(Number) },
+  ]);
+  expect((await ask(['find', '--label', 'rack=1', '--service', 'shop'])).rows).toHaveLength(3);
+  expect(await ask(['find', '--label', 'rack=2'])).toMatchObject({ status: 0, stdout: '' });
+});
+
+test('a dead letter of a later hop fails send, and can be retried or dropped', async () => {
+  const sent = await ask(['send', 'order', '--format', 'ndjson'], `${order('cy', 'a.file')}\n${order('cy', 'b.file')}`);
+  expect(sent).toMatchObject({ status: 1, stderr: expect.stringMatching(/"shipping".*is missing/) });
+  const { rows } = await ask(['dead-letters']);
+  const idOf = (key) => rows.find((letter) => letter.key === key).id;
+  write('a.file', '');
+  expect((await ask(['dead-letters', '--retry', idOf('a.file')])).status).toBe(0);
+  expect((await ask(['dead-letters', '--drop', idOf('b.file')])).status).toBe(0);
+  expect(await ask(['dead-letters'])).toMatchObject({ status: 0, stdout: '' });
+});
+
+test('each mistake gets one clear line', async () => {
+  const wrongSecret = { env: { SLOTMESH_SECRET: 'w'.repeat(32) } };
+  expect(await slotmesh(['status', '--cluster', address], wrongSecret)).toMatchObject(oneLine(1, 'secret'));
+  expect(await ask(['node', '--listen', address, '--data', 'other'])).toMatchObject(oneLine(1, 'in use'));
+  expect(await ask(['send', 'orders'])).toMatchObject(oneLine(1, 'unknown event "orders"'));
+  expect(await ask(['get', 'basket', 'nobody'])).toMatchObject(oneLine(1, 'no state'));
+  expect(await ask(['request', 'order', order('di', 'throw')])).toMatchObject(oneLine(1, '"basket".*out of stock'));
+  expect(await ask(['request', 'order', '{user}'])).toMatchObject(oneLine(2, 'not JSON'));
+  expect(await ask(['leave', 'n-1', '--accept-loss'])).toMatchObject(oneLine(2, 'needs --force'));
+  const joiner = ['node', '--listen', '127.0.0.1:0', '--join', address, '--slots', 8, '--log-level', 'silent'];
+  expect(await ask(joiner)).toMatchObject(oneLine(1, '--slots 8, but the cluster has 48'));
+});
+
+test('a snapshot is private, and restores onto a cluster of another size, whose node exits 0 on SIGTERM', async () => {
+  expect((await ask(['snapshot', 'shop.snapshot'])).status).toBe(0);
+  expect(statSync(join(folder, 'shop.snapshot')).mode & 0o777).toBe(0o600);
+  const other = await freeAddress();
+  const node = start(['node', shop, '--listen', other, '--slots', 48]);
+  await node.says(/is the keeper/);
+  expect((await ask(['restore', 'shop.snapshot', '--cluster', other])).status).toBe(0);
+  const { rows } = await ask(['dump', 'basket', '--cluster', other]);
+  expect(rows).toHaveLength(3);
+  expect(rows).toEqual((await ask(['dump', 'basket'])).rows);
+  node.child.kill('SIGTERM');
+  expect((await node.done).status).toBe(0);
+});
+
+test('a child that is killed is started again', async () => {
+  process.kill(childrenOf(launcher.child.pid!)[0]!, 'SIGKILL');
+  await launcher.says(/was ended by SIGKILL; starting it again[\s\S]*listening on/);
+  await healthyWith(3);
+});
+
+test('leave returns once the node is removed, and its process is not started again', async () => {
+  expect((await ask(['capacity', 'n-2', 7])).status).toBe(0);
+  expect((await ask(['leave', 'n-3'])).status).toBe(0);
+  expect((await ask(['status'])).rows[0].nodes).toMatchObject([{ id: 'n-1' }, { id: 'n-2', capacity: 7 }]);
+  await until('its process to end', () => childrenOf(launcher.child.pid!).length === 2);
+  expect((await ask(['get', 'basket', 'ann'])).rows).toMatchObject([{ qty: 3 }]);
+});
+
+test('the nodes do not outlive a launcher that is killed', async () => {
+  const children = childrenOf(launcher.child.pid!);
+  expect(children).toHaveLength(2);
+  launcher.child.kill('SIGKILL');
+  await gone(children);
+});
