@@ -2,7 +2,7 @@ import { availableParallelism, constants, cpus } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Workload } from './harness/contender.ts';
 import type { Run } from './harness/driver.ts';
-import { figure, figuresOf, type Result, ratiosOf, table, tablesOf } from './harness/results.ts';
+import { figuresOf, plainFigure, type Result, ratiosOf, table, tablesOf } from './harness/results.ts';
 import { targetsTable } from './harness/targets.ts';
 import { operationTrial, trial } from './harness/trial.ts';
 import { nexmark } from './nexmark/start.ts';
@@ -114,10 +114,10 @@ else {
   console.log(machine);
   if (results.length > 0) console.log(`medians of ${rounds} × ${seconds} s\n${tablesOf(results)}`);
   if (rows.length > 0)
-    console.log(`with ${figure.format(sizes.keys)} keys\n${table(['scenario', 'measure', 'figure'], rows)}`);
+    console.log(`with ${plainFigure.format(sizes.keys)} keys\n${table(['scenario', 'measure', 'figure'], rows)}`);
   console.log(targetsTable(ratios, figures));
 }
 
 function shown(value: number | string): string {
-  return typeof value === 'number' ? figure.format(value) : 'see above';
+  return typeof value === 'number' ? plainFigure.format(value) : 'see above';
 }

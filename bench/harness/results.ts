@@ -65,7 +65,9 @@ export function ratiosOf(results: readonly Result[]): Ratio[] {
   });
 }
 
-export const figure = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+/** In full, since 1,240 ms reads better than 1.24K. */
+export const plainFigure = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
+const figure = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 export function tablesOf(results: readonly Result[]): string {
   const rows = results.map((result) => [

@@ -1,5 +1,5 @@
 import type { Figures } from '../operations/scenario.ts';
-import { figure, type Ratio, table } from './results.ts';
+import { plainFigure, type Ratio, table } from './results.ts';
 
 /** What is measured, its bound, and where its figure comes from: a ratio of two contenders, or a scenario. */
 type Target = readonly [measure: string, side: 'at least' | 'at most', bound: number, source: string];
@@ -35,7 +35,7 @@ export function targetsTable(ratios: readonly Ratio[], operations: Figures): str
     .map(([measure, side, bound, source]) => {
       const worst = (side === 'at least' ? Math.min : Math.max)(...[found[source]!].flat());
       const isMet = side === 'at least' ? worst >= bound : worst <= bound;
-      return [measure, `${side} ${figure.format(bound)}`, figure.format(worst), isMet ? 'met' : 'missed'];
+      return [measure, `${side} ${plainFigure.format(bound)}`, plainFigure.format(worst), isMet ? 'met' : 'missed'];
     });
   return rows.length > 0 ? table(['measure', 'target', 'measured', ''], rows) : '';
 }
