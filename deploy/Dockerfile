@@ -12,6 +12,7 @@ RUN apt-get update \
 COPY --from=build /slotmesh/package.json /opt/slotmesh/
 COPY --from=build /slotmesh/node_modules /opt/slotmesh/node_modules
 COPY --from=build /slotmesh/dist /opt/slotmesh/dist
+COPY --from=build /slotmesh/examples /opt/slotmesh/examples
 RUN chmod +x /opt/slotmesh/dist/cli/main.js \
   && ln -s /opt/slotmesh/dist/cli/main.js /usr/local/bin/slotmesh \
   && install -d -o 1000 -g 1000 /var/lib/slotmesh
