@@ -69,15 +69,19 @@ export type Frozen<Value> =
           ? ReadonlySet<Frozen<Item>>
           : Value extends Date | Uint8Array
             ? Value
-            : { readonly [Field in keyof Value]: Frozen<Value[Field]> };
+            : Value extends object
+              ? { readonly [Field in keyof Value]: Frozen<Value[Field]> }
+              : Value;
 
 /** A state as a client gets it: a `map()` comes as a Map, and a `list()` as an array. */
 export type Fetched<State> = State extends Map<unknown, unknown> | Set<unknown> | Date | Uint8Array | readonly unknown[]
   ? State
-  : {
-      [Field in keyof State]: State[Field] extends BigMap<infer Item>
-        ? Map<string, Item>
-        : State[Field] extends BigList<infer Item>
-          ? Item[]
-          : State[Field];
-    };
+  : unknown extends State
+    ? State
+    : {
+        [Field in keyof State]: State[Field] extends BigMap<infer Item>
+          ? Map<string, Item>
+          : State[Field] extends BigList<infer Item>
+            ? Item[]
+            : State[Field];
+      };

@@ -28,6 +28,8 @@ export interface EventType<Input = unknown, Output = Input, Reply = never> {
   readonly key: AnyPicker | undefined;
   readonly time: AnyPicker | undefined;
   readonly schema: StandardSchemaV1 | undefined;
+  /** Whether `returns` was called. */
+  readonly hasReply: boolean;
   /** A built-in unit's own, and so left out wherever an app's events are listed. */
   readonly isPrivate?: boolean;
   /**
@@ -70,7 +72,14 @@ export function event(
   if (schema !== undefined && typeof schema?.['~standard']?.validate !== 'function') {
     throw new SlotmeshError('BAD_APP', `event "${name}": schema must be a Standard Schema, such as zod's`);
   }
-  const type: EventType = { name, key, time, schema, returns: () => type };
+  const type: EventType = {
+    name,
+    key,
+    time,
+    schema,
+    hasReply: false,
+    returns: () => Object.assign(type, { hasReply: true }),
+  };
   return type;
 }
 

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 import type { Client } from '../client/client.ts';
+import type { WaitOptions } from '../client/patience.ts';
 import type { ClusterStatus } from '../client/status.ts';
 import { counted, showProgress } from './output.ts';
 
@@ -51,14 +52,18 @@ export function handledBy({ nodes }: ClusterStatus): number {
 }
 
 /** Waits until all that the client sent has run. Resolves with the first failure, if some became dead letters. */
-export async function settle(client: Client, timeoutMs: number | undefined): Promise<SlotmeshError | undefined> {
+export async function settle(
+  client: Client,
+  timeoutMs: number | undefined,
+  wait: (options: WaitOptions) => Promise<void> = (options) => client.settled(options),
+): Promise<SlotmeshError | undefined> {
   const done = new AbortController();
   const { signal } = done;
   const progress = (status: ClusterStatus): string =>
     `${counted(handledBy(status), 'event')} handled, ${status.backlog} waiting`;
   try {
     await Promise.race([
-      client.settled({ timeoutMs: Number.POSITIVE_INFINITY, signal }),
+      wait({ timeoutMs: Number.POSITIVE_INFINITY, signal }),
       followStatus(client, { timeoutMs, signal, progress }),
     ]);
     return undefined;

@@ -29,7 +29,7 @@ export async function closeWindows(client: Client, app: App, options?: WaitOptio
   for (let step = 0, done = 0; done < units.length; step++, done++) {
     const unit = units[step % units.length]!;
     if (step >= passesMax * units.length) {
-      throw new SlotmeshError('HOP_LIMIT', `closing window "${unit.name}" keeps opening more; does it feed itself?`);
+      throw new SlotmeshError('BAD_APP', `closing window "${unit.name}" keeps opening more; does it feed itself?`);
     }
     if ((await client.sendAll(unit.windows!.end, client.openWindows(unit, options), options)) === 0) continue;
     await settle();

@@ -48,6 +48,8 @@ export class Once {
     });
     arrival.once = undefined;
     arrival.home = home;
+    // A later caller may want more replies than this one does.
+    if (tracking !== Tracking.none || arrival.route?.event.hasReply) arrival.tracking = Tracking.all;
     for (let index = 0; index < head.reports; index++) {
       const kept = this.#around.rows.getValue<Kept>(slot, Table.once, home.name + index);
       if (kept) this.#tell(slot, caller, kept.report);

@@ -50,7 +50,8 @@ export class Routing {
     } catch (error) {
       arrival.failure = { ...failureOf(error, 'INVALID_EVENT'), unit: undefined, attempts: 1 };
     }
-    if (arrival.depth >= limits.hops) {
+    // A timer's event starts its flow at depth 1.
+    if (arrival.depth >= limits.hops + (arrival.origin === '' ? 1 : 0)) {
       const message = `event "${arrival.name}" is past the limit of ${limits.hops} hops in a flow; does it emit in a circle?`;
       arrival.failure = { code: 'HOP_LIMIT', message, unit: undefined, attempts: 1 };
     }

@@ -1,4 +1,5 @@
 import { resolve as resolvePath } from 'node:path';
+import { holdingWindows } from '../app/windows/window.ts';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
@@ -85,7 +86,7 @@ export class Node {
     });
     this.host = new Host({
       world: this.#world,
-      app,
+      app: config.holdWindows ? holdingWindows(app) : app,
       guard: interruptingGuard(),
       node: { id, host, zone, capacity, address: this.address, folder: folder?.id ?? randomId(systemRandom) },
       membership: {

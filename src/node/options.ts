@@ -2,7 +2,6 @@ import { availableParallelism, hostname, totalmem } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { type App, defineApp, isApp } from '../app/app.ts';
 import { shown } from '../app/name.ts';
-import { holdingWindows } from '../app/windows/window.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { systemClock } from '../base/system.ts';
 import type { Log } from '../base/world.ts';
@@ -63,6 +62,7 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
 
 export interface NodeConfig {
   readonly app: App;
+  readonly holdWindows: boolean;
   readonly id: string;
   readonly listen: string;
   readonly advertise: string | undefined;
@@ -143,8 +143,8 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   );
   const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
   return {
-    app: options.holdWindows ? holdingWindows(app) : app,
-    ...{ id, join, expect, stuckMs, zone, balance, labels, services },
+    holdWindows: options.holdWindows === true,
+    ...{ app, id, join, expect, stuckMs, zone, balance, labels, services },
     listen: formatAddress(listen),
     advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
     data: options.data ?? (durability === 'memory' ? undefined : joinPath('.slotmesh', id)),

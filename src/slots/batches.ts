@@ -40,6 +40,7 @@ export class Batches {
   #isDue = false;
   /** A batch is wanted, and could not start. */
   #isHeld = false;
+  #waitsForJournal = false;
   #cancelRetry: Cancel | undefined;
   #pauses = 0;
   #isClosed = false;
@@ -57,6 +58,11 @@ export class Batches {
   /** Something that held a batch back may have ended. */
   retry(): void {
     if (this.#isHeld) this.wake();
+  }
+
+  /** Every commit ends in this call, so a batch that is held by something else would spin if it were tried again. */
+  retryJournal(): void {
+    if (this.#waitsForJournal) this.wake();
   }
 
   /** Runs the task in the next batch. Like every output, its result or error waits until that batch is committed. */
@@ -98,6 +104,7 @@ export class Batches {
     if (this.#isClosed) return;
     const { journal, intake, outbox } = this.#parts;
     const isReady = this.#pauses === 0 && journal.isReady;
+    this.#waitsForJournal = !isReady;
     try {
       if (isReady) this.#runBatch();
     } catch (error) {

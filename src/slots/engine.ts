@@ -58,7 +58,7 @@ export class Engine {
     const retry = (): void => this.batches.retry();
     const wake = (): void => this.batches.wake();
     const served = new Served(slotCount);
-    const journal = new Journal(storage, clock, retry);
+    const journal = new Journal(storage, clock, () => this.batches.retryJournal());
     const rows = new Rows(storage, (slot) => journal.draftOf(slot));
     const tallies = new Tallies(clock);
     const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });

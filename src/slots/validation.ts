@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { unknownName } from '../app/app.ts';
+import { unknownEvent } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
 import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../app/schema.ts';
 import { decode } from '../base/codec.ts';
@@ -32,7 +32,7 @@ export class Validation {
       if (event?.name !== arrival.name) event = this.#around.app.routes.get(arrival.name)?.event;
       // A deploy may add the event before its batch runs, and it must not get in unchecked.
       if (!event && arrival.name !== ownEvents.void && arrival.name !== ownEvents.feed) {
-        reject(arrival, unknownName('event', arrival.name, this.#around.app.routes.keys()));
+        reject(arrival, unknownEvent(this.#around.app, arrival.name));
       }
       if (!event?.schema) continue;
       try {

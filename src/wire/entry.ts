@@ -70,7 +70,7 @@ export class Entry implements Trace {
   declare readonly sender: string;
   declare readonly number: number;
   declare readonly name: string;
-  declare readonly tracking: Tracking;
+  declare tracking: Tracking;
   declare readonly depth: number;
   declare readonly origin: string;
   declare readonly flow: number;

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { all, day, failure, gate, second, start } from './rig.ts';
 
 /** Counts itself at its key, then does as its payload says. */
-const Step = event('step', { key: 'key' });
+const Step = event('step', { key: 'key' }).returns();
 const gates = new Map();
 const steps = unit('steps', { state: () => 0, timeoutMs: day }).on(Step, ({ reply, next = [], fails, waits }, ctx) => {
   ctx.state++;
@@ -180,18 +180,12 @@ describe('settled', () => {
 
 describe('sendAll', () => {
   test('reads a source no faster than the cluster takes it', async () => {
-    const { client } = await start([steps]);
-    let [read, aheadMax] = [0, 0];
+    let handled = 0;
+    const { client } = await start([steps, unit('spy').on(Step, () => void handled++)]);
+    let aheadMax = 0;
     async function* source() {
-      for (; read < 60_000; read++) {
-        if (read % 5000 === 0)
-          void client.get(steps, 'a').then(
-            (
-              (at) =>
-              (n = 0) =>
-                (aheadMax = Math.max(aheadMax, at - n))
-            )(read),
-          );
+      for (let read = 0; read < 60_000; read++) {
+        aheadMax = Math.max(aheadMax, read - handled);
         yield { key: 'a' };
       }
     }

@@ -1,8 +1,9 @@
 import { constants } from 'node:os';
 import { type Command, Option } from 'commander';
-import { type App, unknownName } from '../../app/app.ts';
+import { type App, unknownEvent, unknownName } from '../../app/app.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
+import { closeWindows } from '../../client/close-windows.ts';
 import { checkSources } from '../../connectors/files/index.ts';
 import { compileApp } from '../../node/compile-app.ts';
 import { evaluateApp } from '../../node/load-app.ts';
@@ -60,7 +61,7 @@ export function define(command: Command): void {
 }
 
 async function run(file: string, sources: string[], flags: RunFlags): Promise<void> {
-  const options = { ...settingsOf(flags), logLevel: flags.logLevel };
+  const options = { ...settingsOf(flags), logLevel: flags.logLevel, holdWindows: true };
   const compiled = await compileApp(file);
   reserveStdout();
   denyExit();
@@ -68,7 +69,7 @@ async function run(file: string, sources: string[], flags: RunFlags): Promise<vo
   surviveStrayErrors({ error: () => {} });
   const app = await evaluateApp(compiled);
   const outline = outlineOf(app).events.find(({ name }) => name === flags.event);
-  if (!outline) throw unknownName('event', flags.event, app.routes.keys());
+  if (!outline) throw unknownEvent(app, flags.event);
   if (flags.dump !== undefined) checkHasState(app, flags.dump);
   const input = inputOf(outline, flags);
   await checkSources(sources, input);
@@ -81,8 +82,10 @@ async function run(file: string, sources: string[], flags: RunFlags): Promise<vo
       const work = async (): Promise<Fed> => {
         const { event } = app.routes.get(flags.event)!;
         const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout ?? Number.POSITIVE_INFINITY });
-        // A failure is among the dead letters, which the summary shows.
-        if (await settle(client, flags.timeout)) process.exitCode = exitStatus.failure;
+        const failure = await settle(client, flags.timeout, (waiting) => closeWindows(client, app, waiting));
+        if (failure?.code === 'BAD_APP') throw failure;
+        // Any other failure is among the dead letters, which the summary shows.
+        if (failure) process.exitCode = exitStatus.failure;
         settled.abort();
         return fed;
       };
