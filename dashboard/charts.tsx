@@ -99,7 +99,8 @@ function optionsFor(ids: readonly string[], width: number, format: ChartProps['f
         label: id,
         stroke: colourOf(id),
         width: 1.75,
-        points: { show: false },
+        // A reading between two gaps has no line to show it.
+        points: { show: true, size: 2.5, width: 0, fill: colourOf(id) },
         value: (_: Plot, value: number | null) => (value === null ? '' : format(value)),
       })),
     ],

@@ -1,5 +1,5 @@
 /** Told apart on both backgrounds. None is the red that means trouble. */
-const palette = ['#5b8def', '#2fb8a0', '#e8a545', '#a480e8', '#e07aa8', '#4fb6dc', '#9bb84a', '#c98a62'];
+const palette = ['#5b8def', '#2fb8a0', '#e8a545', '#d478dc', '#a3c04e', '#7fd3f0', '#c98a62', '#9aa5bd'];
 const goldenAngle = 137.5;
 const given = new Map<string, string>();
 

@@ -5,11 +5,14 @@ import { messageOf } from '../../base/errors.ts';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
 import { defaultAddress } from '../../node/options.ts';
+import { dashboardLink } from '../../wire/pass.ts';
+import { loadSecret } from '../../wire/secret.ts';
+import { newToken } from '../../wire/token.ts';
 import { wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
 import { LocalCluster } from '../local/local-cluster.ts';
 import { Scratch } from '../local/scratch.ts';
-import { portsFrom, processesMax, siblingsOf } from '../local/siblings.ts';
+import { ifFree, portsFrom, processesMax, reachable, siblingsOf } from '../local/siblings.ts';
 import { counted, note } from '../output.ts';
 import type { PlainOptions } from '../serve.ts';
 
@@ -20,6 +23,7 @@ interface DevFlags extends PlainOptions {
 
 /** An editor saves in several steps, which are one change. */
 const quietMs = 50;
+const usualHttp = '127.0.0.1:8400';
 
 export function define(command: Command): void {
   command
@@ -29,6 +33,7 @@ export function define(command: Command): void {
     )
     .argument('<app>', 'a .ts, .js or .mjs file whose default export is an app')
     .option('--listen <host:port>', "the first node's address", defaultAddress)
+    .option('--http <host:port>', `the dashboard and the HTTP gateway (${usualHttp}, or else any free port)`)
     .option('--nodes <n>', 'how many nodes to start, on consecutive ports', wholeNumber(1, processesMax), 1)
     .option('--data <dir>', 'keep the state here, for the next time; by default it is removed at the end')
     .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
@@ -36,17 +41,21 @@ export function define(command: Command): void {
   addFoundingFlags(command).action(develop);
 }
 
-async function develop(file: string, { nodes: count, ...options }: DevFlags): Promise<void> {
+async function develop(file: string, { nodes: count, http: wanted, ...options }: DevFlags): Promise<void> {
   settingsOf(options);
   const addresses = portsFrom(options.listen, count);
+  // A port that was asked for and is taken is left for the node to complain of.
+  const http = (await ifFree(wanted ?? usualHttp)) ?? wanted ?? (await ifFree('127.0.0.1:0'))!;
   const sources = new WatchedApp(file);
   const app = await sources.compile();
   const scratch = options.data === undefined ? new Scratch() : undefined;
   try {
     const nodes = siblingsOf({ ...options, id: 'dev', data: options.data ?? scratch?.folder }, addresses);
+    nodes[0] = { ...nodes[0], http };
     const cluster = new LocalCluster(nodes, app, { reservesStdout: false, restarts: true, onSpawn: scratch?.adopt });
     const announce = (): void => {
       note(`${file} is running on ${counted(count, 'node')} at ${addresses[0]}; save to reload, Ctrl-C to stop`);
+      note(`dashboard: ${dashboardLink(`http://${reachable(http)}`, newToken(loadSecret(options)))}`);
       sources.follow((changed) => cluster.reload(changed));
     };
     // If the nodes end before they have joined, that is told of below.

@@ -33,7 +33,7 @@ export function define(command: Command): void {
       throw usageError("a token cannot make, list or revoke tokens; give the cluster's secret");
     if (flags.list) await list(flags);
     else if (flags.prune) await prune(flags);
-    else if (flags.revoke === undefined) await make(flags);
+    else if (flags.revoke === undefined) await make(flags, self.getOptionValueSource('cluster') === 'default');
     else note(`revoked ${await withList(flags, (tokens) => tokens.revoke(flags.revoke!))}`);
   });
 }
@@ -42,7 +42,8 @@ function withList<Result>(flags: TokenFlags, work: (tokens: TokenList) => Promis
   return withClient(flags, (client, wait) => work(new TokenList(client, wait)));
 }
 
-async function make(flags: TokenFlags): Promise<void> {
+/** With no cluster named, whatever answers at the usual address may well be another one. */
+async function make(flags: TokenFlags, isClusterGuessed: boolean): Promise<void> {
   const { name = '' } = flags;
   if (flags.name !== undefined && !/^[\p{L}\p{N}][\p{L}\p{N} _.:@-]{0,39}$/u.test(name)) {
     throw usageError("a token's name is 1 to 40 letters, digits, spaces and _.:@- signs");
@@ -53,7 +54,8 @@ async function make(flags: TokenFlags): Promise<void> {
   try {
     await withList(name ? flags : { timeout: listingMs, ...flags }, (tokens) => tokens.add(record));
   } catch (error) {
-    if (name || !(error instanceof SlotmeshError && unlistedCodes.includes(error.code))) throw error;
+    if (name || !(error instanceof SlotmeshError && (isClusterGuessed || unlistedCodes.includes(error.code))))
+      throw error;
     note(`slotmesh: the token works but is not listed (${error.message}); its id, for --revoke, is ${token.id}`);
   }
   await printLine(formatToken(token));

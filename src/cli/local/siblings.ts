@@ -11,12 +11,13 @@ export const processesMax = 1024;
 
 /** Nodes `ID-1` to `ID-N`, with the data folders `DATA/1` to `DATA/N`. Without `join` they found a cluster together. */
 export function siblingsOf(options: PlainOptions, addresses: readonly string[]): PlainOptions[] {
-  const { id, data, advertise, join: seeds } = options;
+  const { id, data, advertise, http, join: seeds } = options;
   const nodes = addresses.map((listen, index) => ({
     ...options,
     id: id === undefined ? undefined : `${id}-${index + 1}`,
     listen,
     advertise: advertise === undefined ? undefined : portsFrom(advertise, addresses.length)[index],
+    http: http === undefined || http.endsWith(':0') ? http : portsFrom(http, addresses.length)[index],
     data: data === undefined ? undefined : join(data, String(index + 1)),
     processes: addresses.length,
   }));
@@ -41,6 +42,20 @@ export async function freeAddresses(count: number): Promise<string[]> {
   return addresses;
 }
 
-function reachable(listen: string): string {
+/** The address with the port that it would be bound to now, or nothing if that is taken. */
+export async function ifFree(address: string): Promise<string | undefined> {
+  const { host, port } = parseAddress(address, { anyPort: true });
+  const server = createServer().listen(port, host);
+  try {
+    await once(server, 'listening');
+  } catch {
+    return undefined;
+  }
+  const bound = formatAddress({ host, port: (server.address() as AddressInfo).port });
+  await once(server.close(), 'close');
+  return bound;
+}
+
+export function reachable(listen: string): string {
   return listen.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:');
 }

@@ -1,0 +1,167 @@
+// On real processes: restarts, revocation and rotation, as an operator does them.
+import { renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { connect } from 'slotmesh';
+import { expect } from 'vitest';
+import { makePass, passLifeMs } from '../../src/wire/pass.ts';
+import { makeToken, parseToken } from '../../src/wire/token.ts';
+import { commandFile } from '../cluster/harness/node-process.ts';
+import { test } from '../cluster/harness/test.ts';
+import { until } from '../cluster/harness/until.ts';
+import { Add, counter } from './app.ts';
+import { Caller } from './rig.ts';
+
+const app = fileURLToPath(new URL('app.ts', import.meta.url));
+const ids = ['a', 'b', 'c'];
+
+async function found(cluster, flags = []) {
+  const addresses = await Promise.all(ids.map(async () => `127.0.0.1:${await cluster.freePort()}`));
+  const own = ids.map((id, at) => [id, { flags: ['--slots', 64, '--http', addresses[at], ...flags] }]);
+  const nodes = await cluster.found(ids, { app }, Object.fromEntries(own));
+  const callersWith = (token) => addresses.map((address) => new Caller(`http://${address}`, token));
+  return { nodes, callersWith };
+}
+
+/** Keeps eight calls going, each to a key of its own, and returns what stops them and gives their numbers. */
+function load(call) {
+  let isOn = true;
+  const counts = Array.from({ length: 8 }, async (_, worker) => {
+    let count = 0;
+    while (isOn) expect(await call(`key-${worker}`, count)).toBe(++count);
+    return count;
+  });
+  const all = Promise.all(counts);
+  all.catch(() => {});
+  return () => {
+    isOn = false;
+    return all;
+  };
+}
+
+test('a rolling restart that goes by /readyz fails no call, and finishes those in flight', async ({ cluster }) => {
+  const { nodes, callersWith } = await found(cluster);
+  const callers = callersWith(makeToken(cluster.secret));
+  const pool = new Set(callers);
+  const stop = load(async (key, count) => (await [...pool][count % pool.size].post('add', { key })).body);
+  for (const [at, node] of nodes.entries()) {
+    const caller = callers[at];
+    const stream = await caller.stream('/topics/notes');
+    const slow = caller.post('slow', { key: await cluster.keyOn(node, 'slow'), ms: 800 });
+    const ended = node.terminate();
+    const { body } = await until('a refusal', async () => !(await caller.isReady()) && caller.call('/readyz'));
+    expect(body.message).toContain('stopping');
+    pool.delete(caller);
+    expect([await slow, await stream.next(), await ended]).toEqual([{ status: 200, body: 'done' }, undefined, 0]);
+    node.start();
+    await until('the node to be ready', () => caller.isReady());
+    const { inSync, backups, plan } = await cluster.client.admin.topology();
+    const wanted = [...inSync.keys()].filter((slot) => [plan.owners[slot], ...backups[slot]].includes(node.id));
+    expect(wanted.filter((slot) => !inSync[slot].includes(node.id))).toEqual([]);
+    pool.add(caller);
+  }
+  expect(Math.min(...(await stop()))).toBeGreaterThan(0);
+});
+
+test('a revoked token is refused everywhere, also by a node that was away and has no quorum', async ({ cluster }) => {
+  const { nodes, callersWith } = await found(cluster);
+  const made = await Promise.all([cluster.command('token', '--name', 'shop'), cluster.command('token')]);
+  for (const output of made)
+    expect(output).toEqual({ status: 0, stdout: expect.stringMatching(/^smt_\w+\n$/), stderr: '' });
+  const [token, kept] = made.map(({ stdout }) => stdout.trim());
+  const [[a, , c], [keptA]] = [callersWith(token), callersWith(kept)];
+  const link = (await cluster.command('dashboard', '--token', token)).stdout.trim();
+  const cookie = (await fetch(link, { redirect: 'manual' })).headers.get('set-cookie').split(';')[0];
+  const byCookie = async () => (await fetch(new URL('/status', link), { headers: { cookie } })).status;
+  const stream = await a.stream('/topics/notes');
+  const client = await connect(nodes[0].address, { token });
+  cluster.onClose(() => client.close({ timeoutMs: 0 }));
+  expect([await byCookie(), await client.request(Add, { key: 'k' })]).toEqual([200, 1]);
+
+  await nodes[2].terminate();
+  expect((await cluster.command('token', '--revoke', 'shop')).status).toBe(0);
+  expect(JSON.parse((await stream.next()).data).code).toBe('UNAUTHORIZED');
+  expect([(await a.call('/status')).status, await byCookie()]).toEqual([401, 401]);
+  await expect(client.request(Add, { key: 'k' })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
+  expect((await keptA.post('add', { key: 'k' })).body).toBe(2);
+  const listed = (await cluster.command('token', '--list')).stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(listed.map(({ name, revoked }) => [name, revoked]).sort()).toEqual([
+    ['', false],
+    ['shop', true],
+  ]);
+
+  await Promise.all([nodes[0].kill(), nodes[1].kill()]);
+  nodes[2].start();
+  await until('the reason', async () => /waiting for .*\ba\b/.test((await c.call('/readyz')).body.message));
+  expect((await c.call('/healthz')).status).toBe(200);
+  const [early, earlyLink] = [c.call('/metrics'), connect(nodes[2].address, { token }).catch((error) => error.code)];
+  nodes[0].start();
+  expect([401, 503]).toContain((await early).status);
+  expect(await earlyLink).toBe('UNAUTHORIZED');
+  expect((await c.call('/metrics')).status).toBe(401);
+});
+
+test('the secret is rotated under load with no failed call, and takes its tokens with it', async ({ cluster }) => {
+  const [old, fresh] = [cluster.secret, 'a new secret, of more than thirty-two characters'];
+  const secretFile = join(cluster.folder, 'secret');
+  const write = (...secrets) => {
+    writeFileSync(`${secretFile}.new`, `${secrets.join('\n')}\n`);
+    renameSync(`${secretFile}.new`, secretFile);
+  };
+  write(old);
+  const { nodes, callersWith } = await found(cluster, ['--secret-file', secretFile]);
+  const token = async (...flags) =>
+    (await cluster.command('token', '--secret-file', secretFile, ...flags)).stdout.trim();
+  const changed = (times) =>
+    until('every node to read the file', () =>
+      nodes.every(({ log }) => log.split('secrets have changed').length > times),
+    );
+  const [oldCaller] = callersWith(await token('--name', 'old'));
+  const lives = await cluster.lives();
+  const client = await connect(nodes[0].address, { secretFile });
+  cluster.onClose(() => client.close({ timeoutMs: 0 }));
+  let caller = oldCaller;
+  const stop = load(async (key, count) =>
+    count % 2 ? client.request(Add, { key }) : (await caller.post('add', { key })).body,
+  );
+
+  write('too short');
+  await nodes[0].says(/going on with what was read before/);
+  write(old, fresh);
+  await changed(1);
+  write(fresh, old);
+  await changed(2);
+  [caller] = callersWith(await token('--name', 'new'));
+  write(fresh);
+  await changed(3);
+  await until('a healthy cluster', async () => (await client.status()).healthy);
+
+  for (const [worker, n] of (await stop()).entries()) expect(await client.get(counter, `key-${worker}`)).toEqual({ n });
+  const { members } = await client.admin.topology();
+  expect(Object.fromEntries(members.map(({ id, incarnation }) => [id, incarnation]))).toEqual(lives);
+  expect((await oldCaller.call('/status')).status).toBe(401);
+  await expect(connect(nodes[1].address, { secret: old })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
+  await token('--prune');
+  expect(JSON.parse(await token('--list'))).toMatchObject({ name: 'new', secret: 'current' });
+});
+
+test('the link in the log is no token and expires, and a token can be made before there is a cluster', async ({
+  cluster,
+}) => {
+  const nowhere = `127.0.0.1:${await cluster.freePort()}`;
+  const node = (await cluster.add('a', { flags: ['--slots', 64, '--http', '127.0.0.1:0'] })).start();
+  const { status, stdout, stderr } = await cluster.run([process.execPath, commandFile, 'token', '--cluster', nowhere]);
+  expect([status, stderr]).toEqual([0, expect.stringContaining('not listed')]);
+  const link = new URL(await node.says(/http:[^"\s]+pass=[^"\s]+/));
+  const pass = link.searchParams.get('pass');
+  const statusOf = async (path, headers) => (await fetch(new URL(path, link), { headers, redirect: 'manual' })).status;
+  const expired = makePass(parseToken(stdout.trim()), 'link', Date.now() - passLifeMs.link - 2000);
+  await until('the node to be ready', async () => (await statusOf('/readyz')) === 200);
+  expect(await statusOf('/status', { authorization: `Bearer ${stdout.trim()}` })).toBe(200);
+  expect([await statusOf(link), await statusOf(`/login?pass=${expired}`)]).toEqual([303, 401]);
+  expect(await statusOf('/status', { authorization: `Bearer ${pass}` })).toBe(401);
+  expect(await statusOf('/status', { cookie: `slotmesh-${link.port}=${pass}` })).toBe(401);
+});
