@@ -1,3 +1,4 @@
+import { EventEmitter, once } from 'node:events';
 import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { jetstreamManager } from '@nats-io/jetstream';
@@ -99,16 +100,33 @@ describe('any source', () => {
     await expect(drain('taken', { ...source, origin: 'another list' })).rejects.toThrow('a name of its own');
   });
 
-  test('a source waits for a cluster that has no app yet', async () => {
+  test('a source waits for an app to be deployed, and for a cluster that is down', async () => {
     const other = new Cluster();
     cluster.onClose(() => other.close());
     const [node] = await other.found(['a'], { flags: setup.flags });
-    const run = follow('early', listSource(entries('early', 0, 3)), other.client);
+    const outage = new EventEmitter();
+    const isDown = once(outage, 'down');
+    const source = {
+      origin: 'a list in two parts',
+      async *read(after = 0) {
+        for await (const record of listSource(entries('early', 0, 6)).read(after)) {
+          if (record.position > 3) await isDown;
+          yield record;
+        }
+      },
+    };
+    const has = (count) =>
+      until('the entries', async () => (await other.client.get('ledger', 'early'))?.length >= count);
+    const run = follow('early', source, other.client);
     await run.says('no running app');
+    expect(await other.command('deploy', setup.app, '--cluster', node.address)).toMatchObject({ status: 0 });
+    await has(3);
     await node.kill();
-    node.start(setup.app);
-    await until('the entries', async () => (await other.client.get('ledger', 'early'))?.length === 3);
+    outage.emit('down');
+    node.start();
+    await has(6);
     await run.stop();
+    expect(await other.client.get('ledger', 'early')).toEqual(range(0, 6));
   });
 
   test('a client library that is missing is named, with the command that installs it', async () => {
