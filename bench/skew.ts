@@ -1,5 +1,5 @@
-// Zipf(1.0) keys on 8 equal nodes, simulated and real, and what the measuring costs.
-// Run: npm run bench:skew [-- simulated real cost]
+// Zipf(1.0) keys on 8 equal nodes, simulated and real, what the measuring costs, and that even load moves nothing.
+// Run: npm run bench:skew [-- cost simulated real even]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { event } from '../src/app/event.ts';
@@ -19,9 +19,15 @@ const perSecond = 4000;
 const stepSeconds = 10;
 const steps = 6;
 const keys = new Keys(100_000, 1);
+const names = Array.from({ length: 100_000 }, (_, at) => `key-${at}`);
 
 const appFile = (name: string): string => fileURLToPath(new URL(`apps/${name}.ts`, import.meta.url));
 const rounded = (figure: number): number => Number(figure.toFixed(3));
+
+function* additions(forMs: number): Generator<{ key: string; n: number }> {
+  const endMs = performance.now() + forMs;
+  while (performance.now() < endMs) for (const key of names) yield { key, n: 1 };
+}
 
 async function simulated(): Promise<void> {
   const rows = [];
@@ -69,6 +75,7 @@ async function real(cluster: Cluster): Promise<void> {
       'by events handled': rounded(Math.max(...handled) / ((perSecond * stepSeconds) / nodeCount)),
       'most busy': Math.max(...nodes.map(({ busy }) => busy!)),
       'least busy': Math.min(...nodes.map(({ busy }) => busy!)),
+      epoch: topology.epoch,
       'slots moved': movedSlots(first, topology).length,
     });
   }
@@ -79,15 +86,9 @@ async function real(cluster: Cluster): Promise<void> {
 /** The cheapest event that a node can run, beside the meter alone on turns of that length, one event to a turn. */
 async function cost(cluster: Cluster): Promise<void> {
   await cluster.found(['n1'], { app: appFile('workloads'), flags: ['--durability', 'memory', '--copies', 1] });
-  const names = Array.from({ length: 100_000 }, (_, at) => `key-${at}`);
-  let isDone = false;
-  function* additions(): Generator<{ key: string; n: number }> {
-    for (let at = 0; !isDone; at++) yield { key: names[at % names.length]!, n: 1 };
-  }
-  const sending = cluster.client.sendAll(Add, additions());
+  const sending = cluster.client.sendAll(Add, additions(7000));
   await sleep(6000);
   const { load, eventsPerSecond } = (await cluster.client.status()).nodes[0]!;
-  isDone = true;
   await sending;
   const eventNs = (1e9 * load!) / eventsPerSecond!;
 
@@ -115,7 +116,15 @@ async function cost(cluster: Cluster): Promise<void> {
   ]);
 }
 
-const parts: Record<string, (cluster: Cluster) => Promise<void>> = { cost, simulated, real };
+async function even(cluster: Cluster): Promise<void> {
+  await cluster.found(['n1', 'n2', 'n3'], { app: appFile('workloads') });
+  const { client } = cluster;
+  const events = await client.sendAll(Add, additions(40_000));
+  const swaps = (await client.admin.topology()).commands.length;
+  console.log(`Even load, as fast as three nodes take it: ${events} events in 40 s, ${swaps} rounds of swaps`);
+}
+
+const parts: Record<string, (cluster: Cluster) => Promise<void>> = { cost, simulated, real, even };
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)) {
   if (!Object.hasOwn(parts, name)) throw new Error(`there is no part "${name}"; use ${Object.keys(parts).join(', ')}`);
   const cluster = new Cluster();

@@ -11,7 +11,7 @@ import { isHolder, type Topology } from '../topology/topology.ts';
 const lookMs = 3000;
 /** While no node is this busy, nobody waits for one, and a move would cost more than it saves. */
 const busyMin = 0.2;
-/** A node is overloaded at this multiple of the fair load, and must be so at this many looks in a row. */
+/** A node is overloaded at this multiple of the fair load, and must be so at this many more looks than not. */
 const overload = 1.2;
 const overloadedLooksMin = 5;
 /** Of an overloaded node's work, this part must lie in slots that stand out. */
@@ -36,7 +36,8 @@ export interface BalancerParts {
   readonly log: Log;
   topology(): Topology;
   membership(): MembershipStatus;
-  survey(): Promise<NodeRecord[]>;
+  /** Waits for slow nodes: the one that most needs relief is the last to answer. */
+  records(): Promise<NodeRecord[]>;
   slotWork(address: string): Promise<SlotWork[]>;
   command(command: Command): Promise<void>;
 }
@@ -49,7 +50,7 @@ export class Balancer {
   readonly #stop: Cancel;
   /** By slot: when it may be swapped again. */
   readonly #restEndsMs = new Map<number, number>();
-  /** By node: the looks in a row at which it was overloaded. */
+  /** By node: one up for each look at which it was overloaded, and one down for each other. */
   #overloaded = new Map<string, number>();
   #followUpEndsMs = Number.NEGATIVE_INFINITY;
   #nextRoundMs = 0;
@@ -93,16 +94,14 @@ export class Balancer {
       this.#nextRoundMs = clock.now() + roundGapMs;
       return;
     }
-    const records = await this.#parts.survey();
+    const records = await this.#parts.records();
     const nodes = byLoad(records.filter(({ capacity }) => capacity > 0));
     if (records.some(({ balance }) => !balance)) return this.#startOver();
-    // The node that is missing may be the busiest, so this look says nothing either way.
-    if (nodes.length < holders) return;
+    if (nodes.length !== holders) return;
     if (nodes.every(({ busy }) => busy < busyMin)) return this.#startOver();
 
-    const overloaded = nodes.filter(({ relativeLoad, busy }) => relativeLoad > overload && busy >= busyMin);
-    this.#overloaded = new Map(overloaded.map((node) => [node.id, (this.#overloaded.get(node.id) ?? 0) + 1]));
-    const isDue = this.#isUnderWay || overloaded.some((node) => this.#hasStayedOverloaded(node.id));
+    for (const node of nodes) this.#count(node);
+    const isDue = this.#isUnderWay || nodes.some((node) => this.#hasStayedOverloaded(node.id));
     if (isDue && clock.now() >= this.#nextRoundMs) await this.#round(topology, nodes);
   }
 
@@ -135,6 +134,13 @@ export class Balancer {
     const measured = new Map((await this.#parts.slotWork(address)).map((work) => [work.slot, work]));
     const held = plan.rows.find((row) => row.id === id)?.slots ?? [];
     return { id, allowance, slots: held.map((slot) => measured.get(slot) ?? { slot, busy: 0, events: 0 }) };
+  }
+
+  /** A saturated node holds its senders back, so work comes in waves, and one good look must not clear its record. */
+  #count({ id, relativeLoad, busy }: Loaded): void {
+    const looks = (this.#overloaded.get(id) ?? 0) + (relativeLoad > overload && busy >= busyMin ? 1 : -1);
+    if (looks > 0) this.#overloaded.set(id, Math.min(looks, overloadedLooksMin));
+    else this.#overloaded.delete(id);
   }
 
   #hasStayedOverloaded(id: string): boolean {

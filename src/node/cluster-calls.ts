@@ -51,7 +51,7 @@ export class ClusterAnswers {
     this.#balancer = new Balancer({
       ...{ id: view.id, clock: view.clock, log: view.log, membership: view.membership, command: view.command },
       topology: () => this.#topology,
-      survey: () => this.#directory.survey(),
+      records: () => this.#directory.find(),
       slotWork: (address) => this.#connect(address).call('slotWork', null),
     });
     this.update(topology);
