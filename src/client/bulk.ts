@@ -4,7 +4,7 @@ import type { Clock } from '../base/world.ts';
 import { Tracking } from '../wire/entry.ts';
 import { aborted } from './patience.ts';
 import type { Sender } from './sender.ts';
-import type { Ticket } from './ticket.ts';
+import { Ticket } from './ticket.ts';
 
 export interface BulkOptions {
   /** How long it may go without any event being acknowledged. */
@@ -36,11 +36,9 @@ export class Runs<Payload> {
   }
 }
 
-/** One `sendAll`. */
-export class Bulk {
-  readonly options: BulkOptions;
-  deadlineMs = 0;
-
+/** One `sendAll`. An event's stub is its index in the source. */
+export class Bulk extends Ticket<number> {
+  readonly #options: BulkOptions;
   readonly #sender: Sender;
   readonly #clock: Clock;
   readonly #event: AnyEvent;
@@ -51,19 +49,20 @@ export class Bulk {
   #wake: (() => void) | undefined;
 
   constructor(sender: Sender, clock: Clock, event: AnyEvent, options: BulkOptions) {
+    super(Tracking.none, options.timeoutMs, options.onReject !== undefined);
     this.#sender = sender;
     this.#clock = clock;
     this.#event = event;
-    this.options = options;
+    this.#options = options;
   }
 
   /** Resolves with the number of events read from the source. Whatever happens, it waits for those in flight. */
   async run(payloads: Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>): Promise<number> {
-    const { signal } = this.options;
+    const { signal } = this.#options;
     const abort = (): void => {
       this.#stoppedBy ??= { error: aborted() };
       for (const parcel of this.#sender.courier.unfinished) {
-        if (parcel.ticket instanceof Item && parcel.ticket.bulk === this) this.#sender.giveUp(parcel, aborted());
+        if (parcel.ticket === this) this.#sender.giveUp(parcel, aborted());
       }
       this.#wake?.();
     };
@@ -85,14 +84,16 @@ export class Bulk {
     return this.#count;
   }
 
-  ended(): void {
+  reply(): void {}
+
+  end(): void {
     this.#pending--;
   }
 
-  failed(error: SlotmeshError, index: number): void {
+  fail(index: number, error: SlotmeshError): void {
     this.#pending--;
     try {
-      if (this.options.onReject && eventCodes.includes(error.code)) this.options.onReject(error, index);
+      if (this.#options.onReject && eventCodes.includes(error.code)) this.#options.onReject(error, index);
       else throw new SlotmeshError(error.code, `item ${index}: ${error.message}`, error.outcome);
     } catch (thrown) {
       this.#stoppedBy ??= { error: thrown };
@@ -108,20 +109,23 @@ export class Bulk {
   /** Returns whether to pause before the next. */
   #post(payload: unknown): boolean {
     if (this.#stoppedBy) return true;
-    const { id, parent, timeoutMs } = this.options;
+    const { id, parent } = this.#options;
     const index = this.#count++;
     if (payload === gap) return false;
-    if (this.#pending++ === 0) this.deadlineMs = this.#clock.now() + timeoutMs;
+    if (this.#pending++ === 0) {
+      this.deadlineMs = Number.POSITIVE_INFINITY;
+      this.#sender.start(this);
+    }
     this.#pendingBefore++;
     try {
       const once = id === undefined ? undefined : `${id}/${index}`;
-      this.#sender.post(this.#event, payload, new Item(this, index), once, parent);
+      this.#sender.post(this.#event, payload, this, index, once, parent);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {
         this.#pending--;
         throw error;
       }
-      this.failed(error, index);
+      this.fail(index, error);
     }
     return this.#count % runEvents === 0 || this.#isFull() || this.#stoppedBy !== undefined;
   }
@@ -144,44 +148,8 @@ export class Bulk {
   }
 
   readonly #progressed = (): void => {
-    if (this.#pending < this.#pendingBefore) this.deadlineMs = this.#clock.now() + this.options.timeoutMs;
+    if (this.#pending < this.#pendingBefore) this.start(this.#clock);
     this.#pendingBefore = this.#pending;
     this.#wake?.();
   };
-}
-
-class Item implements Ticket {
-  declare readonly bulk: Bulk;
-  declare readonly index: number;
-
-  constructor(bulk: Bulk, index: number) {
-    this.bulk = bulk;
-    this.index = index;
-  }
-
-  get tracking(): Tracking {
-    return Tracking.none;
-  }
-
-  get deadlineMs(): number {
-    return this.bulk.deadlineMs;
-  }
-
-  get timeoutMs(): number {
-    return this.bulk.options.timeoutMs;
-  }
-
-  get hearsOfFailure(): boolean {
-    return this.bulk.options.onReject !== undefined;
-  }
-
-  reply(): void {}
-
-  end(): void {
-    this.bulk.ended();
-  }
-
-  fail(error: SlotmeshError): void {
-    this.bulk.failed(error, this.index);
-  }
 }

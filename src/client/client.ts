@@ -11,13 +11,14 @@ import { limits } from '../base/limits.ts';
 import { randomId } from '../base/random.ts';
 import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
+import type { Parcel } from '../delivery/parcel.ts';
 import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter, PageOf } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import { Bulk, type Runs } from './bulk.ts';
-import { Call } from './call.ts';
+import type { Resolve } from './calls.ts';
 import { aborted, closed, timeoutOf, type WaitOptions } from './patience.ts';
 import { Peers } from './peers.ts';
 import { Replies } from './replies.ts';
@@ -113,9 +114,9 @@ export class Client {
     payload: NoInfer<Input>,
     options?: CallOptions,
   ): AsyncIterableIterator<Reply> {
-    const ticket = new Replies<Reply>(this.#timeoutOf(options), this.#peers.world.clock.now());
+    const ticket = this.#sender.start(new Replies<Reply>(this.#timeoutOf(options)));
     try {
-      const stopListening = this.#post(event, payload, ticket, options);
+      const stopListening = this.#post(event, payload, ticket, undefined, options);
       return stream(undefined, false, async function* (left) {
         left.addEventListener('abort', () => ticket.end());
         try {
@@ -125,7 +126,7 @@ export class Client {
         }
       });
     } catch (error) {
-      ticket.fail(error as SlotmeshError);
+      ticket.fail(undefined, error as SlotmeshError);
       return ticket.take();
     }
   }
@@ -289,20 +290,39 @@ export class Client {
     payload: unknown,
     options: CallOptions | undefined,
   ): Promise<Result> {
-    let stopListening: (() => void) | undefined;
-    const promise = new Promise<Result>((resolve, reject) => {
-      const call = new Call(tracking, this.#timeoutOf(options), this.#peers.world.clock.now(), resolve, reject);
-      stopListening = this.#post(event, payload, call, options);
+    let resolve!: Resolve;
+    const promise = new Promise<Result>((given) => {
+      resolve = given as Resolve;
     });
-    return stopListening ? promise.finally(stopListening) : promise;
+    try {
+      const stopListening = this.#post(
+        event,
+        payload,
+        this.#sender.calls(tracking, this.#timeoutOf(options)),
+        resolve,
+        options,
+      );
+      return stopListening ? promise.finally(stopListening) : promise;
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** If there is a signal, returns what stops listening to it. */
-  #post(event: AnyEvent, payload: unknown, ticket: Ticket, options: CallOptions | undefined): (() => void) | undefined {
+  #post<Stub>(
+    event: AnyEvent,
+    payload: unknown,
+    ticket: Ticket<Stub>,
+    stub: Stub,
+    options: CallOptions | undefined,
+  ): (() => void) | undefined {
     const signal = options?.signal;
     if (signal?.aborted) throw aborted();
-    const parcel = this.#sender.post(event, payload, ticket, idOf(options), this.#parentOf(options));
-    if (!signal) return undefined;
+    const parcel = this.#sender.post(event, payload, ticket, stub, idOf(options), this.#parentOf(options));
+    return signal && this.#abortOn(signal, parcel);
+  }
+
+  #abortOn(signal: AbortSignal, parcel: Parcel<Ticket>): () => void {
     const abort = (): void => this.#sender.giveUp(parcel, aborted());
     setMaxListeners(0, signal);
     signal.addEventListener('abort', abort);

@@ -1,23 +1,18 @@
 import type { SlotmeshError } from '../base/errors.ts';
 import { Tracking } from '../wire/entry.ts';
-import type { Ticket } from './ticket.ts';
+import { Ticket } from './ticket.ts';
 
 /** The ticket of a `replies` call: it holds replies until the caller takes them. */
-export class Replies<Reply> implements Ticket {
-  readonly tracking = Tracking.all;
-  readonly hearsOfFailure = false;
-  readonly timeoutMs: number;
-  readonly deadlineMs: number;
+export class Replies<Reply> extends Ticket<undefined> {
   #queue: Reply[] = [];
   #ending: { readonly error?: unknown } | undefined;
   #wake: (() => void) | undefined;
 
-  constructor(timeoutMs: number, nowMs: number) {
-    this.timeoutMs = timeoutMs;
-    this.deadlineMs = nowMs + timeoutMs;
+  constructor(timeoutMs: number) {
+    super(Tracking.all, timeoutMs);
   }
 
-  reply(value: unknown): void {
+  reply(_: undefined, value: unknown): void {
     this.#queue.push(value as Reply);
     this.#wake?.();
   }
@@ -27,7 +22,7 @@ export class Replies<Reply> implements Ticket {
     this.#wake?.();
   }
 
-  fail(error: SlotmeshError): void {
+  fail(_: undefined, error: SlotmeshError): void {
     this.#ending ??= { error };
     this.#wake?.();
   }

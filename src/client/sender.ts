@@ -4,12 +4,13 @@ import { type Failure, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Cancel, Clock } from '../base/world.ts';
 import { Courier } from '../delivery/courier.ts';
-import { Parcel, Sheets } from '../delivery/parcel.ts';
+import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Dispatch, type Report, Status } from '../wire/answer.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Tracking, writeHead } from '../wire/entry.ts';
 import { Addressing } from './addressing.ts';
+import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
 import { Flow } from './flow.ts';
 import type { Peers, Remote } from './peers.ts';
@@ -41,8 +42,8 @@ export class Sender {
   readonly #sheets = new Sheets();
   /** The tracked flows that have not ended with their answer, by number. */
   readonly #flows = new Map<number, { readonly parcel: Sent; readonly flow: Flow }>();
-  /** Events whose callers have their result, while the courier may still hold them. */
-  readonly #ended = new WeakSet<Sent>();
+  /** The tickets of this turn of the event loop. Their time begins at its end, so a call need not read the clock. */
+  #fresh: Ticket[] = [];
   #sweepMs = Number.POSITIVE_INFINITY;
   #stopSweep: Cancel | undefined;
   #closedBy: SlotmeshError | undefined;
@@ -56,7 +57,10 @@ export class Sender {
     this.courier = new Courier<Ticket>({
       clock,
       sender: peers.id,
-      connect: (address) => peers.to(address),
+      connect: (address) => {
+        this.#giveUpForgotten();
+        return peers.to(address);
+      },
       onAnswer: (parcel, status, source, start, end) => this.#answered(parcel, status, source, start, end),
       onProgress: () => this.#progressed(),
     });
@@ -69,7 +73,14 @@ export class Sender {
   }
 
   /** The payload is encoded before this returns. Throws if it cannot be sent. */
-  post(event: AnyEvent, payload: unknown, ticket: Ticket, once: string | undefined, parent?: string): Sent {
+  post<Stub>(
+    event: AnyEvent,
+    payload: unknown,
+    ticket: Ticket<Stub>,
+    stub: Stub,
+    once: string | undefined,
+    parent?: string,
+  ): Sent {
     const { courier } = this;
     if (this.#closedBy) throw this.#closedBy;
     const span = this.lastNumber - courier.unfinished.floor;
@@ -87,19 +98,32 @@ export class Sender {
     writeHead(writer, event.name, trace);
     writer.value(payload, 'payload', limits.eventBytes);
     const parcel = new Parcel(this.#peers.id, ++this.lastNumber, slot, writer.buffer, start, writer.length, ticket);
+    parcel.stub = stub;
     courier.post(parcel);
-    if (ticket.deadlineMs < this.#sweepMs) this.#sweepAt(ticket.deadlineMs);
     return parcel;
+  }
+
+  /** The ticket for a `send` or a `request`. */
+  calls(tracking: Tracking, timeoutMs: number): Calls {
+    const last = this.#fresh.at(-1);
+    if (last?.tracking === tracking && last.timeoutMs === timeoutMs && last instanceof Calls) return last;
+    return this.start(new Calls(tracking, timeoutMs));
+  }
+
+  /** Lets the ticket's time begin, or begin again. */
+  start<Kind extends Ticket>(ticket: Kind): Kind {
+    if (this.#fresh.push(ticket) === 1) this.#clock.soon(this.#startFresh);
+    return ticket;
   }
 
   /** Fails an event's call, with what is known of its outcome. Does nothing if the call has ended. */
   giveUp(parcel: Sent, { code, message }: Failure): void {
     const followed = this.#flows.get(parcel.number);
-    if (this.#ended.has(parcel) || (parcel.finished && !followed)) return;
+    if (parcel.is(Mark.ended) || (parcel.is(Mark.finished) && !followed)) return;
     let outcome: Outcome = followed?.flow.applied ? 'applied' : 'unknown';
-    if (!parcel.finished && !this.courier.giveUp(parcel) && !followed) outcome = 'not-applied';
+    if (!parcel.is(Mark.finished) && !this.courier.giveUp(parcel) && !followed) outcome = 'not-applied';
     this.#end(parcel);
-    parcel.ticket.fail(new SlotmeshError(code, message, outcome));
+    parcel.ticket.fail(parcel.stub, new SlotmeshError(code, message, outcome));
   }
 
   close(reason: SlotmeshError): void {
@@ -109,25 +133,41 @@ export class Sender {
     this.courier.close();
   }
 
+  readonly #startFresh = (): void => {
+    for (const ticket of this.#fresh.splice(0)) {
+      ticket.start(this.#clock);
+      if (ticket.deadlineMs < this.#sweepMs && !this.#closedBy) this.#sweepAt(ticket.deadlineMs);
+    }
+  };
+
+  /** The monotonic clock of a suspended machine stands still, while the nodes go on to forget its receipts. */
+  #giveUpForgotten(): void {
+    const cutOffMs = this.#clock.wall() - 1.5 * this.resendMaxMs;
+    const { unfinished } = this.courier;
+    if ((unfinished.find(unfinished.floor)?.ticket.startWallMs ?? cutOffMs) >= cutOffMs) return;
+    const reason = { code: 'TIMEOUT', message: 'the event is too old to be sent again safely' } as const;
+    for (const parcel of unfinished) if (parcel.ticket.startWallMs < cutOffMs) this.giveUp(parcel, reason);
+  }
+
   #answered(parcel: Sent, status: Status, source: Buffer, start: number, end: number): void {
-    const { ticket } = parcel;
-    if (status === Status.reply) ticket.reply(decode(source, start, end));
-    else if (status === Status.done) ticket.end();
+    const { ticket, stub } = parcel;
+    if (status === Status.reply) ticket.reply(stub, decode(source, start, end));
+    else if (status === Status.done) ticket.end(stub);
     else if (status === Status.rejected) {
       const { code, message } = decode<Failure>(source, start, end);
-      ticket.fail(new SlotmeshError(code, message));
+      ticket.fail(stub, new SlotmeshError(code, message));
     } else if (ticket.tracking !== Tracking.none) {
-      if (this.#ended.has(parcel)) return;
+      if (parcel.is(Mark.ended)) return;
       this.#follow(parcel);
       if (status === Status.report) this.#take(parcel.number, decode<Report>(source, start, end));
     } else if (status === Status.report) {
       const report = decode<Report>(source, start, end);
-      if (ticket.hearsOfFailure) ticket.fail(errorOf(report, false));
+      if (ticket.hearsOfFailure) ticket.fail(stub, errorOf(report, false));
       else {
         this.failures.add(report);
-        ticket.end();
+        ticket.end(stub);
       }
-    } else ticket.end();
+    } else ticket.end(stub);
   }
 
   #reported(dispatches: readonly Buffer[], from: Connection<Remote>): void {
@@ -135,7 +175,7 @@ export class Sender {
       const { name, flow, report } = decode<Dispatch>(bytes);
       // A report may overtake the answer to its flow's first event.
       const parcel = this.#flows.has(flow) ? undefined : this.courier.unfinished.find(flow);
-      if (parcel && parcel.ticket.tracking !== Tracking.none && !this.#ended.has(parcel)) this.#follow(parcel);
+      if (parcel && parcel.ticket.tracking !== Tracking.none && !parcel.is(Mark.ended)) this.#follow(parcel);
       this.#take(flow, report);
       return name;
     });
@@ -153,27 +193,27 @@ export class Sender {
       return;
     }
     const { parcel, flow } = followed;
-    const { ticket } = parcel;
+    const { ticket, stub } = parcel;
     for (const report of flow.add(arrived)) {
       if (!this.#flows.has(number)) this.failures.add(report);
       else if (report.failure) {
         this.failures.told(report);
         this.#end(parcel);
-        ticket.fail(errorOf(report, flow.applied));
+        ticket.fail(stub, errorOf(report, flow.applied));
       } else {
-        for (const reply of report.replies) ticket.reply(decode(reply));
+        for (const reply of report.replies) ticket.reply(stub, decode(reply));
         if (report.replies.length > 0 && ticket.tracking === Tracking.first) this.#end(parcel);
       }
     }
     if (!flow.hasEnded || !this.#flows.has(number)) return;
     this.#end(parcel);
-    ticket.end();
+    ticket.end(stub);
   }
 
   #end(parcel: Sent): void {
     for (const report of this.#flows.get(parcel.number)?.flow.early ?? []) this.failures.add(report);
     this.#flows.delete(parcel.number);
-    if (!parcel.finished) this.#ended.add(parcel);
+    parcel.mark(Mark.ended);
   }
 
   #open(): Set<Sent> {
@@ -207,10 +247,13 @@ export class Sender {
     });
   }
 
-  #lateness({ ticket, slot, metBacklog, finished }: Sent): Failure {
+  #lateness(parcel: Sent): Failure {
+    const { ticket, slot } = parcel;
     const late = `no answer in ${ticket.timeoutMs} ms`;
-    if (finished) return { code: 'TIMEOUT', message: `${late}: the event is committed, and its flow has not ended` };
-    if (metBacklog) return { code: 'OVERLOADED', message: `${late}: the cluster has too long a backlog` };
+    if (parcel.is(Mark.finished))
+      return { code: 'TIMEOUT', message: `${late}: the event is committed, and its flow has not ended` };
+    if (parcel.is(Mark.metBacklog))
+      return { code: 'OVERLOADED', message: `${late}: the cluster has too long a backlog` };
     const address = this.#peers.addressBySlot[slot];
     return {
       code: 'TIMEOUT',

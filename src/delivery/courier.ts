@@ -6,7 +6,7 @@ import type { Connection } from '../wire/connection.ts';
 import { ownEvents, Tracking, writeHead } from '../wire/entry.ts';
 import { readAnswersHead } from '../wire/events-frame.ts';
 import { Lane } from './lane.ts';
-import type { Parcel } from './parcel.ts';
+import { Mark, type Parcel } from './parcel.ts';
 import { Unfinished } from './unfinished.ts';
 
 /** A refusal usually ends within a few ms, when the new owner has the slot; later tries come ever more slowly. */
@@ -45,6 +45,8 @@ export class Courier<Ticket> {
   readonly #stalled = new Map<number, Parcel<Ticket>[]>();
   readonly #stopTelling: Cancel;
   #addresses: readonly string[] = [];
+  /** A short cut, for slots that are not stalled. */
+  #laneBySlot: (Lane<Ticket> | undefined)[] = [];
   #lastOrder = 0;
   #flushing = false;
   #holds = 0;
@@ -60,12 +62,14 @@ export class Courier<Ticket> {
     this.#stopTelling = every(options.clock, tellFloorMs, () => {
       this.#tellFloor(earlierFloor);
       earlierFloor = this.unfinished.floor;
+      this.unfinished.trim();
     });
   }
 
   /** By slot: where it is served, or `''` while it is served nowhere. */
   route(addresses: readonly string[]): void {
     this.#addresses = addresses;
+    this.#laneBySlot = addresses.map(() => undefined);
     for (const [address, lane] of this.#lanes) this.#stall(lane.takeBack((slot) => addresses[slot] !== address));
     this.#retryMs = retryFirstMs;
     this.#resume();
@@ -76,14 +80,17 @@ export class Courier<Ticket> {
     if (parcel.sender === this.#options.sender) this.unfinished.add(parcel);
     this.count++;
     this.bytes += parcel.end - parcel.start;
-    if (this.#stalled.size > 0 && this.#stalled.has(parcel.slot)) this.#stall([parcel]);
+    const lane = this.#laneBySlot[parcel.slot];
+    if (lane) lane.add(parcel);
+    else if (this.#stalled.has(parcel.slot)) this.#stall([parcel]);
     else this.#dispatch(parcel);
+    this.#flushSoon();
   }
 
   /** Stops sending a parcel. Returns whether it may have been applied all the same. */
   giveUp(parcel: Parcel<Ticket>): boolean {
     this.#givenUp++;
-    if (!parcel.inFlight && !parcel.inDoubt) {
+    if (!parcel.is(Mark.inFlight | Mark.inDoubt)) {
       this.#finish(parcel);
       return false;
     }
@@ -94,7 +101,8 @@ export class Courier<Ticket> {
 
   /** Drops given-up parcels that nothing older waits for: from then on the floor keeps them from being applied. */
   sweep(): void {
-    while (this.unfinished.oldest?.source === voidEntry) this.#finish(this.unfinished.oldest);
+    const { unfinished } = this;
+    while (unfinished.find(unfinished.floor)?.source === voidEntry) this.#finish(unfinished.find(unfinished.floor)!);
     if (this.#givenUp === 0) return;
     this.#givenUp = 0;
     for (const [slot, parcels] of this.#stalled) this.#stalled.set(slot, parcels.filter(isUnfinished));
@@ -123,7 +131,9 @@ export class Courier<Ticket> {
       this.#stall([parcel]);
       return;
     }
-    this.#laneTo(address).add(parcel);
+    const lane = this.#laneTo(address);
+    this.#laneBySlot[parcel.slot] = lane;
+    lane.add(parcel);
     this.#flushSoon();
   }
 
@@ -135,6 +145,7 @@ export class Courier<Ticket> {
     lane.connection.onFrame = (frame) => this.#answered(lane, frame);
     lane.connection.onClose(() => {
       this.#lanes.delete(address);
+      this.#laneBySlot.fill(undefined);
       this.#stall(lane.takeBack(() => true));
       this.#retryLater();
     });
@@ -173,11 +184,11 @@ export class Courier<Ticket> {
       if (status >= Status.refused) {
         refused ??= new Set();
         refused.add(parcel.slot);
-        parcel.metBacklog = status === Status.busy;
+        parcel.mark(Mark.metBacklog, status === Status.busy);
         continue;
       }
       parcels[index] = undefined;
-      if (parcel.finished) continue;
+      if (parcel.is(Mark.finished)) continue;
       this.#finish(parcel);
       if (parcel.source !== voidEntry) this.#options.onAnswer(parcel, status, frame, start + 1, reader.at);
     }
@@ -191,7 +202,7 @@ export class Courier<Ticket> {
   }
 
   #finish(parcel: Parcel<Ticket>): void {
-    parcel.finished = true;
+    parcel.mark(Mark.finished);
     if (parcel.sender === this.#options.sender) this.unfinished.remove(parcel);
     this.count--;
     this.bytes -= parcel.end - parcel.start;
@@ -199,6 +210,7 @@ export class Courier<Ticket> {
 
   #stall(parcels: readonly Parcel<Ticket>[]): void {
     for (const parcel of parcels) {
+      this.#laneBySlot[parcel.slot] = undefined;
       const waiting = this.#stalled.get(parcel.slot);
       if (waiting) waiting.push(parcel);
       else this.#stalled.set(parcel.slot, [parcel]);
@@ -225,13 +237,13 @@ export class Courier<Ticket> {
       if (!address) continue;
       this.#stalled.delete(slot);
       this.#laneTo(address).resumed.add(slot);
-      for (const parcel of waiting) if (!parcel.finished) parcels.push(parcel);
+      for (const parcel of waiting) if (!parcel.is(Mark.finished)) parcels.push(parcel);
     }
     for (const parcel of parcels.sort((a, b) => a.order - b.order)) this.#dispatch(parcel);
   }
 }
 
-const isUnfinished = (parcel: Parcel): boolean => !parcel.finished;
+const isUnfinished = (parcel: Parcel): boolean => !parcel.is(Mark.finished);
 
 const voidEntry = ((): Buffer => {
   const writer = new Writer();

@@ -1,7 +1,7 @@
 import { Writer } from '../base/writer.ts';
 import type { Connection } from '../wire/connection.ts';
 import { frameEventsMax, writeEventsHead } from '../wire/events-frame.ts';
-import type { Parcel } from './parcel.ts';
+import { Mark, type Parcel } from './parcel.ts';
 
 /** A frame is closed once it is this large. */
 const frameBytesMax = 512 * 1024;
@@ -44,20 +44,25 @@ export class Lane<Ticket> {
     const queue = this.#queue;
     while (this.#queueStart < queue.length && this.#sentEvents < windowEvents && this.#sentBytes < windowBytes) {
       const first = queue[this.#queueStart]!;
-      this.#open(first.sender, first.sender === sender ? floor : 0, first.inDoubt);
+      this.#open(first.sender, first.sender === sender ? floor : 0, first.is(Mark.inDoubt));
       const writer = this.#writer;
       const parcels: Parcel<Ticket>[] = [];
       let lastNumber = 0;
       for (; this.#queueStart < queue.length; this.#queueStart++) {
         const parcel = queue[this.#queueStart]!;
-        if (parcel.finished) continue;
-        if (parcel.sender !== first.sender || parcel.inDoubt !== first.inDoubt || parcel.number <= lastNumber) break;
+        if (parcel.is(Mark.finished)) continue;
+        if (
+          parcel.sender !== first.sender ||
+          parcel.is(Mark.inDoubt) !== first.is(Mark.inDoubt) ||
+          parcel.number <= lastNumber
+        )
+          break;
         if (parcels.length === frameEventsMax || (parcels.length > 0 && writer.length > frameBytesMax)) break;
         writer.u16(parcel.slot);
         writer.uint(parcel.number - lastNumber);
         writer.raw(parcel.source, parcel.start, parcel.end);
         lastNumber = parcel.number;
-        parcel.inFlight = true;
+        parcel.mark(Mark.inFlight);
         parcels.push(parcel);
       }
       this.#send(parcels);
@@ -97,8 +102,8 @@ export class Lane<Ticket> {
       for (const [index, parcel] of parcels.entries()) {
         if (!parcel || !chosen(parcel.slot)) continue;
         parcels[index] = undefined;
-        parcel.inFlight = false;
-        parcel.inDoubt ||= frame < refusedFrom;
+        parcel.mark(Mark.inFlight, false);
+        if (frame < refusedFrom) parcel.mark(Mark.inDoubt);
         taken.push(parcel);
       }
     }

@@ -1,5 +1,18 @@
 import { Writer } from '../base/writer.ts';
 
+export const Mark = {
+  /** Sent, and not yet answered. */
+  inFlight: 1,
+  /** An earlier sending was never answered, so it may have been applied. */
+  inDoubt: 2,
+  /** Last refused because of a backlog. */
+  metBacklog: 4,
+  /** The courier is done with it. */
+  finished: 8,
+  /** Its caller has had a result, and wants no other. */
+  ended: 16,
+} as const;
+
 /** One event in a courier's care. Its entry is in `source` from `start` to `end`. */
 export class Parcel<Ticket = unknown> {
   declare readonly sender: string;
@@ -10,18 +23,12 @@ export class Parcel<Ticket = unknown> {
   declare end: number;
   /** Whatever the courier's user wants back with the answer. */
   declare readonly ticket: Ticket;
+  /** Tells it from others with the same ticket. */
+  declare stub: unknown;
   /** Its place in the order of posting. */
   declare order: number;
-  /** Sent, and not yet answered. */
-  declare inFlight: boolean;
-  /** An earlier sending was never answered, so it may have been applied. */
-  declare inDoubt: boolean;
-  /** Last refused because of a backlog. */
-  declare metBacklog: boolean;
-  declare finished: boolean;
-  /** Its neighbours among the sender's unfinished parcels. */
-  declare older: Parcel<Ticket> | undefined;
-  declare newer: Parcel<Ticket> | undefined;
+  /** `Mark`s. One field for all, because parcels in flight are most of what the collector has to move. */
+  declare marks: number;
 
   constructor(
     sender: string,
@@ -39,13 +46,17 @@ export class Parcel<Ticket = unknown> {
     this.start = start;
     this.end = end;
     this.ticket = ticket;
+    this.stub = undefined;
     this.order = 0;
-    this.inFlight = false;
-    this.inDoubt = false;
-    this.metBacklog = false;
-    this.finished = false;
-    this.older = undefined;
-    this.newer = undefined;
+    this.marks = 0;
+  }
+
+  is(marks: number): boolean {
+    return (this.marks & marks) !== 0;
+  }
+
+  mark(marks: number, holds = true): void {
+    this.marks = holds ? this.marks | marks : this.marks & ~marks;
   }
 }
 

@@ -1,51 +1,45 @@
 import type { Parcel } from './parcel.ts';
 
-/** One sender's parcels that have no answer yet, oldest first. */
+/** One sender's parcels that have no answer yet. Their numbers follow each other from 1, so a number is an index. */
 export class Unfinished<Ticket> {
-  oldest: Parcel<Ticket> | undefined;
-  #newest: Parcel<Ticket> | undefined;
-  #found: Parcel<Ticket> | undefined;
-  #lastNumber = 0;
-
   /** Every number below this is finished, so receivers may forget it. */
-  get floor(): number {
-    return this.oldest?.number ?? this.#lastNumber + 1;
-  }
+  floor = 1;
+  /** A ring whose length is a power of two. A finished parcel leaves a hole. */
+  #ring = new Array<Parcel<Ticket> | undefined>(1024).fill(undefined);
+  #end = 1;
 
   add(parcel: Parcel<Ticket>): void {
-    parcel.older = this.#newest;
-    if (this.#newest) this.#newest.newer = parcel;
-    else this.oldest = parcel;
-    this.#newest = parcel;
-    this.#lastNumber = parcel.number;
+    if (this.#end - this.floor === this.#ring.length) this.#resize(2 * this.#ring.length);
+    this.#ring[this.#end++ & (this.#ring.length - 1)] = parcel;
   }
 
-  remove(parcel: Parcel<Ticket>): void {
-    const { older, newer } = parcel;
-    if (older) older.newer = newer;
-    else this.oldest = newer;
-    if (newer) newer.older = older;
-    else this.#newest = older;
-    parcel.older = undefined;
-    parcel.newer = undefined;
+  remove({ number }: Parcel<Ticket>): void {
+    const ring = this.#ring;
+    const mask = ring.length - 1;
+    ring[number & mask] = undefined;
+    while (this.floor < this.#end && ring[this.floor & mask] === undefined) this.floor++;
   }
 
-  /** Searches on from where the last search ended, since numbers that are asked for tend to lie close together. */
   find(number: number): Parcel<Ticket> | undefined {
-    let parcel = this.#found && !this.#found.finished ? this.#found : this.oldest;
-    if (!parcel || number < this.floor) return undefined;
-    while (parcel.number > number && parcel.older) parcel = parcel.older;
-    while (parcel.number < number && parcel.newer) parcel = parcel.newer;
-    this.#found = parcel;
-    return parcel.number === number ? parcel : undefined;
+    return number >= this.floor && number < this.#end ? this.#ring[number & (this.#ring.length - 1)] : undefined;
   }
 
-  /** The current parcel may be removed along the way. */
+  /** Gives back the memory that a long stall took. */
+  trim(): void {
+    if (this.#ring.length > 1024 && this.#end - this.floor < this.#ring.length / 8) this.#resize(this.#ring.length / 2);
+  }
+
+  /** Oldest first. Any may be removed along the way. */
   *[Symbol.iterator](): Iterator<Parcel<Ticket>> {
-    for (let parcel = this.oldest; parcel; ) {
-      const { newer } = parcel;
-      yield parcel;
-      parcel = newer;
+    for (let number = this.floor; number < this.#end; number++) {
+      const parcel = this.find(number);
+      if (parcel) yield parcel;
     }
+  }
+
+  #resize(length: number): void {
+    const ring = new Array<Parcel<Ticket> | undefined>(length).fill(undefined);
+    for (const parcel of this) ring[parcel.number & (length - 1)] = parcel;
+    this.#ring = ring;
   }
 }

@@ -2,7 +2,7 @@ import { Reader } from '../base/reader.ts';
 import type { Clock } from '../base/world.ts';
 import type { Tally } from '../container/surroundings.ts';
 import { Courier } from '../delivery/courier.ts';
-import { Parcel, Sheets } from '../delivery/parcel.ts';
+import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import type { Journal } from '../replication/journal.ts';
 import type { Note } from '../storage/contract.ts';
 import type { Connection } from '../wire/connection.ts';
@@ -127,7 +127,7 @@ export class Outbox {
         },
       };
       const parcel = new Parcel(sender, number, to, value, 2, value.length, both);
-      parcel.inDoubt = true;
+      parcel.mark(Mark.inDoubt);
       this.#stage(parcel);
     }
     for (const legacy of legacies.values()) this.#legacies.add(legacy);
