@@ -1,4 +1,5 @@
 import { SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import type { Topology } from '../topology/topology.ts';
@@ -26,7 +27,7 @@ export class Admin {
    * await client.admin.command({ kind: 'capacity', node: 'a', capacity: 2 });
    */
   command(command: Command, options?: WaitOptions): Promise<void> {
-    return this.#peers.askAny('command', command, options);
+    return this.#peers.askAny('command', { id: randomId(this.#peers.world.random), ...command }, options);
   }
 
   /** The agreed record of members, plan, owners and copies. */
@@ -70,7 +71,11 @@ export class Admin {
   ): Promise<void> {
     const slot = Number(/^(\d+)-/.exec(id)?.[1]);
     if (slot < this.#peers.routes.owners.length)
-      return this.#peers.askOwner('removeLetter', { slot, id, retry }, options);
+      return this.#peers.askOwner(
+        'removeLetter',
+        { slot, id, retry, call: randomId(this.#peers.world.random) },
+        options,
+      );
     throw new SlotmeshError('NOT_FOUND', `there is no dead letter ${JSON.stringify(id)}`);
   }
 }

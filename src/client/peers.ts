@@ -232,5 +232,8 @@ export class Peers {
 
 /** Whether the error says nothing about the call itself, only about the way to the node. */
 export function isPassing(error: unknown, alsoCodes: readonly string[] = []): boolean {
-  return error instanceof SlotmeshError && ['UNREACHABLE', 'NOT_READY', 'CLOSED', ...alsoCodes].includes(error.code);
+  return (
+    error instanceof SlotmeshError &&
+    ['UNREACHABLE', 'NOT_READY', 'CLOSED', 'BAD_FRAME', ...alsoCodes].includes(error.code)
+  );
 }

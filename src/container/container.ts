@@ -33,10 +33,10 @@ export class Container {
   readonly timers: Timers;
   readonly letters: Letters;
   readonly topics: Topics;
+  readonly once: Once;
   readonly suspects: Suspects;
 
   readonly #stage: Stage;
-  readonly #once: Once;
   readonly #runner: Runner;
   readonly #chains = new Chains();
 
@@ -54,15 +54,15 @@ export class Container {
     this.suspects = suspects;
     this.letters = new Letters(around);
     this.topics = new Topics(around);
-    this.#once = new Once(around);
+    this.once = new Once(around);
     this.#stage = {
       around,
       cells,
       routing: new Routing(around.slotCount, feedRoute(around)),
       scratch: new Writer(4096),
     };
-    const outcomes = new Outcomes(around, timers, this.letters, this.#once);
-    this.#runner = new Runner({ stage: this.#stage, mailboxes, timers, suspects, once: this.#once, outcomes });
+    const outcomes = new Outcomes(around, timers, this.letters, this.once);
+    this.#runner = new Runner({ stage: this.#stage, mailboxes, timers, suspects, once: this.once, outcomes });
   }
 
   /** Does what was waiting for a batch: async handlers that have ended, and timers that are due. */
@@ -121,7 +121,7 @@ export class Container {
   #acceptOwn(arrival: Arrival): true {
     const { name, depth, home, source, start, end } = arrival;
     if (depth > 0 && name === ownEvents.publish) this.topics.add(arrival);
-    else if (depth > 0 && name === ownEvents.report) this.#once.add(home!, decode<Report>(source, start, end));
+    else if (depth > 0 && name === ownEvents.report) this.once.add(home!, decode<Report>(source, start, end));
     arrival.answer(Status.done);
     return true;
   }

@@ -41,7 +41,7 @@ export class Once {
     const home = { slot, name: [arrival.name, arrival.key ?? '', arrival.once, ''].join(separator), first: true };
     const caller: Caller = [origin, flow, tracking];
     const used = this.#head(home);
-    const head = used ?? { untilMs: this.#around.clock.wall() + keepMs, reports: 0, callers: [] };
+    const head = used ?? this.#newHead();
     this.#around.rows.putValue(slot, Table.once, home.name, {
       ...head,
       callers: [...head.callers, caller].slice(-callersMax),
@@ -57,6 +57,14 @@ export class Once {
     return !used;
   }
 
+  /** Runs an operator's task, unless one with this id has run in the slot. */
+  run(slot: number, id: string, task: () => void): void {
+    const home = { slot, name: `$${id}`, first: true };
+    if (this.#head(home)) return;
+    task();
+    this.#around.rows.putValue(slot, Table.once, home.name, this.#newHead());
+  }
+
   add(home: Home, report: Report): void {
     const head = this.#head(home);
     if (!head) return;
@@ -64,6 +72,10 @@ export class Once {
     rows.putValue(home.slot, Table.once, home.name + head.reports, { untilMs: head.untilMs, report } satisfies Kept);
     rows.putValue(home.slot, Table.once, home.name, { ...head, reports: head.reports + 1 } satisfies Head);
     for (const caller of head.callers) this.#tell(home.slot, caller, report);
+  }
+
+  #newHead(): Head {
+    return { untilMs: this.#around.clock.wall() + keepMs, reports: 0, callers: [] };
   }
 
   #head({ slot, name }: Home): Head | undefined {

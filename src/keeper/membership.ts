@@ -117,7 +117,7 @@ export class Membership {
     }
     if (request.kind === 'set') checkPlain(request.value, `"${request.key}"`, valuesBytesMax);
     const deadlineMs = clock.now() + commandMs;
-    await this.#requests.submit({ kind: 'command', id: randomId(random), command: request }, () => {
+    await this.#requests.submit({ kind: 'command', id: request.id ?? randomId(random), command: request }, () => {
       if (this.#isOver) throw new SlotmeshError('CLOSED', 'this node is stopping; ask another', 'unknown');
       if (clock.now() < deadlineMs) return;
       throw new SlotmeshError('TIMEOUT', `not agreed yet: waiting for ${this.#waitingFor ?? 'the keeper'}`, 'unknown');

@@ -68,6 +68,7 @@ export class Host implements MembershipObserver {
   #running: { readonly life: Life; readonly answers: ClusterAnswers } | undefined;
   #trouble: string | undefined;
   #reopenMs = reopenFirstMs;
+  #lastFailureMs = 0;
   #recovering: Promise<void> | undefined;
   #isClosed = false;
 
@@ -229,6 +230,8 @@ export class Host implements MembershipObserver {
     this.#storage = undefined;
     this.#identity = undefined;
     this.#trouble = failure.message;
+    if (world.clock.now() - this.#lastFailureMs > 4 * reopenMaxMs) this.#reopenMs = reopenFirstMs;
+    this.#lastFailureMs = world.clock.now();
     this.#endLife();
     world.log.error({ code: failure.code }, `${failure.message}; this node has stopped serving`);
     await Promise.allSettled([membership.stop(), failed?.close()]);

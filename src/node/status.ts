@@ -98,7 +98,10 @@ function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): 
   const paused = served.filter((slot) => inSync[slot]!.length < settings.minCopies).length;
   if (moving > 0) notes.push(`${moving} slots are not yet where the plan wants them`);
   if (thin > 0) notes.push(`${thin} slots have fewer copies than they should`);
-  if (paused > 0) notes.push(`${paused} slots are paused until they have ${settings.minCopies} copies`);
+  if (paused > 0)
+    notes.push(
+      `${paused} slots have fewer than ${settings.minCopies} copies, and their owners acknowledge nothing meanwhile`,
+    );
   if (!plan.owners[0]) notes.push('no node has any capacity, so no slot is served');
   if (voters.length > 0 && voters.length < 3 && memberOf(topology, voters[0]!)) {
     notes.push(`with fewer than three voters the cluster survives a leave but not the crash of ${voters.join(' or ')}`);

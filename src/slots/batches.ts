@@ -12,6 +12,8 @@ import type { Served } from './served.ts';
 
 /** Past this many events in mailboxes, no client's event is let in. */
 const backlogEventsMax = 100_000;
+/** Reads that may wait for a batch. Their clients ask again. */
+const tasksMax = 200_000;
 /** How often held events are looked at again, since not all that holds them back tells when it ends. */
 const heldRetryMs = 10;
 /** A draft this large is sealed before the batch goes on, which keeps every record within a frame. */
@@ -49,6 +51,11 @@ export class Batches {
     this.#parts = parts;
   }
 
+  /** Whether a batch may start, and has room for another task. */
+  get isReady(): boolean {
+    return this.#pauses === 0 && this.#parts.journal.isReady && this.#tasks.length < tasksMax;
+  }
+
   wake(): void {
     if (this.#isDue) return;
     this.#isDue = true;
@@ -67,6 +74,8 @@ export class Batches {
 
   /** Runs the task in the next batch. Like every output, its result or error waits until that batch is committed. */
   run<Result>(task: () => Result): Promise<Result> {
+    if (this.#tasks.length >= tasksMax)
+      return Promise.reject(new SlotmeshError('REFUSED', 'too many reads are waiting'));
     return new Promise((resolve, reject) => {
       this.#tasks.push(() => {
         try {

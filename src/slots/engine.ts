@@ -134,7 +134,7 @@ export class Engine {
     this.tallies.tidy();
     this.meter.endPeriod(served.slots);
     this.reports.forgetAbsent();
-    if (!journal.isReady) return;
+    if (!this.batches.isReady) return;
     void this.batches.run(() => {
       outbox.tidy();
       container.topics.expire();

@@ -13,10 +13,10 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
   };
 
   return {
-    removeLetter: ({ slot, id, retry }) =>
+    removeLetter: ({ slot, id, call, retry }) =>
       batches.run(() => {
         served.require(slot);
-        container.letters.remove(slot, id, retry);
+        container.once.run(slot, call, () => container.letters.remove(slot, id, retry));
       }),
 
     async restoreState({ slot, snapshot }) {

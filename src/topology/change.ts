@@ -7,7 +7,12 @@ export interface Life {
 }
 
 /** What an operator asks for. Unlike other changes, a command can be refused. */
-export type Command =
+export type Command = CommandKind & {
+  /** Given by a caller who may ask again through another node, so that it counts once. */
+  readonly id?: string;
+};
+
+type CommandKind =
   | { readonly kind: 'capacity'; readonly node: NodeId; readonly capacity: number }
   /** With `force`, a member that is down is removed at once. `acceptLoss` restarts empty what only it holds. */
   | { readonly kind: 'leave'; readonly node: NodeId; readonly force?: boolean; readonly acceptLoss?: boolean }

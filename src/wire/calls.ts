@@ -92,7 +92,13 @@ export interface SlotCalls {
 
 /** Like `SlotCalls`, for holders of the secret only. */
 export interface SlotAdminCalls {
-  removeLetter(args: { slot: number; id: string; retry: { origin: string; era: number } | undefined }): Promise<void>;
+  /** `call` is random, so that a call which is made again after a lost link meets its own success. */
+  removeLetter(args: {
+    slot: number;
+    id: string;
+    call: string;
+    retry: { origin: string; era: number } | undefined;
+  }): Promise<void>;
   /** How far this snapshot has been restored to the slot. Fails if the slot holds anything else. */
   restoreState(args: { slot: number; snapshot: string }): Promise<'empty' | 'begun' | 'done'>;
   /** The slot takes no events from its first part until `isLast`. */

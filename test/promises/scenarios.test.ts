@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
+import { Kind } from '../../src/wire/kinds.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
-import { accounts, appOn, Transfer } from './app.ts';
+import { accounts, appOn, Spoil, Transfer } from './app.ts';
 import { collect, Workload } from './workload.ts';
 
 const Add = event<{ key: string }>('add', { key: 'key' }).returns<number>();
@@ -187,4 +188,42 @@ test('a token can send and read, but neither administer nor pose as a node', asy
   for (const { reason } of (await scheduler.settle(Promise.allSettled(calls))) as PromiseRejectedResult[]) {
     expect(reason.code).toBe('FORBIDDEN');
   }
+});
+
+test("an operator's call that is made again after a lost link counts once, and succeeds", async () => {
+  const cluster = await SimulatedCluster.of(3, { app: appOn, settings: { slots: 8 } });
+  const { scheduler, network } = cluster;
+  const client = await cluster.connect();
+  const loseFirstResult = () => {
+    network.onTraffic = (address, way, frame) => {
+      if (address !== 'client1' || way !== 'received' || frame[0] !== Kind.result) return;
+      network.onTraffic = undefined;
+      frame.fill(0);
+    };
+  };
+  await scheduler.settle(client.request(Spoil, { key: 'a', op: '1' }).catch(() => {}));
+  const [letter] = await scheduler.settle(collect(client.deadLetters()));
+  loseFirstResult();
+  await scheduler.settle(client.admin.dropDeadLetter(letter!.id));
+  expect(await scheduler.settle(collect(client.deadLetters()))).toEqual([]);
+
+  const before = cluster.latest!.plan.owners;
+  const other = before.findIndex((owner) => owner !== before[0]);
+  loseFirstResult();
+  await scheduler.settle(client.admin.command({ kind: 'swap', pairs: [[0, other]] }));
+  expect(cluster.latest!.plan.owners[0]).toBe(before[other]);
+});
+
+test('a client that was suspended for longer than nodes keep receipts does not send its events again', async () => {
+  const { cluster, client, scheduler, keyOn } = await counting();
+  const key = keyOn('n2');
+  const endpoint = cluster.network.endpointAt('client1')!;
+  cluster.network.cut('n2:7400', 'client1');
+  const call = client.request(Add, { key }).catch((error) => error);
+  await scheduler.run(100);
+  endpoint.clock.jumpWall(3 * 3_600_000);
+  endpoint.resetLinks();
+  cluster.network.heal();
+  expect(await scheduler.settle(call)).toMatchObject({ code: 'TIMEOUT', outcome: 'unknown' });
+  expect(await scheduler.settle(client.request(Add, { key }))).toBe(2);
 });
