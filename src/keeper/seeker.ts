@@ -115,15 +115,13 @@ export class Seeker {
   async #bid(peeked: Topology): Promise<string | undefined> {
     const { cluster } = this.#host.card();
     if (peeked.cluster !== cluster) return `the register to hold cluster ${cluster}; it holds ${peeked.cluster}`;
+    // Only a store outside the cluster can go back in time, and its old in-sync sets would lose events.
+    if (!this.#register.hasVoters && peeked.epoch < this.#host.epoch()) {
+      return `etcd to hold epoch ${this.#host.epoch()} or later; it has gone back to ${peeked.epoch}`;
+    }
     const taken = await this.#register.take(periodsAt(paceOf(peeked.members)).keeperLeaseMs);
     if (!('value' in taken)) return taken.waitingFor;
-    const topology = decodeTopology(taken.value.bytes);
-    // Only a store outside the cluster can go back in time, and its old in-sync sets would lose events.
-    if (!this.#register.hasVoters && topology.epoch < this.#host.epoch()) {
-      taken.release();
-      return `etcd to hold epoch ${this.#host.epoch()} or later; it has gone back to ${topology.epoch}`;
-    }
-    this.#host.took(taken, topology);
+    this.#host.took(taken, decodeTopology(taken.value.bytes));
     return undefined;
   }
 

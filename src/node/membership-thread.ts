@@ -73,7 +73,8 @@ export class MembershipThread {
     this.#log = options.log;
     this.#dataLinks = dataLinks;
     // The process's own flags could load the user's instrumentation, or a TypeScript loader, a second time.
-    this.#worker = new Worker(workerFile, { name: 'membership', workerData, resourceLimits, execArgv: [] });
+    const env = { ...process.env, NODE_OPTIONS: '' };
+    this.#worker = new Worker(workerFile, { name: 'membership', workerData, resourceLimits, execArgv: [], env });
     this.#worker.on('message', (report: Report) => this.#receive(report)).on('exit', () => this.#end());
     this.#stopBeating = keepBeating(pulse, stuckMs);
     this.#unwatchKeys = keys.watch(() => void this.#call('replaceSecrets', keys.secrets).catch(() => {}));

@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { commandFile } from '../cluster/harness/node-process.ts';
 import { test } from '../cluster/harness/test.ts';
 import { Add, Ask, writeApp } from './apps.ts';
 
@@ -14,10 +15,11 @@ test('after two of three voters are lost for good, the survivor is made the only
   );
   await cluster.client.settled();
   await Promise.all([a.kill(), b.kill()]);
-  expect((await cluster.command('recover', '--data', c.data, '--sole-voter')).status).toBe(1);
+  const recover = () => cluster.run([process.execPath, commandFile, 'recover', '--data', c.data, '--sole-voter']);
+  expect(await recover(), 'while the node runs').toMatchObject({ status: 1, stdout: '' });
   await c.kill();
 
-  const { stdout } = await cluster.command('recover', '--data', c.data, '--sole-voter');
+  const { stdout } = await recover();
   expect(JSON.parse(stdout)).toMatchObject({ node: 'c', voters: expect.arrayContaining(['a', 'b', 'c']) });
   c.start();
   for (const node of ['a', 'b']) await cluster.client.admin.command({ kind: 'leave', node, force: true });

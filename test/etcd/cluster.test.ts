@@ -32,6 +32,18 @@ describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
     for (const key of keys) expect((await client.request(Ask, { key: `total-${key}` })).n).toBe(3);
   });
 
+  test('a running node does not go on from an older topology that is put back into etcd', async ({ cluster }) => {
+    const etcd = await startEtcd();
+    cluster.onClose(etcd.close);
+    const [a] = await cluster.found(['a'], { flags: ['--slots', 16, '--etcd', etcd.urls[0]] });
+    const key = btoa('/slotmesh/topology');
+    const { kvs } = await etcd.call('kv/range', { key }, 5000);
+    await cluster.client.admin.command({ kind: 'capacity', node: 'a', capacity: 2 });
+    const restore = [{ key, value: kvs[0].value }, { key: btoa('/slotmesh/keeper') }];
+    await etcd.call('kv/txn', { success: restore.map((request_put) => ({ request_put })) }, 5000);
+    await a.says(/waiting for etcd to hold epoch \d+ or later; it has gone back/);
+  });
+
   test('nodes that disagree on where the topology is kept are refused', async ({ cluster }) => {
     const etcd = await startEtcd();
     cluster.onClose(etcd.close);

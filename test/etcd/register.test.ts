@@ -7,6 +7,7 @@ import { etcdGateway } from '../../src/node/etcd-gateway.ts';
 import { type EtcdOptions, etcdConfigOf } from '../../src/node/etcd-options.ts';
 import { registerContract } from '../agreement/contract.ts';
 import { loopback, reservePort } from '../cluster/harness/ports.ts';
+import { until } from '../cluster/harness/until.ts';
 import { skipsEtcd, startEtcd } from './server.ts';
 
 const value = (text: string) => ({ bytes: Buffer.from(text), voters: [] });
@@ -45,6 +46,23 @@ describe.skipIf(skipsEtcd)('the register on etcd', () => {
     const revision = await etcd.revision();
     expect([await tenure.renew(), await tenure.renew()]).toEqual([true, true]);
     expect(await etcd.revision()).toBe(revision);
+  });
+
+  test('the value outlives the member of etcd through which it was written', async () => {
+    const { urls, kill, close } = await startEtcd({ members: 3 });
+    onTestFinished(close);
+    const register = registerOf({ etcd: urls });
+    const write = (text: string) =>
+      until(`"${text}" to be set`, async () => {
+        await register.create(value('founded'));
+        const tenure = await register.take(600);
+        return 'value' in tenure && (await tenure.set(value(text))) && tenure.value;
+      });
+    await write('before');
+    await kill(1);
+    expect(await until('a quorum', () => register.peek())).toEqual(value('before'));
+    await write('after');
+    expect(await until('a quorum', () => register.peek())).toEqual(value('after'));
   });
 
   test('clusters with different prefixes do not see each other', async () => {
