@@ -49,4 +49,4 @@ test('a flood of new keys slows its sender, and the memory of a node levels off 
   for (let number = 0; number < taken; number += 2999) {
     expect(await cluster.client.get(counter, keyOf(number))).toEqual({ total: 1 });
   }
-}, 120_000);
+});

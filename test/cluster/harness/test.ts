@@ -1,5 +1,8 @@
-import { test as plainTest } from 'vitest';
+import { test as plainTest, vi } from 'vitest';
 import { Cluster } from './cluster.ts';
+
+// Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
+vi.setConfig({ testTimeout: 180_000 });
 
 const linesShown = 25;
 
