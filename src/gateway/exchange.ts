@@ -6,7 +6,11 @@ import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
 
-export type Exchange = Context<{ Bindings: HttpBindings }>;
+export interface Bindings extends HttpBindings {
+  isStopping(): boolean;
+}
+
+export type Exchange = Context<{ Bindings: Bindings }>;
 
 /** What a route is given once its caller has been let in. */
 export interface Visit {
@@ -54,13 +58,14 @@ export class HttpError extends SlotmeshError {
 
 /** No answer is cached, taken for another type, or readable as a resource of another origin's page. */
 export function writeHead({ env }: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
-  env.outgoing.writeHead(status, {
+  // The caller opens its next connection elsewhere, instead of finding this one closed under it.
+  if (env.isStopping()) env.outgoing.shouldKeepAlive = false;
+  const common = {
     'cache-control': 'no-store',
     'x-content-type-options': 'nosniff',
     'cross-origin-resource-policy': 'same-origin',
-    ...headersByStatus[status],
-    ...headers,
-  });
+  };
+  env.outgoing.writeHead(status, Object.assign(common, headersByStatus[status], headers));
 }
 
 export function answer(exchange: Exchange, status: number, type: string, body: string | Buffer): void {

@@ -10,7 +10,7 @@ import type { Client } from '../client/client.ts';
 import { Access } from './access.ts';
 import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
-import { answerFailure, bodyOf, type Exchange, HttpError, type Visit } from './exchange.ts';
+import { answerFailure, type Bindings, bodyOf, type Exchange, HttpError, type Visit } from './exchange.ts';
 import { guardedRoutes, openRoutes } from './routes.ts';
 import { openServer, type ServerOptions, withCertificate } from './server.ts';
 import { TopicStreams } from './topics.ts';
@@ -22,7 +22,7 @@ const lingerMaxMs = 2000;
 const drainMaxMs = 7000;
 const pollMs = 10;
 
-type App = Hono<{ Bindings: HttpBindings }>;
+type App = Hono<{ Bindings: Bindings }>;
 
 /** A node's HTTP server. It calls the cluster through the node's own client, so any node answers for any key. */
 export class Gateway {
@@ -32,11 +32,11 @@ export class Gateway {
   readonly #streams: TopicStreams;
   readonly #unwatchKeys: Cancel;
   readonly #closing = new AbortController();
-  readonly #inFlight = new Set<Exchange>();
   #server: Server | undefined;
   #connecting: Promise<void> | undefined;
   #client: Client | undefined;
   #lastCallMs = Number.NEGATIVE_INFINITY;
+  #inFlight = 0;
   #isStopping = false;
 
   constructor(backing: Backing, options: ServerOptions) {
@@ -59,7 +59,13 @@ export class Gateway {
 
   /** Resolves with the port that was bound. The node need not have joined. */
   async listen(): Promise<number> {
-    const listener = getRequestListener(this.#app().fetch, {
+    const app = this.#app();
+    const isStopping = (): boolean => this.#isStopping;
+    const serve = (request: Request, env: unknown): Response | Promise<Response> => {
+      const { incoming, outgoing } = env as HttpBindings;
+      return app.fetch(request, { incoming, outgoing, isStopping });
+    };
+    const listener = getRequestListener(serve, {
       overrideGlobalObjects: false,
       autoCleanupIncoming: false,
       errorHandler: () =>
@@ -85,11 +91,10 @@ export class Gateway {
       while (holds() && performance.now() < untilMs) await sleep(pollMs);
     };
     this.#isStopping = true;
-    for (const { env } of this.#inFlight) env.outgoing.shouldKeepAlive = false;
     this.#streams.close();
     await waitWhile(() => performance.now() - this.#lastCallMs < lullMs, startMs + lingerMaxMs);
     this.#server?.close();
-    await waitWhile(() => this.#inFlight.size > 0, startMs + drainMaxMs);
+    await waitWhile(() => this.#inFlight > 0, startMs + drainMaxMs);
     this.#closing.abort();
     await this.#connecting;
     await this.#client?.close({ timeoutMs: 0 });
@@ -139,16 +144,14 @@ export class Gateway {
   async #answer(exchange: Exchange, route: string, serve: () => unknown): Promise<Response> {
     const { incoming, outgoing } = exchange.env;
     const startMs = performance.now();
-    // The caller opens its next connection elsewhere, instead of finding this one closed under it.
-    if (this.#isStopping) outgoing.shouldKeepAlive = false;
-    this.#inFlight.add(exchange);
+    this.#inFlight++;
     try {
       await serve();
     } catch (error) {
       if (outgoing.headersSent) outgoing.destroy();
       else answerFailure(exchange, error instanceof SlotmeshError ? error : this.#internal(route, error));
     }
-    this.#inFlight.delete(exchange);
+    this.#inFlight--;
     if (!incoming.readableEnded) discard(incoming, this.#options.limits);
     this.#backing.onAnswered(route, outgoing.statusCode, performance.now() - startMs);
     return RESPONSE_ALREADY_SENT;

@@ -73,10 +73,13 @@ test('dev takes a saved import and keeps the state, and runs on when a save does
     export default defineApp({ units: [sum] });`,
   );
   const address = await freeAddress();
-  const dev = start(['dev', 'dev/app.ts', '--listen', address, '--slots', 16]);
+  const dev = start(['dev', 'dev/app.ts', '--listen', address, '--http', '127.0.0.1:0', '--slots', 16]);
   const add = async () => (await slotmesh(['request', 'add', '{"k":1}', '--cluster', address])).rows[0];
   await dev.says(/is running/);
   expect(await add()).toBe(1);
+  const link = (await slotmesh(['dashboard', '--cluster', address])).stdout.trim();
+  await dev.says(new RegExp(`dashboard: ${new URL(link).origin}/login`));
+  expect((await fetch(link, { redirect: 'manual' })).status).toBe(303);
 
   renameSync(write('dev/step.tmp', 'export const step = 10;'), join(folder, 'dev/step.ts'));
   await dev.says(/reloaded/);
