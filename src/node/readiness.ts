@@ -1,5 +1,5 @@
 import type { Life } from '../slots/life.ts';
-import { switchesOf, switchesOf } from '../topology/releases.ts';
+import { switchesOf } from '../topology/releases.ts';
 import { memberOf, type NodeId, wantedCopies } from '../topology/topology.ts';
 import type { Host } from './host.ts';
 
@@ -23,7 +23,6 @@ export class Readiness {
     const { state } = memberOf(topology, this.#id)!;
     if (state !== 'up') return `it is ${state}`;
     if (this.#caughtUp.has(life)) return undefined;
-    if (life.engine.gate.running < switchesOf(topology)) return 'it is fetching the deployed code';
     if (life.engine.gate.running < switchesOf(topology)) return 'it is fetching the deployed code';
     const lacking = topology.inSync.filter(
       (copies, slot) => !copies.includes(this.#id) && wantedCopies(topology, slot).includes(this.#id),
