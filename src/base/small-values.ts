@@ -6,6 +6,8 @@ export const smallBytesMax = 127;
 /** The room that `packSmall` needs: it looks at the limit between items, and one item may go this far past it. */
 export const smallRoomBytes = smallBytesMax + 80;
 
+const { hasOwnProperty: isOwn } = Object.prototype;
+
 const depthMax = 4;
 const textLengthMax = 31;
 const itemsMax = 15;
@@ -58,12 +60,12 @@ function packText(text: string, buffer: Buffer, at: number): number {
 }
 
 function packObject(value: object, buffer: Buffer, start: number, limit: number, depth: number): number {
-  const prototype: unknown = Object.getPrototypeOf(value);
   let at = start + 1;
   let count = 0;
-  if (prototype === Object.prototype) {
+  // Asking for the prototype itself is a call into the runtime, which costs as much as the rest.
+  if (value.constructor === Object) {
     for (const field in value) {
-      if (at > limit || ++count > itemsMax || field === '__proto__') return -1;
+      if (at > limit || ++count > itemsMax || field === '__proto__' || !isOwn.call(value, field)) return -1;
       at = packText(field, buffer, at);
       if (at >= 0) at = packItem((value as Record<string, unknown>)[field], buffer, at, limit, depth);
       if (at < 0) return -1;
@@ -72,7 +74,7 @@ function packObject(value: object, buffer: Buffer, start: number, limit: number,
     return at;
   }
   const items = value as unknown[];
-  if (prototype !== Array.prototype || items.length > itemsMax) return -1;
+  if (!Array.isArray(items) || items.constructor !== Array || items.length > itemsMax) return -1;
   for (; count < items.length && at >= 0; count++)
     at = at > limit ? -1 : packItem(items[count], buffer, at, limit, depth);
   buffer[start] = Tag.array | count;

@@ -25,7 +25,7 @@ export function cellName(unit: string, key: string): string {
 const prefixes = new WeakMap<UnitDefinition, string>();
 
 /** The same string each time, which lets a name's first part be encoded once. */
-function prefixOf(unit: UnitDefinition): string {
+export function prefixOf(unit: UnitDefinition): string {
   return prefixes.get(unit) ?? prefixes.set(unit, cellName(unit.name, '')).get(unit)!;
 }
 

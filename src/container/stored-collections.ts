@@ -29,8 +29,11 @@ export function restoreCollections(state: Record<string, unknown>, outlines: Out
 }
 
 export function holdsCollections(state: unknown): state is Record<string, unknown> {
-  if (typeof state !== 'object' || state === null || Object.getPrototypeOf(state) !== Object.prototype) return false;
-  for (const field in state) if ((state as Record<string, unknown>)[field] instanceof Collection) return true;
+  if (typeof state !== 'object' || state === null || Array.isArray(state) || ArrayBuffer.isView(state)) return false;
+  for (const field in state) {
+    const value: unknown = (state as Record<string, unknown>)[field];
+    if (typeof value === 'object' && value instanceof Collection) return Object.getPrototypeOf(state) === Object.prototype;
+  }
   return false;
 }
 

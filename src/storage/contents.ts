@@ -14,15 +14,19 @@ export class Contents {
     this.notes = notes;
   }
 
-  apply(record: ParsedRecord, nowMs: number): void {
+  apply(record: ParsedRecord, nowMs: number, soonRead = true): void {
     const { rows, notes } = this;
     notes.startRecord(nowMs);
-    for (const step of record.steps) {
+    for (const [index, step] of record.steps.entries()) {
       this.positions.apply(step, record);
       switch (step.type) {
-        case 'rows':
-          rows.write(new RowCursor(record.bytes, step.start, step.end));
+        case 'rows': {
+          // A draft lists the slots of its rows right after them.
+          const moves = record.steps[index + 1];
+          const slots = moves?.type === 'moves' ? record.bytes.subarray(moves.start, moves.end) : Buffer.alloc(0);
+          rows.write(new RowCursor(record.bytes, step.start, step.end), slots, soonRead);
           break;
+        }
         case 'notes':
           notes.add(step.block);
           break;
@@ -34,7 +38,7 @@ export class Contents {
           break;
         case 'beginCopy':
           notes.dropSlot(step.slot);
-          if (step.wipe) rows.active.wipe(step.slot);
+          if (step.wipe) rows.wipe(step.slot);
       }
     }
   }

@@ -89,16 +89,16 @@ export class Engine implements Storage {
   }
 
   append(record: Buffer): void {
-    this.#append(checkRecord(record));
+    this.#append(checkRecord(record), false);
   }
 
   appendOwn(record: Buffer): void {
-    this.#append(parseRecord(record));
+    this.#append(parseRecord(record), true);
   }
 
-  #append(record: ParsedRecord): void {
+  #append(record: ParsedRecord, soonRead: boolean): void {
     const nowMs = this.#parts.world.clock.now();
-    this.#contents.apply(record, nowMs);
+    this.#contents.apply(record, nowMs, soonRead);
     this.#parts.journal.append(record.bytes);
     this.#unsavedBytes += record.bytes.length;
     if (nowMs >= this.#forgetAtMs) {
@@ -127,11 +127,16 @@ export class Engine implements Storage {
     }
   }
 
+  foresee(slot: number, table: number, name: RowName): void {
+    this.#contents.rows.foresee(slot, table, name);
+  }
+
   async scan<T>(range: RowRange, use: (page: Page) => T): Promise<T> {
     const { rows } = this.#contents;
     for (;;) {
       const { generation } = rows;
       const stored = await this.#guard(readStored(rows, range));
+      rows.ready(range.slot);
       // A layer that was dropped meanwhile may have held newer rows than those just read.
       if (rows.generation === generation) return use(mergePage(rows.layers, stored, range));
     }

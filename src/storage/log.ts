@@ -75,7 +75,6 @@ export class Log implements Journal {
     const waiting = this.#groups.at(-1)?.waiting ?? this.#ready;
     if (waiting) waiting.push(done);
     else done();
-    this.#flush();
   }
 
   roll(): number {
@@ -134,7 +133,12 @@ export class Log implements Journal {
     group.frames.push(frame);
     group.bytes += frame.length;
     segment.bytes += frame.length;
-    if (this.#isBusy || this.#isScheduled) return;
+    this.#flushSoon();
+  }
+
+  /** At the end of the turn, so that the records of this node's own batch and of other owners share a sync. */
+  #flushSoon(): void {
+    if (this.#isBusy || this.#isScheduled || this.#groups.length === 0) return;
     this.#isScheduled = true;
     this.#parts.world.clock.soon(() => {
       this.#isScheduled = false;
@@ -192,7 +196,7 @@ export class Log implements Journal {
     if (breaker.error) return;
     this.#groups.shift();
     this.#ready = group.waiting;
-    this.#flush();
+    this.#flushSoon();
     try {
       for (const done of group.waiting) if (!breaker.error) done();
     } finally {

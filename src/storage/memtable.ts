@@ -41,6 +41,8 @@ export class Memtable {
   /** Pairs of hash and entry. */
   #buckets: Int32Array;
   #count = 0;
+  readonly #foreseen = new Int32Array(64);
+  #foreseenCount = 0;
 
   /** The seed keeps senders from choosing names that collide. Starting as large as `like` spares the growing. */
   constructor(seed: number, like?: Memtable) {
@@ -85,7 +87,34 @@ export class Memtable {
 
   /** The row's entry, or 0 if this layer does not know of it. */
   find(shelf: number, { view, length }: RowName): number {
+    if (this.#foreseenCount > 0) this.#fetchForeseen();
     return this.#buckets[this.#probe(this.#hash(shelf, view, 0, length), shelf, view, 0, length) + 1]!;
+  }
+
+  /** Notes a row to bring into the processor's cache before the next lookup. */
+  foresee(shelf: number, { view, length }: RowName): void {
+    if (this.#foreseenCount < this.#foreseen.length) this.#foreseen[this.#foreseenCount++] = this.#hash(shelf, view, 0, length);
+  }
+
+  /** Loads that do not depend on each other overlap, so a run of them takes little longer than one lookup's two. */
+  #fetchForeseen(): void {
+    const foreseen = this.#foreseen;
+    const buckets = this.#buckets;
+    const words = this.#words;
+    const count = this.#foreseenCount;
+    const mask = buckets.length - 2;
+    this.#foreseenCount = 0;
+    let fetched = 0;
+    for (let at = 0; at < count; at++) fetched |= buckets[foreseen[at]! & mask]!;
+    for (let at = 0; at < count; at++) {
+      let bucket = foreseen[at]! & mask;
+      while (buckets[bucket] !== foreseen[at] && buckets[bucket + 1] !== 0) bucket = (bucket + 2) & mask;
+      foreseen[at] = buckets[bucket + 1]!;
+    }
+    // An entry with a short name and value spans two lines of the cache.
+    for (let at = 0; at < count; at++) fetched |= words[foreseen[at]!]! | words[(foreseen[at]! + 12) & (words.length - 1)]!;
+    // Stored, or the compiler would drop the loads.
+    foreseen[0] = fetched;
   }
 
   /** A view into the arena. */

@@ -1,5 +1,6 @@
 import { decode, encode } from '../base/codec.ts';
 import type { Reader } from '../base/reader.ts';
+import { Backlog } from './backlog.ts';
 import type { Store } from './disk.ts';
 import { KeyFilter } from './key-filter.ts';
 import { Memtable } from './memtable.ts';
@@ -22,6 +23,7 @@ export class Rows implements RowSources {
   /** The store has all of this layer. It is kept so that hot rows need not be read back after each checkpoint. */
   #lastSaved: Memtable | undefined;
   readonly #seed: number;
+  readonly #backlog = new Backlog();
 
   constructor(store: Store, seed: number) {
     const storedTables = store.get(shelvesKey);
@@ -35,12 +37,30 @@ export class Rows implements RowSources {
     return this.layers[0]!;
   }
 
-  write(row: RowCursor): void {
-    const { active } = this;
-    while (row.next()) active.write(row);
+  /** `slots` lists those that the rows belong to. Unless they are `soonRead`, entering them may be put off. */
+  write(rows: RowCursor, slots: Buffer, soonRead: boolean): void {
+    if (!soonRead) this.#backlog.add(rows, slots);
+    if (soonRead ? this.#backlog.holdsAny(slots) : this.#backlog.isFull) this.#catchUp();
+    if (soonRead) this.#enter(rows);
+  }
+
+  /** Call it before the slot's rows are looked for in `layers`. */
+  ready(slot: number): void {
+    if (this.#backlog.holds(slot)) this.#catchUp();
+  }
+
+  wipe(slot: number): void {
+    this.ready(slot);
+    this.active.wipe(slot);
+  }
+
+  /** Says that the row is about to be read. Many that are fetched side by side wait for memory only once. */
+  foresee(slot: number, table: number, name: RowName): void {
+    this.active.foresee(shelfOf(slot, table), name);
   }
 
   peek(slot: number, table: number, name: RowName, reader: Reader): boolean {
+    this.ready(slot);
     const shelf = shelfOf(slot, table);
     const { active } = this;
     const entry = active.find(shelf, name);
@@ -64,6 +84,7 @@ export class Rows implements RowSources {
 
   /** Starts a new layer, and returns those below it, which will not change again. */
   freeze(): readonly Memtable[] {
+    this.#catchUp();
     // Dropped first, so that there are never more than two full layers in memory.
     this.#lastSaved = undefined;
     if (!this.active.isEmpty) this.layers = [new Memtable(this.#seed, this.active), ...this.layers];
@@ -108,6 +129,15 @@ export class Rows implements RowSources {
       this.generation++;
     }
     await this.filter.save(slices);
+  }
+
+  #catchUp(): void {
+    for (const rows of this.#backlog.take()) this.#enter(rows);
+  }
+
+  #enter(row: RowCursor): void {
+    const { active } = this;
+    while (row.next()) active.write(row);
   }
 
   #isStored(shelf: number): boolean {
