@@ -13,11 +13,12 @@ export { type Window, type WindowOptions, window } from './app/windows/window.ts
 export type { WindowContext } from './app/windows/window-context.ts';
 export { type ErrorCode, type Outcome, SlotmeshError } from './base/errors.ts';
 export { limits } from './base/limits.ts';
-export type { CallOptions, Client, SendAllOptions } from './client/client.ts';
+export type { Client } from './client/client.ts';
 export { closeWindows } from './client/close-windows.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
 export type { Deployed } from './client/deploying.ts';
 export type { WaitOptions } from './client/patience.ts';
+export type { CallOptions, SendAllOptions } from './client/posting.ts';
 export type { ClusterStatus, HotKey, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
 export type { Publication, SubscribeOptions } from './client/subscription.ts';
 export type { Filter } from './directory/records.ts';

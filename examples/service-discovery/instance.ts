@@ -14,8 +14,8 @@ await startNode({
   listen: '127.0.0.1:0',
   durability: 'memory',
   capacity: 0,
-  services: ['greeter'],
-  labels: { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` },
+  service: 'greeter',
+  label: { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` },
 });
 
 // It ends with the process that started it.

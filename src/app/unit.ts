@@ -99,7 +99,14 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     return made;
   };
   const made: Unit<State> = {
-    ...{ name, state, attempts, timeoutMs, idleMs, version, migrate, bindings },
+    name,
+    state,
+    attempts,
+    timeoutMs,
+    idleMs,
+    version,
+    migrate,
+    bindings,
     on: (event, handler) => bind(event, handler, false),
     query: (event, query) => bind(event, query, true),
   };

@@ -1,8 +1,10 @@
 // What the commands that talk to a running cluster share.
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { Client } from '../client/client.ts';
 import { connect } from '../client/connect.ts';
 import type { WaitOptions } from '../client/patience.ts';
+import { defaultAddress } from '../wire/address.ts';
+import { jsonFlag, secretFileFlag } from './common-flags.ts';
 import { wholeNumber } from './flags.ts';
 import type { OutputFlags } from './output.ts';
 
@@ -15,18 +17,11 @@ export interface ClientFlags extends OutputFlags {
 
 export function addClientFlags(command: Command): Command {
   return command
-    .option('--cluster <addr,...>', "any of the cluster's nodes", '127.0.0.1:7400')
-    .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
+    .option('--cluster <addr,...>', "any of the cluster's nodes", defaultAddress)
+    .addOption(secretFileFlag())
     .option('--token <token>', 'instead of the secret; a token can send and read, but not administer')
     .option('--timeout <ms>', 'how long to wait for an answer (30000)', wholeNumber(1))
-    .option('--json', 'print one JSON value a line, on a terminal too');
-}
-
-/** Its variable is not SLOTMESH_ID: on a node's machine that holds the node's id, and would make all events one. */
-export function idempotencyFlag(): Option {
-  return new Option('--id <key>', 'an idempotency key: for 24 h, a repeat with the same key runs nothing').env(
-    'SLOTMESH_IDEMPOTENCY_KEY',
-  );
+    .addOption(jsonFlag());
 }
 
 /** Connects, does the work and disconnects. `wait` carries `--timeout` to the client's calls. */

@@ -75,7 +75,8 @@ export async function feed(
   const ticker = setInterval(() => showProgress(`${counted(fed.read, 'record')} read`), progressMs);
   try {
     await client.sendAll(event, payloads(), {
-      ...{ timeoutMs, id },
+      timeoutMs,
+      id,
       onReject: (error, index) => reject(origins.of(index), error.message),
     });
     return fed;

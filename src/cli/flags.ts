@@ -1,5 +1,6 @@
 // How flags' values are read. A parser's complaint ends the command with status 2.
 import { Command, InvalidArgumentError, type Option } from 'commander';
+import { labelsOf } from '../node/labels.ts';
 
 /** A command that gives each flag its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
 export class CommandWithVariables extends Command {
@@ -41,12 +42,7 @@ export function list(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, ...text.split(',').flatMap((item) => item.trim() || [])];
 }
 
-/** Like `list`, for `K=V`. A comma that no `K=` follows is part of the value. */
+/** Like `list`, for `K=V`. */
 export function labels(text: string, earlier: Readonly<Record<string, string>> = {}): Record<string, string> {
-  const pairs = text.split(/,(?=[^,=]+=)/).map((pair) => {
-    const at = pair.indexOf('=');
-    if (at < 1) throw new InvalidArgumentError('Write it as KEY=VALUE.');
-    return [pair.slice(0, at).trim(), pair.slice(at + 1)];
-  });
-  return { ...earlier, ...Object.fromEntries(pairs) };
+  return { ...earlier, ...labelsOf(text) };
 }

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { defaultSettings, foundingSettings } from '../topology/settings.ts';
+import { defaultSettings, foundingSettings, givenSettings } from '../topology/settings.ts';
 import type { Settings } from '../topology/topology.ts';
 import { wholeNumber } from './flags.ts';
 
@@ -18,9 +18,8 @@ export function addFoundingFlags(command: Command): Command {
 
 /** The founding flags alone, checked before anything is started. */
 export function settingsOf(flags: Partial<Settings>, { isJoining = false } = {}): Partial<Settings> {
-  const { slots, copies, minCopies, lookupHops, durability } = flags;
-  const settings = { slots, copies, minCopies, lookupHops, durability };
+  const settings = givenSettings(flags);
   // A cluster that exists may have more copies than the default.
-  foundingSettings(settings, isJoining ? { copies: minCopies } : {});
+  foundingSettings(settings, isJoining ? { copies: settings.minCopies } : {});
   return settings;
 }

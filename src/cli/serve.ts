@@ -1,8 +1,9 @@
 import { SlotmeshError } from '../base/errors.ts';
 import type { CompiledApp } from '../node/compile-app.ts';
+import { configOf } from '../node/config.ts';
 import { evaluateApp } from '../node/load-app.ts';
 import { Node } from '../node/node.ts';
-import { configOf, type NodeOptions } from '../node/options.ts';
+import type { NodeOptions } from '../node/options.ts';
 import { denyExit, surviveStrayErrors } from './stray-errors.ts';
 
 /** A node's options as plain data, which can be sent to another process. */

@@ -1,52 +1,26 @@
-import { setMaxListeners } from 'node:events';
 import { unknownName } from '../app/app.ts';
 import type { Fetched } from '../app/context.ts';
 import { type AnyEvent, type EventType, type Key, toKey } from '../app/event.ts';
-import { shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
-import { SlotmeshError } from '../base/errors.ts';
-import { slotOf } from '../base/hash.ts';
-import { limits } from '../base/limits.ts';
 import { randomId } from '../base/random.ts';
-import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
-import type { Parcel } from '../delivery/parcel.ts';
 import type { Filter } from '../directory/records.ts';
-import type { AppOutline, DeadLetter, PageOf } from '../wire/calls.ts';
+import type { AppOutline, DeadLetter } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
-import { Bulk, type Runs } from './bulk.ts';
-import type { Resolve } from './calls.ts';
-import { aborted, closed, timeoutOf, type WaitOptions } from './patience.ts';
+import type { Runs } from './bulk.ts';
+import { closed, type WaitOptions } from './patience.ts';
 import { Peers } from './peers.ts';
-import { Replies } from './replies.ts';
+import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
+import { allSlots, cellOf, type Named, nameOf, watchState } from './reading.ts';
 import { Sender } from './sender.ts';
 import { acknowledged, settle } from './settling.ts';
 import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
-import { slotPages, stream } from './stream.ts';
+import { stream } from './stream.ts';
 import { type Publication, type SubscribeOptions, Subscription } from './subscription.ts';
-import type { Ticket } from './ticket.ts';
 
-export interface CallOptions extends WaitOptions {
-  /** An idempotency key. For 24 h, another call with the same event, key and id runs nothing and gets the same replies. */
-  readonly id?: string | undefined;
-  /** The W3C `traceparent` of the flow's spans. By default the active span's, if this client has `tracing` on. */
-  readonly traceparent?: string | undefined;
-}
-
-export interface SendAllOptions extends CallOptions {
-  /** Hears of each event that is invalid or whose first handler throws at once, while the others go on. */
-  readonly onReject?: ((error: SlotmeshError, index: number) => void) | undefined;
-}
-
-/** A unit or topic as the app declares it or, without its types, by name. */
-type Named<Part> = Part | string;
-const nameOf = (part: Named<{ readonly name: string }>): string => (typeof part === 'string' ? part : part?.name);
-
-/** Slots that a scan reads side by side. */
-const slotsAtOnce = 128;
 /** How long `close` waits for events that have no answer yet. */
 const drainMs = 5000;
 
@@ -56,6 +30,7 @@ export class Client {
   readonly admin: Admin;
   readonly #peers: Peers;
   readonly #sender: Sender;
+  readonly #posting: Posting;
 
   /** Users call `connect`. */
   static async open(world: World, seeds: readonly string[], options?: WaitOptions): Promise<Client> {
@@ -72,6 +47,7 @@ export class Client {
   private constructor(peers: Peers) {
     this.#peers = peers;
     this.#sender = new Sender(peers);
+    this.#posting = new Posting(this.#sender, peers.world);
     this.admin = new Admin(peers, this.#sender);
   }
 
@@ -86,7 +62,7 @@ export class Client {
     payload: NoInfer<Input>,
     options?: CallOptions,
   ): Promise<void> {
-    return this.#call(Tracking.none, event, payload, options);
+    return this.#posting.call(Tracking.none, event, payload, options);
   }
 
   /**
@@ -100,7 +76,7 @@ export class Client {
     payload: NoInfer<Input>,
     options?: CallOptions,
   ): Promise<Reply> {
-    return this.#call(Tracking.first, event, payload, options);
+    return this.#posting.call(Tracking.first, event, payload, options);
   }
 
   /**
@@ -114,21 +90,7 @@ export class Client {
     payload: NoInfer<Input>,
     options?: CallOptions,
   ): AsyncIterableIterator<Reply> {
-    const ticket = this.#sender.start(new Replies<Reply>(this.#timeoutOf(options)));
-    try {
-      const stopListening = this.#post(event, payload, ticket, undefined, options);
-      return stream(undefined, false, async function* (left) {
-        left.addEventListener('abort', () => ticket.end());
-        try {
-          yield* ticket.take();
-        } finally {
-          stopListening?.();
-        }
-      });
-    } catch (error) {
-      ticket.fail(undefined, error as SlotmeshError);
-      return ticket.take();
-    }
+    return this.#posting.replies(event, payload, options);
   }
 
   /**
@@ -143,14 +105,7 @@ export class Client {
     payloads: Iterable<NoInfer<Input>> | AsyncIterable<NoInfer<Input>> | Runs<NoInfer<Input>>,
     options?: SendAllOptions,
   ): Promise<number> {
-    const bulk = {
-      timeoutMs: this.#timeoutOf(options),
-      signal: options?.signal,
-      id: idOf(options),
-      parent: this.#parentOf(options),
-      onReject: options?.onReject,
-    };
-    return new Bulk(this.#sender, this.#peers.world.clock, event, bulk).run(payloads);
+    return this.#posting.all(event, payloads, options);
   }
 
   /**
@@ -172,7 +127,7 @@ export class Client {
     key: Key,
     options?: WaitOptions,
   ): Promise<Fetched<State> | undefined> {
-    return (await this.#peers.askOwner('get', this.#cell(unit, key), options)) as Fetched<State> | undefined;
+    return (await this.#peers.askOwner('get', cellOf(this.#peers, unit, key), options)) as Fetched<State> | undefined;
   }
 
   /** Every key's state, in no order. Each is committed, but they are not all of one instant. */
@@ -182,12 +137,12 @@ export class Client {
   ): AsyncIterableIterator<{ key: string; state: Fetched<State> }> {
     const read = (slot: number, after: string | undefined, signal: AbortSignal) =>
       this.#peers.askOwner('scan', { slot, unit: nameOf(unit), after }, { ...options, signal });
-    return this.#allSlots(options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
+    return allSlots(this.#peers, options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
   }
 
   /** The keys for which a window unit has a window open, in no order. */
   openWindows(unit: Named<UnitDefinition>, options?: WaitOptions): AsyncIterableIterator<{ key: string }> {
-    return this.#allSlots(options, (slot, after, signal) =>
+    return allSlots(this.#peers, options, (slot, after, signal) =>
       this.#peers.askOwner('openWindows', { slot, unit: nameOf(unit), after }, { ...options, signal }),
     );
   }
@@ -198,15 +153,7 @@ export class Client {
     key: Key,
     options?: WaitOptions,
   ): AsyncIterableIterator<Fetched<State> | undefined> {
-    const ask = (stamp: string, signal: AbortSignal) =>
-      this.#peers.askOwner('watch', { ...this.#cell(unit, key), stamp }, { ...options, signal });
-    return stream(options?.signal, true, async function* (signal) {
-      for (let known = ''; ; ) {
-        const { stamp, state } = await ask(known, signal);
-        if (stamp !== known) yield state as Fetched<State> | undefined;
-        known = stamp;
-      }
-    });
+    return watchState(this.#peers, unit, key, options);
   }
 
   /**
@@ -230,7 +177,7 @@ export class Client {
 
   /** The events that failed for good, in no order. */
   deadLetters(options?: WaitOptions): AsyncIterableIterator<DeadLetter> {
-    return this.#allSlots(options, (slot, after, signal) =>
+    return allSlots(this.#peers, options, (slot, after, signal) =>
       this.#peers.askOwner('letters', { slot, after }, { ...options, signal }),
     );
   }
@@ -268,12 +215,8 @@ export class Client {
   async event(name: string, options?: WaitOptions): Promise<AnyEvent> {
     const { events } = await this.outline(options);
     const outline = events.find((event) => event.name === name);
-    if (!outline)
-      throw unknownName(
-        'event',
-        name,
-        events.map((event) => event.name),
-      );
+    const names = events.map((event) => event.name);
+    if (!outline) throw unknownName('event', name, names);
     return eventFrom(outline);
   }
 
@@ -283,83 +226,4 @@ export class Client {
     this.#sender.close(closed());
     this.#peers.close();
   }
-
-  #call<Result>(
-    tracking: Tracking,
-    event: AnyEvent,
-    payload: unknown,
-    options: CallOptions | undefined,
-  ): Promise<Result> {
-    let resolve!: Resolve;
-    const promise = new Promise<Result>((given) => {
-      resolve = given as Resolve;
-    });
-    try {
-      const stopListening = this.#post(
-        event,
-        payload,
-        this.#sender.calls(tracking, this.#timeoutOf(options)),
-        resolve,
-        options,
-      );
-      return stopListening ? promise.finally(stopListening) : promise;
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  }
-
-  /** If there is a signal, returns what stops listening to it. */
-  #post<Stub>(
-    event: AnyEvent,
-    payload: unknown,
-    ticket: Ticket<Stub>,
-    stub: Stub,
-    options: CallOptions | undefined,
-  ): (() => void) | undefined {
-    const signal = options?.signal;
-    if (signal?.aborted) throw aborted();
-    const parcel = this.#sender.post(event, payload, ticket, stub, idOf(options), this.#parentOf(options));
-    return signal && this.#abortOn(signal, parcel);
-  }
-
-  #abortOn(signal: AbortSignal, parcel: Parcel<Ticket>): () => void {
-    const abort = (): void => this.#sender.giveUp(parcel, aborted());
-    setMaxListeners(0, signal);
-    signal.addEventListener('abort', abort);
-    return () => signal.removeEventListener('abort', abort);
-  }
-
-  #parentOf(options: CallOptions | undefined): string | undefined {
-    return traceparentOf(options?.traceparent) ?? this.#peers.world.tracer?.current();
-  }
-
-  #timeoutOf(options: WaitOptions | undefined): number {
-    return Math.min(timeoutOf(options), this.#sender.resendMaxMs);
-  }
-
-  #cell(unit: Named<UnitDefinition>, given: Key): { slot: number; unit: string; key: string } {
-    const key = toKey(given);
-    return { slot: slotOf(key, this.#peers.routes.owners.length), unit: nameOf(unit), key };
-  }
-
-  #allSlots<Item>(
-    options: WaitOptions | undefined,
-    read: (slot: number, after: string | undefined, signal: AbortSignal) => Promise<PageOf<Item>>,
-  ): AsyncIterableIterator<Item> {
-    const slots = [...this.#peers.routes.owners.keys()];
-    return stream(options?.signal, false, async function* (signal) {
-      const pages = slotPages<PageOf<Item>>(slots, slotsAtOnce, (slot, after) => read(slot, after, signal));
-      for await (const [, { items }] of pages) for (const item of items) yield item;
-    });
-  }
-}
-
-function idOf(options: CallOptions | undefined): string | undefined {
-  const id: unknown = options?.id;
-  if (id === undefined) return undefined;
-  if (typeof id === 'string' && /^[^\0\p{Cs}]+$/u.test(id) && Buffer.byteLength(id) <= limits.nameBytes) return id;
-  throw new SlotmeshError(
-    'BAD_INPUT',
-    `an idempotency key must be a text of 1 to ${limits.nameBytes} bytes, found ${shown(id)}`,
-  );
 }

@@ -1,7 +1,7 @@
 import type { AnyEvent } from '../app/event.ts';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import { gap, Runs } from '../client/bulk.ts';
-import type { CallOptions } from '../client/client.ts';
+import type { CallOptions } from '../client/posting.ts';
 import type { BodyLine } from './backing.ts';
 import { answerFailure, answerJson, type Exchange, HttpError, type Visit } from './exchange.ts';
 

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { SlotmeshError } from '../base/errors.ts';
-import type { CallOptions } from '../client/client.ts';
+import type { CallOptions } from '../client/posting.ts';
 import type { Backing } from './backing.ts';
 import { readChunks, readText } from './body.ts';
 import { postBulk } from './bulk.ts';

@@ -124,7 +124,10 @@ export class Gateway {
     // The path as it was sent: a URL parser would take a key such as `a/../b` apart.
     const app: App = new Hono({ getPath: (_, options) => options!.env!.incoming.url!.split('?', 1)[0]! });
     const parts = {
-      ...{ backing: this.#backing, limits: this.#options.limits, access: this.#access, streams: this.#streams },
+      backing: this.#backing,
+      limits: this.#options.limits,
+      access: this.#access,
+      streams: this.#streams,
       whyNotReady: () => this.whyNotReady(),
     };
     // Each route is wrapped by itself, so that none can be reached around a middleware's pattern.

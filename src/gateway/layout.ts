@@ -32,7 +32,9 @@ export function layoutOf(node: string, topology: Topology, history: readonly His
   const indexes = new Map(members.map((member, index) => [member.id, isAlive(member) ? index : -1]));
   const indexOf = (id: string): number => indexes.get(id) ?? -1;
   return {
-    ...{ epoch, node, history },
+    epoch,
+    node,
+    history,
     members: members.map(({ id }) => id),
     owners: owners.map(indexOf),
     planned: plan.owners.map(indexOf),

@@ -9,7 +9,7 @@ import type { Line } from './line.ts';
 /** Nodes in one wave. A cluster no larger than this hears of a change at once. */
 export const waveSizeDefault = 32;
 
-export const waveGapMs = 10;
+const waveGapMs = 10;
 
 /** Batches kept for nodes that lag. One that is further behind gets the whole topology. */
 const batchesMax = 64;

@@ -14,8 +14,11 @@ const banner = [
 ].join(' ');
 
 const define = {
-  ...{ 'import.meta.url': '$url', 'import.meta.filename': '$file', 'import.meta.dirname': '$folder' },
-  ...{ __filename: '$file', __dirname: '$folder' },
+  'import.meta.url': '$url',
+  'import.meta.filename': '$file',
+  'import.meta.dirname': '$folder',
+  __filename: '$file',
+  __dirname: '$folder',
 };
 
 /** The same files give the same bundle, wherever they are. Fails with one line, as `BAD_APP`. */
@@ -23,8 +26,12 @@ export async function bundleApp(file: string): Promise<AppBundle> {
   const placeholders = Object.fromEntries(Object.keys(ownModules).map((name) => [name, placeholderOf(name)]));
   const code = await buildApp(file, {
     // The oldest Node.js that a node may run, whatever this machine has.
-    ...{ target: 'node20.19', absWorkingDir: dirname(resolve(file)), sourceRoot: 'file:///deployed/' },
-    ...{ banner: { js: banner }, define, plugins: [runningCopy(placeholders)] },
+    target: 'node20.19',
+    absWorkingDir: dirname(resolve(file)),
+    sourceRoot: 'file:///deployed/',
+    banner: { js: banner },
+    define,
+    plugins: [runningCopy(placeholders)],
   });
   return { name: basename(file), code: Buffer.from(code) };
 }

@@ -49,7 +49,11 @@ export class ClusterAnswers {
       ask: (address, message) => this.#connect(address).call('directory', message),
     });
     this.#balancer = new Balancer({
-      ...{ id: view.id, clock: view.clock, log: view.log, membership: view.membership, command: view.command },
+      id: view.id,
+      clock: view.clock,
+      log: view.log,
+      membership: view.membership,
+      command: view.command,
       topology: () => this.#topology,
       records: () => this.#directory.find(),
       slotWork: (address) => this.#connect(address).call('slotWork', null),

@@ -35,7 +35,8 @@ export async function compileApp(file: string, onSource?: (path: string) => void
     onSource?.(source);
   };
   const code = await buildApp(file, {
-    ...{ target: `node${process.versions.node}`, sourceRoot: `${pathToFileURL(dirname(path))}/` },
+    target: `node${process.versions.node}`,
+    sourceRoot: `${pathToFileURL(dirname(path))}/`,
     banner: { js: `import { createRequire as $require } from 'node:module'; const require = $require(${url});` },
     plugins: [runningCopy(ownModules), installedPackages, ownPlaces(note)],
   });
@@ -51,10 +52,17 @@ export async function buildApp(file: string, options: BuildOptions): Promise<str
   const esbuild = await import('esbuild');
   try {
     const { outputFiles } = await esbuild.build({
-      ...{ entryPoints: [path], outfile: `${path}.js`, bundle: true, logLevel: 'silent' },
+      entryPoints: [path],
+      outfile: `${path}.js`,
+      bundle: true,
+      logLevel: 'silent',
       // Packages are resolved as Node.js resolves them.
-      ...{ platform: 'node', format: 'esm', conditions: [], mainFields: ['main'] },
-      ...{ sourcemap: 'inline', sourcesContent: false },
+      platform: 'node',
+      format: 'esm',
+      conditions: [],
+      mainFields: ['main'],
+      sourcemap: 'inline',
+      sourcesContent: false,
       ...options,
       write: false,
     });
@@ -118,8 +126,10 @@ function ownPlaces(onSource: (path: string) => void): Plugin {
         const [filename, folder] = [JSON.stringify(path), JSON.stringify(dirname(path))];
         const define = {
           'import.meta.url': JSON.stringify(pathToFileURL(path)),
-          ...{ 'import.meta.filename': filename, 'import.meta.dirname': folder },
-          ...{ __filename: filename, __dirname: folder },
+          'import.meta.filename': filename,
+          'import.meta.dirname': folder,
+          __filename: filename,
+          __dirname: folder,
         };
         const loader: Loader = extname(path).endsWith('ts') ? 'ts' : 'js';
         // A file that does not parse is left to the build, which reports it.

@@ -1,5 +1,5 @@
 import type { App } from '../app/app.ts';
-import { type Failure, SlotmeshError } from '../base/errors.ts';
+import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { type Link, sleep, type World } from '../base/world.ts';
 import type { Guard } from '../container/surroundings.ts';
@@ -7,19 +7,17 @@ import type { Resources } from '../directory/records.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
 import type { Lease } from '../leases/lease.ts';
 import { Life } from '../slots/life.ts';
-import type { Storage } from '../storage/contract.ts';
 import type { Request } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
 import { Lobby } from './lobby.ts';
+import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 
 /** Within the 10 s that container runtimes allow between SIGTERM and SIGKILL, with time left to tell the keeper. */
 const handOverMaxMs = 6000;
 const handOverPollMs = 10;
-const reopenFirstMs = 500;
-const reopenMaxMs = 8000;
 
 /** `Membership`, on this thread or behind another. */
 export interface MembershipPort {
@@ -27,12 +25,6 @@ export interface MembershipPort {
   rejoin(identity: Identity): unknown;
   /** Ends this life, until `rejoin`. */
   stop(): Promise<void>;
-}
-
-export interface StorageSource {
-  open(onFailure: (error: SlotmeshError) => void): Promise<Storage>;
-  /** Makes the next `open` start an empty copy. */
-  setAside(): Promise<void>;
 }
 
 export interface HostOptions {
@@ -60,27 +52,29 @@ export class Host implements MembershipObserver {
 
   readonly #options: HostOptions;
   readonly #lobby: Lobby;
+  readonly #data: SupervisedStorage;
   #app: App;
   #switches = 0;
-  #storage: Storage | undefined;
   /** The life that is joining or serving. None while storage is being opened, or once the node is stopping. */
   #identity: Identity | undefined;
   #running: { readonly life: Life; readonly answers: ClusterAnswers } | undefined;
-  #trouble: string | undefined;
-  #reopenMs = reopenFirstMs;
-  #lastFailureMs = 0;
-  #recovering: Promise<void> | undefined;
   #isClosed = false;
 
   constructor(options: HostOptions) {
     this.#options = options;
     this.#app = options.app;
     this.#lobby = new Lobby(options.world.clock, () => `node ${options.node.id} is not serving: ${this.whyIdle}`);
+    this.#data = new SupervisedStorage({
+      world: options.world,
+      source: options.data,
+      onLost: () => this.#stepOut(),
+      onBack: () => options.membership.rejoin(this.#newIdentity()),
+    });
   }
 
   /** Why it has no life, while it has none. */
   get whyIdle(): string {
-    return this.#trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
+    return this.#data.trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
   }
 
   get life(): Life | undefined {
@@ -106,15 +100,7 @@ export class Host implements MembershipObserver {
 
   /** Opens storage, and returns the identity with which to join. */
   async open(): Promise<Identity> {
-    const { data } = this.#options;
-    const onFailure = (error: SlotmeshError): void => {
-      this.#recovering = this.#recover(error);
-    };
-    this.#storage = await data.open(onFailure).catch(async (error: unknown) => {
-      if (!(error instanceof SlotmeshError && error.code === 'DATA_DAMAGED')) throw error;
-      await this.#setAside(error);
-      return data.open(onFailure);
-    });
+    await this.#data.open();
     return this.#newIdentity();
   }
 
@@ -173,9 +159,8 @@ export class Host implements MembershipObserver {
       await sleep(world.clock, handOverPollMs);
     }
     this.#isClosed = true;
-    this.#identity = undefined;
-    this.#endLife();
-    await membership.stop();
+    this.#data.giveUp();
+    await this.#stepOut();
   }
 
   async close(): Promise<void> {
@@ -183,13 +168,12 @@ export class Host implements MembershipObserver {
     this.#identity = undefined;
     this.#endLife();
     this.#lobby.empty((link) => link.close());
-    await this.#recovering;
-    await this.#storage?.close();
+    await this.#data.close();
   }
 
   #newIdentity(): Identity {
     const { node, world } = this.#options;
-    this.#identity = { ...node, incarnation: randomId(world.random), copy: this.#storage!.copy };
+    this.#identity = { ...node, incarnation: randomId(world.random), copy: this.#data.storage!.copy };
     return this.#identity;
   }
 
@@ -197,7 +181,11 @@ export class Host implements MembershipObserver {
     const { world, guard, membership, resources, balance = true } = this.#options;
     const answers = new ClusterAnswers(
       {
-        ...{ id: self.id, clock: world.clock, log: world.log, balance, resources },
+        id: self.id,
+        clock: world.clock,
+        log: world.log,
+        balance,
+        resources,
         life: () => life,
         membership: () => this.status,
         command: (command) => membership.request(command),
@@ -208,7 +196,7 @@ export class Host implements MembershipObserver {
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const { open, admin } = answers.methods;
     const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
-    const parts = { world, self, guard, arrange, methods, storage: this.#storage!, app: this.#app };
+    const parts = { world, self, guard, arrange, methods, storage: this.#data.storage!, app: this.#app };
     const life: Life = new Life({ ...parts, switches: this.#switches }, topology);
     this.#running = { life, answers };
     // Storage can fail while the life is being made.
@@ -223,48 +211,10 @@ export class Host implements MembershipObserver {
     running?.life.close();
   }
 
-  /** Steps out of the cluster, so that the other copies take over, and returns once storage opens again. */
-  async #recover(failure: SlotmeshError): Promise<void> {
-    const { world, membership } = this.#options;
-    const failed = this.#storage;
-    this.#storage = undefined;
+  /** Steps out of the cluster, so that the other copies take over. */
+  #stepOut(): Promise<void> {
     this.#identity = undefined;
-    this.#trouble = failure.message;
-    if (world.clock.now() - this.#lastFailureMs > 4 * reopenMaxMs) this.#reopenMs = reopenFirstMs;
-    this.#lastFailureMs = world.clock.now();
     this.#endLife();
-    world.log.error({ code: failure.code }, `${failure.message}; this node has stopped serving`);
-    await Promise.allSettled([membership.stop(), failed?.close()]);
-    let isDamaged = failure.code === 'DATA_DAMAGED';
-    while (!this.#isClosed) {
-      try {
-        if (isDamaged) await this.#setAside(failure);
-        else await this.#waitToReopen();
-        isDamaged = false;
-        const identity = await this.open();
-        this.#trouble = undefined;
-        if (!this.#isClosed) membership.rejoin(identity);
-        return;
-      } catch (error) {
-        if (!(error instanceof SlotmeshError)) throw error;
-        this.#trouble = error.message;
-        world.log.error({ code: error.code }, `${error.message}; trying again`);
-        if (isDamaged) await this.#waitToReopen();
-      }
-    }
-  }
-
-  /** A disk that is nearly full may open and fail again at once, and each return costs the cluster a catch-up. */
-  async #waitToReopen(): Promise<void> {
-    for (let leftMs = this.#reopenMs; leftMs > 0 && !this.#isClosed; leftMs -= reopenFirstMs) {
-      await sleep(this.#options.world.clock, reopenFirstMs);
-    }
-    this.#reopenMs = Math.min(2 * this.#reopenMs, reopenMaxMs);
-  }
-
-  #setAside({ code, message }: SlotmeshError): Promise<void> {
-    const text = `${message}; the data is set aside, and this node's slots will be copied from other nodes`;
-    this.#options.world.log.error({ code }, text);
-    return this.#options.data.setAside();
+    return this.#options.membership.stop();
   }
 }

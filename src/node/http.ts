@@ -11,9 +11,9 @@ import { History } from '../topology/history.ts';
 import { formatAddress, parseAddress } from '../wire/address.ts';
 import { dashboardLink } from '../wire/pass.ts';
 import { newToken } from '../wire/token.ts';
+import type { HttpConfig } from './config.ts';
 import { Metrics } from './metrics.ts';
 import type { Node } from './node.ts';
-import type { HttpConfig } from './options.ts';
 import { Readiness } from './readiness.ts';
 
 export interface HttpService {
@@ -31,14 +31,18 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
   const readiness = new Readiness(config.id, host);
   const history = new History();
   const metrics = new Metrics({
-    ...{ id: config.id, host },
+    id: config.id,
+    host,
     isReady: () => gateway.whyNotReady() === undefined,
     streams: () => gateway.streams,
     secrets: () => keys.secrets.length,
   });
   const gateway: Gateway = new Gateway(
     {
-      ...{ id: config.id, log: config.log, keys, readJson },
+      id: config.id,
+      log: config.log,
+      keys,
+      readJson,
       connect: (signal) => node.connect({ signal }),
       whyNotReady: () => readiness.whyNot(),
       topology: () => host.topology!,

@@ -36,17 +36,21 @@ export class Metrics {
     this.#commits = new Histogram({
       name: 'slotmesh_commit_duration_seconds',
       help: 'Time from the end of a batch until every copy has it.',
-      ...{ buckets, registers },
+      buckets,
+      registers,
     });
     this.#calls = new Counter({
       name: 'slotmesh_http_requests_total',
       help: 'HTTP requests answered.',
-      ...{ labelNames: ['route', 'status'], registers },
+      labelNames: ['route', 'status'],
+      registers,
     });
     this.#callSeconds = new Histogram({
       name: 'slotmesh_http_request_duration_seconds',
       help: 'Time from the headers of an HTTP request to the end of its answer.',
-      ...{ labelNames: ['route'], buckets, registers },
+      labelNames: ['route'],
+      buckets,
+      registers,
     });
     this.#measureWork();
     this.#measureCluster(measured.id);

@@ -1,6 +1,6 @@
 import { resolve as resolvePath } from 'node:path';
 import { holdingWindows } from '../app/windows/window.ts';
-import { type Failure, SlotmeshError } from '../base/errors.ts';
+import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Tracer } from '../base/tracer.ts';
@@ -13,14 +13,16 @@ import { memoryStorage, openStorage } from '../storage/open.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import { folderBundles, memoryBundles } from './bundle-store.ts';
+import type { NodeConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
 import { Deployment } from './deployment.ts';
 import { interruptingGuard } from './guard.ts';
-import { Host, type StorageSource } from './host.ts';
+import { Host } from './host.ts';
 import type { HttpService } from './http.ts';
+import { whenJoined } from './joining.ts';
 import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
-import type { NodeConfig } from './options.ts';
 import { ResourceMeter } from './resources.ts';
+import type { StorageSource } from './supervised-storage.ts';
 
 /** A node with its real clock, disk, port and threads. */
 export class Node {
@@ -50,7 +52,11 @@ export class Node {
     let node: Node | undefined;
     try {
       const thread = await startMembershipThread({
-        ...{ listen, secrets, log, embedded, stuckMs },
+        listen,
+        secrets,
+        log,
+        embedded,
+        stuckMs,
         durablePath: folder?.durable('membership').path,
         onDataLink: (link) => (node ? node.host.accept(link) : link.close()),
       });
@@ -80,7 +86,10 @@ export class Node {
     });
     this.#resources = new ResourceMeter({ labels: config.labels, services: config.services });
     this.#deployment = new Deployment({
-      ...{ id, log, hasOwnApp: hasOwnApp(config), host: () => this.host },
+      id,
+      log,
+      hasOwnApp: hasOwnApp(config),
+      host: () => this.host,
       store: config.data === undefined ? memoryBundles() : folderBundles(resolvePath(config.data, 'bundles')),
       onFatal: (failure) => void this.#shut(false, failure),
     });
@@ -118,23 +127,7 @@ export class Node {
 
   /** Resolves once the cluster has admitted the node. Rejects if the node closes first. */
   joined(signal?: AbortSignal): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const check = (): void => {
-        if (!this.host.life) return;
-        this.host.watchers.delete(check);
-        resolve();
-      };
-      this.host.watchers.add(check);
-      check();
-      const abort = (): void => reject(new SlotmeshError('ABORTED', 'the node was aborted before it had joined'));
-      signal?.addEventListener('abort', abort, { once: true });
-      if (signal?.aborted) abort();
-      void this.closed.then((failure) => {
-        reject(
-          new SlotmeshError(failure?.code ?? 'CLOSED', failure?.message ?? 'the node closed before it had joined'),
-        );
-      });
-    });
+    return whenJoined(this.host, this.closed, signal);
   }
 
   /** Hands its slots over and stops. It stays a member, and can return. */

@@ -1,17 +1,9 @@
-import { availableParallelism, hostname, totalmem } from 'node:os';
-import { join as joinPath } from 'node:path';
-import { type App, defineApp, isApp } from '../app/app.ts';
-import { shown } from '../app/name.ts';
-import { SlotmeshError } from '../base/errors.ts';
-import { systemClock } from '../base/system.ts';
+import type { App } from '../app/app.ts';
 import type { Log } from '../base/world.ts';
-import type { ServerOptions } from '../gateway/server.ts';
-import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
 import type { Settings } from '../topology/topology.ts';
-import { formatAddress, parseAddress, parseAddressList } from '../wire/address.ts';
-import { loadSecrets, secretFileOf } from '../wire/secret.ts';
-import { type EtcdConfig, type EtcdOptions, etcdConfigOf } from './etcd-options.ts';
-import { type LogLevel, logLevels, nodeLog } from './log.ts';
+import type { EtcdOptions } from './etcd-options.ts';
+import type { Labels } from './labels.ts';
+import type { LogLevel } from './log.ts';
 
 /** The flags of `slotmesh node`. The founding settings count only when the node founds a cluster, and must match if it joins one. */
 export interface NodeOptions extends Partial<Settings>, EtcdOptions {
@@ -39,8 +31,11 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   readonly zone?: string | undefined;
   /** Whether the keeper may swap hot slots for cold ones. True by default; one node with false turns it off for all. */
   readonly balance?: boolean | undefined;
-  /** What `find` can look for. */
-  readonly labels?: Readonly<Record<string, string>> | undefined;
+  /** What `find` can look for: `{ tier: 'gold' }`, or as on the command line, `'tier=gold'` or a list of those. */
+  readonly label?: Labels | undefined;
+  readonly service?: string | readonly string[] | undefined;
+  /** The same two, under their names in a node's record. */
+  readonly labels?: Labels | undefined;
   readonly services?: readonly string[] | undefined;
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. All of a list are accepted. */
   readonly secret?: string | readonly string[] | undefined;
@@ -58,116 +53,4 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   readonly logLevel?: LogLevel | undefined;
   /** Runs each event in an OpenTelemetry span, made by the SDK that this process has registered. */
   readonly tracing?: boolean | undefined;
-}
-
-export interface NodeConfig {
-  readonly app: App;
-  readonly holdWindows: boolean;
-  readonly id: string;
-  readonly listen: string;
-  readonly advertise: string | undefined;
-  readonly data: string | undefined;
-  readonly join: readonly string[];
-  readonly expect: number | undefined;
-  readonly capacity: number;
-  readonly stuckMs: number | undefined;
-  readonly host: string;
-  readonly zone: string;
-  readonly balance: boolean;
-  readonly labels: Readonly<Record<string, string>>;
-  readonly services: readonly string[];
-  readonly settings: Partial<Settings>;
-  readonly secrets: readonly string[];
-  readonly secretFile: string | undefined;
-  readonly http: HttpConfig | undefined;
-  readonly log: Log;
-  readonly tracing: boolean;
-  readonly etcd: EtcdConfig | undefined;
-}
-
-export type HttpConfig = Omit<ServerOptions, 'limits'>;
-
-export const defaultAddress = '127.0.0.1:7400';
-
-/** Any less, and a long garbage collection could end a healthy node. */
-const stuckMinMs = 1000;
-
-/** Checks the options and fills in the defaults, before anything is opened. */
-export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeConfig {
-  const {
-    app = defineApp({ units: [] }),
-    expect,
-    stuckMs,
-    zone = '',
-    balance = true,
-    labels = {},
-    services = [],
-    logLevel = levelByDefault,
-  } = options;
-  if (!isApp(app)) throw new SlotmeshError('BAD_APP', 'app must be what defineApp returns');
-  const listen = parseAddress(options.listen ?? defaultAddress, { anyPort: true });
-  const id = options.id ?? `${hostname()}-${listen.port || process.pid}`;
-  demand(
-    /^[\p{L}\p{N}][\p{L}\p{N}_.:@-]{0,63}$/u.test(id),
-    `a node's id is 1 to 64 letters, digits and _.:@- signs, found ${shown(id)}`,
-  );
-  const advertise = options.advertise === undefined ? undefined : formatAddress(parseAddress(options.advertise));
-  const isWildcard = ['0.0.0.0', '::'].includes(listen.host);
-  const join = options.join?.length ? parseAddressList(options.join) : [];
-  demand(
-    expect === undefined || (Number.isInteger(expect) && expect >= 1),
-    `expect must be a whole number of 1 or more, found ${shown(expect)}`,
-  );
-  demand(
-    stuckMs === undefined || (Number.isFinite(stuckMs) && stuckMs >= stuckMinMs),
-    `the limit for a stuck thread must be ${stuckMinMs} ms or more, found ${shown(stuckMs)}`,
-  );
-  demand(!expect || expect === 1 || join.length > 0, `expect ${expect} needs the nodes' addresses in join`);
-  demand(
-    logLevels.includes(logLevel),
-    `the log level must be one of ${logLevels.join(', ')}, found ${shown(logLevel)}`,
-  );
-  demand(
-    [zone, ...Object.values(labels), ...services].every((text) => typeof text === 'string'),
-    'a zone, a label and a service are texts',
-  );
-  demand(typeof balance === 'boolean', `balance must be true or false, found ${shown(balance)}`);
-  demand(
-    isWildcard ? advertise !== undefined || listen.port > 0 : true,
-    'listening on every address and any port needs advertise',
-  );
-
-  const { slots, copies, minCopies, lookupHops, durability } = options;
-  const given = Object.entries({ slots, copies, minCopies, lookupHops, durability }).filter(
-    ([, value]) => value !== undefined,
-  );
-  const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
-  return {
-    holdWindows: options.holdWindows === true,
-    ...{ app, id, join, expect, stuckMs, zone, balance, labels, services },
-    listen: formatAddress(listen),
-    advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
-    data: options.data ?? (durability === 'memory' ? undefined : joinPath('.slotmesh', id)),
-    capacity: resolveCapacity(parseCapacity(options.capacity ?? 'auto'), machine, systemClock),
-    host: hostname(),
-    settings: Object.fromEntries(given),
-    secrets: loadSecrets(options),
-    secretFile: secretFileOf(options),
-    http: httpOf(options),
-    log: options.log ?? nodeLog(id, logLevel),
-    etcd: etcdConfigOf(options),
-    tracing: options.tracing === true,
-  };
-}
-
-function httpOf({ http, httpCert: certFile, httpKey: keyFile }: NodeOptions): HttpConfig | undefined {
-  demand(!certFile === !keyFile, 'HTTPS needs both --http-cert and --http-key');
-  demand(!certFile || http !== undefined, 'a certificate is for the HTTP port; give --http HOST:PORT too');
-  if (http === undefined) return undefined;
-  const address = formatAddress(parseAddress(http, { anyPort: true }));
-  return { address, certificate: certFile && keyFile ? { certFile, keyFile } : undefined };
-}
-
-function demand(holds: boolean, cause: string): void {
-  if (!holds) throw new SlotmeshError('BAD_SETTING', cause);
 }

@@ -24,7 +24,7 @@ export interface EmbeddedNode {
  */
 export async function startNode(options: NodeOptions & { readonly signal?: AbortSignal } = {}): Promise<EmbeddedNode> {
   // Loaded here, so that a program which only sends events pays nothing for storage and threads.
-  const [{ Node }, { configOf }] = await Promise.all([import('./node.ts'), import('./options.ts')]);
+  const [{ Node }, { configOf }] = await Promise.all([import('./node.ts'), import('./config.ts')]);
   const node = await Node.start(configOf(options, 'warn'), { embedded: true });
   const client = await node.connect({ signal: options.signal }).catch(async (error: unknown) => {
     await node.close();

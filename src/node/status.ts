@@ -21,8 +21,15 @@ export function statusOf(
   const nodes = topology.members.map(({ id, address, state, capacity, zone }): NodeStatus => {
     const { backlogs: _, hotKeys: __, ...figures } = recordById.get(id) ?? {};
     return {
-      ...{ id, address, state, capacity, share: shares.get(id) ?? 0, slots: owned.get(id) ?? 0 },
-      ...{ copies: copied.get(id) ?? 0, zone, voter: membership.voters.includes(id) },
+      id,
+      address,
+      state,
+      capacity,
+      share: shares.get(id) ?? 0,
+      slots: owned.get(id) ?? 0,
+      copies: copied.get(id) ?? 0,
+      zone,
+      voter: membership.voters.includes(id),
       silent: state !== 'down' && !recordById.has(id),
       ...figures,
     };

@@ -96,7 +96,10 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
 
   const client = await connect();
   return {
-    ...{ client, connect, advance, close },
+    client,
+    connect,
+    advance,
+    close,
     [Symbol.asyncDispose]: close,
     now: () => clock.wall(),
     closeWindows: () => closeWindows(client, host.app),

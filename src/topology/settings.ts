@@ -4,7 +4,7 @@ import type { Settings, Terms } from './topology.ts';
 export const defaultSettings: Settings = { slots: 4096, copies: 2, minCopies: 1, lookupHops: 3, durability: 'disk' };
 
 /** A slot's number travels in two bytes. */
-export const slotsMax = 65_536;
+const slotsMax = 65_536;
 
 const flags: Record<keyof Settings, string> = {
   slots: '--slots',
@@ -52,4 +52,16 @@ export function backEndConflict(given: string | undefined, cluster: string | und
   const node = given === undefined ? 'no --etcd' : `--etcd with the prefix ${given}`;
   const place = cluster === undefined ? 'among its voters, without etcd' : `in etcd under ${cluster}`;
   return `this node was given ${node}, but the cluster keeps its topology ${place}; give all nodes the same --etcd flags`;
+}
+
+/** The founding settings among a node's options or a command's flags, without those that were left out. */
+export function givenSettings({
+  slots,
+  copies,
+  minCopies,
+  lookupHops,
+  durability,
+}: Partial<Settings>): Partial<Settings> {
+  const settings = Object.entries({ slots, copies, minCopies, lookupHops, durability });
+  return Object.fromEntries(settings.filter(([, value]) => value !== undefined));
 }

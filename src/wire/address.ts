@@ -2,6 +2,9 @@ import dns from 'node:dns/promises';
 import { isIPv6 } from 'node:net';
 import { SlotmeshError } from '../base/errors.ts';
 
+/** Where a node listens, and commands look for one, unless they are told otherwise. */
+export const defaultAddress = '127.0.0.1:7400';
+
 export interface Address {
   /** A name or an IP address, without brackets. */
   readonly host: string;

@@ -49,7 +49,8 @@ describe('request and replies', () => {
   test("a failure tells the first hop's outcome, and earlier hops stay committed", async () => {
     const { client } = await start([steps]);
     expect(await failure(client.request(Step, { key: 'a', fails: 'boom' }))).toMatchObject({
-      ...{ code: 'HANDLER_FAILED', outcome: 'not-applied' },
+      code: 'HANDLER_FAILED',
+      outcome: 'not-applied',
       message: 'unit "steps" failed on "step" for key "a": boom',
     });
     const flow = { key: 'a', next: [{ key: 'b', fails: 'boom' }] };

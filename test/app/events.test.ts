@@ -129,8 +129,13 @@ describe('values', () => {
     const journal = journalOf(Put).query(Echo, (_, ctx) => ctx.state[0]);
     const { client } = await start([journal]);
     const payload = {
-      ...{ key: 'k', map: new Map([[1, { set: new Set(['a']) }]]), date: new Date(-1234567), big: -(2n ** 80n) },
-      ...{ bytes: Uint8Array.of(1, 2), list: [null, undefined, Number.NaN, Infinity, 2 ** 53 - 1, 0.1], small: 1n },
+      key: 'k',
+      map: new Map([[1, { set: new Set(['a']) }]]),
+      date: new Date(-1234567),
+      big: -(2n ** 80n),
+      bytes: Uint8Array.of(1, 2),
+      list: [null, undefined, Number.NaN, Infinity, 2 ** 53 - 1, 0.1],
+      small: 1n,
     };
     await client.send(Put, payload);
     expect(await client.get(journal, 'k')).toStrictEqual([payload]);

@@ -22,9 +22,14 @@ export interface Ledger {
 
 export function newLedger(): Ledger {
   return {
-    ...{ latestMs: -Infinity, heardMs: 0, alarmMs: Infinity },
-    ...{ nextEndMs: Infinity, lastEndMs: -Infinity, reach: -Infinity },
-    ...{ order: list(), entries: map() },
+    latestMs: -Infinity,
+    heardMs: 0,
+    alarmMs: Infinity,
+    nextEndMs: Infinity,
+    lastEndMs: -Infinity,
+    reach: -Infinity,
+    order: list(),
+    entries: map(),
   };
 }
 

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { bundleApp } from '../../node/bundle-app.ts';
+import { appArgument } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printDeployed } from '../deployed.ts';
 
@@ -9,7 +10,7 @@ export function define(command: Command): void {
       'Bundles an app with its packages and switches the cluster to it, under load. ' +
         'A bundle that fails to load on any node is refused, and the old one runs on.',
     )
-    .argument('<app>', 'a .ts, .js or .mjs file whose default export is an app')
+    .addArgument(appArgument())
     .action(async (file: string, flags: ClientFlags) => {
       const bundle = await bundleApp(file);
       await printDeployed(await withClient(flags, (client, wait) => client.admin.deploy(bundle, wait)), flags);

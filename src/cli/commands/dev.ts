@@ -4,10 +4,11 @@ import { type Command, Option } from 'commander';
 import { messageOf } from '../../base/errors.ts';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
-import { defaultAddress } from '../../node/options.ts';
+import { defaultAddress } from '../../wire/address.ts';
 import { dashboardLink } from '../../wire/pass.ts';
 import { loadSecret } from '../../wire/secret.ts';
 import { newToken } from '../../wire/token.ts';
+import { appArgument, secretFileFlag } from '../common-flags.ts';
 import { wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
 import { LocalCluster } from '../local/local-cluster.ts';
@@ -31,12 +32,12 @@ export function define(command: Command): void {
       'Runs an app on a local cluster. When the app or a file that it imports is saved, the nodes take the new code ' +
         'and keep their state.',
     )
-    .argument('<app>', 'a .ts, .js or .mjs file whose default export is an app')
+    .addArgument(appArgument())
     .option('--listen <host:port>', "the first node's address", defaultAddress)
     .option('--http <host:port>', `the dashboard and the HTTP gateway (${usualHttp}, or else any free port)`)
     .option('--nodes <n>', 'how many nodes to start, on consecutive ports', wholeNumber(1, processesMax), 1)
     .option('--data <dir>', 'keep the state here, for the next time; by default it is removed at the end')
-    .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
+    .addOption(secretFileFlag())
     .addOption(new Option('--log-level <level>', 'what the nodes log on stderr').choices(logLevels).default('info'));
   addFoundingFlags(command).action(develop);
 }

@@ -60,8 +60,12 @@ function filesFor(folder: string): Record<string, string> {
     }),
     'tsconfig.json': json({
       compilerOptions: {
-        ...{ target: 'es2023', module: 'nodenext', strict: true, noEmit: true },
-        ...{ allowImportingTsExtensions: true, skipLibCheck: true },
+        target: 'es2023',
+        module: 'nodenext',
+        strict: true,
+        noEmit: true,
+        allowImportingTsExtensions: true,
+        skipLibCheck: true,
       },
     }),
   };

@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
-import { defaultAddress } from '../../node/options.ts';
+import { defaultAddress } from '../../wire/address.ts';
+import { appArgument, secretFileFlag } from '../common-flags.ts';
 import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
 import { amount, labels, list, wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
@@ -9,19 +10,14 @@ import { LocalCluster } from '../local/local-cluster.ts';
 import { portsFrom, processesMax, siblingsOf } from '../local/siblings.ts';
 import type { PlainOptions } from '../serve.ts';
 
-/** A flag that is named as its option in `NodeOptions` reaches the node with no more code. */
-interface NodeFlags extends Omit<PlainOptions, 'labels' | 'services'> {
-  readonly label?: Record<string, string>;
-  readonly service?: string[];
-}
-
+/** Each flag is named as its option in `NodeOptions`, and so reaches the node with no more code. */
 export function define(command: Command): void {
   command
     .description(
       'Runs a node. With an empty data folder and no --join it founds a cluster; the same command line restarts it. ' +
         'SIGTERM hands its slots over.',
     )
-    .argument('[app]', 'a .ts, .js or .mjs file whose default export is an app')
+    .addArgument(appArgument('[app]'))
     .option('--id <name>', "the node's name (the machine's name and the port)")
     .option('--listen <host:port>', 'where nodes and clients connect', defaultAddress)
     .option('--advertise <host:port>', 'where others reach it, if not at --listen')
@@ -44,7 +40,7 @@ export function define(command: Command): void {
     .option('--etcd-cert <file>', 'a client certificate for etcd')
     .option('--etcd-key <file>', "that certificate's key")
     .option('--tracing', 'run each event in an OpenTelemetry span; load an SDK with node --import')
-    .option('--secret-file <file>', "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own")
+    .addOption(secretFileFlag())
     .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));
   addFoundingFlags(command).action(runNode);
 }
@@ -53,8 +49,7 @@ function capacity(text: string): PlainOptions['capacity'] {
   return text === 'auto' || text === 'measure' ? text : amount(text);
 }
 
-async function runNode(file: string | undefined, { label, service, ...flags }: NodeFlags): Promise<void> {
-  const options = { ...flags, labels: label, services: service };
+async function runNode(file: string | undefined, options: PlainOptions): Promise<void> {
   settingsOf(options, { isJoining: options.join !== undefined });
   const { processes = 1 } = options;
   await (processes > 1 ? runSeveral(file, options, processes) : runOne(file, options));

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { SlotmeshError } from '../../base/errors.ts';
 import { recoverQuorum } from '../../keeper/recovery.ts';
 import { openDataFolder } from '../../storage/data-folder.ts';
+import { jsonFlag } from '../common-flags.ts';
 import { note, type OutputFlags, printRows } from '../output.ts';
 
 interface RecoverFlags extends OutputFlags {
@@ -18,7 +19,7 @@ export function define(command: Command): void {
     )
     .requiredOption('--data <dir>', "a stopped voter's data folder")
     .option('--sole-voter', 'make it the only voter; the lost nodes must never start with their old folders')
-    .option('--json', 'print one JSON value a line, on a terminal too')
+    .addOption(jsonFlag())
     .action(recover);
 }
 

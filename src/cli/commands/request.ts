@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { messageOf } from '../../base/errors.ts';
-import { addClientFlags, type ClientFlags, idempotencyFlag, withClient } from '../connection.ts';
+import { idempotencyFlag } from '../common-flags.ts';
+import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printValue } from '../output.ts';
 
 export function define(command: Command): void {

@@ -10,6 +10,7 @@ import { evaluateApp } from '../../node/load-app.ts';
 import { type LogLevel, logLevels } from '../../node/log.ts';
 import { outlineOf } from '../../slots/outline.ts';
 import type { Settings } from '../../topology/topology.ts';
+import { appArgument, jsonFlag } from '../common-flags.ts';
 import { exitStatus, onStopSignal } from '../exit.ts';
 import { addInputFlags, describeFed, type Fed, feed, type InputFlags, inputOf } from '../feed.ts';
 import { wholeNumber } from '../flags.ts';
@@ -48,12 +49,12 @@ export function define(command: Command): void {
       'Starts a local cluster of real processes, sends it every record of the files, prints the results and cleans ' +
         'up. The results are the publications, as {topic,key,value}, unless --dump is given.',
     )
-    .argument('<app>', 'a .ts, .js or .mjs file whose default export is an app')
+    .addArgument(appArgument())
     .argument('<file...>', 'lines, CSV or NDJSON, which may be gzipped; - is stdin')
     .requiredOption('--event <name>', 'the event that each record becomes')
     .option('--nodes <n>', 'how many nodes to start', wholeNumber(1, processesMax), 3)
     .option('--dump <unit>', "print this unit's {key,state}, sorted by key")
-    .option('--json', 'print one JSON value a line, on a terminal too')
+    .addOption(jsonFlag())
     .option('--timeout <ms>', 'give up after this long without progress', wholeNumber(1))
     .addOption(new Option('--log-level <level>', 'what the nodes log on stderr').choices(logLevels).default('error'))
     .addHelpText('after', '\nExample:\n  slotmesh run app.ts book.txt --event line --dump tally');

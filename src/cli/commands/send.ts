@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { checkSources } from '../../connectors/files/index.ts';
-import { addClientFlags, type ClientFlags, idempotencyFlag, withClient } from '../connection.ts';
+import { idempotencyFlag } from '../common-flags.ts';
+import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { addInputFlags, describeFed, feed, type InputFlags, inputOf } from '../feed.ts';
 import { settle } from '../follow-status.ts';
 import { note } from '../output.ts';

@@ -1,0 +1,24 @@
+// The flags and arguments that several commands have.
+import { Argument, Option } from 'commander';
+
+export function appArgument(name: '<app>' | '[app]' = '<app>'): Argument {
+  return new Argument(name, 'a .ts, .js or .mjs file whose default export is an app');
+}
+
+export function secretFileFlag(): Option {
+  return new Option(
+    '--secret-file <file>',
+    "the cluster's secret; by default SLOTMESH_SECRET, or else this user's own",
+  );
+}
+
+export function jsonFlag(): Option {
+  return new Option('--json', 'print one JSON value a line, on a terminal too');
+}
+
+/** Its variable is not SLOTMESH_ID: on a node's machine that holds the node's id, and would make all events one. */
+export function idempotencyFlag(): Option {
+  return new Option('--id <key>', 'an idempotency key: for 24 h, a repeat with the same key runs nothing').env(
+    'SLOTMESH_IDEMPOTENCY_KEY',
+  );
+}

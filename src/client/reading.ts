@@ -1,0 +1,56 @@
+// Reads that are addressed to a key's slot, or to every slot.
+import type { Fetched } from '../app/context.ts';
+import { type Key, toKey } from '../app/event.ts';
+import type { UnitDefinition } from '../app/unit.ts';
+import { slotOf } from '../base/hash.ts';
+import type { PageOf } from '../wire/calls.ts';
+import type { WaitOptions } from './patience.ts';
+import type { Peers } from './peers.ts';
+import { slotPages, stream } from './stream.ts';
+
+/** A unit or topic as the app declares it or, without its types, by name. */
+export type Named<Part> = Part | string;
+export const nameOf = (part: Named<{ readonly name: string }>): string =>
+  typeof part === 'string' ? part : part?.name;
+
+/** Slots that a scan reads side by side. */
+const slotsAtOnce = 128;
+
+export function cellOf(
+  peers: Peers,
+  unit: Named<UnitDefinition>,
+  given: Key,
+): { slot: number; unit: string; key: string } {
+  const key = toKey(given);
+  return { slot: slotOf(key, peers.routes.owners.length), unit: nameOf(unit), key };
+}
+
+/** The items of every slot's pages, in no order. */
+export function allSlots<Item>(
+  peers: Peers,
+  options: WaitOptions | undefined,
+  read: (slot: number, after: string | undefined, signal: AbortSignal) => Promise<PageOf<Item>>,
+): AsyncIterableIterator<Item> {
+  const slots = [...peers.routes.owners.keys()];
+  return stream(options?.signal, false, async function* (signal) {
+    const pages = slotPages<PageOf<Item>>(slots, slotsAtOnce, (slot, after) => read(slot, after, signal));
+    for await (const [, { items }] of pages) for (const item of items) yield item;
+  });
+}
+
+export function watchState<State>(
+  peers: Peers,
+  unit: Named<UnitDefinition<State>>,
+  key: Key,
+  options: WaitOptions | undefined,
+): AsyncIterableIterator<Fetched<State> | undefined> {
+  const ask = (stamp: string, signal: AbortSignal) =>
+    peers.askOwner('watch', { ...cellOf(peers, unit, key), stamp }, { ...options, signal });
+  return stream(options?.signal, true, async function* (signal) {
+    for (let known = ''; ; ) {
+      const { stamp, state } = await ask(known, signal);
+      if (stamp !== known) yield state as Fetched<State> | undefined;
+      known = stamp;
+    }
+  });
+}

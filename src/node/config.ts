@@ -1,0 +1,132 @@
+import { availableParallelism, hostname, totalmem } from 'node:os';
+import { join as joinPath } from 'node:path';
+import { type App, defineApp, isApp } from '../app/app.ts';
+import { shown } from '../app/name.ts';
+import { SlotmeshError } from '../base/errors.ts';
+import { systemClock } from '../base/system.ts';
+import type { Log } from '../base/world.ts';
+import type { ServerOptions } from '../gateway/server.ts';
+import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
+import { givenSettings } from '../topology/settings.ts';
+import type { Settings } from '../topology/topology.ts';
+import { defaultAddress, formatAddress, parseAddress, parseAddressList } from '../wire/address.ts';
+import { loadSecrets, secretFileOf } from '../wire/secret.ts';
+import { type EtcdConfig, etcdConfigOf } from './etcd-options.ts';
+import { labelsOf } from './labels.ts';
+import { type LogLevel, logLevels, nodeLog } from './log.ts';
+import type { NodeOptions } from './options.ts';
+
+/** A node's options, checked and with their defaults. */
+export interface NodeConfig {
+  readonly app: App;
+  readonly holdWindows: boolean;
+  readonly id: string;
+  readonly listen: string;
+  readonly advertise: string | undefined;
+  readonly data: string | undefined;
+  readonly join: readonly string[];
+  readonly expect: number | undefined;
+  readonly capacity: number;
+  readonly stuckMs: number | undefined;
+  readonly host: string;
+  readonly zone: string;
+  readonly balance: boolean;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly services: readonly string[];
+  readonly settings: Partial<Settings>;
+  readonly secrets: readonly string[];
+  readonly secretFile: string | undefined;
+  readonly http: HttpConfig | undefined;
+  readonly log: Log;
+  readonly tracing: boolean;
+  readonly etcd: EtcdConfig | undefined;
+}
+
+export type HttpConfig = Omit<ServerOptions, 'limits'>;
+
+/** Any less, and a long garbage collection could end a healthy node. */
+const stuckMinMs = 1000;
+
+/** Checks the options and fills in the defaults, before anything is opened. */
+export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeConfig {
+  const {
+    app = defineApp({ units: [] }),
+    expect,
+    stuckMs,
+    zone = '',
+    balance = true,
+    logLevel = levelByDefault,
+  } = options;
+  if (!isApp(app)) throw new SlotmeshError('BAD_APP', 'app must be what defineApp returns');
+  const labels = labelsOf(options.label ?? options.labels ?? {});
+  const services = [options.service ?? options.services ?? []].flat();
+  const listen = parseAddress(options.listen ?? defaultAddress, { anyPort: true });
+  const id = options.id ?? `${hostname()}-${listen.port || process.pid}`;
+  demand(
+    /^[\p{L}\p{N}][\p{L}\p{N}_.:@-]{0,63}$/u.test(id),
+    `a node's id is 1 to 64 letters, digits and _.:@- signs, found ${shown(id)}`,
+  );
+  const advertise = options.advertise === undefined ? undefined : formatAddress(parseAddress(options.advertise));
+  const isWildcard = ['0.0.0.0', '::'].includes(listen.host);
+  const join = options.join?.length ? parseAddressList(options.join) : [];
+  demand(
+    expect === undefined || (Number.isInteger(expect) && expect >= 1),
+    `expect must be a whole number of 1 or more, found ${shown(expect)}`,
+  );
+  demand(
+    stuckMs === undefined || (Number.isFinite(stuckMs) && stuckMs >= stuckMinMs),
+    `the limit for a stuck thread must be ${stuckMinMs} ms or more, found ${shown(stuckMs)}`,
+  );
+  demand(!expect || expect === 1 || join.length > 0, `expect ${expect} needs the nodes' addresses in join`);
+  demand(
+    logLevels.includes(logLevel),
+    `the log level must be one of ${logLevels.join(', ')}, found ${shown(logLevel)}`,
+  );
+  demand(
+    [zone, ...services].every((text) => typeof text === 'string'),
+    'a zone and a service are texts',
+  );
+  demand(typeof balance === 'boolean', `balance must be true or false, found ${shown(balance)}`);
+  demand(
+    !isWildcard || advertise !== undefined || listen.port > 0,
+    'listening on every address and any port needs advertise',
+  );
+
+  const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
+  return {
+    holdWindows: options.holdWindows === true,
+    app,
+    id,
+    join,
+    expect,
+    stuckMs,
+    zone,
+    balance,
+    labels,
+    services,
+    listen: formatAddress(listen),
+    advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
+    data: options.data ?? (options.durability === 'memory' ? undefined : joinPath('.slotmesh', id)),
+    capacity: resolveCapacity(parseCapacity(options.capacity ?? 'auto'), machine, systemClock),
+    host: hostname(),
+    settings: givenSettings(options),
+    secrets: loadSecrets(options),
+    secretFile: secretFileOf(options),
+    http: httpOf(options),
+    log: options.log ?? nodeLog(id, logLevel),
+    etcd: etcdConfigOf(options),
+    tracing: options.tracing === true,
+  };
+}
+
+function httpOf({ http, httpCert: certFile, httpKey: keyFile }: NodeOptions): HttpConfig | undefined {
+  demand(!certFile === !keyFile, 'HTTPS needs both --http-cert and --http-key');
+  demand(!certFile || http !== undefined, 'a certificate is for the HTTP port; give --http HOST:PORT too');
+  if (http === undefined) return undefined;
+  const address = formatAddress(parseAddress(http, { anyPort: true }));
+  return { address, certificate: certFile && keyFile ? { certFile, keyFile } : undefined };
+}
+
+function demand(holds: boolean, cause: string): void {
+  if (!holds) throw new SlotmeshError('BAD_SETTING', cause);
+}

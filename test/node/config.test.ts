@@ -1,0 +1,27 @@
+import { expect, test } from 'vitest';
+import { configOf } from '../../src/node/config.ts';
+
+const config = (options) => configOf({ secret: 's'.repeat(32), ...options }, 'silent');
+
+test("a node's options have the names of its flags", () => {
+  const flags = { id: 'a', join: '127.0.0.1:1,[::1]:2', service: 'shop', copies: 3, minCopies: 2, stuckMs: 5000 };
+  expect(config(flags)).toMatchObject({
+    join: ['127.0.0.1:1', '[::1]:2'],
+    services: ['shop'],
+    settings: { copies: 3, minCopies: 2 },
+    stuckMs: 5000,
+  });
+});
+
+test.each([
+  { label: { tier: 'gold', racks: '1,2' } },
+  { label: 'tier=gold,racks=1,2' },
+  { label: ['tier=gold', 'racks=1,2'] },
+  { labels: { tier: 'gold', racks: '1,2' } },
+])('labels can be written as %j', (options) => {
+  expect(config(options).labels).toEqual({ tier: 'gold', racks: '1,2' });
+});
+
+test.each([['gold'], ['=gold'], [{ rack: 1 }], [[7]], [7]])('the label %j is refused', (label) => {
+  expect(() => config({ label })).toThrow(/a label is KEY=VALUE/);
+});
