@@ -1,0 +1,62 @@
+import { expect, test } from 'vitest';
+import { defineApp, event, unit, window } from '../../src/index.ts';
+import { SimulatedCluster } from '../simulator/cluster.ts';
+import { Faults } from './faults.ts';
+import { collect } from './workload.ts';
+
+const Hit = event<{ key: string; number: number }>('hit', { key: 'key' });
+const Closed = event<{ kind: string; numbers: number[] }>('closed', { key: 'kind' });
+
+const windowOf = (kind: string, layout) =>
+  window(kind, { ...layout, state: () => [] as number[] })
+    .on(Hit, ({ number }, ctx) => void ctx.state.push(number))
+    .close((ctx) => ctx.emit(Closed, { kind, numbers: ctx.state }));
+const results = unit('results', { state: () => [] as number[] }).on(Closed, ({ numbers }, ctx) => {
+  ctx.state.push(...numbers);
+});
+const recent = unit('recent', { state: () => ({ hits: 0 }), idleMs: 1000 }).on(Hit, (_, ctx) => {
+  ctx.state.hits++;
+});
+const app = () =>
+  defineApp({
+    units: [
+      windowOf('tumbling', { size: 400 }),
+      windowOf('sliding', { size: 400, slide: 200 }),
+      windowOf('gap', { gap: 150 }),
+      results,
+      recent,
+    ],
+  });
+
+const patient = { timeoutMs: 120_000 };
+const seeds = Array.from({ length: Number(process.env.SEEDS ?? 6) }, (_, at) => at + 1);
+
+test.each(seeds)('under faults, each window closes once with its events, and idle keys go (seed %i)', async (seed) => {
+  const cluster = await SimulatedCluster.of(3, { app, settings: { slots: 8 } }, seed);
+  const { scheduler, random } = cluster;
+  const client = await cluster.connect();
+  const faults = new Faults(cluster, client);
+  // A window that opens while a clock is an hour ahead of the others rightly stays open for that hour.
+  const kinds = Object.keys(faults.kinds).filter((kind) => kind !== 'wall clock jump');
+  const numbers = Array.from({ length: 80 }, (_, number) => number);
+  const sent: Promise<void>[] = [];
+  for (const number of numbers) {
+    if (number % 20 === 10) faults.strike(kinds);
+    sent.push(client.send(Hit, { key: `k${number % 5}`, number }, patient));
+    await scheduler.run(random() * 60);
+  }
+  await faults.end();
+  await scheduler.settle(Promise.all(sent), patient.timeoutMs);
+  await cluster.healthy();
+  await scheduler.run(5000);
+
+  const read = (items) => scheduler.settle(collect(items));
+  const closed = (await read(client.scan(results))).map(({ key, state }) => [key, state.toSorted((a, b) => a - b)]);
+  expect(Object.fromEntries(closed)).toEqual({
+    tumbling: numbers,
+    sliding: numbers.flatMap((number) => [number, number]),
+    gap: numbers,
+  });
+  expect(await read(client.scan(recent))).toEqual([]);
+  expect(await read(client.deadLetters())).toEqual([]);
+});
