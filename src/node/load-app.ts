@@ -3,14 +3,9 @@ import { relative } from 'node:path';
 import { type App, isApp } from '../app/app.ts';
 import { messageOf } from '../base/errors.ts';
 import { mapStackTraces } from './app-stacks.ts';
-import { badApp, type CompiledApp, compileApp, ownModules } from './compile-app.ts';
+import { badApp, type CompiledApp, ownModules } from './compile-app.ts';
 
-/** The app that a `.ts`, `.js` or `.mjs` file exports, wherever the file is. Fails with one line, as `BAD_APP`. */
-export async function loadApp(file: string): Promise<App> {
-  return evaluateApp(await compileApp(file));
-}
-
-/** Runs the app's top level, afresh at each call. */
+/** Runs the app's top level, afresh at each call. Fails with one line, as `BAD_APP`. */
 export async function evaluateApp({ file, code, sources }: CompiledApp): Promise<App> {
   const name = `slotmesh-app:${randomUUID()}`;
   const named = `${code}\n//# sourceURL=${name}\n`;

@@ -124,7 +124,7 @@ export class MembershipCluster {
 }
 
 /** One machine with its data folder. In place of a data path it moves empty slots towards the plan. */
-export class SimulatedNode {
+class SimulatedNode {
   identity: Identity;
   options: NodeOptions;
   durable = new SimulatedDurable();
