@@ -23,11 +23,6 @@ import { Seeker } from './seeker.ts';
 import { Survey } from './survey.ts';
 import { waveSizeDefault } from './waves.ts';
 
-export type { Lease } from '../leases/lease.ts';
-export type { Request } from '../topology/change.ts';
-export { isHealthy, type MembershipStatus } from '../topology/health.ts';
-export type { MembershipObserver, MembershipOptions } from './contract.ts';
-
 /** Several changes of keeper. An operator is then better served by the reason than by more waiting. */
 const commandMs = 10_000;
 

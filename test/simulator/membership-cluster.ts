@@ -3,7 +3,9 @@ import type { Failure } from '../../src/base/errors.ts';
 import { hashBytes } from '../../src/base/hash.ts';
 import { type Random, randomId, seededRandom } from '../../src/base/random.ts';
 import { silentLog } from '../../src/base/world.ts';
-import { type Lease, Membership, type MembershipOptions } from '../../src/keeper/membership.ts';
+import type { MembershipOptions } from '../../src/keeper/contract.ts';
+import { Membership } from '../../src/keeper/membership.ts';
+import type { Lease } from '../../src/leases/lease.ts';
 import { encodeTopology } from '../../src/topology/encoding.ts';
 import { isHealthy, type MembershipStatus } from '../../src/topology/health.ts';
 import {
