@@ -19,6 +19,9 @@ export const ownModules: Readonly<Record<string, string>> = {
   'slotmesh/testing': new URL('../../dist/testing/index.js', import.meta.url).href,
 };
 
+/** All builds of a process share one compiler. */
+let buildsUnderWay = 0;
+
 const scripts = /\.[cm]?[jt]s$/;
 
 export function badApp(file: string, cause: string): SlotmeshError {
@@ -50,6 +53,7 @@ export async function buildApp(file: string, options: BuildOptions): Promise<str
   if (!found) throw badApp(file, 'no such file; check the path');
   if (!found.isFile() || !scripts.test(path)) throw badApp(file, 'an app is a .ts, .js or .mjs file');
   const esbuild = await import('esbuild');
+  buildsUnderWay++;
   try {
     const { outputFiles } = await esbuild.build({
       entryPoints: [path],
@@ -76,7 +80,7 @@ export async function buildApp(file: string, options: BuildOptions): Promise<str
     throw badApp(file, `${place}${first.text}${step}`);
   } finally {
     // The compiler is a process of its own, which a node has no further use for.
-    await esbuild.stop();
+    if (--buildsUnderWay === 0) await esbuild.stop();
   }
 }
 
