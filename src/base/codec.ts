@@ -2,7 +2,8 @@ import { Packr, REUSE_BUFFER_MODE } from 'msgpackr';
 import { SlotmeshError } from './errors.ts';
 import { smallBytesMax, unpackSmall } from './small-values.ts';
 
-const options = { moreTypes: true, useBigIntExtension: true, copyBuffers: true };
+/** `toJSON` is a field like any other: a table of words may well have it. */
+const options = { moreTypes: true, useBigIntExtension: true, copyBuffers: true, useToJSON: false };
 
 /** Writes objects as MessagePack maps: the quickest for one small value, but a Map would come back as an object. */
 const flat = new Packr({ ...options, useRecords: false, variableMapSize: true });

@@ -21,6 +21,11 @@ const { value } = fc.letrec((tie) => ({
   ),
 }));
 
+test('fields named like the methods of an object are kept as data', () => {
+  const words = { constructor: 1, toJSON: 2, hasOwnProperty: 3, padding: 'x'.repeat(200) };
+  expect(Object.entries(through(words) as object)).toEqual(Object.entries(words));
+});
+
 function through(given: unknown, what = 'payload', maxBytes = 1 << 20) {
   const writer = new Writer(1);
   writer.value(given, what, maxBytes);
