@@ -55,6 +55,8 @@ export class Reader {
       byte = this.u8();
       value += (byte & 0x7f) * scale;
     }
+    // It would be rounded, and might then be written in more bytes than can be read again.
+    if (value > Number.MAX_SAFE_INTEGER) throw new SlotmeshError('BAD_FRAME', 'a number is too large');
     return value;
   }
 

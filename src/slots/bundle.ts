@@ -52,6 +52,7 @@ export class Bundle implements Answers {
       this.arrivals.push(arrival);
       previous = arrival;
     }
+    check(Number.isSafeInteger(previous?.number ?? 0), "an event's number is too large");
     this.#answers = new Writer(32 + 8 * this.arrivals.length);
   }
 

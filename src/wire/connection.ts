@@ -108,7 +108,7 @@ export class Connection<Remote = Methods> {
 
   #open<Message extends Call | Result>(frame: Buffer): Message {
     const message = decode<Message>(frame, 1);
-    if (Array.isArray(message) && typeof message[0] === 'number') return message;
+    if (Array.isArray(message) && message.length <= 3 && typeof message[0] === 'number') return message;
     throw new SlotmeshError('BAD_FRAME', 'a call is malformed');
   }
 
