@@ -167,6 +167,8 @@ export class HandlerContext implements Ctx {
   }
 
   #mayWrite(what: string): boolean {
+    // A handler that was interrupted is not at fault for going on: its slot has moved, or it is failed already.
+    if (this.#controller?.signal.aborted) return false;
     // Throwing here would be outside any handler, and end the process.
     if (this.#ended) this.log.warn(`ctx.${what} was used after its handler had ended, and counts for nothing`);
     else if (this.#arrival.route!.isQuery) throw new TypeError(`a query cannot use ctx.${what}; it returns its reply`);
