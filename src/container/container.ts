@@ -136,7 +136,12 @@ export class Container {
   #acceptOwn(arrival: Arrival): true {
     const { name, depth, home, source, start, end } = arrival;
     if (depth > 0 && name === ownEvents.publish) this.topics.add(arrival);
-    else if (depth > 0 && name === ownEvents.report) this.once.add(home!, decode<Report>(source, start, end));
+    else if (depth > 0 && name === ownEvents.report) {
+      // Each caller gets a copy, so a few of these may fill a record. Receipts must not be sealed without their chunks.
+      this.topics.closeChunks();
+      this.#stage.around.splitIfLarge(arrival.slot);
+      this.once.add(home!, decode<Report>(source, start, end));
+    }
     arrival.answer(Status.done);
     return true;
   }

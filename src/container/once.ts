@@ -1,4 +1,5 @@
-import { decode } from '../base/codec.ts';
+import { decode, encode } from '../base/codec.ts';
+import { limits } from '../base/limits.ts';
 import type { Report } from '../wire/answer.ts';
 import { type Home, Tracking } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
@@ -53,6 +54,8 @@ export class Once {
     for (let index = 0; index < head.reports; index++) {
       const kept = this.#around.rows.getValue<Kept>(slot, Table.once, home.name + index);
       if (kept) this.#tell(slot, caller, kept.report);
+      // A flow's reports may be more than a record holds. Playing them changes nothing, so it may be cut anywhere.
+      this.#around.splitIfLarge(slot);
     }
     return !used;
   }
@@ -69,9 +72,12 @@ export class Once {
     const head = this.#head(home);
     if (!head) return;
     const { rows } = this.#around;
-    rows.putValue(home.slot, Table.once, home.name + head.reports, { untilMs: head.untilMs, report } satisfies Kept);
+    const kept = encode({ untilMs: head.untilMs, report } satisfies Kept);
+    rows.put(home.slot, Table.once, home.name + head.reports, kept);
     rows.putValue(home.slot, Table.once, home.name, { ...head, reports: head.reports + 1 } satisfies Head);
-    for (const caller of head.callers) this.#tell(home.slot, caller, report);
+    // Each caller gets a copy, and all of them go into one record.
+    const copiesMax = Math.max(1, Math.floor(limits.emitBytes / kept.length));
+    for (const caller of head.callers.slice(-copiesMax)) this.#tell(home.slot, caller, report);
   }
 
   #newHead(): Head {

@@ -38,6 +38,8 @@ export interface Surroundings {
    * are those that ended in it: an event that waits, or is run again, counts only when it succeeds or fails for good.
    */
   betweenTurns(slot: number, key: string | undefined, events: number): void;
+  /** Lets a large batch be split here, outside any turn. */
+  splitIfLarge(slot: number): void;
   /** Asks for another batch. */
   wake(): void;
 }

@@ -78,6 +78,7 @@ export class Engine {
       emit: (from, to, name, trace, source, start, end) => outbox.emit(from, to, name, trace, source, start, end),
       report: (slot, origin, flow, report) => reports.add(slot, origin, flow, report),
       tally: (trace) => tallies.of(trace),
+      splitIfLarge: (slot) => this.batches.splitIfLarge(slot),
       beforeTurn: (slot) => meter.startTurn(slot),
       betweenTurns: (slot, key, events) => {
         meter.endTurn(slot, key, events);
