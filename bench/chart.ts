@@ -1,4 +1,4 @@
-// Line charts as plain SVG, for the docs.
+// Charts as plain SVG, for the docs. Run what draws them from the project's root.
 import { writeFileSync } from 'node:fs';
 
 export interface Panel {
@@ -32,15 +32,51 @@ export function writeChart(name: string, panels: readonly Panel[]): void {
     const corner = `${(at % 2) * panelWidth} ${legendHeight + (at >> 1) * panelHeight}`;
     return `<g transform="translate(${corner})">\n${drawPanel(panel, colourOf)}\n</g>`;
   });
+  writeSvg(name, panels, width, height, [...legend, ...drawn]);
+}
+
+export interface BarPanel {
+  readonly title: string;
+  readonly bars: readonly { readonly label: string; readonly value: number; readonly isOurs: boolean }[];
+}
+
+/** Writes the panels, one below the other and each with its longest bar first, to `docs/images/NAME.svg`. */
+export function writeBars(name: string, panels: readonly BarPanel[]): void {
+  const [width, left, longest, rowHeight] = [2 * panelWidth, 290, 510, 24];
+  let y = 0;
+  const drawn = panels.flatMap(({ title, bars }) => {
+    y += 1.5 * rowHeight;
+    const heading = `<g font-weight="bold">${text(left, y, 'start', title)}</g>`;
+    const sorted = bars.toSorted((a, b) => b.value - a.value);
+    const rows = sorted.flatMap(({ label, value, isOurs }) => {
+      y += rowHeight;
+      const length = Math.ceil((longest * value) / sorted[0]!.value);
+      return [
+        text(left - 8, y, 'end', label),
+        `<rect x="${left}" y="${y - 13}" width="${length}" height="18" fill="${isOurs ? colours[0] : '#999999'}"/>`,
+        text(left + length + 6, y, 'start', value.toLocaleString('en', { maximumSignificantDigits: 3 })),
+      ];
+    });
+    return [heading, ...rows];
+  });
+  writeSvg(name, panels, width, y + rowHeight, drawn);
+}
+
+function writeSvg(
+  name: string,
+  panels: readonly { title: string }[],
+  width: number,
+  height: number,
+  parts: readonly string[],
+): void {
   const svg = [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="12">`,
     `<title>${escaped(panels.map((panel) => panel.title).join('; '))}</title>`,
     `<rect width="${width}" height="${height}" fill="white"/>`,
-    ...legend,
-    ...drawn,
+    ...parts,
     '</svg>\n',
   ];
-  writeFileSync(new URL(`../docs/images/${name}.svg`, import.meta.url), svg.join('\n'));
+  writeFileSync(`docs/images/${name}.svg`, svg.join('\n'));
 }
 
 function drawPanel(panel: Panel, colourOf: (series: string) => string): string {

@@ -2,12 +2,16 @@ import type { Session, Workload } from './contender.ts';
 import { CounterLoad, checkTotals, WordLoad, wordsPerLine } from './load.ts';
 import type { Servers } from './servers.ts';
 
+export interface Pace {
+  readonly perSecond: number;
+  /** For each event, over all processes. */
+  readonly cpuMicros: number;
+}
+
 /** One timed run. An event is an addition, or a word. */
-export interface Run {
+export interface Run extends Pace {
   /** Calls kept in flight; a stream sets its own pace. */
   readonly inFlight: number | 'stream';
-  readonly perSecond: number;
-  readonly cpuMicros: number;
   /** Only for one call in flight. */
   readonly p50Ms?: number | undefined;
 }
@@ -19,7 +23,7 @@ const linesInFlight = [819, 102, 6];
 const eventsPerClockReading = 256;
 
 /** Sends for some seconds and waits for the last answer. */
-type Send = (seconds: number) => Promise<{ calls: number; p50Ms?: number | undefined }>;
+export type Send = (seconds: number) => Promise<{ calls: number; p50Ms?: number | undefined }>;
 
 interface Plan {
   readonly ways: ReadonlyMap<Run['inFlight'], Send>;
@@ -29,24 +33,41 @@ interface Plan {
   expected(): Map<string, number>;
 }
 
-/** Runs a workload in each way that the session offers, and checks the totals after every run. */
+/**
+ * Runs a workload in each way that the session offers, and checks the totals after every run. All contenders are warmed
+ * up alike. Reading the totals is never timed, and a warm-up lies between it and the next run to take its garbage.
+ */
 export async function drive(session: Session, servers: Servers, workload: Workload, seconds: number): Promise<Run[]> {
   const plan = workload === 'counter' ? counterPlan(session) : wordPlan(session);
   const runs: Run[] = [];
-  let warmUpCalls = 0;
   for (const [inFlight, send] of plan.ways) {
-    do warmUpCalls += (await send(seconds / 2)).calls;
-    while (warmUpCalls < plan.warmUpCalls);
-
-    const startCpuMicros = servers.cpuMicros();
-    const startMs = performance.now();
-    const { calls, p50Ms } = await send(seconds);
-    const events = calls * plan.eventsPerCall;
-    const perSecond = (events * 1000) / (performance.now() - startMs);
-    runs.push({ inFlight, perSecond, cpuMicros: (servers.cpuMicros() - startCpuMicros) / events, p50Ms });
-    await checkTotals(session, plan.expected());
+    // The first way also has the compiler to wait for, and for a stream it is the only one.
+    if (runs.length === 0) await warmUp(send, seconds, plan.warmUpCalls);
+    else await send(seconds / 4);
+    runs.push({ inFlight, ...(await timed(servers, () => send(seconds), plan.eventsPerCall)) });
+    checkTotals(await session.totals(), plan.expected());
   }
   return runs;
+}
+
+/** Sends until there have been that many calls, and then for some seconds in the steady state. */
+export async function warmUp(send: Send, seconds: number, calls: number): Promise<void> {
+  for (let made = 0; made < calls; ) made += (await send(seconds / 8)).calls;
+  await send(seconds);
+}
+
+/** Passes on whatever else the task reports beside its calls. */
+export async function timed<Done extends { calls: number }>(
+  servers: Servers,
+  task: () => Promise<Done>,
+  eventsPerCall = 1,
+): Promise<Pace & Omit<Done, 'calls'>> {
+  const startCpuMicros = servers.cpuMicros();
+  const startMs = performance.now();
+  const { calls, ...rest } = await task();
+  const events = calls * eventsPerCall;
+  const perSecond = (events * 1000) / (performance.now() - startMs);
+  return { perSecond, cpuMicros: (servers.cpuMicros() - startCpuMicros) / events, ...rest };
 }
 
 function counterPlan({ request, addAll }: Session): Plan {
@@ -70,15 +91,16 @@ function closedLoops(widths: readonly number[], call: () => Promise<unknown>): P
   return new Map(widths.map((width) => [width, width === 1 ? oneByOne(call) : manyAtOnce(width, call)]));
 }
 
-function manyAtOnce(width: number, call: () => Promise<unknown>): Send {
+/** Each of `width` callers makes its next call when its last is answered. */
+export function manyAtOnce(width: number, call: (caller: number) => Promise<unknown>): Send {
   return async (seconds) => {
     let calls = 0;
     let isRunning = true;
     setTimeout(() => {
       isRunning = false;
     }, seconds * 1000);
-    const loop = async (): Promise<void> => {
-      for (; isRunning; calls++) await call();
+    const loop = async (_: unknown, caller: number): Promise<void> => {
+      for (; isRunning; calls++) await call(caller);
     };
     await Promise.all(Array.from({ length: width }, loop));
     return { calls };
@@ -99,8 +121,8 @@ function oneByOne(call: () => Promise<unknown>): Send {
   };
 }
 
-function stream<Payload>(sendAll: (all: Iterable<Payload>) => Promise<void>, next: () => Payload): Plan['ways'] {
-  const send: Send = async (seconds) => {
+export function streamed<Payload>(sendAll: (all: Iterable<Payload>) => Promise<unknown>, next: () => Payload): Send {
+  return async (seconds) => {
     let calls = 0;
     function* payloads(): Generator<Payload> {
       const endMs = performance.now() + seconds * 1000;
@@ -109,7 +131,10 @@ function stream<Payload>(sendAll: (all: Iterable<Payload>) => Promise<void>, nex
     await sendAll(payloads());
     return { calls };
   };
-  return new Map([['stream', send]]);
+}
+
+function stream<Payload>(sendAll: (all: Iterable<Payload>) => Promise<void>, next: () => Payload): Plan['ways'] {
+  return new Map([['stream', streamed(sendAll, next)]]);
 }
 
 export function median(values: readonly number[]): number {

@@ -1,5 +1,3 @@
-import type { Session } from './contender.ts';
-
 /** A seeded source of indexes, so that every contender is sent the same events. */
 export function picker(): (below: number) => number {
   let state = 0x9e3779b9;
@@ -11,12 +9,28 @@ export function picker(): (below: number) => number {
   };
 }
 
+export const counterKeys = 100_000;
+
+export function keysOf(count: number, keyOf = (index: number): string => `user-${index}`): string[] {
+  return Array.from({ length: count }, (_, index) => keyOf(index));
+}
+
 /** The counter's events, and the totals that they must come to. */
 export class CounterLoad {
-  readonly keys = Array.from({ length: 100_000 }, (_, index) => `user-${index}`);
-  readonly sums = new Uint32Array(this.keys.length);
-  readonly #pick = picker();
+  readonly keys: readonly string[];
+  readonly sums: Uint32Array;
+  readonly #pick: (below: number) => number;
   #sent = 0;
+
+  constructor(keys = keysOf(counterKeys), pick = picker()) {
+    this.keys = keys;
+    this.sums = new Uint32Array(keys.length);
+    this.#pick = pick;
+  }
+
+  nextKey(): string {
+    return this.keys[this.next()]!;
+  }
 
   /** Gives the index of the next key to add 1 to. Each key comes once first, so that warming up creates them all. */
   next(): number {
@@ -58,8 +72,8 @@ export class WordLoad {
 }
 
 /** Throws unless the nodes hold exactly the expected keys, each once and with its exact total. */
-export async function checkTotals(session: Session, expected: Map<string, number>): Promise<void> {
-  for (const [key, total] of await session.totals()) {
+export function checkTotals(totals: Iterable<readonly [string, number]>, expected: Map<string, number>): void {
+  for (const [key, total] of totals) {
     if (total !== expected.get(key)) throw new Error(`wrong total for ${key}: ${total}, not ${expected.get(key) ?? 0}`);
     expected.delete(key);
   }

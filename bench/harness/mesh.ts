@@ -1,9 +1,10 @@
-import type { ChildProcess } from 'node:child_process';
+import { type ChildProcess, execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import type { Client } from 'slotmesh';
+import { promisify } from 'node:util';
+import type { Client, EmbeddedNode, NodeOptions } from 'slotmesh';
 import { nodeCount } from './contender.ts';
 import { freePorts, loopback, type Servers, until } from './servers.ts';
 
@@ -11,9 +12,22 @@ import { freePorts, loopback, type Servers, until } from './servers.ts';
 export const root = fileURLToPath(new URL('../../..', import.meta.url));
 export const commandFile = join(root, 'dist/cli/main.js');
 const library = join(root, 'dist/index.js');
-const appFile = join(root, 'bench/apps/workloads.ts');
 
-type Workloads = typeof import('../apps/workloads.ts');
+type Library = typeof import('slotmesh');
+
+/** By the name of its file in bench/apps. */
+interface Apps {
+  workloads: typeof import('../apps/workloads.ts');
+  features: typeof import('../apps/features.ts');
+  timers: typeof import('../apps/timers.ts');
+}
+
+interface Founding<Name> {
+  readonly app?: Name;
+  readonly nodes?: number;
+  /** For the node with that index. */
+  readonly flags?: (index: number) => MeshNode['flags'];
+}
 
 export interface MeshNode {
   readonly id: string;
@@ -24,40 +38,60 @@ export interface MeshNode {
   process?: ChildProcess | undefined;
 }
 
-/** A Slotmesh cluster that runs the workloads' app. */
-export class Mesh {
-  readonly app: Workloads;
+/** A Slotmesh cluster that runs one of the benchmark's apps. */
+export class Mesh<App = Apps['workloads']> {
+  readonly app: App;
+  readonly library: Library;
   readonly nodes: MeshNode[] = [];
   /** Set by `connect`. */
   client!: Client;
 
   readonly #servers: Servers;
-  readonly #connect: typeof import('slotmesh').connect;
+  readonly #appFile: string;
   readonly #secret = randomBytes(32).toString('hex');
 
   /** With no nodes yet. */
-  static async load(servers: Servers): Promise<Mesh> {
-    const { connect }: typeof import('slotmesh') = await import(pathToFileURL(library).href);
+  static async load<Name extends keyof Apps = 'workloads'>(servers: Servers, name?: Name): Promise<Mesh<Apps[Name]>> {
+    const appFile = join(root, `bench/apps/${name ?? 'workloads'}.ts`);
+    const loaded: Library = await import(pathToFileURL(library).href);
     const { createJiti } = await import('jiti');
-    const app = await createJiti(import.meta.url, { alias: { slotmesh: library } }).import<Workloads>(appFile);
-    return new Mesh(servers, app, connect);
+    const app = await createJiti(import.meta.url, { alias: { slotmesh: library } }).import<Apps[Name]>(appFile);
+    // jiti hands out a proxy, which would cost the client time at each use of an event.
+    return new Mesh(servers, { ...app }, appFile, loaded);
   }
 
-  /** Three healthy nodes, and a client. */
-  static async found(servers: Servers, flags: readonly string[] = []): Promise<Mesh> {
-    const mesh = await Mesh.load(servers);
-    const addresses = (await freePorts(nodeCount)).map((port) => `${loopback}:${port}`);
-    for (const address of addresses)
-      mesh.add(address, ['--join', addresses.join(','), '--expect', nodeCount, ...flags]);
+  /** Healthy nodes, three by default, and a client. */
+  static async found<Name extends keyof Apps = 'workloads'>(
+    servers: Servers,
+    { app, nodes = nodeCount, flags = () => [] }: Founding<Name> = {},
+  ): Promise<Mesh<Apps[Name]>> {
+    const mesh = await Mesh.load(servers, app);
+    const addresses = (await freePorts(nodes)).map((port) => `${loopback}:${port}`);
+    for (const [index, address] of addresses.entries())
+      mesh.add(address, ['--join', addresses.join(','), '--expect', nodes, ...flags(index)]);
     await mesh.connect();
     await mesh.healthy();
     return mesh;
   }
 
-  private constructor(servers: Servers, app: Workloads, connect: typeof import('slotmesh').connect) {
+  private constructor(servers: Servers, app: App, appFile: string, loaded: Library) {
     this.#servers = servers;
     this.app = app;
-    this.#connect = connect;
+    this.#appFile = appFile;
+    this.library = loaded;
+  }
+
+  /** Every key of a unit whose state is a total. */
+  async totals(unit: { readonly name: string }): Promise<[key: string, total: number][]> {
+    const totals: [string, number][] = [];
+    for await (const { key, state } of this.client.scan<{ total: number }>(unit.name)) totals.push([key, state.total]);
+    return totals;
+  }
+
+  /** Ends the client and every node, to make room for another cluster. */
+  async close(): Promise<void> {
+    await this.client.close();
+    await Promise.all(this.nodes.map((node) => this.stop(node, 'SIGKILL')));
   }
 
   /** Starts a new node. */
@@ -71,7 +105,7 @@ export class Mesh {
 
   start(node: MeshNode): void {
     const own = ['--id', node.id, '--listen', node.address, '--data', node.data, '--capacity', 1];
-    const command = [commandFile, 'node', appFile, ...own, ...node.flags];
+    const command = [commandFile, 'node', this.#appFile, ...own, ...node.flags];
     node.process = this.#servers.start(process.execPath, command, { SLOTMESH_SECRET: this.#secret });
   }
 
@@ -82,16 +116,35 @@ export class Mesh {
   }
 
   async connect(): Promise<void> {
-    const addresses = this.nodes.map(({ address }) => address);
-    this.client = await until('a node to answer', () => this.#connect(addresses, { secret: this.#secret }));
+    this.client = await until('a node to answer', () => this.newClient());
+  }
+
+  newClient(): Promise<Client> {
+    return this.library.connect(
+      this.nodes.map(({ address }) => address),
+      { secret: this.#secret },
+    );
+  }
+
+  /** Joins a node that runs in this process. It is not one of `nodes`. */
+  embed(app: NodeOptions['app']): Promise<EmbeddedNode> {
+    const own = { id: 'embedded', listen: `${loopback}:0`, data: join(this.#servers.folder, 'embedded'), capacity: 1 };
+    return this.library.startNode({ ...own, app, join: this.nodes[0]!.address, secret: this.#secret });
+  }
+
+  /** Runs a `slotmesh` command on this cluster, and gives its output. */
+  async command(...args: string[]): Promise<string> {
+    const command = [commandFile, ...args, '--cluster', this.nodes[0]!.address];
+    const env = { ...process.env, SLOTMESH_SECRET: this.#secret };
+    return (await promisify(execFile)(process.execPath, command, { env })).stdout.trim();
   }
 
   /** Waits until every node is up and answers, and all slots are where the plan wants them. */
-  async healthy(): Promise<void> {
+  async healthy(nodeCount = this.nodes.length): Promise<void> {
     const isHealthy = async (): Promise<boolean> => {
       const { healthy, nodes } = await this.client.status();
       const answering = nodes.filter(({ state, handled }) => state === 'up' && handled !== undefined);
-      return healthy && answering.length === this.nodes.length;
+      return healthy && answering.length === nodeCount;
     };
     await until('a healthy cluster', isHealthy, { patienceMs: 120_000 });
   }

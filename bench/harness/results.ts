@@ -1,6 +1,7 @@
 import Table from 'cli-table3';
 import type { Contender, Workload } from './contender.ts';
 import { median, type Run } from './driver.ts';
+import type { OperationReport } from './trial.ts';
 
 /** A workload's figures: the medians over rounds for each number in flight, and the fastest of those. */
 export interface Figures {
@@ -80,6 +81,28 @@ export function tablesOf(results: readonly Result[]): string {
   const ratios = ratiosOf(results).map(({ measure, of, to, ratio }) => [measure, of, to, `${ratio.toFixed(2)}×`]);
   const figures = table(['contender', 'software', 'kept on', 'in flight', ...Object.keys(measures)], rows);
   return ratios.length > 0 ? `${figures}\n${table(['measure', 'of', 'to', 'ratio'], ratios)}` : figures;
+}
+
+/** By scenario. */
+export type Operations = Record<string, OperationReport>;
+
+/** One table of the plain figures, and one for each scenario that has figures named `ROW: COLUMN`. */
+export function operationTablesOf(operations: Operations): string {
+  const plain: string[][] = [];
+  const grids = Object.entries(operations).flatMap(([name, report]) => {
+    if ('failure' in report) plain.push([name, 'failed', 'see above']);
+    const grid = new Map<string, Record<string, string>>();
+    for (const [measure, value] of Object.entries('figures' in report ? report.figures : {})) {
+      const shown = [value].flat().map(plainFigure.format).join(', ');
+      const [row, column] = measure.split(': ') as [string, string?];
+      if (column) grid.set(row, { ...grid.get(row), [column]: shown });
+      else plain.push([name, measure, shown]);
+    }
+    const columns = [...new Set([...grid.values()].flatMap(Object.keys))];
+    const rows = [...grid].map(([row, cells]) => [row, ...columns.map((column) => cells[column] ?? '')]);
+    return rows.length > 0 ? table([name, ...columns], rows) : [];
+  });
+  return [...grids, ...(plain.length > 0 ? [table(['scenario', 'measure', 'figure'], plain)] : [])].join('\n');
 }
 
 export function table(head: string[], rows: (string | number)[][]): string {

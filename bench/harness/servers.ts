@@ -46,10 +46,13 @@ export class Servers {
     await once(server, 'exit');
   }
 
-  /** User and system time so far, of every thread of the servers and of this process, the client. */
+  /** User and system time so far, of every thread of the servers, of this process and of the commands that it ran. */
   cpuMicros(): number {
     const { user, system } = process.cpuUsage();
-    return [...this.#processes].reduce((sum, { pid }) => sum + cpuSeconds(pid!) * 1e6, user + system);
+    return [...this.#processes].reduce(
+      (sum, { pid }) => sum + cpuSeconds(pid!) * 1e6,
+      user + system + endedChildrenSeconds() * 1e6,
+    );
   }
 }
 
@@ -65,9 +68,19 @@ export function cpuSeconds(pid: number): number {
     const clock = execFileSync('ps', ['-o', 'time=', '-p', String(pid)], { encoding: 'utf8' });
     return clock.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
   }
+  return statSeconds(pid, 11);
+}
+
+/** Only Linux tells. */
+function endedChildrenSeconds(): number {
+  return process.platform === 'linux' ? statSeconds(process.pid, 13) : 0;
+}
+
+/** The user time in that field after the process's name, and the system time in the next. */
+function statSeconds(pid: number, field: number): number {
   const ticksPerSecond = 100;
   const afterName = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
-  return (Number(afterName[11]) + Number(afterName[12])) / ticksPerSecond;
+  return (Number(afterName[field]) + Number(afterName[field + 1])) / ticksPerSecond;
 }
 
 /** All are held until the last is found, so no two are the same. */

@@ -21,7 +21,7 @@ export type Order = (Contest | Operation) & { readonly folder: string };
 
 type Failure = { readonly failure: string };
 type ContestReport = { readonly software: string; readonly runs: readonly Run[] } | Failure;
-type OperationReport = { readonly figures: Figures } | Failure;
+export type OperationReport = { readonly figures: Figures } | Failure;
 export type Report = ContestReport | OperationReport;
 
 /** Runs one workload on one contender. */

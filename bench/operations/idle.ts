@@ -40,8 +40,7 @@ async function timeToServe(servers: Servers): Promise<number> {
     await mesh.connect();
     await mesh.client.request(mesh.app.Add, { key: 'first', n: 1 });
   });
-  await mesh.client.close();
-  await mesh.stop(mesh.nodes[0]!, 'SIGKILL');
+  await mesh.close();
   return tookMs;
 }
 

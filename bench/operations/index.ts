@@ -1,14 +1,21 @@
+import { features } from '../features/index.ts';
+import { balance } from './balance.ts';
 import { collection } from './collection.ts';
 import { failover } from './failover.ts';
+import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { join } from './join.ts';
 import { keys, manyKeys } from './keys.ts';
+import { nodes } from './nodes.ts';
 import { restart } from './restart.ts';
 import { runFile } from './run-file.ts';
 import { saturation } from './saturation.ts';
 import type { Scenario } from './scenario.ts';
+import { timers } from './timers.ts';
 
 export const scenarios: readonly Scenario[] = [
+  http,
+  balance,
   failover,
   join,
   restart,
@@ -18,4 +25,7 @@ export const scenarios: readonly Scenario[] = [
   keys,
   manyKeys,
   saturation,
+  features,
+  timers,
+  nodes,
 ];

@@ -11,6 +11,7 @@ const memorySampleMs = 100;
 
 export const keys: Scenario = {
   name: 'keys',
+  isLong: true,
   run: async (servers, sizes) => (await measure(servers, sizes.keys, sizes.seconds, '')).figures,
 };
 
@@ -47,8 +48,7 @@ async function measure(
   }
   await traffic.check();
   clearInterval(sampling);
-  await mesh.client.close();
-  await Promise.all(mesh.nodes.map((node) => mesh.stop(node, 'SIGKILL')));
+  await mesh.close();
 
   const figures = {
     [`${prefix}new keys/s`]: (1000 * keys) / fillMs,

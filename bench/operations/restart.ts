@@ -26,7 +26,7 @@ export const restart: Scenario = {
       'SIGTERM to exit, ms': stopMs,
       'start to healthy, ms': returnMs,
       'longest request during the restart, ms': longestMs,
-      'all killed: start to healthy, ms': recoveryMs,
+      'all killed, start to healthy, ms': recoveryMs,
     };
   },
 };

@@ -6,9 +6,11 @@ export interface Sizes {
   readonly seconds: number;
   readonly kills: number;
   readonly minutes: number;
+  /** Of the features. All by default. */
+  readonly cases?: readonly string[];
 }
 
-/** By measure, whose name ends with its unit: one figure, or one for each round or sample. */
+/** By measure, whose name ends with its unit: one figure, or one for each round or sample. `ROW: COLUMN` makes a table. */
 export type Figures = Record<string, number | readonly number[]>;
 
 /** Something that happens to a Slotmesh cluster with default settings. It throws if a call fails or a total is wrong. */

@@ -6,14 +6,16 @@ import type { Mesh } from '../harness/mesh.ts';
 const inFlightDefault = 256;
 const keyPrefix = 'user-';
 
+type Counting = Mesh<Pick<Mesh['app'], 'Add' | 'counter'>>;
+
 /** Counter events on a set of keys that can grow, and the totals that they must come to. */
 export class Traffic {
-  readonly #mesh: Mesh;
+  readonly #mesh: Counting;
   readonly #sums: Uint32Array;
   readonly #pick = picker();
   #keys = 0;
 
-  constructor(mesh: Mesh, keysMax: number) {
+  constructor(mesh: Counting, keysMax: number) {
     this.#mesh = mesh;
     this.#sums = new Uint32Array(keysMax);
   }
@@ -23,13 +25,16 @@ export class Traffic {
     await this.#sendWhile(() => (this.#keys < keys ? this.#keys++ : undefined));
   }
 
-  /** Adds to random keys through `sendAll`, and gives the events a second. */
+  /** Adds to random keys through `sendAll`, and gives the number of events. */
+  send(seconds: number): Promise<number> {
+    const endMs = performance.now() + seconds * 1000;
+    return this.#sendWhile(() => (performance.now() < endMs ? this.#pick(this.#keys) : undefined));
+  }
+
+  /** The same, giving the events a second. */
   async rate(seconds: number): Promise<number> {
     const startMs = performance.now();
-    const count = await this.#sendWhile(() =>
-      performance.now() < startMs + seconds * 1000 ? this.#pick(this.#keys) : undefined,
-    );
-    return (1000 * count) / (performance.now() - startMs);
+    return (1000 * (await this.send(seconds))) / (performance.now() - startMs);
   }
 
   /** Keeps requests in flight while the task runs. Gives their number, and how long the slowest took. */

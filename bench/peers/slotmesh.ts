@@ -8,7 +8,8 @@ async function start(
   flags: readonly string[],
   isBulk: boolean,
 ): Promise<Session> {
-  const { client, app } = await Mesh.found(servers, flags);
+  const mesh = await Mesh.found(servers, { flags: () => flags });
+  const { client, app } = mesh;
   const { Add, Line, counter, tally } = app;
 
   return {
@@ -24,12 +25,7 @@ async function start(
       await client.sendAll(Line, lines);
       await client.settled();
     },
-    async totals() {
-      const totals: [string, number][] = [];
-      const unit = workload === 'counter' ? counter : tally;
-      for await (const { key, state } of client.scan(unit)) totals.push([key, state.total]);
-      return totals;
-    },
+    totals: () => mesh.totals(workload === 'counter' ? counter : tally),
     stop: () => client.close(),
   };
 }
