@@ -31,6 +31,9 @@ export const separator = '\0';
 
 /** Rows as the open batch sees them: storage, and on top what the batch has written. No two slots share a name. */
 export class Rows {
+  /** The size of all that `get` has returned. */
+  readBytes = 0;
+
   readonly #storage: Storage;
   readonly #draftOf: (slot: number) => Draft;
   readonly #written = new Array<Map<string, Buffer | undefined> | undefined>(tableCount).fill(undefined);
@@ -44,7 +47,9 @@ export class Rows {
 
   get(slot: number, table: number, name: string): Buffer | undefined {
     const written = this.#written[table];
-    return written?.has(name) ? written.get(name) : this.#storage.get(slot, table, name);
+    const value = written?.has(name) ? written.get(name) : this.#storage.get(slot, table, name);
+    if (value) this.readBytes += value.length;
+    return value;
   }
 
   /** A state's row, without a copy: the bytes stay as they are until it is next written. Its name is in two parts. */

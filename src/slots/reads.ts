@@ -73,7 +73,13 @@ export function slotReads({ around, storage, journal, served, batches, container
       { slot, tables: [table, table], after, maxBytes: pageBytes },
       ({ rows, next }) => {
         served.require(slot);
-        const items = rows.filter(({ name }) => name.startsWith(prefix)).flatMap(itemsOf);
+        const items: Item[] = [];
+        // A small row may stand for large collections.
+        const fullAtBytes = around.rows.readBytes + pageBytes;
+        for (const row of rows.filter(({ name }) => name.startsWith(prefix))) {
+          items.push(...itemsOf(row));
+          if (around.rows.readBytes > fullAtBytes) return { items, next: row.name.slice(prefix.length) };
+        }
         return { items, next: next?.name.startsWith(prefix) ? next.name.slice(prefix.length) : undefined };
       },
     );

@@ -3,7 +3,7 @@ import { encode } from '../../src/base/codec.ts';
 import { limits } from '../../src/base/limits.ts';
 import { sleep } from '../../src/base/world.ts';
 import { Writer } from '../../src/base/writer.ts';
-import { defineApp, event, unit } from '../../src/index.ts';
+import { defineApp, event, map, unit } from '../../src/index.ts';
 import { writeHead } from '../../src/wire/entry.ts';
 import { Kind } from '../../src/wire/kinds.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
@@ -14,6 +14,7 @@ const Add = event<{ key: string }>('add', { key: 'key' }).returns<number>();
 const Slow = event<{ key: string }>('slow', { key: 'key' }).returns<number>();
 const Spread = event<{ key: string; parts: number }>('spread', { key: 'key' }).returns<Buffer>();
 const Part = event<{ key: string }>('part', { key: 'key' });
+const Store = event<{ key: string }>('store', { key: 'key' });
 const large = Buffer.alloc(limits.eventBytes - 16);
 
 const app = (clock) =>
@@ -29,6 +30,9 @@ const app = (clock) =>
           for (let at = 0; at < parts; at++) ctx.emit(Part, { key: `part${at}` });
         })
         .on(Part, (_, ctx) => ctx.reply(large)),
+      unit('files', { state: () => ({ parts: map<Buffer>() }) }).on(Store, (_, ctx) => {
+        ctx.state.parts.set('first', large);
+      }),
     ],
   });
 
@@ -112,4 +116,17 @@ test('an async handler whose slot moves under it is not blamed for using its con
   // Some ran again from their start, on the new node.
   expect(scheduler.nowMs - startMs).toBeGreaterThan(3100);
   expect(lines.filter((line) => line.includes('after its handler had ended'))).toEqual([]);
+});
+
+test("a scan's page is bounded by its keys' collections too", async () => {
+  const { cluster, scheduler, client } = await start(1, { slots: 1, durability: 'memory' });
+  const keys = Array.from({ length: 10 }, (_, at) => `key${at}`);
+  await scheduler.settle(Promise.all(keys.map((key) => client.send(Store, { key }))));
+  let largest = 0;
+  cluster.network.onTraffic = (_, __, frame) => {
+    largest = Math.max(largest, frame.length);
+  };
+  const found = await scheduler.settle(collect(client.scan('files')));
+  expect(found.map(({ key }) => key).sort()).toEqual(keys);
+  expect(largest).toBeLessThan(2 * large.length);
 });
