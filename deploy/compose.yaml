@@ -7,7 +7,7 @@ x-slotmesh: &slotmesh
   environment:
     SLOTMESH_SECRET: ${SLOTMESH_SECRET:?make one with openssl rand -hex 32, and keep it}
     SLOTMESH_JOIN: a:7400,b:7400,c:7400
-    SLOTMESH_EXPECT: '3'
+    SLOTMESH_EXPECT: "3"
     SLOTMESH_CLUSTER: a:7400,b:7400,c:7400
 
 x-node: &node
@@ -23,21 +23,21 @@ services:
   a:
     <<: *node
     hostname: a
-    command: [node, --id, a, --advertise, 'a:7400']
-    ports: ['127.0.0.1:8401:8400']
-    volumes: ['a:/var/lib/slotmesh']
+    command: [node, --id, a, --advertise, "a:7400"]
+    ports: ["127.0.0.1:8401:8400"]
+    volumes: ["a:/var/lib/slotmesh"]
   b:
     <<: *node
     hostname: b
-    command: [node, --id, b, --advertise, 'b:7400']
-    ports: ['127.0.0.1:8402:8400']
-    volumes: ['b:/var/lib/slotmesh']
+    command: [node, --id, b, --advertise, "b:7400"]
+    ports: ["127.0.0.1:8402:8400"]
+    volumes: ["b:/var/lib/slotmesh"]
   c:
     <<: *node
     hostname: c
-    command: [node, --id, c, --advertise, 'c:7400']
-    ports: ['127.0.0.1:8403:8400']
-    volumes: ['c:/var/lib/slotmesh']
+    command: [node, --id, c, --advertise, "c:7400"]
+    ports: ["127.0.0.1:8403:8400"]
+    volumes: ["c:/var/lib/slotmesh"]
   # The command, inside the nodes' network: docker compose run --rm cli status
   cli:
     <<: *slotmesh

@@ -104,10 +104,10 @@ spec:
           lifecycle:
             # The Service stops sending callers here before the node stops answering them.
             preStop:
-              exec: { command: [sleep, '5'] }
+              exec: { command: [sleep, "5"] }
           # No limit on CPU: throttling would delay the renewals of its lease.
           resources:
-            requests: { cpu: '1', memory: 1Gi }
+            requests: { cpu: "1", memory: 1Gi }
             limits: { memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
