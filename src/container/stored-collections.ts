@@ -32,7 +32,8 @@ export function holdsCollections(state: unknown): state is Record<string, unknow
   if (typeof state !== 'object' || state === null || Array.isArray(state) || ArrayBuffer.isView(state)) return false;
   for (const field in state) {
     const value: unknown = (state as Record<string, unknown>)[field];
-    if (typeof value === 'object' && value instanceof Collection) return Object.getPrototypeOf(state) === Object.prototype;
+    if (typeof value === 'object' && value instanceof Collection)
+      return Object.getPrototypeOf(state) === Object.prototype;
   }
   return false;
 }

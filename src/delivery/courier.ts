@@ -51,6 +51,8 @@ export class Courier<Ticket> {
   #flushing = false;
   #holds = 0;
   #givenUp = 0;
+  /** Unsent frames may hold parcels that were given up. */
+  #mustRepack = false;
   #retryMs = retryFirstMs;
   #lastRetryMs = 0;
   #cancelRetry: Cancel | undefined;
@@ -90,7 +92,8 @@ export class Courier<Ticket> {
   /** Stops sending a parcel. Returns whether it may have been applied all the same. */
   giveUp(parcel: Parcel<Ticket>): boolean {
     this.#givenUp++;
-    if (!parcel.is(Mark.inFlight | Mark.inDoubt)) {
+    this.#mustRepack = true;
+    if (!parcel.mayHaveArrived) {
       this.#finish(parcel);
       return false;
     }
@@ -161,6 +164,8 @@ export class Courier<Ticket> {
   readonly #flush = (): void => {
     this.#flushing = false;
     if (this.#holds > 0 || this.#closed) return;
+    if (this.#mustRepack) for (const lane of this.#lanes.values()) lane.repack();
+    this.#mustRepack = false;
     for (const lane of this.#lanes.values()) lane.flush(this.#options.sender, this.unfinished.floor);
   };
 

@@ -9,10 +9,41 @@ const frameBytesMax = 512 * 1024;
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
 
-interface SentFrame<Ticket> {
+/** Parcels of one sender with rising numbers, and their bytes. */
+class Frame<Ticket> {
+  readonly sender: string;
+  readonly isResent: boolean;
   /** A parcel that was answered or taken back leaves a hole. */
-  readonly parcels: (Parcel<Ticket> | undefined)[];
-  readonly bytes: number;
+  readonly parcels: (Parcel<Ticket> | undefined)[] = [];
+  /** Until it is sent. */
+  body: Writer | undefined;
+  bytes = 0;
+  #lastNumber = 0;
+
+  constructor(sender: string, isResent: boolean, capacity: number) {
+    this.sender = sender;
+    this.isResent = isResent;
+    this.body = new Writer(capacity);
+  }
+
+  takes(parcel: Parcel<Ticket>): boolean {
+    const isAlike = parcel.sender === this.sender && parcel.is(Mark.inDoubt) === this.isResent;
+    return (
+      isAlike && parcel.number > this.#lastNumber && this.parcels.length < frameEventsMax && this.bytes < frameBytesMax
+    );
+  }
+
+  /** Copies the entry now, while it is still in the processor's cache. */
+  add(parcel: Parcel<Ticket>): void {
+    const body = this.body!;
+    body.u16(parcel.slot);
+    body.uint(parcel.number - this.#lastNumber);
+    body.raw(parcel.source, parcel.start, parcel.end);
+    this.bytes = body.length;
+    this.#lastNumber = parcel.number;
+    this.parcels.push(parcel);
+    parcel.frame = this;
+  }
 }
 
 /** The parcels on their way to one node, over one connection. */
@@ -23,11 +54,11 @@ export class Lane<Ticket> {
   /** The floor that the node was last told. */
   toldFloor = 0;
 
-  #queue: Parcel<Ticket>[] = [];
-  #queueStart = 0;
-  readonly #sent = new Map<number, SentFrame<Ticket>>();
-  readonly #writer = new Writer();
+  readonly #unsent: Frame<Ticket>[] = [];
+  #open: Frame<Ticket> | undefined;
+  readonly #sent = new Map<number, Frame<Ticket>>();
   #lastFrame = 0;
+  #lastBytes = 0;
   #sentEvents = 0;
   #sentBytes = 0;
 
@@ -36,47 +67,27 @@ export class Lane<Ticket> {
   }
 
   add(parcel: Parcel<Ticket>): void {
-    this.#queue.push(parcel);
+    if (!this.#open?.takes(parcel)) {
+      this.#open = new Frame(parcel.sender, parcel.is(Mark.inDoubt), 256 + this.#lastBytes + (this.#lastBytes >> 2));
+      this.#unsent.push(this.#open);
+      this.#lastBytes = 0;
+    }
+    this.#open.add(parcel);
   }
 
   /** Sends what the window allows. `floor` is that of `sender`; inherited parcels go without one. */
   flush(sender: string, floor: number): void {
-    const queue = this.#queue;
-    while (this.#queueStart < queue.length && this.#sentEvents < windowEvents && this.#sentBytes < windowBytes) {
-      const first = queue[this.#queueStart]!;
-      this.#open(first.sender, first.sender === sender ? floor : 0, first.is(Mark.inDoubt));
-      const writer = this.#writer;
-      const parcels: Parcel<Ticket>[] = [];
-      let lastNumber = 0;
-      for (; this.#queueStart < queue.length; this.#queueStart++) {
-        const parcel = queue[this.#queueStart]!;
-        if (parcel.is(Mark.finished)) continue;
-        if (
-          parcel.sender !== first.sender ||
-          parcel.is(Mark.inDoubt) !== first.is(Mark.inDoubt) ||
-          parcel.number <= lastNumber
-        )
-          break;
-        if (parcels.length === frameEventsMax || (parcels.length > 0 && writer.length > frameBytesMax)) break;
-        writer.u16(parcel.slot);
-        writer.uint(parcel.number - lastNumber);
-        writer.raw(parcel.source, parcel.start, parcel.end);
-        lastNumber = parcel.number;
-        parcel.mark(Mark.inFlight);
-        parcels.push(parcel);
-      }
-      this.#send(parcels);
-    }
-    if (this.#queueStart * 2 >= queue.length && this.#queueStart > 0) {
-      this.#queue = queue.slice(this.#queueStart);
-      this.#queueStart = 0;
+    while (this.#unsent.length > 0 && this.#sentEvents < windowEvents && this.#sentBytes < windowBytes) {
+      const frame = this.#unsent.shift()!;
+      if (frame === this.#open) this.#open = undefined;
+      this.#lastBytes = frame.bytes;
+      this.#send(frame, frame.sender === sender ? floor : 0);
     }
   }
 
   /** Sends a frame with no events, so that an idle sender's receipts can be dropped too. */
   tellFloor(sender: string, floor: number): void {
-    this.#open(sender, floor, false);
-    this.#send([]);
+    this.#send(new Frame(sender, false, 0), floor);
   }
 
   parcelsOf(frame: number): (Parcel<Ticket> | undefined)[] {
@@ -84,12 +95,12 @@ export class Lane<Ticket> {
   }
 
   /** Frees the window of a frame that has all its answers. */
-  finish(frame: number): void {
-    const sent = this.#sent.get(frame);
-    if (!sent) return;
-    this.#sent.delete(frame);
-    this.#sentEvents -= sent.parcels.length;
-    this.#sentBytes -= sent.bytes;
+  finish(number: number): void {
+    const frame = this.#sent.get(number);
+    if (!frame) return;
+    this.#sent.delete(number);
+    this.#sentEvents -= frame.parcels.length;
+    this.#sentBytes -= frame.bytes;
   }
 
   /**
@@ -102,29 +113,40 @@ export class Lane<Ticket> {
       for (const [index, parcel] of parcels.entries()) {
         if (!parcel || !chosen(parcel.slot)) continue;
         parcels[index] = undefined;
-        parcel.mark(Mark.inFlight, false);
         if (frame < refusedFrom) parcel.mark(Mark.inDoubt);
         taken.push(parcel);
       }
     }
-    const queued = this.#queue.slice(this.#queueStart);
-    this.#queue = [];
-    this.#queueStart = 0;
-    for (const parcel of queued) (chosen(parcel.slot) ? taken : this.#queue).push(parcel);
+    for (const parcel of this.#takeUnsent()) {
+      if (chosen(parcel.slot)) taken.push(parcel);
+      else this.add(parcel);
+    }
+    for (const parcel of taken) parcel.frame = undefined;
     return taken;
   }
 
-  #open(sender: string, floor: number, resent: boolean): void {
-    writeEventsHead(this.#writer, { frame: ++this.#lastFrame, sender, floor, resent, resumed: [...this.resumed] });
-    this.resumed.clear();
-    this.toldFloor = Math.max(this.toldFloor, floor);
+  /** Writes the unsent frames anew, after some of their parcels were given up. */
+  repack(): void {
+    for (const parcel of this.#takeUnsent()) this.add(parcel);
   }
 
-  #send(parcels: Parcel<Ticket>[]): void {
-    const frame = this.#writer.take();
-    this.#sent.set(this.#lastFrame, { parcels, bytes: frame.length });
-    this.#sentEvents += parcels.length;
-    this.#sentBytes += frame.length;
-    this.connection.link.send(frame);
+  #takeUnsent(): Parcel<Ticket>[] {
+    this.#open = undefined;
+    return this.#unsent
+      .splice(0)
+      .flatMap(({ parcels }) => parcels.filter((it) => !it!.is(Mark.finished)) as Parcel<Ticket>[]);
+  }
+
+  #send(frame: Frame<Ticket>, floor: number): void {
+    const { sender, isResent: resent } = frame;
+    const head = new Writer(64);
+    writeEventsHead(head, { frame: ++this.#lastFrame, sender, floor, resent, resumed: [...this.resumed] });
+    this.resumed.clear();
+    this.toldFloor = Math.max(this.toldFloor, floor);
+    this.#sent.set(this.#lastFrame, frame);
+    this.#sentEvents += frame.parcels.length;
+    this.#sentBytes += frame.bytes;
+    this.connection.link.send(head.view(), frame.body!.view());
+    frame.body = undefined;
   }
 }

@@ -1,16 +1,14 @@
 import { Writer } from '../base/writer.ts';
 
 export const Mark = {
-  /** Sent, and not yet answered. */
-  inFlight: 1,
   /** An earlier sending was never answered, so it may have been applied. */
-  inDoubt: 2,
+  inDoubt: 1,
   /** Last refused because of a backlog. */
-  metBacklog: 4,
+  metBacklog: 2,
   /** The courier is done with it. */
-  finished: 8,
+  finished: 4,
   /** Its caller has had a result, and wants no other. */
-  ended: 16,
+  ended: 8,
 } as const;
 
 /** One event in a courier's care. Its entry is in `source` from `start` to `end`. */
@@ -27,6 +25,8 @@ export class Parcel<Ticket = unknown> {
   declare stub: unknown;
   /** Its place in the order of posting. */
   declare order: number;
+  /** The frame that it is in, which has no body once it has been sent. */
+  declare frame: { readonly body: unknown } | undefined;
   /** `Mark`s. One field for all, because parcels in flight are most of what the collector has to move. */
   declare marks: number;
 
@@ -48,7 +48,12 @@ export class Parcel<Ticket = unknown> {
     this.ticket = ticket;
     this.stub = undefined;
     this.order = 0;
+    this.frame = undefined;
     this.marks = 0;
+  }
+
+  get mayHaveArrived(): boolean {
+    return this.is(Mark.inDoubt) || (this.frame !== undefined && this.frame.body === undefined);
   }
 
   is(marks: number): boolean {

@@ -45,6 +45,8 @@ export class Batches {
   #waitsForJournal = false;
   #cancelRetry: Cancel | undefined;
   #pauses = 0;
+  /** One more than the events emitted for each that came from a client, when some last did. */
+  #clientWeight = 1;
   #isClosed = false;
 
   constructor(parts: BatchesParts) {
@@ -138,13 +140,16 @@ export class Batches {
     if (tasks.length > 0) this.#tasks = [];
     const results = tasks.map((task) => task());
 
-    const { bundles, more } = intake.take(!outbox.isFull && !this.#hasBacklog());
+    const { bundles, more } = intake.take(!outbox.isFull && !this.#hasBacklog(), this.#clientWeight);
+    const outboxBefore = outbox.count;
     for (const { head, arrivals } of bundles) {
       if (arrivals.length > 0) journal.floor(head.sender, head.floor);
       else journal.spreadFloor(head.sender, head.floor, served.slots);
     }
     journal.floor(sender, outbox.floor);
     container.finish();
+    const entered = bundles.reduce((sum, bundle) => sum + (bundle.isFromClient ? bundle.arrivals.length : 0), 0);
+    if (entered > 0) this.#clientWeight = 1 + (outbox.count - outboxBefore) / entered;
     const sendEvents = outbox.endBatch();
     const sendReports = reports.endBatch();
 

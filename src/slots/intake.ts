@@ -59,9 +59,10 @@ export class Intake {
 
   /**
    * Hands the container a batch's worth of events. Other nodes' events are always taken, so that flows in a circle
-   * cannot lock up; clients' only if `hasRoom`. Says whether another batch could take more at once.
+   * cannot lock up; clients' only if `hasRoom`, each counting `clientWeight` times for all that it may emit. Says
+   * whether another batch could take more at once.
    */
-  take(hasRoom: boolean): { bundles: Bundle[]; more: boolean } {
+  take(hasRoom: boolean, clientWeight: number): { bundles: Bundle[]; more: boolean } {
     const { seen } = this.#parts;
     const bundles: Bundle[] = [];
     let [events, bytes, more] = [0, 0, false];
@@ -78,7 +79,7 @@ export class Intake {
       this.#shift(inlet);
       this.#admit(inlet, bundle);
       bundles.push(bundle);
-      events += arrivals.length;
+      events += arrivals.length * (bundle.isFromClient ? clientWeight : 1);
       bytes += bundle.bytes;
     }
     return { bundles, more };

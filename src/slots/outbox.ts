@@ -10,10 +10,10 @@ import { Entry, eventId, type Trace, writeHead } from '../wire/entry.ts';
 import type { Tallies } from './tallies.ts';
 
 /** Past these, no client's event is let in. */
-const fullEvents = 32_768;
-const fullBytes = 8 * 1024 * 1024;
+const fullEvents = 8192;
+const fullBytes = 4 * 1024 * 1024;
 /** Past this many times as much, no handler runs: events wait in mailboxes, on disk. */
-const congestedFactor = 4;
+const congestedFactor = 16;
 /** Receivers keep a receipt for each number above the floor, so one stuck event must not let those pile up for ever. */
 const spanMax = 8_000_000;
 /** How long another node's word that it has a backlog counts. */

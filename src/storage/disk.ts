@@ -14,8 +14,11 @@ export interface DiskFile {
 
 export interface Disk {
   list(): Promise<string[]>;
-  /** Creates the file if it is missing. It stays readable if it is removed while open. */
-  open(name: string): Promise<DiskFile>;
+  /**
+   * Creates the file if it is missing. It stays readable if it is removed while open.
+   * A file opened `forLog` is not read, each write to it is synced before the next, and none need survive until then.
+   */
+  open(name: string, use?: 'forLog'): Promise<DiskFile>;
   remove(name: string): Promise<void>;
   /** Makes the creation and removal of files survive a power cut. */
   syncFolder(): Promise<void>;

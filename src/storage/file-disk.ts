@@ -1,15 +1,24 @@
 import { constants, fdatasync, writevSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { alignedStage, directAppends } from './direct-file.ts';
 import type { Disk, DiskFile } from './disk.ts';
 import { fileMode, folderMode, syncFolder } from './files.ts';
 import { openLevelStore } from './level-store.ts';
 
+const openFlags = constants.O_RDWR | constants.O_CREAT;
+
 /** The real disk: files in a folder, and the store in a folder below it. */
 export function fileDisk(folder: string): Disk {
+  let stage: Buffer | undefined;
   return {
     list: () => readdir(folder),
-    open: async (name) => diskFile(await open(join(folder, name), constants.O_RDWR | constants.O_CREAT, fileMode)),
+    async open(name, use) {
+      const direct = use === 'forLog' ? await openDirect(join(folder, name)) : undefined;
+      if (!direct) return diskFile(await open(join(folder, name), openFlags, fileMode));
+      stage ??= alignedStage();
+      return { ...diskFile(direct), ...directAppends(direct.fd, stage) };
+    },
     remove: (name) => rm(join(folder, name), { force: true }),
     syncFolder: () => syncFolder(folder),
     pathOf: (name) => join(folder, name),
@@ -18,6 +27,14 @@ export function fileDisk(folder: string): Disk {
       return openLevelStore(join(folder, 'store'), onDamage);
     },
   };
+}
+
+/** Nothing where the system or the file system has no direct writes. */
+async function openDirect(path: string): Promise<FileHandle | undefined> {
+  if (!constants.O_DIRECT) return undefined;
+  return open(path, openFlags | constants.O_DIRECT | constants.O_DSYNC, fileMode).catch(
+    (error: NodeJS.ErrnoException) => (error.code === 'EINVAL' ? undefined : Promise.reject(error)),
+  );
 }
 
 function diskFile(handle: FileHandle): DiskFile {

@@ -178,7 +178,7 @@ export class Log implements Journal {
     const previous = this.#file;
     this.#file = undefined;
     await previous?.close();
-    this.#file = await disk.open(segmentName(group.segment.number));
+    this.#file = await disk.open(segmentName(group.segment.number), 'forLog');
     this.#fileBytes = 0;
     await syncFile(this.#write(group));
     await disk.syncFolder();

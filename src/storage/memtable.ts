@@ -93,7 +93,8 @@ export class Memtable {
 
   /** Notes a row to bring into the processor's cache before the next lookup. */
   foresee(shelf: number, { view, length }: RowName): void {
-    if (this.#foreseenCount < this.#foreseen.length) this.#foreseen[this.#foreseenCount++] = this.#hash(shelf, view, 0, length);
+    if (this.#foreseenCount < this.#foreseen.length)
+      this.#foreseen[this.#foreseenCount++] = this.#hash(shelf, view, 0, length);
   }
 
   /** Loads that do not depend on each other overlap, so a run of them takes little longer than one lookup's two. */
@@ -112,7 +113,8 @@ export class Memtable {
       foreseen[at] = buckets[bucket + 1]!;
     }
     // An entry with a short name and value spans two lines of the cache.
-    for (let at = 0; at < count; at++) fetched |= words[foreseen[at]!]! | words[(foreseen[at]! + 12) & (words.length - 1)]!;
+    for (let at = 0; at < count; at++)
+      fetched |= words[foreseen[at]!]! | words[(foreseen[at]! + 12) & (words.length - 1)]!;
     // Stored, or the compiler would drop the loads.
     foreseen[0] = fetched;
   }
