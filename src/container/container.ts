@@ -128,7 +128,7 @@ export class Container {
     const { rows } = this.#stage.around;
     for (let index = start; index < Math.min(start + foresight, chains.length); index++) {
       const { slot, key, route } = chains[index]!;
-      const unit = route?.steps[0]!.unit;
+      const unit = route?.steps[0]?.unit;
       if (key !== undefined && unit?.state) rows.foreseeState(slot, prefixOf(unit), key);
     }
   }

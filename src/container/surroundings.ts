@@ -25,7 +25,7 @@ export interface Surroundings {
   readonly guard: Guard;
   /** The id under which this life of the node numbers what it sends. */
   readonly sender: string;
-  /** True while so much waits to be sent that no handler should add to it. */
+  /** True while so much waits to be sent or committed that no handler should add to it. */
   isCongested(): boolean;
   /** Puts an event in the outbox of slot `from`, and returns its number. */
   emit(from: number, to: number, name: string, trace: Trace, source: Buffer, start: number, end: number): number;

@@ -18,6 +18,8 @@ const chunkBytesMax = 64 * 1024;
 /** What one read looks through. A subscriber asks for more when it is ready, so a slow one costs a node nothing. */
 const readBytesMax = 256 * 1024;
 const readChunksMax = 1024;
+/** Deleted from a partition each second. A batch writes about one, and a node runs fewer batches than this. */
+const expiringChunksMax = 20_000;
 
 /** The topic partitions of the slots served here. */
 export class Topics {
@@ -87,7 +89,7 @@ export class Topics {
       if (retainMs === undefined) continue;
       const { first, end } = this.#bounds(slot, name);
       let kept = first;
-      for (; kept < Math.min(end, first + readChunksMax); kept++) {
+      for (; kept < Math.min(end, first + expiringChunksMax); kept++) {
         if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > clock.wall()) break;
         rows.delete(slot, Table.publication, chunkRow(name, kept));
       }

@@ -77,6 +77,11 @@ export class Journal {
     return this.#clock.now() < this.#leaseUntilMs;
   }
 
+  /** Whether the open batch has written so much that its other events should wait for the next. */
+  get isSwollen(): boolean {
+    return this.#writtenBytes > pendingBytesMax;
+  }
+
   /** Holds back all releases while some in-sync copy is not known to have every record. */
   block(isBlocked: boolean): void {
     this.#isBlocked = isBlocked;

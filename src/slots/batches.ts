@@ -154,6 +154,7 @@ export class Batches {
     const sendReports = reports.endBatch();
 
     this.#seal();
+    if (more || journal.isSwollen) this.wake();
     journal.commit(() => {
       sendEvents?.();
       sendReports?.();
@@ -161,7 +162,6 @@ export class Batches {
       for (const deliver of results) deliver();
     });
     meter.endBatch();
-    if (more) this.wake();
   }
 
   #hasBacklog(): boolean {

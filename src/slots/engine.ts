@@ -74,7 +74,7 @@ export class Engine {
       guard,
       sender,
       wake,
-      isCongested: () => outbox.isCongested,
+      isCongested: () => outbox.isCongested || journal.isSwollen,
       emit: (from, to, name, trace, source, start, end) => outbox.emit(from, to, name, trace, source, start, end),
       report: (slot, origin, flow, report) => reports.add(slot, origin, flow, report),
       tally: (trace) => tallies.of(trace),

@@ -101,7 +101,8 @@ export class Sweeper {
       const found = rows.filter((row) => row.name.startsWith(prefix) && chosen(row));
       if (found.length > 0) await this.#inSlot(slot, () => found.forEach(act));
       after = next?.name.startsWith(prefix) ? next : undefined;
-      if (after) await sleep(around.clock, pagePauseMs);
+      // Only looking is paced. Deleting has to keep up with whatever wrote the rows.
+      if (after && found.length < rows.length / 2) await sleep(around.clock, pagePauseMs);
     } while (after);
   }
 

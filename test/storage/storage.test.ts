@@ -160,7 +160,7 @@ test('a silent client is forgotten after two hours and a node after thirty days,
 test('damage met by a read is reported once and thrown each time', async () => {
   const rig = await new Rig().open();
   rig.put(1, 'cold');
-  await churn(rig, 100);
+  await churn(rig, 300);
   rig.disk.damage('flip', 'store');
   expect(() => rig.storage.get(1, 0, 'cold')).toThrow(/disk\/store/);
   await expect(rig.scheduler.settle(readAll(rig.storage, { slot: 1, maxBytes: 10 }))).rejects.toThrow(/disk\/store/);
