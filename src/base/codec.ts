@@ -23,11 +23,20 @@ export function pack(value: unknown, holdsMap: boolean): Packed {
 
 /** Encodes one of our own messages. Users' values go through `Writer.value`, which checks them. */
 export function encode(message: unknown): Buffer {
-  const packed = pack(message, true);
-  const bytes = Buffer.allocUnsafe(1 + packed.end - packed.start);
+  const isRich = mayHoldMap(message, 0);
+  const packed = pack(message, isRich);
+  const bytes = Buffer.allocUnsafe((isRich ? 1 : 0) + packed.end - packed.start);
   bytes[0] = richMark;
-  packed.copy(bytes, 1, packed.start, packed.end);
+  packed.copy(bytes, isRich ? 1 : 0, packed.start, packed.end);
   return bytes;
+}
+
+/** Looks only as far as is quick. Records cost a microsecond or two a message, which matters for small ones alone. */
+function mayHoldMap(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return false;
+  if (depth > 4 || value instanceof Map || value instanceof Set) return true;
+  const items = Array.isArray(value) ? value : Object.values(value);
+  return items.length > 16 || items.some((item) => mayHoldMap(item, depth + 1));
 }
 
 const range = { start: 0, end: 0 };

@@ -4,15 +4,25 @@
 /** Small enough for a length of one byte. */
 export const smallBytesMax = 127;
 /** The room that `packSmall` needs: it looks at the limit between items, and one item may go this far past it. */
-export const smallRoomBytes = smallBytesMax + 80;
+export const smallRoomBytes = smallBytesMax + 2 * (2 + 63) + 16;
 
 const { hasOwnProperty: isOwn } = Object.prototype;
 
 const depthMax = 4;
-const textLengthMax = 31;
+const shortTextMax = 31;
+const textLengthMax = 63;
 const itemsMax = 15;
 
-const Tag = { map: 0x80, array: 0x90, text: 0xa0, nil: 0xc0, false: 0xc2, true: 0xc3, f64: 0xcb } as const;
+const Tag = {
+  map: 0x80,
+  array: 0x90,
+  text: 0xa0,
+  nil: 0xc0,
+  false: 0xc2,
+  true: 0xc3,
+  f64: 0xcb,
+  longText: 0xd9,
+} as const;
 const Whole = { u8: 0xcc, u16: 0xcd, u32: 0xce } as const;
 
 /** Writes the value at `start` and returns where it ends, or -1 if it is not small and plain. */
@@ -46,16 +56,18 @@ function packNumber(value: number, buffer: Buffer, at: number): number {
   return at + 1 + size;
 }
 
-function packText(text: string, buffer: Buffer, at: number): number {
+function packText(text: string, buffer: Buffer, start: number): number {
   const { length } = text;
   if (length > textLengthMax) return -1;
+  const at = length > shortTextMax ? start + 1 : start;
   let bits = 0;
   for (let index = 0; index < length; index++) {
     const code = text.charCodeAt(index);
     bits |= code;
     buffer[at + 1 + index] = code;
   }
-  buffer[at] = Tag.text | length;
+  buffer[start] = Tag.longText;
+  buffer[at] = length > shortTextMax ? length : Tag.text | length;
   return bits < 0x80 ? at + 1 + length : -1;
 }
 
@@ -101,6 +113,7 @@ function unpackItem(bytes: Buffer, end: number, depth: number): unknown {
   if (tag < Tag.map) return tag;
   if (tag < Tag.text) return depth < depthMax ? unpackObject(tag, bytes, end, depth + 1) : giveUp();
   if (tag < Tag.nil) return unpackText(tag - Tag.text, bytes, end);
+  if (tag === Tag.longText && cursor < end) return unpackText(bytes[cursor++]!, bytes, end);
   if (tag >= Whole.u8 && tag <= Whole.u32) {
     let value = 0;
     for (let left = 1 << (tag - Whole.u8); left > 0; left--) value = value * 256 + bytes[cursor++]!;
@@ -130,7 +143,7 @@ function unpackObject(tag: number, bytes: Buffer, end: number, depth: number): u
 
 function unpackField(bytes: Buffer, end: number): string | undefined {
   const length = cursor < end ? bytes[cursor++]! - Tag.text : -1;
-  if (length < 1 || length > textLengthMax || cursor + length > end) return undefined;
+  if (length < 1 || length > shortTextMax || cursor + length > end) return undefined;
   const place = (bytes[cursor]! * 31 + bytes[cursor + length - 1]! * 7 + length * 17) & 0xff;
   const known = fieldNames[place]!;
   let same = 0;
@@ -149,7 +162,7 @@ function unpackField(bytes: Buffer, end: number): string | undefined {
 const codes = Array.from({ length: textLengthMax + 1 }, (_, length) => Array.from({ length }, () => 0));
 
 function unpackText(length: number, bytes: Buffer, end: number): string | undefined {
-  if (cursor + length > end) return giveUp();
+  if (length > textLengthMax || cursor + length > end) return giveUp();
   const list = codes[length]!;
   const start = cursor;
   let bits = 0;

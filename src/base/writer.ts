@@ -116,8 +116,7 @@ export class Writer {
 
   /** A copy of what was written, after which the writer is empty. */
   take(): Buffer {
-    const taken = Buffer.allocUnsafe(this.length);
-    this.buffer.copy(taken, 0, 0, this.length);
+    const taken = copyOf(this.buffer, 0, this.length);
     this.length = 0;
     return taken;
   }
@@ -131,4 +130,11 @@ export class Writer {
     this.buffer.copy(larger, 0, 0, this.length);
     this.buffer = larger;
   }
+}
+
+export function copyOf(source: Buffer, start: number, end: number): Buffer {
+  const copy = Buffer.allocUnsafe(end - start);
+  if (end - start < 2 * shortBytes) for (let at = start; at < end; at++) copy[at - start] = source[at]!;
+  else source.copy(copy, 0, start, end);
+  return copy;
 }

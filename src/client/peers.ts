@@ -25,7 +25,7 @@ const moved = new SlotmeshError('REFUSED', 'the slot has moved');
 
 export interface PeersListener {
   onRoutes(addressBySlot: readonly string[]): void;
-  onReports(dispatches: readonly Buffer[], from: Connection<Remote>): void;
+  onReports(dispatches: Buffer): void;
   /** No node lets this client in any more. */
   onLockedOut(error: SlotmeshError): void;
 }
@@ -87,7 +87,10 @@ export class Peers {
       epoch: (epoch: number) => {
         if (epoch > this.routes.epoch) connection.call('routes', null).then(this.#adopt, () => {});
       },
-      reports: (dispatches: readonly Buffer[]) => this.listener?.onReports(dispatches, connection),
+      reports: ({ lot, dispatches }: ArgsOf<ClientCalls['reports']>) => {
+        this.listener?.onReports(dispatches);
+        connection.notify('acknowledge', { client: this.id, lot });
+      },
     } satisfies ClientCalls;
     connection.onClose(() => {
       this.#connections.delete(address);

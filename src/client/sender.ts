@@ -2,18 +2,18 @@ import type { AnyEvent } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import { type Failure, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { Reader } from '../base/reader.ts';
 import type { Cancel, Clock } from '../base/world.ts';
 import { Courier } from '../delivery/courier.ts';
 import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
-import { type Dispatch, type Report, Status } from '../wire/answer.ts';
-import type { Connection } from '../wire/connection.ts';
+import { type Report, readReport, Status } from '../wire/answer.ts';
 import { Tracking, writeHead } from '../wire/entry.ts';
 import { Addressing } from './addressing.ts';
 import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
 import { Flow } from './flow.ts';
-import type { Peers, Remote } from './peers.ts';
+import type { Peers } from './peers.ts';
 import type { Ticket } from './ticket.ts';
 
 /** Past any of these, a call is refused rather than queued. The last bounds the receipts that nodes keep for it. */
@@ -67,7 +67,7 @@ export class Sender {
     this.courier.route(peers.addressBySlot);
     peers.listener = {
       onRoutes: (addresses) => this.courier.route(addresses),
-      onReports: (dispatches, from) => this.#reported(dispatches, from),
+      onReports: (dispatches) => this.#reported(dispatches),
       onLockedOut: (error) => this.#giveUpAll(error),
     };
   }
@@ -159,10 +159,10 @@ export class Sender {
     } else if (ticket.tracking !== Tracking.none) {
       if (parcel.is(Mark.ended)) return;
       this.#follow(parcel);
-      if (status === Status.report) this.#take(parcel.number, decode<Report>(source, start, end));
+      if (status === Status.report) this.#take(parcel.number, readReport(new Reader(source, start, end)));
     } else if (status === Status.report) {
-      const report = decode<Report>(source, start, end);
-      if (ticket.hearsOfFailure) ticket.fail(stub, errorOf(report, false));
+      const report = readReport(new Reader(source, start, end));
+      if (ticket.hearsOfFailure && report.failure) ticket.fail(stub, errorOf(report, false));
       else {
         this.failures.add(report);
         ticket.end(stub);
@@ -170,16 +170,15 @@ export class Sender {
     } else ticket.end(stub);
   }
 
-  #reported(dispatches: readonly Buffer[], from: Connection<Remote>): void {
-    const names = dispatches.map((bytes) => {
-      const { name, flow, report } = decode<Dispatch>(bytes);
+  #reported(dispatches: Buffer): void {
+    for (const reader = new Reader(dispatches); !reader.done; ) {
+      const flow = reader.uint();
+      const report = readReport(reader);
       // A report may overtake the answer to its flow's first event.
       const parcel = this.#flows.has(flow) ? undefined : this.courier.unfinished.find(flow);
       if (parcel && parcel.ticket.tracking !== Tracking.none && !parcel.is(Mark.ended)) this.#follow(parcel);
       this.#take(flow, report);
-      return name;
-    });
-    from.notify('acknowledge', { client: this.#peers.id, names });
+    }
   }
 
   #follow(parcel: Sent): void {

@@ -1,8 +1,9 @@
 import type { UnitDefinition } from '../app/unit.ts';
-import { decode, encode } from '../base/codec.ts';
+import { encode } from '../base/codec.ts';
+import { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import type { Row, Storage } from '../storage/contract.ts';
-import { type Report, Status } from '../wire/answer.ts';
+import { readReport, Status } from '../wire/answer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 import { Cell, prefixOf } from './cell.ts';
@@ -140,7 +141,7 @@ export class Container {
       // Each caller gets a copy, so a few of these may fill a record. Receipts must not be sealed without their chunks.
       this.topics.closeChunks();
       this.#stage.around.splitIfLarge(arrival.slot);
-      this.once.add(home!, decode<Report>(source, start, end));
+      this.once.add(home!, readReport(new Reader(source, start, end)));
     }
     arrival.answer(Status.done);
     return true;

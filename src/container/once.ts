@@ -1,7 +1,8 @@
-import { decode, encode } from '../base/codec.ts';
 import { limits } from '../base/limits.ts';
-import type { Report } from '../wire/answer.ts';
-import { type Home, Tracking } from '../wire/entry.ts';
+import { Reader } from '../base/reader.ts';
+import { Writer } from '../base/writer.ts';
+import { type Report, readReport, writeReport } from '../wire/answer.ts';
+import { type Home, type Trace, Tracking } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 import { separator, Table } from './rows.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -10,6 +11,7 @@ import type { Surroundings } from './surroundings.ts';
 const keepMs = 24 * 60 * 60 * 1000;
 /** Callers with the same key that hear of reports still to come. Earlier ones have long since retried. */
 const callersMax = 32;
+const timeBytes = 8;
 
 type Caller = readonly [origin: string, flow: number, tracking: Tracking];
 
@@ -19,18 +21,15 @@ interface Head {
   readonly callers: readonly Caller[];
 }
 
-interface Kept {
-  readonly untilMs: number;
-  readonly report: Report;
-}
-
+/** Both kinds of row start with the time until which they are kept. */
 export function hasExpired(row: Buffer, wallMs: number): boolean {
-  return decode<Head | Kept>(row).untilMs <= wallMs;
+  return row.readDoubleLE() <= wallMs;
 }
 
 /** Idempotency keys. The slot of a flow's first event keeps the flow's reports, and plays them to every caller. */
 export class Once {
   readonly #around: Surroundings;
+  readonly #writer = new Writer();
 
   constructor(around: Surroundings) {
     this.#around = around;
@@ -43,17 +42,14 @@ export class Once {
     const caller: Caller = [origin, flow, tracking];
     const used = this.#head(home);
     const head = used ?? this.#newHead();
-    this.#around.rows.putValue(slot, Table.once, home.name, {
-      ...head,
-      callers: [...head.callers, caller].slice(-callersMax),
-    });
+    this.#putHead(home, head.untilMs, head.reports, [...head.callers, caller].slice(-callersMax));
     arrival.once = undefined;
     arrival.home = home;
     // A later caller may want more replies than this one does.
     if (tracking !== Tracking.none || arrival.route?.event.hasReply) arrival.tracking = Tracking.all;
     for (let index = 0; index < head.reports; index++) {
-      const kept = this.#around.rows.getValue<Kept>(slot, Table.once, home.name + index);
-      if (kept) this.#tell(slot, caller, kept.report);
+      const kept = this.#around.rows.get(slot, Table.once, home.name + index);
+      if (kept) this.#tell(slot, caller, readReport(new Reader(kept, timeBytes)));
       // A flow's reports may be more than a record holds. Playing them changes nothing, so it may be cut anywhere.
       this.#around.splitIfLarge(slot);
     }
@@ -65,19 +61,35 @@ export class Once {
     const home = { slot, name: `$${id}`, first: true };
     if (this.#head(home)) return;
     task();
-    this.#around.rows.putValue(slot, Table.once, home.name, this.#newHead());
+    this.#putHead(home, this.#newHead().untilMs, 0, []);
   }
 
-  add(home: Home, report: Report): void {
+  /** `answered` is a caller who gets the report with its answer, and so need not be sent it. */
+  add(home: Home, report: Report, answered?: Trace): void {
     const head = this.#head(home);
     if (!head) return;
-    const { rows } = this.#around;
-    const kept = encode({ untilMs: head.untilMs, report } satisfies Kept);
-    rows.put(home.slot, Table.once, home.name + head.reports, kept);
-    rows.putValue(home.slot, Table.once, home.name, { ...head, reports: head.reports + 1 } satisfies Head);
+    const writer = this.#start(head.untilMs);
+    writeReport(writer, report);
+    this.#around.rows.put(home.slot, Table.once, home.name + head.reports, writer.buffer, 0, writer.length);
     // Each caller gets a copy, and all of them go into one record.
-    const copiesMax = Math.max(1, Math.floor(limits.emitBytes / kept.length));
-    for (const caller of head.callers.slice(-copiesMax)) this.#tell(home.slot, caller, report);
+    const copiesMax = Math.max(1, Math.floor(limits.emitBytes / writer.length));
+    this.#putHead(home, head.untilMs, head.reports + 1, head.callers);
+    for (const caller of head.callers.slice(-copiesMax)) {
+      if (caller[0] !== answered?.origin || caller[1] !== answered.flow) this.#tell(home.slot, caller, report);
+    }
+  }
+
+  #start(untilMs: number): Writer {
+    this.#writer.length = 0;
+    this.#writer.f64(untilMs);
+    return this.#writer;
+  }
+
+  #putHead({ slot, name }: Home, untilMs: number, reports: number, callers: readonly Caller[]): void {
+    const writer = this.#start(untilMs);
+    writer.uint(reports);
+    writer.value(callers, 'callers', limits.eventBytes);
+    this.#around.rows.put(slot, Table.once, name, writer.buffer, 0, writer.length);
   }
 
   #newHead(): Head {
@@ -85,8 +97,10 @@ export class Once {
   }
 
   #head({ slot, name }: Home): Head | undefined {
-    const head = this.#around.rows.getValue<Head>(slot, Table.once, name);
-    return head && head.untilMs > this.#around.clock.wall() ? head : undefined;
+    const row = this.#around.rows.get(slot, Table.once, name);
+    if (!row || hasExpired(row, this.#around.clock.wall())) return undefined;
+    const reader = new Reader(row);
+    return { untilMs: reader.f64(), reports: reader.uint(), callers: reader.value() };
   }
 
   #tell(slot: number, [origin, flow, tracking]: Caller, report: Report): void {

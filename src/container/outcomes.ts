@@ -1,5 +1,4 @@
-import { encode } from '../base/codec.ts';
-import { type Report, Status } from '../wire/answer.ts';
+import { encodeReport, type Report, Status } from '../wire/answer.ts';
 import { eventId, ownEvents, type Trace, Tracking } from '../wire/entry.ts';
 import type { Arrival, Output, UnitFailure } from './arrival.ts';
 import type { Letters } from './letters.ts';
@@ -91,14 +90,15 @@ export class Outcomes {
 
   #report(arrival: Arrival, report: Report): void {
     const { slot, home, origin } = arrival;
-    if (home?.slot === slot) this.#once.add(home, report);
+    const isAwaited = arrival.depth === 0 && arrival.answers !== undefined;
+    if (home?.slot === slot) this.#once.add(home, report, isAwaited ? arrival : undefined);
     else if (home) {
-      const bytes = encode(report);
+      const bytes = encodeReport(report);
       const trace = { ...onward(arrival, Tracking.none), home };
       this.#around.emit(slot, home.slot, ownEvents.report, trace, bytes, 0, bytes.length);
-    } else if (arrival.depth === 0 && arrival.answers) arrival.answer(Status.report, encode(report));
-    else if (origin !== '') this.#around.report(slot, origin, arrival.flow, report);
-    this.waiting(arrival);
+    } else if (!isAwaited && origin !== '') this.#around.report(slot, origin, arrival.flow, report);
+    if (isAwaited) arrival.answer(Status.report, encodeReport(report));
+    else this.waiting(arrival);
   }
 }
 

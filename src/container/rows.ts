@@ -1,6 +1,7 @@
 import { decode, encode } from '../base/codec.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Cancel } from '../base/world.ts';
+import { copyOf } from '../base/writer.ts';
 import type { Draft, Storage } from '../storage/contract.ts';
 import { RowName } from '../storage/row-name.ts';
 
@@ -73,7 +74,7 @@ export class Rows {
 
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {
     this.putLast(slot, table, name, source, start, end);
-    this.#remember(table, name, Buffer.from(source.subarray(start, end)));
+    this.#remember(table, name, copyOf(source, start, end));
   }
 
   /** A cheaper `put`, for a row that this batch will not read again. */
@@ -86,6 +87,11 @@ export class Rows {
     this.#draftOf(slot).delete(slot, table, name);
     this.#remember(table, name, undefined);
     this.#changed(name);
+  }
+
+  /** A cheaper `delete`, for a row that nobody watches and this batch will not read again. */
+  deleteLast(slot: number, table: number, name: string): void {
+    this.#draftOf(slot).delete(slot, table, name);
   }
 
   getValue<Value>(slot: number, table: number, name: string): Value | undefined {

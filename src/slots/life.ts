@@ -174,7 +174,7 @@ export class Life {
     const calls: Omit<NodeCalls, 'hello' | 'meet'> = {
       routes: () => this.#routes,
       outline: () => gate.pass(() => outlineOf(around.app)),
-      acknowledge: ({ client, names }) => reports.acknowledge(client, names),
+      acknowledge: ({ client, lot }) => reports.acknowledge(client, lot),
       settle: async ({ client, era }) => {
         if (tallies.stamp(client, era) === undefined) {
           await news(around, (wake) => {

@@ -2,6 +2,7 @@ import { encode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
 import type { World } from '../base/world.ts';
+import { copyOf } from '../base/writer.ts';
 import type { Breaker } from './breaker.ts';
 import type { Contents } from './contents.ts';
 import {
@@ -115,7 +116,7 @@ export class Engine implements Storage {
   get(slot: number, table: number, name: string): Buffer | undefined {
     const reader = this.#reader;
     return this.peek(slot, table, this.#name.set(name), reader)
-      ? Buffer.from(reader.buffer.subarray(reader.at, reader.end))
+      ? copyOf(reader.buffer, reader.at, reader.end)
       : undefined;
   }
 

@@ -1,4 +1,6 @@
-import type { Failure } from '../base/errors.ts';
+import type { ErrorCode, Failure } from '../base/errors.ts';
+import type { Reader } from '../base/reader.ts';
+import { Writer } from '../base/writer.ts';
 
 /** The first byte of the answer to an event. */
 export const Status = {
@@ -34,9 +36,34 @@ export interface Report {
   readonly failure?: Failure | undefined;
 }
 
-/** A report on its way to a client, which acknowledges it by `name`. */
-export interface Dispatch {
-  readonly name: string;
-  readonly flow: number;
-  readonly report: Report;
+const Flag = { first: 1, applied: 2, failure: 4 } as const;
+
+export function writeReport(writer: Writer, { id, first, applied, replies, next, failure }: Report): void {
+  writer.u8((first ? Flag.first : 0) | (applied ? Flag.applied : 0) | (failure ? Flag.failure : 0));
+  writer.text(id);
+  writer.uint(replies.length);
+  for (const reply of replies) writer.bytes(reply);
+  writer.uint(next.length);
+  for (const hop of next) writer.text(hop);
+  if (!failure) return;
+  writer.text(failure.code);
+  writer.text(failure.message);
+}
+
+export function encodeReport(report: Report): Buffer {
+  const writer = new Writer(96);
+  writeReport(writer, report);
+  return writer.view();
+}
+
+/** Its replies are views of the reader's bytes. */
+export function readReport(reader: Reader): Report {
+  const flags = reader.u8();
+  const id = reader.text();
+  const replies: Buffer[] = [];
+  for (let left = reader.uint(); left > 0; left--) replies.push(reader.bytes());
+  const next: string[] = [];
+  for (let left = reader.uint(); left > 0; left--) next.push(reader.text());
+  const failure = flags & Flag.failure ? { code: reader.text() as ErrorCode, message: reader.text() } : undefined;
+  return { id, first: (flags & Flag.first) !== 0, applied: (flags & Flag.applied) !== 0, replies, next, failure };
 }

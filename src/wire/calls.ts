@@ -122,7 +122,7 @@ export interface NodeCalls {
   meet(args: { cluster: string; switches?: number }): void;
   routes(args: null): Routes;
   outline(args: null): AppOutline | Promise<AppOutline>;
-  acknowledge(args: { client: string; names: readonly string[] }): void;
+  acknowledge(args: { client: string; lot: number }): void;
   /**
    * Waits a while for the client's events up to this era to end here. `stamp` changes with anything that they do, and
    * is left out while some are under way, or while a slot has not been opened yet.
@@ -143,6 +143,6 @@ export interface CutCalls {
 /** Answered by a client. */
 export interface ClientCalls {
   epoch(args: number): void;
-  /** Each is an encoded `Dispatch`. */
-  reports(args: readonly Buffer[]): void;
+  /** For each report, the number of its flow and then the report. The client acknowledges them together, by `lot`. */
+  reports(args: { lot: number; dispatches: Buffer }): void;
 }

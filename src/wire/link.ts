@@ -25,6 +25,7 @@ export class SocketLink implements Link {
   #queue: Uint8Array[] = [];
   #queuedBytes = 0;
   #isPaused = false;
+  #framesInTick = 0;
   #isClosed = false;
 
   constructor(role: Role, tokenId?: string) {
@@ -54,6 +55,7 @@ export class SocketLink implements Link {
   send(...parts: Uint8Array[]): void {
     if (this.#isClosed) return;
     const frame = framed(parts);
+    this.#gather();
     if (Array.isArray(frame)) this.#write(frame);
     else if (this.#socket) this.#socket.write(frame);
     else this.#write([frame]);
@@ -88,6 +90,17 @@ export class SocketLink implements Link {
     else if (this.#queue.length === 0) this.onAbandon();
     process.nextTick(() => this.onClose(cause));
   }
+
+  /** A tick's first frame leaves at once. Any more leave together at its end, in one write. */
+  #gather(): void {
+    if (++this.#framesInTick === 1) process.nextTick(this.#endTick);
+    else if (this.#framesInTick === 2) this.#socket?.cork();
+  }
+
+  readonly #endTick = (): void => {
+    if (this.#framesInTick > 1) this.#socket?.uncork();
+    this.#framesInTick = 0;
+  };
 
   #write(pieces: readonly Uint8Array[]): void {
     const socket = this.#socket;
