@@ -9,7 +9,6 @@ import { RowName } from '../storage/row-name.ts';
 export const Table = {
   mail: 1,
   timer: 2,
-  report: 3,
   /** Facts about the slot itself. */
   slot: 4,
   /** Ids of cleared collections, whose entries have yet to be deleted. */
@@ -87,11 +86,6 @@ export class Rows {
     this.#draftOf(slot).delete(slot, table, name);
     this.#remember(table, name, undefined);
     this.#changed(name);
-  }
-
-  /** A cheaper `delete`, for a row that nobody watches and this batch will not read again. */
-  deleteLast(slot: number, table: number, name: string): void {
-    this.#draftOf(slot).delete(slot, table, name);
   }
 
   getValue<Value>(slot: number, table: number, name: string): Value | undefined {

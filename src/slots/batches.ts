@@ -151,7 +151,7 @@ export class Batches {
     const entered = bundles.reduce((sum, bundle) => sum + (bundle.isFromClient ? bundle.arrivals.length : 0), 0);
     if (entered > 0) this.#clientWeight = 1 + (outbox.count - outboxBefore) / entered;
     const sendEvents = outbox.endBatch();
-    const sendReports = reports.endBatch();
+    const sendReports = reports.endBatch((slot) => this.splitIfLarge(slot));
 
     this.#seal();
     if (more || journal.isSwollen) this.wake();

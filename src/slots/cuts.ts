@@ -7,6 +7,7 @@ import type { CutCalls, StoredRow, Undelivered } from '../wire/calls.ts';
 import type { Connection } from '../wire/connection.ts';
 import { isClient } from '../wire/entry.ts';
 import type { Batches } from './batches.ts';
+import { restoredRow } from './opening.ts';
 import type { Served } from './served.ts';
 
 /** A snapshot whose taker has hung must not hold the cluster up for longer. */
@@ -59,6 +60,7 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       const outbox: Undelivered[] = [];
       const numbers = new Map<string, number[]>();
       for (const { kind, slot, sender, number, value } of cut.notes) {
+        // Receipts and reports of clients mean nothing to a restored cluster, which has other clients.
         if (!served.has(slot) || isClient(sender)) continue;
         if (kind === 'outbox') outbox.push([slot, sender, number, value]);
         else if (!numbers.get(sender)?.push(number)) numbers.set(sender, [number]);
@@ -74,10 +76,7 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
         ...{ slot, maxBytes: pageBytes },
         after: after && { table: after[0], name: after[1] },
       });
-      // Reports are for clients of this cluster, which a restored one never has.
-      const kept = rows.filter(
-        ({ table, name }) => table !== Table.report && !(table === Table.slot && name.startsWith('restored')),
-      );
+      const kept = rows.filter(({ table, name }) => table !== Table.slot || name !== restoredRow(slot));
       return {
         items: kept.map(({ table, name, value }): StoredRow => [table, name, value]),
         next: next && [next.table, next.name],

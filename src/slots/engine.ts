@@ -62,7 +62,7 @@ export class Engine {
     const rows = new Rows(storage, (slot) => journal.draftOf(slot));
     const tallies = new Tallies(clock);
     const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });
-    const reports = new Reports(rows, clock);
+    const reports = new Reports(journal, clock, sender);
     const meter = new Meter(clock, slotCount);
     this.around = {
       app,
@@ -134,10 +134,10 @@ export class Engine {
     const { journal, outbox, container, served, around } = this;
     this.tallies.tidy();
     this.meter.endPeriod(served.slots);
-    this.reports.forgetAbsent();
     if (!this.batches.isReady) return;
     void this.batches.run(() => {
       outbox.tidy();
+      this.reports.tidy(served.slots);
       container.topics.expire();
       if (outbox.floor === this.#spreadFloor) return;
       this.#spreadFloor = outbox.floor;

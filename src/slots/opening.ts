@@ -62,12 +62,14 @@ export class Opening {
         this.restoring.add(slot);
         continue;
       }
-      for (const row of rows) (row.table === Table.report ? reports : container).adopt(slot, row);
+      for (const row of rows) container.adopt(slot, row);
       served.add(slot);
       opened.add(slot);
     }
     if (opened.size === 0) return;
-    outbox.inherit(storage.notes(opened));
+    const notes = storage.notes(opened);
+    outbox.inherit(notes);
+    reports.inherit(notes);
     seen.forgetMarks();
     this.#parts.onOpened();
   }

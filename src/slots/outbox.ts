@@ -6,7 +6,7 @@ import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import type { Journal } from '../replication/journal.ts';
 import type { Note } from '../storage/contract.ts';
 import type { Connection } from '../wire/connection.ts';
-import { Entry, eventId, type Trace, writeHead } from '../wire/entry.ts';
+import { Entry, eventId, isClient, type Trace, writeHead } from '../wire/entry.ts';
 import type { Tallies } from './tallies.ts';
 
 /** Past these, no client's event is let in. */
@@ -111,8 +111,9 @@ export class Outbox {
     const legacies = new Map<string, Legacy>();
     const seen = new Set<string>();
     for (const { kind, slot, sender, number, value } of notes) {
+      if (kind !== 'outbox' || isClient(sender)) continue;
       // This life's own events stayed with the courier while their slot was away.
-      if (kind !== 'outbox' || sender === this.#parts.sender || seen.has(eventId(sender, number))) continue;
+      if (sender === this.#parts.sender || seen.has(eventId(sender, number))) continue;
       seen.add(eventId(sender, number));
       const legacy = legacies.get(eventId(sender, slot)) ?? new Legacy(slot, sender);
       legacies.set(eventId(sender, slot), legacy);

@@ -22,9 +22,7 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
     async restoreState({ slot, snapshot }) {
       const restored = await batches.run(() => restoredOf(slot));
       if (restored?.snapshot === snapshot) return restored.isDone ? 'done' : 'begun';
-      const holdsAny = await storage.scan({ slot, maxBytes: 4096 }, ({ rows }) =>
-        rows.some(({ table }) => table !== Table.report),
-      );
+      const holdsAny = await storage.scan({ slot, maxBytes: 4096 }, ({ rows, next }) => rows.length > 0 || next);
       if (!holdsAny) return 'empty';
       throw new SlotmeshError('BAD_INPUT', 'the cluster already holds data; restore needs a new, empty one');
     },

@@ -1,48 +1,54 @@
 import type { Clock } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
-import { type Rows, Table } from '../container/rows.ts';
-import type { Row } from '../storage/contract.ts';
+import type { Journal } from '../replication/journal.ts';
+import type { Note } from '../storage/contract.ts';
 import { type Report, writeReport } from '../wire/answer.ts';
 import type { ClientCalls } from '../wire/calls.ts';
 import type { Connection } from '../wire/connection.ts';
+import { isClient } from '../wire/entry.ts';
 
-/** Reports that are sent, and acknowledged, together. */
+/** Reports that are sent, and acknowledged, together. Its number is that of their notes. */
 interface Lot {
   readonly number: number;
-  /** Their rows. */
-  rows: { readonly slot: number; readonly name: string }[];
+  readonly writer: Writer;
   isCommitted: boolean;
 }
 
 interface Recipient {
+  /** Under which this life notes the client's reports. It starts as a client's id does, so it is forgotten as soon. */
+  readonly sender: string;
   connection: Connection<ClientCalls> | undefined;
   lastSeenMs: number;
-  /** Those that it has not acknowledged, by number. */
+  /** Those that it has not acknowledged, oldest first, and their bytes. */
   readonly lots: Map<number, Lot>;
-  reports: number;
-  /** The lot that the open batch is filling, and its bytes. */
-  open: { readonly lot: Lot; readonly writer: Writer } | undefined;
+  bytes: number;
+  /** The one that the open batch is filling. */
+  open: Lot | undefined;
+  /** Whether every copy has been told of its floor. */
+  isSpread: boolean;
 }
 
 /** A client that has been gone this long is taken to have ended. Its dead letters stay. */
 const absenceMs = 10 * 60_000;
-/** Reports kept for a client that is not connected. */
-const absentReportsMax = 100_000;
+/** What is kept for a client that is not connected. */
+const absentBytesMax = 16 * 1024 * 1024;
 /** A lot is closed once it is this large. */
 const lotBytesMax = 1024 * 1024;
 
-/** Replies and failures on their way to clients. Each is a row of its slot until the client has acknowledged it. */
+/** Replies and failures on their way to clients. Each is an outbox note of its slot until the client has it. */
 export class Reports {
-  readonly #rows: Rows;
+  readonly #journal: Journal;
   readonly #clock: Clock;
+  readonly #life: string;
   readonly #byClient = new Map<string, Recipient>();
-  #inBatch: [Recipient, Lot, Writer][] = [];
-  #finished: Lot[] = [];
+  #inBatch: [Recipient, Lot][] = [];
+  #inherited: Note[] = [];
   #lastLot = 0;
 
-  constructor(rows: Rows, clock: Clock) {
-    this.#rows = rows;
+  constructor(journal: Journal, clock: Clock, life: string) {
+    this.#journal = journal;
     this.#clock = clock;
+    this.#life = life;
   }
 
   connect(client: string, connection: Connection<ClientCalls>): void {
@@ -53,28 +59,19 @@ export class Reports {
       recipient.connection = undefined;
       recipient.lastSeenMs = this.#clock.now();
     });
-    for (const { number, rows, isCommitted } of recipient.lots.values()) {
-      if (!isCommitted) continue;
-      const dispatches = Buffer.concat(
-        rows.map(({ slot, name }) => this.#rows.get(slot, Table.report, name) ?? Buffer.alloc(0)),
-      );
-      connection.notify('reports', { lot: number, dispatches });
-    }
+    for (const lot of recipient.lots.values()) if (lot.isCommitted) send(recipient, lot);
   }
 
   add(slot: number, client: string, flow: number, report: Report): void {
-    const recipient = this.#recipient(client);
-    if (!recipient.connection && recipient.reports >= absentReportsMax) return;
-    const name = `${client}/${flow}/${report.id}`;
-    const writer = this.#keep(recipient, slot, name);
-    const start = writer.length;
-    writer.uint(flow);
-    writeReport(writer, report);
-    this.#rows.putLast(slot, Table.report, name, writer.buffer, start, writer.length);
+    this.#note(slot, client, (writer) => {
+      writer.uint(flow);
+      writeReport(writer, report);
+    });
   }
 
-  adopt(slot: number, { name, value }: Row): void {
-    this.#keep(this.#recipient(name.slice(0, name.indexOf('/'))), slot, name).raw(value);
+  /** Takes over what earlier owners of these notes' slots had not delivered. */
+  inherit(notes: readonly Note[]): void {
+    for (const note of notes) if (note.kind === 'outbox' && isClient(note.sender)) this.#inherited.push(note);
   }
 
   acknowledge(client: string, number: number): void {
@@ -82,72 +79,92 @@ export class Reports {
     const lot = recipient?.lots.get(number);
     if (!recipient || !lot?.isCommitted) return;
     recipient.lots.delete(number);
-    recipient.reports -= lot.rows.length;
-    this.#finished.push(lot);
+    recipient.bytes -= lot.writer.length;
+    recipient.isSpread = false;
   }
 
   release(leaves: (slot: number) => boolean): void {
-    const trim = (lot: Lot): number => {
-      const before = lot.rows.length;
-      lot.rows = lot.rows.filter(({ slot }) => !leaves(slot));
-      return before - lot.rows.length;
-    };
-    this.#finished.forEach(trim);
-    for (const recipient of this.#byClient.values())
-      for (const lot of recipient.lots.values()) recipient.reports -= trim(lot);
+    this.#inherited = this.#inherited.filter(({ slot }) => !leaves(slot));
   }
 
-  forgetAbsent(): void {
-    for (const [client, { connection, lastSeenMs, lots, reports }] of this.#byClient) {
-      if (connection || (reports > 0 && this.#clock.now() - lastSeenMs < absenceMs)) continue;
-      for (const lot of lots.values()) this.#finished.push(lot);
-      this.#byClient.delete(client);
+  /** Within a batch: lets go of absent clients, and has every copy of the slots drop what was acknowledged. */
+  tidy(slots: ReadonlySet<number>): void {
+    for (const [client, recipient] of this.#byClient) {
+      const { connection, lots, lastSeenMs, open } = recipient;
+      const isGone = !connection && !open && (lots.size === 0 || this.#clock.now() - lastSeenMs > absenceMs);
+      if (isGone) this.#byClient.delete(client);
+      if (recipient.isSpread && !(isGone && lots.size > 0)) continue;
+      if (isGone) lots.clear();
+      this.#journal.spreadFloor(recipient.sender, this.#floorOf(recipient), slots);
+      recipient.isSpread = true;
     }
   }
 
-  /** Ends a batch, in which it deletes what was acknowledged. The returned function sends the batch's reports. */
-  endBatch(): (() => void) | undefined {
-    if (this.#finished.length > 0) {
-      for (const { rows } of this.#finished.splice(0))
-        for (const { slot, name } of rows) this.#rows.deleteLast(slot, Table.report, name);
-    }
+  /** Ends a batch. The returned function sends its reports. */
+  endBatch(splitIfLarge: (slot: number) => void): (() => void) | undefined {
+    if (this.#inherited.length > 0) this.#noteInherited(splitIfLarge);
     const lots = this.#inBatch;
     if (lots.length === 0) return undefined;
     this.#inBatch = [];
-    for (const [recipient] of lots) recipient.open = undefined;
+    for (const [recipient] of lots) {
+      recipient.open = undefined;
+      this.#journal.floor(recipient.sender, this.#floorOf(recipient));
+    }
     return () => {
-      for (const [{ connection }, lot, writer] of lots) {
+      for (const [recipient, lot] of lots) {
         lot.isCommitted = true;
-        connection?.notify('reports', { lot: lot.number, dispatches: writer.view() });
+        send(recipient, lot);
       }
     };
   }
 
-  /** Puts a row into a lot, and returns the writer to which its bytes go. */
-  #keep(recipient: Recipient, slot: number, name: string): Writer {
-    if (!recipient.open || recipient.open.writer.length > lotBytesMax) {
-      const lot = { number: ++this.#lastLot, rows: [], isCommitted: false };
-      recipient.open = { lot, writer: new Writer() };
-      recipient.lots.set(lot.number, lot);
-      this.#inBatch.push([recipient, lot, recipient.open.writer]);
+  /** Nobody raises an earlier owner's floor now, so its notes are dropped by name and made this life's own. */
+  #noteInherited(splitIfLarge: (slot: number) => void): void {
+    const notes = this.#inherited.splice(0);
+    for (const { slot, sender, value } of notes) {
+      this.#note(slot, sender.slice(0, sender.lastIndexOf('/')), (writer) => writer.raw(value));
+      splitIfLarge(slot);
     }
-    recipient.open.lot.rows.push({ slot, name });
-    recipient.reports++;
-    return recipient.open.writer;
+    for (const { slot, sender, number } of notes) this.#journal.draftOf(slot).dropOutbox(slot, sender, number);
+  }
+
+  #note(slot: number, client: string, write: (writer: Writer) => void): void {
+    const recipient = this.#recipient(client);
+    if (!recipient.connection && recipient.bytes >= absentBytesMax) return;
+    if (!recipient.open || recipient.open.writer.length > lotBytesMax) {
+      recipient.open = { number: ++this.#lastLot, writer: new Writer(), isCommitted: false };
+      recipient.lots.set(recipient.open.number, recipient.open);
+      this.#inBatch.push([recipient, recipient.open]);
+    }
+    const { number, writer } = recipient.open;
+    const start = writer.length;
+    write(writer);
+    recipient.bytes += writer.length - start;
+    this.#journal.note('outbox', slot, recipient.sender, number, writer.buffer, start, writer.length);
+  }
+
+  #floorOf({ lots }: Recipient): number {
+    return lots.keys().next().value ?? this.#lastLot + 1;
   }
 
   #recipient(client: string): Recipient {
     let recipient = this.#byClient.get(client);
     if (!recipient) {
       recipient = {
+        sender: `${client}/${this.#life}`,
         connection: undefined,
         lastSeenMs: this.#clock.now(),
         lots: new Map(),
-        reports: 0,
+        bytes: 0,
         open: undefined,
+        isSpread: true,
       };
       this.#byClient.set(client, recipient);
     }
     return recipient;
   }
+}
+
+function send({ connection }: Recipient, { number, writer }: Lot): void {
+  connection?.notify('reports', { lot: number, dispatches: writer.view() });
 }
