@@ -54,7 +54,7 @@ export function writeAnswersHead(writer: Writer, head: AnswersHead): void {
 }
 
 export function readAnswersHead(reader: Reader): AnswersHead {
-  reader.u8();
+  if (reader.u8() !== Kind.answers) throw new SlotmeshError('BAD_FRAME', 'a frame of answers was expected');
   const [frame, flags] = [reader.uint(), reader.u8()];
   return { frame, backlogged: (flags & 1) !== 0, partial: (flags & 2) !== 0 };
 }
