@@ -6,10 +6,10 @@ import { cpuSeconds, freePorts, loopback, residentBytes, type Servers, until } f
 import { megabyte, msOf, type Scenario } from './scenario.ts';
 
 const starts = 3;
-/** Compiling and collecting go on for a moment after the start. */
-const calmMs = 2000;
-/** CPU time is counted in hundredths of a second, which over this long is 0.2% of a core. */
-const watchedMs = 5000;
+/** V8 gives back the memory that starting took only after the process has been quiet for ten seconds or so. */
+const calmMs = 15_000;
+/** CPU time is counted in hundredths of a second, which over this long is 0.1% of a core. */
+const watchedMs = 10_000;
 
 /** How soon a new lone node serves, and what each node of a cluster of three takes when it has nothing to do. */
 export const idle: Scenario = {

@@ -6,7 +6,7 @@ import type { Mirror } from './mirror.ts';
  * Slots copied side by side, and what each sends before it waits for the backup. Together they bound the delay that a
  * copy adds to the commits on the same link.
  */
-const slotsAtOnce = 32;
+const slotsAtOnce = 8;
 const pageBytes = 32 * 1024;
 const notesBytes = 1024 * 1024;
 

@@ -109,7 +109,7 @@ export class Custody {
       if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], switch: [] });
       chores.get(node)![chore].push(slot);
     };
-    const leaving: number[] = [];
+    const ready: [slot: number, heir: NodeId][] = [];
     // A copy that is proposed counts as in sync already: the keeper may agree at any moment.
     let isBlocked = this.#asked?.admitted.some((mirror) => mirror.isClosed) ?? false;
 
@@ -124,15 +124,12 @@ export class Custody {
       if (this.#open.has(slot)) isBlocked ||= !isLevel || topology.inSync[slot]!.length < topology.settings.minCopies;
       if (asked.has(slot)) continue;
       for (const [step, node] of steps) note(step, node, slot);
-      if (heir !== undefined && steps.length === 0 && this.#heirs.size < handOverSlotsMax && this.#isCalm(slot)) {
-        this.#heirs.set(slot, heir);
-        leaving.push(slot);
-      }
+      if (heir !== undefined && steps.length === 0) ready.push([slot, heir]);
     }
 
     this.#releaseUnwanted(asked);
     this.#do(chores, view);
-    if (leaving.length > 0) void this.#drain(leaving);
+    this.#handOver(ready, view);
     this.#openHeld(view);
     this.#parts.journal.block(isBlocked);
   }
@@ -198,6 +195,16 @@ export class Custody {
     }
     for (const slot of slots) this.#open.add(slot);
     if (slots.length > 0) this.#parts.open(slots);
+  }
+
+  #handOver(ready: readonly [slot: number, heir: NodeId][], { self }: SlotView): void {
+    // Copying slows the commits that a hand-over waits for, so a slot that is served here meanwhile can wait.
+    const canWait = self.state !== 'leaving' && this.#mirrors.all.some(({ isCatchingUp }) => isCatchingUp);
+    const going = ready
+      .filter(([slot]) => !(canWait && this.#open.has(slot)) && this.#isCalm(slot))
+      .slice(0, handOverSlotsMax - this.#heirs.size);
+    for (const [slot, heir] of going) this.#heirs.set(slot, heir);
+    if (going.length > 0) void this.#drain(going.map(([slot]) => slot));
   }
 
   async #drain(slots: readonly number[]): Promise<void> {

@@ -12,9 +12,7 @@ test.concurrent('with --min-copies 2 a slot that has one copy pauses, and goes o
   await cluster.client.request(Add, { key });
 
   await a.kill();
-  await cluster.status('the pause to show', ({ notes }) =>
-    /acknowledge nothing until they have 2 copies/.test(notes.join()),
-  );
+  await cluster.status('the pause to show', ({ notes }) => /fewer than 2 copies/.test(notes.join()));
   // Longer than the quiet period, after which one copy would do by default.
   const paused = cluster.client.request(Add, { key }, { timeoutMs: 2000, id: 'second' });
   await expect(paused).rejects.toMatchObject({ code: 'TIMEOUT' });
