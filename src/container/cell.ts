@@ -1,6 +1,7 @@
 import type { UnitDefinition } from '../app/unit.ts';
 import { limits } from '../base/limits.ts';
 import { Reader } from '../base/reader.ts';
+import { type Lodger, lodgerFlag, readLodger, writeLodger } from './lodger.ts';
 import { type Rows, separator, Table } from './rows.ts';
 import type { Staging } from './staging.ts';
 import { holdsCollections, type Outlines, restoreCollections, stageCollections } from './stored-collections.ts';
@@ -13,8 +14,8 @@ export interface CellSurroundings {
   newId(): string;
 }
 
-/** A state's row starts with its version and these flags. Then come its last event's time, its outlines and itself. */
-const Flag = { time: 1, collections: 2, span: 4 } as const;
+/** A state's row starts with its version and these flags. Then come its lodger, its last event's time, its outlines and itself. */
+const Flag = { time: 1, collections: 2, lodger: lodgerFlag, span: 8 } as const;
 
 const noBytes = Buffer.alloc(0);
 
@@ -43,6 +44,7 @@ export class Cell {
   #storedAt = 0;
   #storedOutlines: Outlines | undefined;
   #lastEventMs: number | undefined;
+  #lodger: Lodger | undefined;
   #exists = false;
   #state: unknown;
 
@@ -79,10 +81,20 @@ export class Cell {
     this.#state = state;
   }
 
+  /** Only a key that has a state can have one. */
+  get lodger(): Lodger | undefined {
+    return this.exists() ? this.#lodger : undefined;
+  }
+
+  set lodger(lodger: Lodger | undefined) {
+    if (this.exists()) this.#lodger = lodger;
+  }
+
   clear(): void {
     this.exists();
     this.#exists = false;
     this.#state = undefined;
+    this.#lodger = undefined;
   }
 
   /** Takes the state from its row. If that throws, the cell stays unread, and the row untouched. */
@@ -137,7 +149,9 @@ export class Cell {
     }
     const timed = this.unit.idleMs !== undefined;
     const start = writer.length;
-    writer.uint(this.unit.version * Flag.span + (timed ? Flag.time : 0) + (outlines ? Flag.collections : 0));
+    const flags = (timed ? Flag.time : 0) | (outlines ? Flag.collections : 0) | (this.#lodger ? Flag.lodger : 0);
+    writer.uint(this.unit.version * Flag.span + flags);
+    if (this.#lodger) writeLodger(writer, this.#lodger);
     if (timed) writer.f64(around.wall());
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
@@ -151,6 +165,7 @@ export class Cell {
   /** Returns the state's version. */
   #readHead(reader: Reader): number {
     const head = reader.uint();
+    if (head & Flag.lodger) this.#lodger = readLodger(reader);
     if (head & Flag.time) this.#lastEventMs = reader.f64();
     if (head & Flag.collections) this.#storedOutlines = reader.value<Outlines>();
     return Math.floor(head / Flag.span);

@@ -7,10 +7,12 @@ import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { tooLarge } from '../base/plain.ts';
+import { copyOf } from '../base/writer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
 import type { Arrival, Output } from './arrival.ts';
 import type { Cell } from './cell.ts';
+import { lodgerBytesMax } from './lodger.ts';
 import { fetched } from './stored-collections.ts';
 import { timerName } from './timers.ts';
 import type { Turn } from './turn.ts';
@@ -88,7 +90,7 @@ export class HandlerContext implements Ctx {
   }
 
   get clear(): Ctx['clear'] {
-    return () => void (this.#mayWrite('clear') && this.#cell.clear());
+    return () => void (this.#mayWrite('clear') && this.#clear());
   }
 
   get reply(): Ctx['reply'] {
@@ -109,7 +111,7 @@ export class HandlerContext implements Ctx {
   }
 
   get cancel(): Ctx['cancel'] {
-    return (name) => void (this.#mayWrite('cancel') && this.#add('cancel', this.#timerRow(name), 0, 0));
+    return (name) => void (this.#mayWrite('cancel') && this.#cancel(name));
   }
 
   #reply(value: unknown): void {
@@ -137,12 +139,33 @@ export class HandlerContext implements Ctx {
     if (!Number.isFinite(delayMs))
       throw new TypeError(`a timer's delay must be a number of ms, found ${shown(delayMs)}`);
     const { staging, around, routing } = this.#turn;
-    const row = this.#timerRow(name);
+    const { lodger } = this.#cell;
+    const firesMs = this.now + delayMs;
+    const isAhead = lodger !== undefined && lodger.name === name && firesMs >= lodger.firesMs;
+    const row = isAhead ? undefined : this.#timerRow(name);
     routing.target(around.app, event, payload);
     const start = staging.writer.length;
     staging.writer.text(event.name);
     staging.writer.value(payload, 'payload', limits.eventBytes);
-    this.#add('timer', row, this.now + delayMs, staging.writer.length - start);
+    const { buffer, length: end } = staging.writer;
+    const fits = end - start <= lodgerBytesMax;
+    if (!isAhead || !fits) this.#add('timer', row ?? this.#timerRow(name), firesMs, end - start);
+    if (lodger && lodger.name !== name) return;
+    this.#cell.lodger = fits ? { name, firesMs, isAhead, event: copyOf(buffer, start, end) } : undefined;
+  }
+
+  #cancel(name: string): void {
+    this.#add('cancel', this.#timerRow(name), 0, 0);
+    if (this.#cell.lodger?.name === name) this.#cell.lodger = undefined;
+  }
+
+  #clear(): void {
+    const { lodger } = this.#cell;
+    if (lodger?.isAhead) {
+      this.#turn.staging.writer.raw(lodger.event);
+      this.#add('timer', this.#timerRow(lodger.name), lodger.firesMs, lodger.event.length);
+    }
+    this.#cell.clear();
   }
 
   #timerRow(name: string): string {

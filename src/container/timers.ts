@@ -5,6 +5,7 @@ import type { Row } from '../storage/contract.ts';
 import { Tracking, writeHead } from '../wire/entry.ts';
 import { Arrival } from './arrival.ts';
 import { type Due, DueHeap } from './due-heap.ts';
+import { evictLodger } from './lodger.ts';
 import { separator, Table } from './rows.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -81,10 +82,17 @@ export class Timers {
     this.#forget(timer);
   }
 
-  /** False if the timer behind this arrival was cancelled or set again while the arrival waited. */
-  stillStands({ timer: name, sender, number }: Arrival): boolean {
-    const timer = this.#byName.get(name!);
-    return timer?.number === number && timer.sender === sender;
+  /** Call it when the arrival's turn has come. False if its timer has been cancelled, set again or put off. */
+  stillStands({ timer: name = '', slot, sender, number }: Arrival): boolean {
+    const timer = this.#byName.get(name);
+    if (timer?.number !== number || timer.sender !== sender) return false;
+    const { rows } = this.#around;
+    const cell = cellOf(name);
+    const state = rows.get(slot, Table.state, cell);
+    const [lodger, rest] = (state && evictLodger(state, name.slice(cell.length + 1))) ?? [];
+    if (rest) rows.put(slot, Table.state, cell, rest);
+    if (lodger?.isAhead) this.set(slot, name, lodger.firesMs, lodger.event, 0, lodger.event.length);
+    return !lodger?.isAhead;
   }
 
   /** The events of the timers that are due. Call it before the batch sets any. Each stays pending until cancelled. */

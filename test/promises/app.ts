@@ -64,7 +64,9 @@ export const accounts = unit('accounts', {
   });
 
 export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) })
-  .on(Arm, ({ key, op, delayMs }, ctx) => ctx.timer(op, delayMs, Ring, { key, op }))
+  .on(Arm, ({ key, op, delayMs }, ctx) => {
+    if (!ctx.state.rung.includes(op)) ctx.timer(op, delayMs, Ring, { key, op });
+  })
   .on(Disarm, ({ op }, ctx) => {
     ctx.cancel(op);
     ctx.reply(!ctx.state.rung.includes(op));

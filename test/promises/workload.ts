@@ -158,6 +158,8 @@ export class Workload {
   async #alarm(client: Client, key: string, op: string): Promise<void> {
     const options = { timeoutMs: patientMs };
     const [armed] = await this.#outcome(client.send(Arm, { key, op, delayMs: this.#below(1000) }, options), patientMs);
+    // Set again, which may put it off or bring it forward.
+    if (this.#below(2) === 0) await client.send(Arm, { key, op, delayMs: this.#below(1500) }, options);
     const disarmed = this.#below(2) === 0 ? await client.request(Disarm, { key, op }, options) : undefined;
     this.#alarms.set(op, { armed, disarmed });
   }
