@@ -62,6 +62,8 @@ export interface EngineParts {
 
 /** Silent senders are looked for this often, which is next to nothing beside how long they are kept. */
 const forgetPeriodMs = 60_000;
+/** More rows than a memtable of full size holds. */
+const largeStoreRows = 1_500_000;
 
 /** Storage: applies records in memory, hands them to the log, and moves them to the store in the background. */
 export class Engine implements Storage {
@@ -73,6 +75,7 @@ export class Engine implements Storage {
   readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
   #checkpoint: Promise<void> | undefined;
+  #memtableBytes = 0;
   #forgetAtMs = 0;
   #closing: Promise<void> | undefined;
 
@@ -82,6 +85,7 @@ export class Engine implements Storage {
     this.#parts = parts;
     this.#contents = parts.contents;
     this.#unsavedBytes = parts.unsavedBytes;
+    this.#sizeMemtable();
     this.#checkpointIfDue();
   }
 
@@ -222,8 +226,14 @@ export class Engine implements Storage {
   }
 
   get #isFull(): boolean {
-    const { memtableBytes, checkpointLogBytes } = this.#parts.sizes;
-    return this.#contents.rows.active.bytes >= memtableBytes || this.#unsavedBytes >= checkpointLogBytes;
+    const { checkpointLogBytes } = this.#parts.sizes;
+    return this.#contents.rows.active.bytes >= this.#memtableBytes || this.#unsavedBytes >= checkpointLogBytes;
+  }
+
+  /** A large memtable pays only while it can hold most rows. Past that, the store needs the memory more. */
+  #sizeMemtable(): void {
+    const isLarge = this.#contents.rows.filter.estimateCount() > largeStoreRows;
+    this.#memtableBytes = this.#parts.sizes.memtableBytes / (isLarge ? 3 : 1);
   }
 
   #checkpointIfDue(): void {
@@ -233,6 +243,7 @@ export class Engine implements Storage {
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {
         this.#checkpoint = undefined;
+        this.#sizeMemtable();
         this.#checkpointIfDue();
       });
   }

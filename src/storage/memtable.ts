@@ -12,6 +12,9 @@ const headWords = 5;
 
 const deleted = -1;
 
+/** The next layer may be meant to stay smaller than the last. */
+const likeBytesMax = 32 * 1024 * 1024;
+
 /** Below this many bytes a loop beats the call into native code. */
 const shortBytes = 48;
 
@@ -47,7 +50,7 @@ export class Memtable {
   /** The seed keeps senders from choosing names that collide. Starting as large as `like` spares the growing. */
   constructor(seed: number, like?: Memtable) {
     this.#seed = seed | 0;
-    this.#arena = Buffer.allocUnsafeSlow(powerOfTwo(Math.max(4096, like ? like.#used : 0)));
+    this.#arena = Buffer.allocUnsafeSlow(powerOfTwo(Math.max(4096, like ? Math.min(like.#used, likeBytesMax) : 0)));
     this.#words = new Int32Array(this.#arena.buffer);
     this.#view = viewOf(this.#arena);
     this.#buckets = new Int32Array(2 * powerOfTwo(Math.max(64, like ? like.#count * 1.5 : 0)));
