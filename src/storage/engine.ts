@@ -233,7 +233,7 @@ export class Engine implements Storage {
   /** A large memtable pays only while it can hold most rows. Past that, the store needs the memory more. */
   #sizeMemtable(): void {
     const isLarge = this.#contents.rows.filter.estimateCount() > largeStoreRows;
-    this.#memtableBytes = this.#parts.sizes.memtableBytes / (isLarge ? 3 : 1);
+    this.#memtableBytes = this.#parts.sizes.memtableBytes / (isLarge ? 4 : 1);
   }
 
   #checkpointIfDue(): void {

@@ -12,9 +12,6 @@ const headWords = 5;
 
 const deleted = -1;
 
-/** The next layer may be meant to stay smaller than the last. */
-const likeBytesMax = 32 * 1024 * 1024;
-
 /** Below this many bytes a loop beats the call into native code. */
 const shortBytes = 48;
 
@@ -50,7 +47,7 @@ export class Memtable {
   /** The seed keeps senders from choosing names that collide. Starting as large as `like` spares the growing. */
   constructor(seed: number, like?: Memtable) {
     this.#seed = seed | 0;
-    this.#arena = Buffer.allocUnsafeSlow(powerOfTwo(Math.max(4096, like ? Math.min(like.#used, likeBytesMax) : 0)));
+    this.#arena = arenaOf(Math.max(4096, like ? like.#used : 0));
     this.#words = new Int32Array(this.#arena.buffer);
     this.#view = viewOf(this.#arena);
     this.#buckets = new Int32Array(2 * powerOfTwo(Math.max(64, like ? like.#count * 1.5 : 0)));
@@ -282,7 +279,7 @@ export class Memtable {
     const at = this.#used;
     this.#used += count;
     if (this.#used > this.#arena.length) {
-      const larger = Buffer.allocUnsafeSlow(powerOfTwo(this.#used));
+      const larger = arenaOf(this.#used);
       this.#arena.copy(larger, 0, 0, at);
       this.#arena = larger;
       this.#words = new Int32Array(larger.buffer);
@@ -304,6 +301,14 @@ export class Memtable {
     }
     this.#buckets = buckets;
   }
+}
+
+/**
+ * Past a few megabytes, it takes address space for all that it may come to hold. Untouched pages cost nothing, no copy
+ * is left behind by growing, and the allocator hands a block this large straight back to the system.
+ */
+function arenaOf(atLeast: number): Buffer {
+  return Buffer.allocUnsafeSlow(powerOfTwo(atLeast > 2 ** 22 ? Math.max(atLeast, 2 ** 27) : atLeast));
 }
 
 function powerOfTwo(atLeast: number): number {

@@ -2,7 +2,7 @@ const megabyte = 1024 * 1024;
 
 /** The simulator shrinks these, so that a short run passes through many checkpoints and segments. */
 export interface StorageSizes {
-  /** A checkpoint starts when the memtable is this large, or a third of it beside a large store. Two are kept. */
+  /** A checkpoint starts when the memtable is this large, or a quarter of it beside a large store. Two are kept. */
   readonly memtableBytes: number;
   /** It also starts after this much log, which bounds what a restart replays. */
   readonly checkpointLogBytes: number;
