@@ -12,8 +12,6 @@ const headWords = 5;
 
 const deleted = -1;
 
-const smallRecordBytes = 16 * 1024;
-
 /** Below this many bytes a loop beats the call into native code. */
 const shortBytes = 48;
 
@@ -64,22 +62,7 @@ export class Memtable {
     return this.#count === 0 && this.wiped.size === 0;
   }
 
-  write(rows: RowCursor): void {
-    // A small record's rows are few, or were read a moment ago. Those of a large one are fetched ahead.
-    const ahead = rows.bytes.length > smallRecordBytes ? rows.fork() : undefined;
-    for (let fetched = 0; rows.next(); fetched--) {
-      if (ahead && fetched === 0) {
-        this.#foreseenCount = 0;
-        for (; fetched < this.#foreseen.length && ahead.next(); fetched++) {
-          this.#foreseen[this.#foreseenCount++] = this.#hash(ahead.shelf, ahead.view, ahead.nameStart, ahead.nameEnd);
-        }
-        this.#fetchForeseen();
-      }
-      this.#write(rows);
-    }
-  }
-
-  #write(row: RowCursor): void {
+  write(row: RowCursor): void {
     const { bytes, view, shelf, nameStart, nameEnd, valueLength } = row;
     const hash = this.#hash(shelf, view, nameStart, nameEnd);
     const bucket = this.#probe(hash, shelf, view, nameStart, nameEnd);

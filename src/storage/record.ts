@@ -49,11 +49,6 @@ export class RowCursor {
     this.#reader = new Reader(bytes, start, end);
   }
 
-  /** Another cursor, over the rows that this one has yet to read. */
-  fork(): RowCursor {
-    return new RowCursor(this.bytes, this.#reader.at, this.#reader.end);
-  }
-
   next(): boolean {
     const reader = this.#reader;
     if (reader.done) return false;

@@ -41,7 +41,7 @@ export class Rows implements RowSources {
   write(rows: RowCursor, slots: Buffer, soonRead: boolean): void {
     if (!soonRead) this.#backlog.add(rows, slots);
     if (soonRead ? this.#backlog.holdsAny(slots) : this.#backlog.isFull) this.#catchUp();
-    if (soonRead) this.active.write(rows);
+    if (soonRead) this.#enter(rows);
   }
 
   /** Call it before the slot's rows are looked for in `layers`. */
@@ -132,7 +132,12 @@ export class Rows implements RowSources {
   }
 
   #catchUp(): void {
-    for (const rows of this.#backlog.take()) this.active.write(rows);
+    for (const rows of this.#backlog.take()) this.#enter(rows);
+  }
+
+  #enter(row: RowCursor): void {
+    const { active } = this;
+    while (row.next()) active.write(row);
   }
 
   #isStored(shelf: number): boolean {
