@@ -31,9 +31,15 @@ export async function startValkey(servers: Servers, isSynced: boolean): Promise<
     const dir = join(servers.folder, `node-${index}`);
     mkdirSync(dir);
     const settings = {
-      ...{ bind: loopback, port, dir, save: '' },
-      ...{ 'cluster-enabled': 'yes', 'cluster-port': busPorts[index]!, 'cluster-announce-ip': loopback },
-      ...{ appendonly: isSynced ? 'yes' : 'no', appendfsync: 'always' },
+      bind: loopback,
+      port,
+      dir,
+      save: '',
+      'cluster-enabled': 'yes',
+      'cluster-port': busPorts[index]!,
+      'cluster-announce-ip': loopback,
+      appendonly: isSynced ? 'yes' : 'no',
+      appendfsync: 'always',
       // A rewrite forks a process, which would slow Valkey down and whose CPU would go uncounted.
       'auto-aof-rewrite-percentage': 0,
     };

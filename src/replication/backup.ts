@@ -91,8 +91,12 @@ export class Backup {
       await new Promise<void>((resolve) => this.#awaitingEpoch.push(resolve));
     }
     const source = this.#sources.get(connection) ?? {
-      ...{ owner, incarnation, connection },
-      ...{ received: 0, synced: 0, acknowledged: 0 },
+      owner,
+      incarnation,
+      connection,
+      received: 0,
+      synced: 0,
+      acknowledged: 0,
     };
     if (connection.cause || !slots.every((slot) => this.#owns(source, slot))) {
       throw new SlotmeshError('REFUSED', `${owner} does not own those slots`);

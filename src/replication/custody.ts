@@ -138,7 +138,9 @@ export class Custody {
     const topology = this.#topology;
     const members = new Map(topology.members.map((member) => [member.id, member]));
     return {
-      ...{ topology, members, self: members.get(this.#parts.self.id)! },
+      topology,
+      members,
+      self: members.get(this.#parts.self.id)!,
       position: (slot) => this.#parts.storage.position(slot),
       standing: (node, slot) => this.#mirrors.standing(members.get(node), slot),
     };

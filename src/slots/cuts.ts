@@ -73,7 +73,8 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
     async cutRows({ slot, after }) {
       if (!taken) throw refusal();
       const { rows, next } = await taken.cut.scan({
-        ...{ slot, maxBytes: pageBytes },
+        slot,
+        maxBytes: pageBytes,
         after: after && { table: after[0], name: after[1] },
       });
       const kept = rows.filter(({ table, name }) => table !== Table.slot || name !== restoredRow(slot));

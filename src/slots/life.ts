@@ -61,14 +61,25 @@ export class Life {
     this.#routes = routesOf(topology);
     this.#dialler = new Dialler(world, () => this.#addresses().filter((address) => address !== self.address));
     const engine = new Engine({
-      ...{ world, storage, app, switches, guard, slotCount: topology.settings.slots, sender: `n${self.incarnation}` },
+      world,
+      storage,
+      app,
+      switches,
+      guard,
+      slotCount: topology.settings.slots,
+      sender: `n${self.incarnation}`,
       connect: (address) => this.connect(address),
     });
     this.engine = engine;
     this.#backup = new Backup(storage, world.clock, self, topology);
     this.custody = new Custody(
       {
-        ...{ world, self, storage, arrange, journal: engine.journal, dialler: this.#dialler },
+        world,
+        self,
+        storage,
+        arrange,
+        journal: engine.journal,
+        dialler: this.#dialler,
         open: (slots) => void engine.opening.open(slots),
         close: (slots) => engine.opening.close(slots),
       },

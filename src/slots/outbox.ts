@@ -66,7 +66,9 @@ export class Outbox {
     const { clock, sender, connect } = parts;
     this.#parts = parts;
     this.courier = new Courier<Tally>({
-      ...{ clock, sender, connect },
+      clock,
+      sender,
+      connect,
       onAnswer: (parcel) => parcel.ticket.add(-1),
       onProgress: (backlogged) => {
         if (backlogged) this.#backlogUntilMs = clock.now() + backlogMs;
