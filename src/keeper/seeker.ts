@@ -117,7 +117,9 @@ export class Seeker {
     if (peeked.cluster !== cluster) return `the register to hold cluster ${cluster}; it holds ${peeked.cluster}`;
     // Only a store outside the cluster can go back in time, and its old in-sync sets would lose events.
     if (!this.#register.hasVoters && peeked.epoch < this.#host.epoch()) {
-      return `etcd to hold epoch ${this.#host.epoch()} or later; it has gone back to ${peeked.epoch}`;
+      // While etcd does not answer, what was peeked is only the last thing that it said.
+      const goneBack = `etcd to hold epoch ${this.#host.epoch()} or later; it has gone back to ${peeked.epoch}`;
+      return this.#register.trouble ?? goneBack;
     }
     const taken = await this.#register.take(periodsAt(paceOf(peeked.members)).keeperLeaseMs);
     if (!('value' in taken)) return taken.waitingFor;
