@@ -62,8 +62,6 @@ export interface EngineParts {
 
 /** Silent senders are looked for this often, which is next to nothing beside how long they are kept. */
 const forgetPeriodMs = 60_000;
-/** More rows than a memtable of full size holds. */
-const largeStoreRows = 1_500_000;
 
 /** Storage: applies records in memory, hands them to the log, and moves them to the store in the background. */
 export class Engine implements Storage {
@@ -75,7 +73,7 @@ export class Engine implements Storage {
   readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
   #checkpoint: Promise<void> | undefined;
-  #memtableBytes = 0;
+  #memtableBytes: number;
   #forgetAtMs = 0;
   #closing: Promise<void> | undefined;
 
@@ -85,7 +83,7 @@ export class Engine implements Storage {
     this.#parts = parts;
     this.#contents = parts.contents;
     this.#unsavedBytes = parts.unsavedBytes;
-    this.#sizeMemtable();
+    this.#memtableBytes = parts.sizes.memtableBytes;
     this.#checkpointIfDue();
   }
 
@@ -230,12 +228,6 @@ export class Engine implements Storage {
     return this.#contents.rows.active.bytes >= this.#memtableBytes || this.#unsavedBytes >= checkpointLogBytes;
   }
 
-  /** A large memtable pays only while it can hold most rows. Past that, the store needs the memory more. */
-  #sizeMemtable(): void {
-    const isLarge = this.#contents.rows.filter.estimateCount() > largeStoreRows;
-    this.#memtableBytes = this.#parts.sizes.memtableBytes / (isLarge ? 4 : 1);
-  }
-
   #checkpointIfDue(): void {
     const { breaker } = this.#parts;
     if (this.#checkpoint || breaker.error || !(this.#isFull || this.#contents.rows.layers.length > 1)) return;
@@ -243,7 +235,6 @@ export class Engine implements Storage {
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {
         this.#checkpoint = undefined;
-        this.#sizeMemtable();
         this.#checkpointIfDue();
       });
   }
@@ -252,6 +243,8 @@ export class Engine implements Storage {
   async #save(): Promise<void> {
     const { breaker, journal, sizes, world } = this.#parts;
     const { rows, notes } = this.#contents;
+    // A large memtable pays only while it holds all the rows in use. Past that, the store needs the memory more.
+    if (rows.active.bytes >= sizes.memtableBytes) this.#memtableBytes = sizes.memtableBytes / 3;
     const segment = journal.roll();
     const layers = rows.freeze();
     const saveNotes = notes.freeze();

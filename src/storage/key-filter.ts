@@ -7,7 +7,6 @@ import { filterKey, filterKeys, pagesOf } from './store-keys.ts';
 const pageCountBits = 13;
 const pageSizeBits = 13;
 const probes = 5;
-const sampledPages = 8;
 
 /**
  * A Bloom filter of every key that was put in the store, so that reading a new key rarely reaches it. The store's own
@@ -36,15 +35,6 @@ export class KeyFilter {
       page[bit >>> 3]! |= 1 << (bit & 7);
     }
     if (changed) this.#unsaved.add(index);
-  }
-
-  /** About how many keys were added, judged by how full a few pages are. */
-  estimateCount(): number {
-    const sample = this.#pages.slice(0, sampledPages);
-    let setBits = 0;
-    for (const page of sample) for (let byte of page ?? []) for (; byte > 0; byte &= byte - 1) setBits++;
-    const bits = 2 ** (pageCountBits + pageSizeBits);
-    return (-bits / probes) * Math.log(1 - setBits / (sampledPages * 2 ** pageSizeBits));
   }
 
   mayHold(key: Buffer): boolean {

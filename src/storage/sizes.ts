@@ -2,7 +2,7 @@ const megabyte = 1024 * 1024;
 
 /** The simulator shrinks these, so that a short run passes through many checkpoints and segments. */
 export interface StorageSizes {
-  /** A checkpoint starts when the memtable is this large, or a quarter of it beside a large store. Two are kept. */
+  /** A checkpoint starts when the memtable is this large, or a third of it once it has been full. Two are kept. */
   readonly memtableBytes: number;
   /** It also starts after this much log, which bounds what a restart replays. */
   readonly checkpointLogBytes: number;
@@ -19,7 +19,7 @@ export interface StorageSizes {
 }
 
 export const defaultSizes: StorageSizes = {
-  memtableBytes: 90 * megabyte,
+  memtableBytes: 60 * megabyte,
   checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,
   segmentBytes: 16 * megabyte,

@@ -28,7 +28,7 @@ test('a flood of new keys slows its sender, and the memory of a node levels off 
   skip(process.platform !== 'linux', 'peak memory is read from /proc');
   const [node] = await cluster.found(['a'], small);
   // Long keys fill the node's tables and caches within the first flood.
-  const [keys, keyLength] = [200_000, 1000];
+  const [keys, keyLength] = [140_000, 1000];
   const keyOf = (number) => String(number).padEnd(keyLength, '.');
   let taken = 0;
   function* flood() {

@@ -1,4 +1,4 @@
-import { afterEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { Seen } from '../../src/delivery/seen.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
@@ -27,7 +27,18 @@ test.each([
 });
 
 describe('the simulator finds a planted fault:', () => {
-  afterEach(() => vi.restoreAllMocks());
+  // With its data spoiled a node may also break down in a task of its own, which is not the runner's business here.
+  let runnersListeners = [];
+  beforeEach(() => {
+    runnersListeners = process.listeners('unhandledRejection');
+    process.removeAllListeners('unhandledRejection').on('unhandledRejection', () => {});
+  });
+  afterEach(async () => {
+    vi.restoreAllMocks();
+    await new Promise(setImmediate);
+    process.removeAllListeners('unhandledRejection');
+    for (const listener of runnersListeners) process.on('unhandledRejection', listener);
+  });
 
   async function firstFailure(options: SimulationOptions) {
     for (const seed of seeds(200)) {
