@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { SlotmeshError } from '../base/errors.ts';
 import type { CompiledApp } from '../node/compile-app.ts';
 import { configOf } from '../node/config.ts';
@@ -21,8 +20,6 @@ export interface Service {
 /** Gives this process over to one node, until it is stopped or removed. Rejects if it cannot start or is refused. */
 export async function serve({ options, app, stop, onStarted }: Service): Promise<void> {
   const bare = configOf(options, 'info');
-  // An event passes through many small functions, and V8's usual budget for inlining runs out halfway.
-  setFlagsFromString('--max-inlined-bytecode-size-cumulative=5000');
   denyExit();
   surviveStrayErrors(bare.log);
   const config = app ? { ...bare, app: await evaluateApp(app) } : bare;

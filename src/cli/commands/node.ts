@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
@@ -59,6 +60,9 @@ async function runOne(file: string | undefined, options: PlainOptions): Promise<
   const stopping = new AbortController();
   onStopSignal((_, earlier) => (earlier === 0 ? stopping.abort() : exitNow(exitStatus.failure)));
   const [app, { serve }] = await Promise.all([compiled(file), import('../serve.ts')]);
+  // V8's usual budget for inlining runs out halfway along an event's path. More takes a second longer to compile,
+  // which only a node that stays up earns back.
+  setFlagsFromString('--max-inlined-bytecode-size-cumulative=5000');
   await serve({ options, app, stop: stopping.signal });
 }
 
