@@ -97,11 +97,14 @@ test('a revoked token is refused everywhere, also by a node that was away and ha
   nodes[2].start();
   await until('the reason', async () => /waiting for .*\ba\b/.test((await c.call('/readyz')).body.message));
   expect((await c.call('/healthz')).status).toBe(200);
-  const [early, earlyLink] = [c.call('/metrics'), connect(nodes[2].address, { token }).catch((error) => error.code)];
+  const dial = () => connect(nodes[2].address, { token }).catch((error) => error.code);
+  const [early, earlyLink] = [c.call('/metrics'), dial()];
   nodes[0].start();
   expect([401, 503]).toContain((await early).status);
-  expect(await earlyLink).toBe('UNAUTHORIZED');
-  expect((await c.call('/metrics')).status).toBe(401);
+  // Until the node has joined it lets no token in, and a client may give up on it first.
+  expect(['UNAUTHORIZED', 'UNREACHABLE']).toContain(await earlyLink);
+  await until('the node to join', async () => (await c.call('/metrics')).status !== 503);
+  expect([(await c.call('/metrics')).status, await dial()]).toEqual([401, 'UNAUTHORIZED']);
 });
 
 test('the secret is rotated under load with no failed call, and takes its tokens with it', async ({ cluster }) => {
