@@ -24,7 +24,9 @@ export interface EmbeddedNode {
  */
 export async function startNode(options: NodeOptions & { readonly signal?: AbortSignal } = {}): Promise<EmbeddedNode> {
   // Loaded here, so that a program which only sends events pays nothing for storage and threads.
-  const [{ Node }, { configOf }] = await Promise.all([import('./node.ts'), import('./config.ts')]);
+  // In turn: under a loader hook, Node 20 can fail when pino requires a module that another import is still loading.
+  const { configOf } = await import('./config.ts');
+  const { Node } = await import('./node.ts');
   const node = await Node.start(configOf(options, 'warn'), { embedded: true });
   const client = await node.connect({ signal: options.signal }).catch(async (error: unknown) => {
     await node.close();
