@@ -31,11 +31,6 @@ export class Letters {
     return [...this.#counts.values()].reduce((sum, count) => sum + count, 0);
   }
 
-  /** The slots that have any. */
-  get slots(): number[] {
-    return [...this.#counts.keys()];
-  }
-
   add(arrival: Arrival, { unit, code, message }: UnitFailure): void {
     const { slot, name: event, key, tries } = arrival;
     const id = `${slot}-${arrival.id}`;

@@ -218,11 +218,13 @@ export class Custody {
     }
     // A slot whose copies have come to need work meanwhile is served again, and handed over later.
     const asked = this.#askedSlots();
-    const going = slots.filter((slot) => this.#isCalm(slot) && !asked.has(slot));
+    const going: number[] = [];
     for (const slot of slots) {
+      const goes = this.#isCalm(slot) && !asked.has(slot);
       this.#open.delete(slot);
-      this.#phases.set(slot, going.includes(slot) ? 'releasing' : 'held');
-      if (!going.includes(slot)) this.#heirs.delete(slot);
+      this.#phases.set(slot, goes ? 'releasing' : 'held');
+      if (goes) going.push(slot);
+      else this.#heirs.delete(slot);
     }
     await Promise.all(this.#mirrors.all.map((mirror) => this.#mirrors.release(mirror, going)));
     for (const slot of going) this.#phases.set(slot, 'drained');
