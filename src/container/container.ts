@@ -6,7 +6,7 @@ import type { Row, Storage } from '../storage/contract.ts';
 import { readReport, Status } from '../wire/answer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
-import { Cell, prefixOf } from './cell.ts';
+import { Cell } from './cell.ts';
 import { Chains } from './chains.ts';
 import { feedRoute } from './feeds.ts';
 import { Letters } from './letters.ts';
@@ -24,8 +24,6 @@ import type { Stage } from './turn.ts';
 
 /** A client's events for a key with this long a backlog are refused, so that one stuck key does not throttle all. */
 const keyBacklogMax = 10_000;
-/** Keys whose states are fetched from memory together, ahead of their turns. */
-const foresight = 64;
 
 /**
  * Runs the app's units on the events of the slots that a node serves. It knows nothing of links, copies or disks.
@@ -97,11 +95,7 @@ export class Container {
   /** Runs the accepted events, key by key, and then those that have been waiting. */
   finish(): void {
     this.topics.closeChunks();
-    const chains = this.#chains.take();
-    for (let index = 0; index < chains.length; index++) {
-      if (index % foresight === 0 && chains.length > 1) this.#foresee(chains, index);
-      this.#runner.runChain(chains[index]!);
-    }
+    for (const first of this.#chains.take()) this.#runner.runChain(first);
     this.#runner.runMail();
     this.suspects.endBatch();
     if (!this.#stage.around.isCongested()) this.timers.setAlarm();
@@ -123,15 +117,6 @@ export class Container {
   /** Forgets slots that are no longer served here, and aborts their async handlers. */
   release(leaves: (slot: number) => boolean): void {
     for (const part of [this.mailboxes, this.timers, this.letters, this.topics]) part.release(leaves);
-  }
-
-  #foresee(chains: readonly Arrival[], start: number): void {
-    const { rows } = this.#stage.around;
-    for (let index = start; index < Math.min(start + foresight, chains.length); index++) {
-      const { slot, key, route } = chains[index]!;
-      const unit = route?.steps[0]?.unit;
-      if (key !== undefined && unit?.state) rows.foreseeState(slot, prefixOf(unit), key);
-    }
   }
 
   #acceptOwn(arrival: Arrival): true {

@@ -61,10 +61,6 @@ export class Rows {
     return value !== undefined;
   }
 
-  foreseeState(slot: number, prefix: string, key: string): void {
-    this.#storage.foresee(slot, Table.state, this.#name.set(prefix, key));
-  }
-
   /** `putLast` for a state's row. */
   putLastState(slot: number, prefix: string, key: string, source: Buffer, start: number, end: number): void {
     this.#draftOf(slot).put(slot, Table.state, this.#name.set(prefix, key), source, start, end);

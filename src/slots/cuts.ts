@@ -56,12 +56,12 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       const isValid = paused !== undefined && parts.isSteady(paused.epoch);
       resume();
       if (!isValid) throw refusal();
-      const cut = storage.cut();
+      const cut = storage.cut(served.slots);
       const outbox: Undelivered[] = [];
       const numbers = new Map<string, number[]>();
       for (const { kind, slot, sender, number, value } of cut.notes) {
         // Receipts and reports of clients mean nothing to a restored cluster, which has other clients.
-        if (!served.has(slot) || isClient(sender)) continue;
+        if (isClient(sender)) continue;
         if (kind === 'outbox') outbox.push([slot, sender, number, value]);
         else if (!numbers.get(sender)?.push(number)) numbers.set(sender, [number]);
       }

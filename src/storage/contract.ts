@@ -59,7 +59,7 @@ export interface Page {
   readonly next: RowId | undefined;
 }
 
-/** All of storage at one instant. */
+/** Some slots at one instant. */
 export interface Cut {
   scan(range: RowRange): Promise<Page>;
   readonly notes: readonly Note[];
@@ -83,11 +83,9 @@ export interface Storage {
   get(slot: number, table: number, name: string): Buffer | undefined;
   /** A `get` without the copy: points the reader at the value, which stays as it is until the row is next written. */
   peek(slot: number, table: number, name: RowName, reader: Reader): boolean;
-  /** A hint that the row will be read in a moment. */
-  foresee(slot: number, table: number, name: RowName): void;
   /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
   scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
-  cut(): Cut;
+  cut(slots: ReadonlySet<number>): Cut;
 
   position(slot: number): Position;
   /**

@@ -62,6 +62,8 @@ export interface EngineParts {
 
 /** Silent senders are looked for this often, which is next to nothing beside how long they are kept. */
 const forgetPeriodMs = 60_000;
+/** Writers wait for a spill once rows take this much more than their share of memory. */
+const overfullFactor = 1 + 1 / 16;
 
 /** Storage: applies records in memory, hands them to the log, and moves them to the store in the background. */
 export class Engine implements Storage {
@@ -72,8 +74,8 @@ export class Engine implements Storage {
   readonly #name = new RowName();
   readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
-  #checkpoint: Promise<void> | undefined;
-  #memtableBytes: number;
+  /** The checkpoint or spill that is running. */
+  #saving: Promise<void> | undefined;
   #forgetAtMs = 0;
   #closing: Promise<void> | undefined;
 
@@ -83,12 +85,12 @@ export class Engine implements Storage {
     this.#parts = parts;
     this.#contents = parts.contents;
     this.#unsavedBytes = parts.unsavedBytes;
-    this.#memtableBytes = parts.sizes.memtableBytes;
-    this.#checkpointIfDue();
+    this.#saveIfDue();
   }
 
   get congested(): boolean {
-    return this.#checkpoint !== undefined && this.#isFull;
+    const isOverfull = this.#contents.rows.bytes >= this.#parts.sizes.memtableBytes * overfullFactor;
+    return this.#saving !== undefined && (isOverfull || this.#isCheckpointDue);
   }
 
   append(record: Buffer): void {
@@ -108,7 +110,7 @@ export class Engine implements Storage {
       this.#forgetAtMs = nowMs + forgetPeriodMs;
       this.#contents.notes.forgetSilent(nowMs);
     }
-    this.#checkpointIfDue();
+    this.#saveIfDue();
   }
 
   sync(done: () => void): void {
@@ -130,30 +132,25 @@ export class Engine implements Storage {
     }
   }
 
-  foresee(slot: number, table: number, name: RowName): void {
-    this.#contents.rows.foresee(slot, table, name);
-  }
-
   async scan<T>(range: RowRange, use: (page: Page) => T): Promise<T> {
     const { rows } = this.#contents;
     for (;;) {
-      const { generation } = rows;
-      const stored = await this.#guard(readStored(rows, range));
-      rows.ready(range.slot);
-      // A layer that was dropped meanwhile may have held newer rows than those just read.
-      if (rows.generation === generation) return use(mergePage(rows.layers, stored, range));
+      const generation = rows.generationOf(range.slot);
+      const stored = await this.#guard(readStored(rows.sourcesOf(range.slot), range));
+      // A shelf that left memory meanwhile may have held newer rows than those just read.
+      if (rows.generationOf(range.slot) !== generation) continue;
+      return use(mergePage(rows.sourcesOf(range.slot).layers, stored, range));
     }
   }
 
-  cut(): Cut {
+  cut(slots: ReadonlySet<number>): Cut {
     const { rows, notes } = this.#contents;
-    const sources = rows.snapshot();
-    this.#checkpointIfDue();
+    const sources = rows.snapshot(slots);
     return {
       scan: async (range) => mergePage(sources.layers, await this.#guard(readStored(sources, range)), range),
-      notes: notes.list(() => true),
+      notes: this.notes(slots),
       floors: notes.floors(),
-      close: () => sources.store.close(),
+      close: sources.close,
     };
   }
 
@@ -213,7 +210,7 @@ export class Engine implements Storage {
     // After a failure there is nothing to wait for, and it has been reported.
     await breaker.until((done) => journal.sync(done)).catch(() => {});
     breaker.stop(new SlotmeshError('CLOSED', 'storage is closed'));
-    await this.#checkpoint;
+    await this.#saving;
     await Promise.allSettled([journal.close(), scrap.close(), this.#contents.rows.store.close()]);
   }
 
@@ -223,36 +220,34 @@ export class Engine implements Storage {
     });
   }
 
-  get #isFull(): boolean {
-    const { checkpointLogBytes } = this.#parts.sizes;
-    return this.#contents.rows.active.bytes >= this.#memtableBytes || this.#unsavedBytes >= checkpointLogBytes;
+  get #isCheckpointDue(): boolean {
+    return this.#unsavedBytes >= this.#parts.sizes.checkpointLogBytes;
   }
 
-  #checkpointIfDue(): void {
-    const { breaker } = this.#parts;
-    if (this.#checkpoint || breaker.error || !(this.#isFull || this.#contents.rows.layers.length > 1)) return;
-    this.#checkpoint = this.#save()
+  #saveIfDue(): void {
+    const { breaker, journal, sizes, world } = this.#parts;
+    const { rows } = this.#contents;
+    if (this.#saving || breaker.error || !(this.#isCheckpointDue || rows.isFull)) return;
+    const slices = new Slices(rows.store, sizes.sliceEntries, {
+      logged: () => breaker.until((done) => journal.sync(done)),
+      pause: () => breaker.until((done) => world.clock.soon(done)),
+    });
+    this.#saving = (this.#isCheckpointDue ? this.#checkpoint(slices) : rows.spill(slices))
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {
-        this.#checkpoint = undefined;
-        this.#checkpointIfDue();
+        this.#saving = undefined;
+        this.#saveIfDue();
       });
   }
 
   /** A crash may stop this anywhere: replaying the log from the last finished checkpoint mends what it left. */
-  async #save(): Promise<void> {
-    const { breaker, journal, sizes, world } = this.#parts;
+  async #checkpoint(slices: Slices): Promise<void> {
+    const { journal } = this.#parts;
     const { rows, notes } = this.#contents;
-    // A large memtable pays only while it holds all the rows in use. Past that, the store needs the memory more.
-    if (rows.active.bytes >= sizes.memtableBytes) this.#memtableBytes = sizes.memtableBytes / 3;
     const segment = journal.roll();
-    const layers = rows.freeze();
     const saveNotes = notes.freeze();
     this.#unsavedBytes = 0;
-    // The store must never be ahead of the log, or a crash would leave half of a record.
-    await breaker.until((done) => journal.sync(done));
-    const slices = new Slices(rows.store, sizes.sliceEntries, () => breaker.until((done) => world.clock.soon(done)));
-    await rows.save(layers, slices);
+    await rows.save(slices);
     const checkpoint: Checkpoint = { copy: this.copy, segment, ...(await saveNotes(slices)) };
     slices.put(checkpointKey, encode(checkpoint));
     await slices.commit();

@@ -49,7 +49,7 @@ export class KeyFilter {
     return true;
   }
 
-  /** May come after the rows: until their checkpoint is finished, a restart finds them in the log. */
+  /** May come after the rows: until the next checkpoint, a restart finds them in an image or in the log. */
   async save(slices: Slices): Promise<void> {
     for (const index of this.#unsaved) {
       slices.put(filterKey(index), this.#pages[index]!);

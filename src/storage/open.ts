@@ -15,6 +15,7 @@ import { replayLog } from './recovery.ts';
 import { Rows } from './rows.ts';
 import { listSegments } from './segment.ts';
 import { defaultSizes, type StorageSizes } from './sizes.ts';
+import { Slices } from './slices.ts';
 import { Mark, markName, openScrap, type Synced } from './small-files.ts';
 import { checkpointKey } from './store-keys.ts';
 
@@ -37,10 +38,12 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     opened.push(mark);
     const { checkpoint, synced } = await findStart(disk, store, mark, world);
     const { copy } = checkpoint;
-    const contents = contentsOver(store, world);
-    await contents.rows.filter.load(store);
+    const contents = contentsOver(store, world, sizes);
+    await contents.rows.load();
     await contents.notes.load(store, checkpoint);
-    const segments = await replayLog(disk, checkpoint, synced, contents, world.clock.now());
+    // Only segments that are known to be on disk are spilled from, and nothing else needs the event loop yet.
+    const slices = new Slices(store, sizes.sliceEntries, { async logged() {}, async pause() {} });
+    const segments = await replayLog(disk, checkpoint, synced, contents, slices, world.clock.now());
     const replayed = segments.filter(({ number }) => number >= checkpoint.segment);
     // A node that restarts often and writes little must still be rid of its segments.
     const unsavedBytes = replayed.length > segmentsMax ? Infinity : replayed.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -64,17 +67,18 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
 }
 
 /** Storage that lasts as long as the process. */
-export function memoryStorage(world: StorageWorld, sizes: Partial<StorageSizes> = {}): Storage {
+export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> = {}): Storage {
+  // There is no log to bound, and nowhere better for rows to go.
+  const sizes = { ...defaultSizes, checkpointLogBytes: Infinity, memtableBytes: Infinity, ...given };
   const breaker = new Breaker('memory');
   breaker.onFailure = (error) => world.log.error({ error: error.message }, 'storage in memory failed');
   return new Engine({
     copy: randomId(world.random),
-    contents: contentsOver(new MemoryStore(), world),
+    contents: contentsOver(new MemoryStore(), world, sizes),
     journal: noJournal,
     scrap: noScrap,
     breaker,
-    // There is no log to bound.
-    sizes: { ...defaultSizes, checkpointLogBytes: Number.POSITIVE_INFINITY, ...sizes },
+    sizes,
     world,
     unsavedBytes: 0,
   });
@@ -91,8 +95,8 @@ const noJournal: Journal = {
 
 const noScrap: Scrap = { last: undefined, write() {}, async close() {} };
 
-function contentsOver(store: Store, { clock, random }: StorageWorld): Contents {
-  return new Contents(new Rows(store, random() * 2 ** 32), new Notes(clock.now()));
+function contentsOver(store: Store, { clock, random }: StorageWorld, sizes: StorageSizes): Contents {
+  return new Contents(new Rows(store, random() * 2 ** 32, sizes), new Notes(clock.now()));
 }
 
 /**

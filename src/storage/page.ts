@@ -1,8 +1,9 @@
-// One page of a scan: rows from the store, with the memtables laid over them.
+// One page of a scan: rows from the store, with the layers in memory laid over them.
 import type { Page, Row, RowId, RowRange } from './contract.ts';
 import type { Entries, StoreView } from './disk.ts';
-import type { Memtable } from './memtable.ts';
+import type { Layer } from './layer.ts';
 import { shelfOf } from './record.ts';
+import { inOrder } from './shelf-order.ts';
 import { keyAfter, rowKey, rowPrefixBytes } from './store-keys.ts';
 
 /** The store, and what is newer. */
@@ -11,7 +12,7 @@ export interface RowSources {
   /** Tables that may have rows in the store, for each slot. */
   readonly storedTables: ReadonlyMap<number, ReadonlySet<number>>;
   /** Newest first. */
-  readonly layers: readonly Memtable[];
+  readonly layers: readonly Layer[];
 }
 
 /** A row in the making. One without a value was deleted. */
@@ -33,7 +34,7 @@ export async function readStored({ store, storedTables, layers }: RowSources, ra
   return store.range(from, rowKey(shelfOf(slot, tables.at(-1)!) + 1), range.maxBytes);
 }
 
-export function mergePage(layers: readonly Memtable[], stored: Entries, range: RowRange): Page {
+export function mergePage(layers: readonly Layer[], stored: Entries, range: RowRange): Page {
   const wipedAt = layers.findIndex((layer) => layer.wiped.has(range.slot));
   const { entries, more } = wipedAt < 0 ? stored : nothingStored;
   const storedRows = entries.map(([key, value]) => ({
@@ -65,12 +66,13 @@ function tablesWithin(tables: Iterable<number>, { tables: [first, last] = [0, 25
   return [...tables].filter((table) => table >= lowest && table <= last).sort((a, b) => a - b);
 }
 
-function* versionsIn(layer: Memtable, range: RowRange): Generator<Version> {
+function* versionsIn(layer: Layer, range: RowRange): Generator<Version> {
   const { slot, after } = range;
   for (const table of tablesWithin(layer.tables(slot), range)) {
-    for (const entry of layer.ordered(slot, table, after?.table === table ? Buffer.from(after.name) : undefined)) {
-      const value = layer.value(entry);
-      yield { table, name: layer.name(entry), value: value && Buffer.from(value) };
+    const shelf = layer.get(shelfOf(slot, table))!;
+    for (const row of inOrder(shelf, after?.table === table ? Buffer.from(after.name) : undefined)) {
+      const value = shelf.value(row);
+      yield { table, name: shelf.name(row), value: value && Buffer.from(value) };
     }
   }
 }

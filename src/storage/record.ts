@@ -1,10 +1,10 @@
 // A record is a frame that holds its position and then steps. `RecordDraft` writes one, and this file reads it.
+import { viewOf } from '../base/bytes.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
 import type { Position } from './contract.ts';
 import { bodyOf, frameHeadBytes } from './frame.ts';
 import type { NoteBlock } from './note-block.ts';
-import { viewOf } from './row-name.ts';
 
 export const stepTags = { moves: 1, rows: 2, notes: 3, floor: 4, dropOutbox: 5, beginCopy: 6, endCopy: 7 } as const;
 

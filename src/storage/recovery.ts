@@ -5,6 +5,7 @@ import type { Checkpoint } from './engine.ts';
 import { Positions } from './positions.ts';
 import { parseRecord } from './record.ts';
 import { listSegments, type Segment, type SegmentHeader, SegmentReader, segmentName } from './segment.ts';
+import type { Slices } from './slices.ts';
 import type { Synced } from './small-files.ts';
 
 /** Returns the segments that the log now has. All that was replayed is on disk by then. */
@@ -13,6 +14,7 @@ export async function replayLog(
   checkpoint: Checkpoint,
   synced: Synced,
   contents: Contents,
+  slices: Slices,
   nowMs: number,
 ): Promise<Segment[]> {
   const numbers = await listSegments(disk);
@@ -38,6 +40,7 @@ export async function replayLog(
       const soundBytes = end ?? (header.number === synced.segment ? synced.bytes : 0);
       await reader.records(end ?? Infinity, soundBytes, (record) => contents.apply(parseRecord(record), nowMs));
       if (end === undefined) await secureTail(reader, soundBytes);
+      if (contents.rows.isFull) await contents.rows.spill(slices);
       segments.push({ number: header.number, bytes: reader.at });
     }
   } finally {

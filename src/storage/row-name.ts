@@ -1,3 +1,5 @@
+import { viewOf } from '../base/bytes.ts';
+
 /** A row's name as UTF-8, in a buffer that is used again. Looking a row up and then writing it encodes the name once. */
 export class RowName {
   bytes = Buffer.alloc(0);
@@ -33,8 +35,4 @@ export class RowName {
     }
     return at + (bits < 0x80 ? text.length : bytes.write(text, at));
   }
-}
-
-export function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }

@@ -2,9 +2,11 @@ const megabyte = 1024 * 1024;
 
 /** The simulator shrinks these, so that a short run passes through many checkpoints and segments. */
 export interface StorageSizes {
-  /** A checkpoint starts when the memtable is this large, or a third of it once it has been full. Two are kept. */
+  /** The memory for rows. Past it, the least used shelves spill into the store. */
   readonly memtableBytes: number;
-  /** It also starts after this much log, which bounds what a restart replays. */
+  /** A larger shelf spills too, since it would hold up the event loop each time that it is rebuilt or saved. */
+  readonly shelfBytes: number;
+  /** A checkpoint starts after this much log, which bounds what a restart replays. */
   readonly checkpointLogBytes: number;
   /** Entries that a checkpoint writes before it lets the event loop run: a few milliseconds' worth. */
   readonly sliceEntries: number;
@@ -19,7 +21,8 @@ export interface StorageSizes {
 }
 
 export const defaultSizes: StorageSizes = {
-  memtableBytes: 60 * megabyte,
+  memtableBytes: 192 * megabyte,
+  shelfBytes: 16 * megabyte,
   checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,
   segmentBytes: 16 * megabyte,

@@ -3,19 +3,25 @@ import type { Store, StoreBatch } from './disk.ts';
 /** What handling one entry costs, in terms of the bytes that could be copied in that time. */
 const entryBytes = 512;
 
-/** Cuts a checkpoint into batches, between which the event loop runs. */
+export interface SliceWaits {
+  /** Resolves once all that was appended so far is on disk. */
+  logged(): Promise<void>;
+  /** Gives way to other work, and rejects if the writing is to be abandoned. */
+  pause(): Promise<void>;
+}
+
+/** Cuts a checkpoint or a spill into batches, between which the event loop runs. */
 export class Slices {
   readonly #store: Store;
   readonly #sliceBytes: number;
-  readonly #pause: () => Promise<void>;
+  readonly #waits: SliceWaits;
   #batch: StoreBatch | undefined;
   #bytes = 0;
 
-  /** `pause` gives way to other work, and rejects if the checkpoint is to be abandoned. */
-  constructor(store: Store, sliceEntries: number, pause: () => Promise<void>) {
+  constructor(store: Store, sliceEntries: number, waits: SliceWaits) {
     this.#store = store;
     this.#sliceBytes = sliceEntries * entryBytes;
-    this.#pause = pause;
+    this.#waits = waits;
   }
 
   /** Time to call `commit`. */
@@ -44,7 +50,9 @@ export class Slices {
     const batch = this.#batch;
     this.#batch = undefined;
     this.#bytes = 0;
+    // The store must never be ahead of the log, or a crash would leave half of a record.
+    await this.#waits.logged();
     await batch?.commit();
-    await this.#pause();
+    await this.#waits.pause();
   }
 }

@@ -1,12 +1,13 @@
 // How checkpoints are laid out in the store.
 import type { Entry, StoreView } from './disk.ts';
 
-const spaces = { checkpoint: 1, shelves: 2, notes: 3, filter: 4, rows: 5 } as const;
+const spaces = { checkpoint: 1, shelves: 2, notes: 3, filter: 4, rows: 5, images: 6 } as const;
 
 export const checkpointKey = Buffer.of(spaces.checkpoint);
 export const shelvesKey = Buffer.of(spaces.shelves);
 export const noteKeys = [Buffer.of(spaces.notes), Buffer.of(spaces.notes + 1)] as const;
 export const filterKeys = [Buffer.of(spaces.filter), Buffer.of(spaces.filter + 1)] as const;
+export const imageKeys = [Buffer.of(spaces.images), Buffer.of(spaces.images + 1)] as const;
 
 /** The space, the slot and the table come before a row's name. */
 export const rowPrefixBytes = 4;
@@ -24,9 +25,22 @@ export function noteKey(id: number): Buffer {
 /** With no name, the key below all of the shelf's rows. One past the last shelf, it is above all rows. */
 export function rowKey(shelf: number, name?: Uint8Array): Buffer {
   const key = Buffer.allocUnsafe(rowPrefixBytes + (name?.length ?? 0));
-  key.writeUInt32BE((spaces.rows << 24) + shelf);
   if (name) key.set(name, rowPrefixBytes);
+  return asRowKey(shelf, key);
+}
+
+/** Fills in the bytes that were left free before a name. */
+export function asRowKey(shelf: number, key: Buffer): Buffer {
+  key.writeUInt32BE((spaces.rows << 24) + shelf);
   return key;
+}
+
+export function imageKey(shelf: number): Buffer {
+  return Buffer.of(spaces.images, shelf >>> 16, (shelf >>> 8) & 0xff, shelf & 0xff);
+}
+
+export function shelfOfKey(key: Buffer): number {
+  return key.readUIntBE(1, 3);
 }
 
 export function keyAfter(key: Buffer): Buffer {

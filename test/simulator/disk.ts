@@ -6,7 +6,8 @@ import type { StorageSizes } from '../../src/storage/sizes.ts';
 
 /** Takes a short run through many checkpoints and segments. */
 export const tinySizes: StorageSizes = {
-  memtableBytes: 4096,
+  memtableBytes: 8192,
+  shelfBytes: 2048,
   checkpointLogBytes: 8192,
   sliceEntries: 16,
   segmentBytes: 2048,

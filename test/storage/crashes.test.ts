@@ -112,7 +112,7 @@ class Trial extends Rig {
   }
 
   async #checkCut(): Promise<void> {
-    const cut = this.storage.cut();
+    const cut = this.storage.cut(new Set([...slots, countingSlot]));
     const expected = slots.map((slot) => this.model.lines(slot));
     deepStrictEqual([cut.notes, cut.floors], [this.model.notes, this.model.floors]);
     for (const [index, slot] of slots.entries())
@@ -134,9 +134,14 @@ class Trial extends Rig {
   }
 }
 
+/** From nearly all rows in the store to nearly all in images. */
+const memtableSizes = [2048, 8192, 16_384, 2 ** 20];
+
 async function eachSeed(count: number, run: (trial: Trial) => Promise<void>): Promise<void> {
   for (const seed of seeds(count)) {
-    await run(new Trial(seed)).catch((cause) => Promise.reject(new Error(`seed ${seed}: ${cause.message}`, { cause })));
+    await run(new Trial(seed, { memtableBytes: memtableSizes[seed % memtableSizes.length] })).catch((cause) =>
+      Promise.reject(new Error(`seed ${seed}: ${cause.message}`, { cause })),
+    );
   }
 }
 

@@ -52,7 +52,7 @@ test('values that were read stay as they were after later writes', async () => {
 });
 
 test('a long table comes back in order while rows are added to it', async () => {
-  const rig = await new Rig(1, { memtableBytes: 2 ** 20, checkpointLogBytes: 2 ** 20 }).open();
+  const rig = await new Rig(1, { memtableBytes: 2 ** 20, shelfBytes: 2 ** 20, checkpointLogBytes: 2 ** 20 }).open();
   const names: string[] = [];
   for (const count of [1000, 3, 200]) {
     for (let left = count; left > 0; left--) rig.put(1, names[names.push(String(rig.random())) - 1]!);
@@ -158,7 +158,7 @@ test('a silent client is forgotten after two hours and a node after thirty days,
 });
 
 test('damage met by a read is reported once and thrown each time', async () => {
-  const rig = await new Rig().open();
+  const rig = await new Rig(1, { memtableBytes: 1 }).open();
   rig.put(1, 'cold');
   await churn(rig, 300);
   rig.disk.damage('flip', 'store');
