@@ -19,6 +19,8 @@ export interface Run extends Pace {
 const requestsInFlight = [8192, 1024, 64, 1];
 /** About as many words as the counter has requests. */
 const linesInFlight = [819, 102, 6];
+/** A warm-up lasts as long as this many runs. On two busy cores, V8 takes some eight seconds to finish compiling. */
+const warmUpRuns = 4;
 /** Reading the clock for each event of a stream would cost more than making the event. */
 const eventsPerClockReading = 256;
 
@@ -42,7 +44,7 @@ export async function drive(session: Session, servers: Servers, workload: Worklo
   const runs: Run[] = [];
   for (const [inFlight, send] of plan.ways) {
     // The first way also has the compiler to wait for, and for a stream it is the only one.
-    if (runs.length === 0) await warmUp(send, seconds, plan.warmUpCalls);
+    if (runs.length === 0) await warmUp(send, warmUpRuns * seconds, plan.warmUpCalls);
     else await send(seconds / 4);
     runs.push({ inFlight, ...(await timed(servers, () => send(seconds), plan.eventsPerCall)) });
     checkTotals(await session.totals(), plan.expected());

@@ -6,6 +6,12 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
+/** Where no views are at hand, it goes a byte at a time. */
+export function copyInto(source: Uint8Array, start: number, end: number, target: Uint8Array, at: number): void {
+  if (end - start < shortBytes / 2) for (let from = start, to = at; from < end; from++) target[to++] = source[from]!;
+  else target.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
+}
+
 export function copyBytes(source: DataView, start: number, count: number, target: DataView, at: number): void {
   if (count > shortBytes) {
     const from = new Uint8Array(source.buffer, source.byteOffset + start, count);

@@ -1,3 +1,4 @@
+import { copyInto } from './bytes.ts';
 import { pack, richMark } from './codec.ts';
 import { checkPlain, tooLarge } from './plain.ts';
 import { packSmall, smallRoomBytes } from './small-values.ts';
@@ -74,11 +75,8 @@ export class Writer {
   /** Bytes as they are, with no length. */
   raw(source: Uint8Array, start = 0, end: number = source.length): void {
     this.#reserve(end - start);
-    const { buffer } = this;
-    let at = this.length;
+    copyInto(source, start, end, this.buffer, this.length);
     this.length += end - start;
-    if (end - start < shortBytes) for (let from = start; from < end; from++) buffer[at++] = source[from]!;
-    else buffer.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
   }
 
   /** Bytes, after their length. */
@@ -134,7 +132,6 @@ export class Writer {
 
 export function copyOf(source: Buffer, start: number, end: number): Buffer {
   const copy = Buffer.allocUnsafe(end - start);
-  if (end - start < 2 * shortBytes) for (let at = start; at < end; at++) copy[at - start] = source[at]!;
-  else source.copy(copy, 0, start, end);
+  copyInto(source, start, end, copy, 0);
   return copy;
 }

@@ -4,6 +4,7 @@ import type { Failure } from '../base/errors.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Status } from '../wire/answer.ts';
 import { Entry } from '../wire/entry.ts';
+import type { Cell } from './cell.ts';
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
 export interface Output {
@@ -29,35 +30,37 @@ export interface Answers {
 
 /** An event at its slot, from a frame, a mailbox or a timer. */
 export class Arrival extends Entry {
-  declare readonly slot: number;
+  readonly slot: number;
   /** Set while its sender waits for an answer. */
-  declare answers: Answers | undefined;
+  answers: Answers | undefined;
   /** Its place in its frame. */
-  declare index: number;
-  declare route: Route | undefined;
+  index: number;
+  route: Route | undefined;
   /** The key behind whose other events it takes its turn. */
-  declare key: string | undefined;
+  key: string | undefined;
   /** The upper bits of its key's hash, which its slot does not tell. */
-  declare keyHash: number;
+  keyHash: number;
   /** Where it must go instead, if this is not its key's slot. */
-  declare onward: number | undefined;
+  onward: number | undefined;
   /** The row of the timer that fired it. */
-  declare timer: string | undefined;
+  timer: string | undefined;
   /** The next event of the same key in this batch. */
-  declare next: Arrival | undefined;
+  next: Arrival | undefined;
   /** It must have a turn to itself. */
-  declare alone: boolean;
+  alone: boolean;
   /** It was under way somewhere when a node went silent. */
-  declare suspect: boolean;
+  suspect: boolean;
   /** Failed tries so far. */
-  declare tries: number;
+  tries: number;
   /** Set once it is known to fail, so that it is not run. */
-  declare failure: UnitFailure | undefined;
-  declare outputs: Output[] | undefined;
+  failure: UnitFailure | undefined;
+  outputs: Output[] | undefined;
   /** The decoded payload, until a handler takes it. */
-  declare payload: unknown;
+  payload: unknown;
+  /** Its first unit's cell, if that was looked up ahead, until a turn takes it. */
+  cell: Cell | undefined;
   /** The `traceparent` of the span in which it ran last. */
-  declare span: string | undefined;
+  span: string | undefined;
 
   constructor(reader: Reader, slot: number, sender: string, number: number, previous?: Arrival) {
     super(reader, sender, number, previous);
@@ -76,6 +79,7 @@ export class Arrival extends Entry {
     this.failure = undefined;
     this.outputs = undefined;
     this.payload = undefined;
+    this.cell = undefined;
     this.span = undefined;
   }
 

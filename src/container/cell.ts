@@ -8,6 +8,8 @@ import { holdsCollections, type Outlines, restoreCollections, stageCollections }
 
 export interface CellSurroundings {
   readonly rows: Rows;
+  /** For any cell's use, between calls into users' code. */
+  readonly reader: Reader;
   wall(): number;
   hasTimers(cell: string): boolean;
   /** An id that the cluster has never used. */
@@ -17,17 +19,8 @@ export interface CellSurroundings {
 /** A state's row starts with its version and these flags. Then come its lodger, its last event's time, its outlines and itself. */
 const Flag = { time: 1, collections: 2, lodger: lodgerFlag, span: 8 } as const;
 
-const noBytes = Buffer.alloc(0);
-
 export function cellName(unit: string, key: string): string {
   return unit + separator + key;
-}
-
-const prefixes = new WeakMap<UnitDefinition, string>();
-
-/** The same string each time, which lets a name's first part be encoded once. */
-export function prefixOf(unit: UnitDefinition): string {
-  return prefixes.get(unit) ?? prefixes.set(unit, cellName(unit.name, '')).get(unit)!;
 }
 
 /** One unit's state for one key, for the length of a turn. Read when first used, so a throw leaves nothing to undo. */
@@ -38,10 +31,12 @@ export class Cell {
   readonly #key: string;
   readonly #slot: number;
   readonly #around: CellSurroundings;
+  #isFound = false;
   #isRead = false;
-  /** The row as it was read, from `#storedAt` to the reader's end. */
-  #stored: Reader | undefined;
-  #storedAt = 0;
+  /** Holds the row, if there is one. */
+  #stored: Buffer | undefined;
+  #storedStart = 0;
+  #storedEnd = 0;
   #storedOutlines: Outlines | undefined;
   #lastEventMs: number | undefined;
   #lodger: Lodger | undefined;
@@ -56,16 +51,27 @@ export class Cell {
   }
 
   get name(): string {
-    return prefixOf(this.unit) + this.#key;
+    return cellName(this.unit.name, this.#key);
+  }
+
+  /** Looks for the row, without reading it. It must not be written until the cell is staged or dropped. */
+  find(): this {
+    const { rows, reader } = this.#around;
+    if (this.unit.state && rows.peekState(this.#slot, this.unit.name, this.#key, reader)) {
+      this.#stored = reader.buffer;
+      this.#storedStart = reader.at;
+      this.#storedEnd = reader.end;
+    }
+    this.#isFound = true;
+    return this;
   }
 
   /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
   exists(): boolean {
     if (this.#isRead) return this.#exists;
-    const row = new Reader(noBytes, 0, 0);
-    const isStored =
-      this.unit.state !== undefined && this.#around.rows.peekState(this.#slot, prefixOf(this.unit), this.#key, row);
-    this.#read(isStored ? row : undefined);
+    if (!this.#isFound) this.find();
+    if (this.#stored) this.#read(this.#around.reader.over(this.#stored, this.#storedStart, this.#storedEnd));
+    this.#isRead = true;
     return this.#exists;
   }
 
@@ -97,9 +103,12 @@ export class Cell {
     this.#lodger = undefined;
   }
 
-  /** Takes the state from its row. If that throws, the cell stays unread, and the row untouched. */
+  /** Takes the state from this row. If that throws, the cell stays unread, and the row untouched. */
   read(stored: Buffer): void {
-    this.#read(new Reader(stored));
+    this.#stored = stored;
+    this.#storedEnd = stored.length;
+    this.#isFound = true;
+    this.exists();
   }
 
   /** Reads the row only if it has been idle for too long, so that staging the cell deletes it. */
@@ -122,20 +131,15 @@ export class Cell {
     }
   }
 
-  #read(row: Reader | undefined): void {
-    if (row) {
-      this.#storedAt = row.at;
-      const version = this.#readHead(row);
-      if (version > this.unit.version) {
-        throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
-      }
-      if (!this.#isIdle()) {
-        this.#state = this.#migrated(row.value(), version);
-        this.#exists = true;
-      }
+  #read(row: Reader): void {
+    const version = this.#readHead(row);
+    if (version > this.unit.version) {
+      throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
     }
-    this.#stored = row;
-    this.#isRead = true;
+    if (!this.#isIdle()) {
+      this.#state = this.#migrated(row.value(), version);
+      this.#exists = true;
+    }
   }
 
   #stageState(staging: Staging): Outlines | undefined {
@@ -156,8 +160,8 @@ export class Cell {
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
     const stored = this.#stored;
-    if (!stored || !staging.dropIfSame(start, stored.buffer, this.#storedAt, stored.end)) {
-      staging.putState(prefixOf(this.unit), this.#key, start);
+    if (!stored || !staging.dropIfSame(start, stored, this.#storedStart, this.#storedEnd)) {
+      staging.putState(this.unit.name, this.#key, start);
     }
     return outlines;
   }

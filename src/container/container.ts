@@ -1,7 +1,6 @@
 import type { UnitDefinition } from '../app/unit.ts';
 import { encode } from '../base/codec.ts';
 import { Reader } from '../base/reader.ts';
-import { Writer } from '../base/writer.ts';
 import type { Row, Storage } from '../storage/contract.ts';
 import { readReport, Status } from '../wire/answer.ts';
 import { ownEvents } from '../wire/entry.ts';
@@ -46,6 +45,7 @@ export class Container {
     let lastId = 0;
     const cells = {
       rows: around.rows,
+      reader: new Reader(Buffer.alloc(0)),
       wall: (): number => around.clock.wall(),
       hasTimers: (cell: string): boolean => timers.anyFor(cell),
       newId: (): string => `${around.sender}.${++lastId}`,
@@ -60,7 +60,6 @@ export class Container {
       around,
       cells,
       routing: new Routing(around.slotCount, feedRoute(around)),
-      scratch: new Writer(4096),
     };
     const outcomes = new Outcomes(around, timers, this.letters, this.once);
     this.#runner = new Runner({ stage: this.#stage, mailboxes, timers, suspects, once: this.once, outcomes });
@@ -95,7 +94,7 @@ export class Container {
   /** Runs the accepted events, key by key, and then those that have been waiting. */
   finish(): void {
     this.topics.closeChunks();
-    for (const first of this.#chains.take()) this.#runner.runChain(first);
+    this.#runner.runChains(this.#chains.take());
     this.#runner.runMail();
     this.suspects.endBatch();
     if (!this.#stage.around.isCongested()) this.timers.setAlarm();

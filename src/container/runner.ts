@@ -1,12 +1,14 @@
 import type { Route } from '../app/app.ts';
 import { Bug } from '../base/errors.ts';
 import type { Arrival, UnitFailure } from './arrival.ts';
+import { Cell } from './cell.ts';
 import type { Mailbox, Mailboxes } from './mailboxes.ts';
 import type { Once } from './once.ts';
 import type { Outcomes } from './outcomes.ts';
+import { Round, roundKeys } from './round.ts';
 import type { Suspects } from './suspects.ts';
 import type { Timers } from './timers.ts';
-import { type Stage, Turn, unitFailure } from './turn.ts';
+import { type Stage, type Turn, unitFailure } from './turn.ts';
 
 /** A turn of several events ends once it has staged this much, so that only one event can come near a limit. */
 const turnBytesMax = 256 * 1024;
@@ -39,11 +41,32 @@ export class Runner {
   /** Events that have ended in the turn that is running. */
   #finished = 0;
 
+  readonly #round: Round;
+  /** The last route that was found to be synchronous. */
+  #syncRoute: Route | undefined;
+
   constructor(parts: RunnerParts) {
     this.#parts = parts;
+    this.#round = new Round(parts.stage, parts.outcomes);
   }
 
-  /** Runs a chain of one key's new events. */
+  /** Runs new events. Each chain is of another key. */
+  runChains(chains: readonly Arrival[]): void {
+    const { around, cells } = this.#parts.stage;
+    for (let start = 0; start < chains.length; start += roundKeys) {
+      const end = Math.min(start + roundKeys, chains.length);
+      for (let index = start; index < end; index++) around.rows.foreseeState(chains[index]!.slot);
+      for (let index = start; index < end; index++) {
+        const first = chains[index]!;
+        const unit = first.route?.steps[0]?.unit;
+        if (unit && first.key !== undefined) first.cell = new Cell(unit, first.slot, first.key, cells).find();
+      }
+      for (let index = start; index < end; index++) this.runChain(chains[index]!);
+      this.#round.commit();
+    }
+  }
+
+  /** Runs a chain of one key's events. Unless they are to run `alone`, it is `runChains` that commits them. */
   runChain(first: Arrival): void {
     const { mailboxes, stage, once, outcomes } = this.#parts;
     for (let arrival: Arrival | undefined = first; arrival; ) {
@@ -98,7 +121,15 @@ export class Runner {
 
   #canShare(arrival: Arrival): boolean {
     if (arrival.alone || arrival.suspect || arrival.failure || arrival.onward !== undefined) return false;
-    return arrival.once === undefined && !arrival.route!.isQuery && this.#isAsync.get(arrival.route!) === false;
+    const route = arrival.route!;
+    if (route !== this.#syncRoute && !route.isQuery && this.#isAsync.get(route) === false) this.#syncRoute = route;
+    return arrival.once === undefined && route === this.#syncRoute;
+  }
+
+  #wentAsync(route: Route): void {
+    this.#isAsync.set(route, true);
+    this.#syncRoute = undefined;
+    this.#round.giveAway();
   }
 
   #mustWait(arrival: Arrival): boolean {
@@ -107,8 +138,7 @@ export class Runner {
 
   /** The usual case. Returns the first event that is still to run. */
   #runTogether(first: Arrival): Arrival | undefined {
-    const { stage, outcomes } = this.#parts;
-    const turn = new Turn(stage);
+    const turn = this.#round.turn();
     let last = first;
     let events = 1;
     let isStaging = false;
@@ -116,7 +146,7 @@ export class Runner {
       for (; ; last = last.next, events++) {
         const promise = turn.run(last);
         if (promise) {
-          this.#isAsync.set(last.route!, true);
+          this.#wentAsync(last.route!);
           if (last === first) this.#await(turn, promise, first, this.#keep(first));
           else {
             promise.catch(() => {});
@@ -135,11 +165,12 @@ export class Runner {
       if (!isStaging || last === first) last.failure = failure;
       return separate(first);
     }
-    turn.staging.write(stage.around.rows, first.slot, !last.next);
-    const staged = turn.staging.writer.buffer;
-    for (let arrival = first; arrival !== last.next; arrival = arrival.next!) outcomes.succeed(arrival, staged);
+    const rest = last.next;
+    last.next = undefined;
     this.#finished += events;
-    return last.next;
+    this.#round.add(first);
+    if (rest) this.#round.commit();
+    return rest;
   }
 
   /** `mailbox` is the one that the event is the first of, if it has been waiting. */
@@ -159,7 +190,7 @@ export class Runner {
   }
 
   #takeTurn(arrival: Arrival, route: Route, mailbox: Mailbox | undefined): void {
-    const turn = new Turn(this.#parts.stage);
+    const turn = this.#round.turn();
     let promise: Promise<void> | undefined;
     try {
       promise = arrival.suspect ? this.#runSuspect(turn, arrival) : turn.run(arrival);
@@ -168,7 +199,8 @@ export class Runner {
       this.#fail(arrival, this.#failureOf(turn, error, arrival), mailbox);
       return;
     }
-    if (promise || !this.#isAsync.has(route)) this.#isAsync.set(route, promise !== undefined);
+    if (promise) this.#wentAsync(route);
+    else if (!this.#isAsync.has(route)) this.#isAsync.set(route, false);
     if (promise) this.#await(turn, promise, arrival, mailbox ?? this.#keep(arrival));
     else this.#commit(turn, arrival, mailbox);
   }
@@ -204,7 +236,7 @@ export class Runner {
 
   #commit(turn: Turn, arrival: Arrival, mailbox: Mailbox | undefined): void {
     const { stage, outcomes, mailboxes } = this.#parts;
-    turn.staging.write(stage.around.rows, arrival.slot, false);
+    turn.staging.write(stage.around.rows, arrival.slot);
     outcomes.succeed(arrival, turn.staging.writer.buffer);
     this.#finished++;
     if (mailbox) mailboxes.removeFirst(mailbox, arrival);

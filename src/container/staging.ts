@@ -6,7 +6,7 @@ import { type Rows, Table } from './rows.ts';
 interface Write {
   readonly table: number;
   readonly name: string;
-  /** For a state, the rest of its name. */
+  /** For a state, whose `name` is that of its unit. */
   readonly key: string | undefined;
   readonly start: number;
   /** -1 deletes the row. */
@@ -18,24 +18,27 @@ interface Write {
 const rowOverheadBytes = 16;
 /** Up to this many bytes a loop beats the call into native code. */
 const shortBytes = 64;
+/** Room for a small state and a reply, so that most writers never grow. */
+const firstBytes = 384;
+/** A writer that has grown past this is not used again. */
+const keptBytesMax = 512 * 1024;
 
 /** The bytes and row writes of one turn, held back until it is known to commit. */
 export class Staging {
-  writer: Writer;
+  writer = new Writer(firstBytes);
   /** No row is written twice in a turn, so their order does not matter. */
   #latest: Write | undefined;
   #namesBytes = 0;
 
-  /** The writer is borrowed: it is emptied for the next turn, unless `keep` is called. */
-  constructor(writer: Writer) {
-    this.writer = writer;
-    writer.length = 0;
+  get bytes(): number {
+    return this.writer.length + this.#namesBytes;
   }
 
-  keep(): void {
-    const borrowed = this.writer;
-    this.writer = new Writer(borrowed.length + 128);
-    this.writer.raw(borrowed.buffer, 0, borrowed.length);
+  clear(): void {
+    if (this.writer.buffer.length > keptBytesMax) this.writer = new Writer(firstBytes);
+    this.writer.length = 0;
+    this.#latest = undefined;
+    this.#namesBytes = 0;
   }
 
   /** Takes back what was written since `start`, if it equals the stored bytes. */
@@ -57,30 +60,28 @@ export class Staging {
     this.#add(table, name, undefined, start, this.writer.length);
   }
 
-  putState(prefix: string, key: string, start: number): void {
-    this.#add(Table.state, prefix, key, start, this.writer.length);
+  putState(unit: string, key: string, start: number): void {
+    this.#add(Table.state, unit, key, start, this.writer.length);
   }
 
   delete(table: number, name: string): void {
     this.#add(table, name, undefined, 0, -1);
   }
 
-  /** `isLast` says that the batch will not read these rows again. */
-  write(rows: Rows, slot: number, isLast: boolean): void {
+  write(rows: Rows, slot: number): void {
     const { buffer } = this.writer;
     for (let write = this.#latest; write; write = write.earlier) {
       const { table, name, key, start, end } = write;
       if (end < 0) rows.delete(slot, table, name);
-      else if (!isLast) rows.put(slot, table, name + (key ?? ''), buffer, start, end);
-      else if (key === undefined) rows.putLast(slot, table, name, buffer, start, end);
-      else rows.putLastState(slot, name, key, buffer, start, end);
+      else if (key === undefined) rows.put(slot, table, name, buffer, start, end);
+      else rows.putState(slot, name, key, buffer, start, end);
     }
   }
 
   #add(table: number, name: string, key: string | undefined, start: number, end: number): void {
     this.#latest = { table, name, key, start, end, earlier: this.#latest };
     this.#namesBytes += name.length + rowOverheadBytes;
-    if (this.writer.length + this.#namesBytes > limits.changeBytes) {
+    if (this.bytes > limits.changeBytes) {
       throw tooLarge('what one event changes', limits.changeBytes);
     }
   }

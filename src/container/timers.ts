@@ -71,7 +71,7 @@ export class Timers {
     writer.text(this.#sender);
     writer.uint(++this.#lastNumber);
     writer.raw(source, start, end);
-    this.#around.rows.putLast(slot, Table.timer, name, writer.buffer, 0, writer.length);
+    this.#around.rows.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
     this.#track(slot, name, firesMs, this.#sender, this.#lastNumber);
   }
 
@@ -95,7 +95,7 @@ export class Timers {
     return !lodger?.isAhead;
   }
 
-  /** The events of the timers that are due. Call it before the batch sets any. Each stays pending until cancelled. */
+  /** The events of the timers that are due. Each stays pending until cancelled. */
   takeDue(): Arrival[] {
     const due: Arrival[] = [];
     if (!this.#heap.first) return due;

@@ -1,7 +1,6 @@
 import type { UnitDefinition } from '../app/unit.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Tracer } from '../base/tracer.ts';
-import type { Writer } from '../base/writer.ts';
 import type { Arrival, UnitFailure } from './arrival.ts';
 import { Cell, type CellSurroundings } from './cell.ts';
 import { HandlerContext } from './handler-context.ts';
@@ -14,7 +13,6 @@ export interface Stage {
   readonly around: Surroundings;
   readonly cells: CellSurroundings;
   readonly routing: Routing;
-  readonly scratch: Writer;
 }
 
 /** A message may quote a whole payload, and goes into receipts, reports and logs. */
@@ -38,16 +36,32 @@ export class Turn {
   #ctx: HandlerContext | undefined;
   #interrupt: ((reason: Error) => void) | undefined;
 
-  constructor({ around, cells, routing, scratch }: Stage) {
+  constructor({ around, cells, routing }: Stage) {
     this.around = around;
     this.routing = routing;
-    this.staging = new Staging(scratch);
+    this.staging = new Staging();
     this.#cellSurroundings = cells;
   }
 
   get now(): number {
     this.#now ||= this.around.clock.wall();
     return this.#now;
+  }
+
+  /** About what it adds to a record. */
+  get bytes(): number {
+    return this.staging.bytes + this.outputBytes;
+  }
+
+  /** Makes it as good as new, which costs less than a new one. Not for a turn that has returned a promise. */
+  restart(): this {
+    this.staging.clear();
+    this.outputBytes = 0;
+    this.#firstCell = undefined;
+    this.#now = 0;
+    this.#unit = undefined;
+    this.#ctx = undefined;
+    return this;
   }
 
   /** Runs the event through its units. Returns a promise only if a handler did. */
@@ -105,7 +119,6 @@ export class Turn {
   }
 
   async #wait(result: PromiseLike<unknown>, arrival: Arrival, step: number): Promise<void> {
-    this.staging.keep();
     const ctx = this.#ctx!;
     const { timeoutMs } = this.#unit!;
     const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
@@ -132,7 +145,8 @@ export class Turn {
 
   #cellOf(unit: UnitDefinition, arrival: Arrival): Cell {
     for (let cell = this.#firstCell; cell; cell = cell.next) if (cell.unit === unit) return cell;
-    const cell = new Cell(unit, arrival.slot, arrival.key ?? '', this.#cellSurroundings);
+    const cell = arrival.cell ?? new Cell(unit, arrival.slot, arrival.key ?? '', this.#cellSurroundings);
+    arrival.cell = undefined;
     cell.next = this.#firstCell;
     this.#firstCell = cell;
     return cell;

@@ -6,6 +6,7 @@ import type { Connection } from '../wire/connection.ts';
 import { ownEvents, Tracking, writeHead } from '../wire/entry.ts';
 import { readAnswersHead } from '../wire/events-frame.ts';
 import { Lane } from './lane.ts';
+import { Pacing } from './pacing.ts';
 import { Mark, type Parcel } from './parcel.ts';
 import { Unfinished } from './unfinished.ts';
 
@@ -43,6 +44,7 @@ export class Courier<Ticket> {
   readonly #lanes = new Map<string, Lane<Ticket>>();
   /** Slots that wait for a path, with all of their parcels. */
   readonly #stalled = new Map<number, Parcel<Ticket>[]>();
+  readonly #pacing: Pacing;
   readonly #stopTelling: Cancel;
   #addresses: readonly string[] = [];
   /** A short cut, for slots that are not stalled. */
@@ -60,6 +62,7 @@ export class Courier<Ticket> {
 
   constructor(options: CourierOptions<Ticket>) {
     this.#options = options;
+    this.#pacing = new Pacing(options.clock);
     let earlierFloor = 0;
     this.#stopTelling = every(options.clock, tellFloorMs, () => {
       this.#tellFloor(earlierFloor);
@@ -145,8 +148,9 @@ export class Courier<Ticket> {
     if (known) return known;
     const lane = new Lane<Ticket>(this.#options.connect(address));
     this.#lanes.set(address, lane);
-    lane.connection.onFrame = (frame) => this.#answered(lane, frame);
+    lane.connection.onFrame = (frame) => this.#pacing.add(lane.connection, () => this.#answered(lane, frame));
     lane.connection.onClose(() => {
+      this.#pacing.takeAll();
       this.#lanes.delete(address);
       this.#laneBySlot.fill(undefined);
       this.#stall(lane.takeBack(() => true));
@@ -163,6 +167,7 @@ export class Courier<Ticket> {
 
   readonly #flush = (): void => {
     this.#flushing = false;
+    this.#pacing.endTurn();
     if (this.#holds > 0 || this.#closed) return;
     if (this.#mustRepack) for (const lane of this.#lanes.values()) lane.repack();
     this.#mustRepack = false;
@@ -175,7 +180,8 @@ export class Courier<Ticket> {
     }
   }
 
-  #answered(lane: Lane<Ticket>, frame: Buffer): void {
+  /** Returns how many events the frame is about. */
+  #answered(lane: Lane<Ticket>, frame: Buffer): number {
     const reader = new Reader(frame);
     const head = readAnswersHead(reader);
     const parcels = lane.parcelsOf(head.frame);
@@ -202,8 +208,9 @@ export class Courier<Ticket> {
       this.#retryLater();
     }
     if (!head.partial) lane.finish(head.frame);
-    if (this.count > 0) this.#flushSoon();
+    this.#flushSoon();
     this.#options.onProgress(head.backlogged);
+    return parcels.length;
   }
 
   #finish(parcel: Parcel<Ticket>): void {

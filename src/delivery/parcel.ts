@@ -13,22 +13,22 @@ export const Mark = {
 
 /** One event in a courier's care. Its entry is in `source` from `start` to `end`. */
 export class Parcel<Ticket = unknown> {
-  declare readonly sender: string;
-  declare readonly number: number;
-  declare readonly slot: number;
-  declare source: Buffer;
-  declare start: number;
-  declare end: number;
+  readonly sender: string;
+  readonly number: number;
+  readonly slot: number;
+  source: Buffer;
+  start: number;
+  end: number;
   /** Whatever the courier's user wants back with the answer. */
-  declare readonly ticket: Ticket;
+  readonly ticket: Ticket;
   /** Tells it from others with the same ticket. */
-  declare stub: unknown;
+  stub: unknown;
   /** Its place in the order of posting. */
-  declare order: number;
+  order: number;
   /** The frame that it is in, which has no body once it has been sent. */
-  declare frame: { readonly body: unknown } | undefined;
+  frame: { readonly body: unknown } | undefined;
   /** `Mark`s. One field for all, because parcels in flight are most of what the collector has to move. */
-  declare marks: number;
+  marks: number;
 
   constructor(
     sender: string,

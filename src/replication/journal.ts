@@ -1,6 +1,5 @@
 import type { Clock } from '../base/world.ts';
 import type { Draft, NoteKind, Storage } from '../storage/contract.ts';
-import { RecordDraft } from '../storage/draft.ts';
 import type { Mirror } from './mirror.ts';
 
 /** The slots that have the same backups, and so share a record. */
@@ -191,7 +190,12 @@ export class Journal {
   #findGroup(slot: number): Group {
     const mirrors = this.#mirrors.filter((mirror) => mirror.streams(slot));
     const name = mirrors.map(({ member }) => member.incarnation).join();
-    const group = this.#groups.get(name) ?? { mirrors, draft: new RecordDraft(), senders: new Set(), lastSender: '' };
+    const group = this.#groups.get(name) ?? {
+      mirrors,
+      draft: this.#storage.ownDraft(),
+      senders: new Set(),
+      lastSender: '',
+    };
     this.#groups.set(name, group);
     // Filled in order, so that the array stays dense and quick to index.
     while (this.#groupBySlot.length <= slot) this.#groupBySlot.push(undefined);

@@ -1,7 +1,6 @@
 import { Bug, SlotmeshError } from '../base/errors.ts';
 import type { Cancel, Clock } from '../base/world.ts';
 import type { Container } from '../container/container.ts';
-import type { Rows } from '../container/rows.ts';
 import type { Journal } from '../replication/journal.ts';
 import { Status } from '../wire/answer.ts';
 import type { Intake } from './intake.ts';
@@ -23,7 +22,6 @@ export interface BatchesParts {
   readonly clock: Clock;
   readonly sender: string;
   readonly journal: Journal;
-  readonly rows: Rows;
   readonly served: Served;
   readonly intake: Intake;
   readonly container: Container;
@@ -102,7 +100,8 @@ export class Batches {
   }
 
   splitIfLarge(slot: number): void {
-    if (this.#parts.journal.draftOf(slot).length > recordBytes) this.#seal();
+    const { journal } = this.#parts;
+    if (journal.draftOf(slot).length > recordBytes) journal.seal();
   }
 
   close(): void {
@@ -150,10 +149,11 @@ export class Batches {
     container.finish();
     const entered = bundles.reduce((sum, bundle) => sum + (bundle.isFromClient ? bundle.arrivals.length : 0), 0);
     if (entered > 0) this.#clientWeight = 1 + (outbox.count - outboxBefore) / entered;
+    for (const bundle of bundles) bundle.forgetEvents();
     const sendEvents = outbox.endBatch();
     const sendReports = reports.endBatch((slot) => this.splitIfLarge(slot));
 
-    this.#seal();
+    journal.seal();
     if (more || journal.isSwollen) this.wake();
     journal.commit(() => {
       sendEvents?.();
@@ -166,10 +166,5 @@ export class Batches {
 
   #hasBacklog(): boolean {
     return this.#parts.container.mailboxes.count > backlogEventsMax;
-  }
-
-  #seal(): void {
-    this.#parts.journal.seal();
-    this.#parts.rows.sealed();
   }
 }

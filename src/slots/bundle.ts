@@ -16,7 +16,7 @@ const answersBytesMax = 4 * 1024 * 1024;
 /** One frame of events, and the answers to them. */
 export class Bundle implements Answers {
   readonly head: EventsHead;
-  readonly arrivals: Arrival[] = [];
+  arrivals: readonly Arrival[];
   readonly bytes: number;
   readonly isFromClient: boolean;
   /** While an async schema is at work on some of its events. */
@@ -39,21 +39,23 @@ export class Bundle implements Answers {
     const { sender, resent } = this.head;
     this.isFromClient = isClient(sender);
     check(this.isFromClient || link.role === 'secret', 'only a node may send as one');
+    const arrivals: Arrival[] = [];
     let previous: Arrival | undefined;
     while (!reader.done) {
       const slot = reader.u16();
       const step = reader.uint();
       const arrival = new Arrival(reader, slot, sender, (previous?.number ?? 0) + step, previous);
-      check(slot < slotCount && step > 0 && this.arrivals.length < frameEventsMax, 'an event is out of range');
+      check(slot < slotCount && step > 0 && arrivals.length < frameEventsMax, 'an event is out of range');
       if (this.isFromClient) checkClientEvent(arrival);
       arrival.answers = this;
-      arrival.index = this.arrivals.length;
+      arrival.index = arrivals.length;
       arrival.suspect = resent;
-      this.arrivals.push(arrival);
+      arrivals.push(arrival);
       previous = arrival;
     }
     check(Number.isSafeInteger(previous?.number ?? 0), "an event's number is too large");
-    this.#answers = new Writer(32 + 8 * this.arrivals.length);
+    this.arrivals = arrivals;
+    this.#answers = new Writer(32 + 8 * arrivals.length);
   }
 
   /** The answer is kept as a receipt too, with the event's effects, for the event's sender to get if it sends again. */
@@ -72,6 +74,11 @@ export class Bundle implements Answers {
 
   refuse(arrival: Arrival, status: Status): void {
     this.#refusals.push([arrival.index, status]);
+  }
+
+  /** Once they have run. Kept until the commit, they would be most of what the collector has to move. */
+  forgetEvents(): void {
+    this.arrivals = [];
   }
 
   send(backlogged: boolean): void {

@@ -59,7 +59,7 @@ export class Engine {
     const wake = (): void => this.batches.wake();
     const served = new Served(slotCount);
     const journal = new Journal(storage, clock, () => this.batches.retryJournal());
-    const rows = new Rows(storage, (slot) => journal.draftOf(slot));
+    const rows = new Rows(storage, journal);
     const tallies = new Tallies(clock);
     const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });
     const reports = new Reports(journal, clock, sender);
@@ -88,7 +88,7 @@ export class Engine {
     const container = new Container(this.around, storage);
     const seen = new Seen(storage, served.has);
     const intake = new Intake({ clock, seen, container, serves: served.has });
-    this.batches = new Batches({ meter, clock, sender, journal, rows, served, intake, container, outbox, reports });
+    this.batches = new Batches({ meter, clock, sender, journal, served, intake, container, outbox, reports });
     this.gate = new CodeGate(this.batches, switches);
     this.opening = new Opening({ storage, served, seen, container, outbox, reports, onOpened: wake });
     this.storage = storage;

@@ -15,6 +15,10 @@ const periodsKept = 3;
 const slotMemoryMs = 20_000;
 const keysKept = 10;
 
+/** The usual turn is 0 until one of the slot's turns has been timed. The others are of the open period. */
+const Figure = { usualTurnMs: 0, turnsMs: 1, events: 2 } as const;
+const figureCount = 3;
+
 interface Period {
   readonly spanMs: number;
   readonly events: number;
@@ -40,11 +44,8 @@ export class Meter {
   readonly #clock: Clock;
   /** Keeps the samples from falling in step with a pattern in the events. */
   readonly #random = seededRandom(1);
-  /** By slot. 0 until one of its turns has been timed. */
-  readonly #usualTurnMs: Float32Array;
-  /** By slot, in the open period. */
-  readonly #turnsMs: Float32Array;
-  readonly #events: Uint32Array;
+  /** Each slot's `Figure`s, side by side so that a turn touches one line of the cache. */
+  readonly #figures: Float32Array;
   #histories = new Map<number, History>();
   #periods: Period[] = [];
   #keys = new HotKeys();
@@ -58,9 +59,7 @@ export class Meter {
 
   constructor(clock: Clock, slotCount: number) {
     this.#clock = clock;
-    this.#usualTurnMs = new Float32Array(slotCount);
-    this.#turnsMs = new Float32Array(slotCount);
-    this.#events = new Uint32Array(slotCount);
+    this.#figures = new Float32Array(slotCount * figureCount);
     this.#periodStartMs = clock.now();
   }
 
@@ -73,7 +72,7 @@ export class Meter {
   }
 
   startTurn(slot: number): void {
-    const usualMs = this.#usualTurnMs[slot]!;
+    const usualMs = this.#figures[slot * figureCount + Figure.usualTurnMs]!;
     if (usualMs > 0 && usualMs < sampleMs) {
       this.#untilTimingMs -= usualMs + eventMs;
       if (this.#untilTimingMs > 0) return;
@@ -84,10 +83,10 @@ export class Meter {
   }
 
   endTurn(slot: number, key: string | undefined, events: number): void {
-    const turnMs = this.#isTiming ? this.#endTiming(slot) : this.#usualTurnMs[slot]!;
+    const turnMs = this.#isTiming ? this.#endTiming(slot) : this.#figures[slot * figureCount + Figure.usualTurnMs]!;
     this.handled += events;
-    this.#events[slot]! += events;
-    this.#turnsMs[slot]! += turnMs;
+    this.#figures[slot * figureCount + Figure.events]! += events;
+    this.#figures[slot * figureCount + Figure.turnsMs]! += turnMs;
     if (key === undefined) return;
     const workMs = turnMs + events * eventMs;
     if (workMs >= sampleMs) {
@@ -107,8 +106,8 @@ export class Meter {
     const served = [...slots];
     let [events, turnsMs] = [0, 0];
     for (const slot of served) {
-      events += this.#events[slot]!;
-      turnsMs += this.#turnsMs[slot]!;
+      events += this.#figures[slot * figureCount + Figure.events]!;
+      turnsMs += this.#figures[slot * figureCount + Figure.turnsMs]!;
     }
     // The batches' time is exact. What the turns do not explain of it is shared equally by the events.
     const scale = turnsMs > this.#batchesMs ? this.#batchesMs / turnsMs : 1;
@@ -119,8 +118,11 @@ export class Meter {
     for (const slot of this.handled > 0 ? served : []) {
       const history = before.get(slot) ?? { spanMs: 0, events: 0, workMs: 0 };
       history.spanMs = history.spanMs * fading + spanMs;
-      history.events = history.events * fading + this.#events[slot]!;
-      history.workMs = history.workMs * fading + this.#turnsMs[slot]! * scale + this.#events[slot]! * sharedMs;
+      history.events = history.events * fading + this.#figures[slot * figureCount + Figure.events]!;
+      history.workMs =
+        history.workMs * fading +
+        this.#figures[slot * figureCount + Figure.turnsMs]! * scale +
+        this.#figures[slot * figureCount + Figure.events]! * sharedMs;
       this.#histories.set(slot, history);
     }
     const keys = this.#keys.hottest(2 * keysKept);
@@ -128,8 +130,10 @@ export class Meter {
     const period = { spanMs, events, keys, workMs: this.#batchesMs + events * eventMs };
     this.#periods = [...this.#periods, period].slice(-periodsKept);
     if (events > 0 || turnsMs > 0) {
-      this.#events.fill(0);
-      this.#turnsMs.fill(0);
+      for (let at = 0; at < this.#figures.length; at += figureCount) {
+        this.#figures[at + Figure.turnsMs] = 0;
+        this.#figures[at + Figure.events] = 0;
+      }
     }
     this.#keys = new HotKeys();
     this.#batchesMs = 0;
@@ -164,9 +168,12 @@ export class Meter {
 
   #endTiming(slot: number): number {
     const turnMs = this.#clock.now() - this.#turnStartMs;
-    const usualMs = this.#usualTurnMs[slot] || turnMs;
+    const usualMs = this.#figures[slot * figureCount + Figure.usualTurnMs] || turnMs;
     this.#isTiming = false;
-    this.#usualTurnMs[slot] = Math.max(usualMs + (turnMs - usualMs) * newTimingWeight, 1e-9);
+    this.#figures[slot * figureCount + Figure.usualTurnMs] = Math.max(
+      usualMs + (turnMs - usualMs) * newTimingWeight,
+      1e-9,
+    );
     return turnMs;
   }
 

@@ -32,7 +32,7 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
         if (restoredOf(slot)?.isDone) return false;
         if (served.has(slot)) opening.close([slot]);
         opening.restoring.add(slot);
-        for (const [table, name, value] of rows) around.rows.putLast(slot, table, name, value, 0, value.length);
+        for (const [table, name, value] of rows) around.rows.put(slot, table, name, value, 0, value.length);
         for (const [, sender, number, parcel] of undelivered) {
           journal.note('outbox', slot, sender, number, parcel, 0, parcel.length);
         }

@@ -1,6 +1,5 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { sleep } from '../base/world.ts';
-import { Writer } from '../base/writer.ts';
 import type { Cell } from '../container/cell.ts';
 import { hasExpired } from '../container/once.ts';
 import { separator, Table } from '../container/rows.ts';
@@ -60,9 +59,9 @@ export class Sweeper {
     if ([...around.app.units.values()].some(({ idleMs }) => idleMs !== undefined)) {
       const isIdle = (row: Row): boolean => this.#idleCell(slot, row.name, row.value) !== undefined;
       await this.#each(slot, Table.state, '', isIdle, ({ name }) => {
-        const staging = new Staging(new Writer());
+        const staging = new Staging();
         this.#idleCell(slot, name, rows.get(slot, Table.state, name))?.stage(staging);
-        staging.write(rows, slot, false);
+        staging.write(rows, slot);
       });
     }
     const range = { slot, tables: [Table.trash, Table.trash] as const, maxBytes: pageBytes };

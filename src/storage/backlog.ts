@@ -1,43 +1,41 @@
-import type { RowCursor } from './record.ts';
-
-/** A few milliseconds of work. */
-const bytesMax = 2 * 1024 * 1024;
+import { RowCursor } from './record.ts';
 
 /**
  * Other owners' rows that are not in the memtable yet. Nobody reads a backup's rows until it takes over, and entering
- * many at once finds the memtable in the processor's cache, where entering each record's would not.
+ * many at once finds their shelves in the processor's cache, where entering each record's would not.
  */
 export class Backlog {
-  #cursors: RowCursor[] = [];
-  #bytes = 0;
+  readonly #bytesMax: number;
+  /** The rows are copied, since records that waited here would outlive the collector's cheap passes. */
+  #rows: Buffer | undefined;
+  #length = 0;
   /** By slot: whether it may have rows here. */
   readonly #holds = new Uint8Array(2 ** 16);
 
-  get isFull(): boolean {
-    return this.#bytes >= bytesMax;
+  constructor(bytesMax: number) {
+    this.#bytesMax = bytesMax;
   }
 
   holds(slot: number): boolean {
     return this.#holds[slot] === 1;
   }
 
-  /** `slots` has two bytes for each slot that the rows may belong to. */
-  add(rows: RowCursor, slots: Buffer): void {
-    this.#cursors.push(rows);
-    this.#bytes += rows.bytes.length;
+  /** False if there is no room. `slots` has two bytes for each slot that the rows may belong to. */
+  add(rows: Buffer, slots: Buffer): boolean {
+    if (this.#length + rows.length > this.#bytesMax) return false;
+    this.#rows ??= Buffer.allocUnsafeSlow(this.#bytesMax);
+    this.#rows.set(rows, this.#length);
+    this.#length += rows.length;
     for (let at = 0; at < slots.length; at += 2) this.#holds[slots[at]! | (slots[at + 1]! << 8)] = 1;
+    return true;
   }
 
-  holdsAny(slots: Buffer): boolean {
-    for (let at = 0; at < slots.length; at += 2) if (this.holds(slots[at]! | (slots[at + 1]! << 8))) return true;
-    return false;
-  }
-
-  take(): readonly RowCursor[] {
-    const cursors = this.#cursors;
-    if (cursors.length > 0) this.#holds.fill(0);
-    this.#cursors = [];
-    this.#bytes = 0;
-    return cursors;
+  /** Valid until the next `add`. */
+  take(): RowCursor | undefined {
+    if (this.#length === 0) return undefined;
+    const rows = new RowCursor(this.#rows!, 0, this.#length);
+    this.#holds.fill(0);
+    this.#length = 0;
+    return rows;
   }
 }

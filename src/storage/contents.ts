@@ -1,6 +1,6 @@
 import type { Notes } from './notes.ts';
 import { Positions } from './positions.ts';
-import { type ParsedRecord, RowCursor } from './record.ts';
+import type { ParsedRecord } from './record.ts';
 import type { Rows } from './rows.ts';
 
 /** What the records add up to. Appending and recovery change it in the same way. */
@@ -14,17 +14,18 @@ export class Contents {
     this.notes = notes;
   }
 
-  apply(record: ParsedRecord, nowMs: number, soonRead = true): void {
+  apply(record: ParsedRecord, nowMs: number, areRowsEntered = false): void {
     const { rows, notes } = this;
     notes.startRecord(nowMs);
     for (const [index, step] of record.steps.entries()) {
       this.positions.apply(step, record);
       switch (step.type) {
         case 'rows': {
+          if (areRowsEntered) break;
           // A draft lists the slots of its rows right after them.
           const moves = record.steps[index + 1];
           const slots = moves?.type === 'moves' ? record.bytes.subarray(moves.start, moves.end) : Buffer.alloc(0);
-          rows.write(new RowCursor(record.bytes, step.start, step.end), slots, soonRead);
+          rows.enterLater(record.bytes.subarray(step.start, step.end), slots);
           break;
         }
         case 'notes':

@@ -73,7 +73,11 @@ export interface Storage {
 
   /** Logs a record built by a `Draft`. Reads see it at once. The bytes must not change afterwards. */
   append(record: Buffer): void;
-  /** Like `append`, for a record that this process has just sealed, and so needs no check. */
+  /**
+   * A draft whose rows can be read with `get` and `peek` as soon as they are added. Seal it and hand the record
+   * to `appendOwn` before the event loop goes on.
+   */
+  ownDraft(): Draft;
   appendOwn(record: Buffer): void;
   /** Calls back once all that was appended is on disk: in order of asking, and at once if it already is. */
   sync(done: () => void): void;
@@ -83,6 +87,8 @@ export interface Storage {
   get(slot: number, table: number, name: string): Buffer | undefined;
   /** A `get` without the copy: points the reader at the value, which stays as it is until the row is next written. */
   peek(slot: number, table: number, name: RowName, reader: Reader): boolean;
+  /** A hint that some row of this table will be read in a moment. */
+  foresee(slot: number, table: number): void;
   /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
   scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
   cut(slots: ReadonlySet<number>): Cut;

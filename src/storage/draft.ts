@@ -2,17 +2,30 @@ import { Writer } from '../base/writer.ts';
 import type { Draft, Note, NoteKind, Position } from './contract.ts';
 import { frameHeadBytes, sealFrame } from './frame.ts';
 import { NoteBlockWriter } from './note-block.ts';
-import { noteFlags, stepTags } from './record.ts';
+import { noteFlags, RowCursor, stepTags } from './record.ts';
 import type { RowName } from './row-name.ts';
 
 /** About what a block of notes takes before its first note, besides the sender's id. */
 const blockHeadBytes = 12;
 
+export interface RowSource {
+  /** The rows that were added since the last call. */
+  takeRows(): RowCursor;
+}
+
+/** Takes a draft's rows before it is sealed. */
+export interface RowSink {
+  /** Called before each row is added. */
+  ready(slot: number): void;
+  expect(draft: RowSource): void;
+  enterDrafts(): void;
+}
+
 /**
  * Gathers rows, notes and the slots that they move apart from each other, so that each kind can be applied in bulk.
  * They become steps when the record is sealed, or before a step whose order among them matters.
  */
-export class RecordDraft implements Draft {
+export class RecordDraft implements Draft, RowSource {
   readonly #steps = new Writer();
   readonly #rows = new Writer();
   readonly #moves = new Writer();
@@ -30,6 +43,15 @@ export class RecordDraft implements Draft {
   #noteCount = 0;
   #noteBytes = 0;
 
+  readonly #sink: RowSink | undefined;
+  #cursor = new RowCursor(this.#rows.buffer, 0, 0);
+  /** How much of `#rows` the sink has taken. */
+  #takenBytes = 0;
+
+  constructor(sink?: RowSink) {
+    this.#sink = sink;
+  }
+
   get length(): number {
     return this.#steps.length + this.#rows.length + this.#moves.length + this.#noteBytes;
   }
@@ -43,6 +65,14 @@ export class RecordDraft implements Draft {
   delete(slot: number, table: number, name: string): void {
     this.#startRow(slot, table, name);
     this.#rows.uint(0);
+  }
+
+  takeRows(): RowCursor {
+    const { buffer, length } = this.#rows;
+    if (this.#cursor.bytes !== buffer) this.#cursor = new RowCursor(buffer, 0, 0);
+    this.#cursor.over(this.#takenBytes, length);
+    this.#takenBytes = length;
+    return this.#cursor;
   }
 
   note(
@@ -119,11 +149,14 @@ export class RecordDraft implements Draft {
   }
 
   #startRow(slot: number, table: number, name: string | RowName): void {
+    const rows = this.#rows;
+    this.#sink?.ready(slot);
+    if (rows.length === this.#takenBytes) this.#sink?.expect(this);
     this.#move(slot);
-    this.#rows.u16(slot);
-    this.#rows.u8(table);
-    if (typeof name === 'string') this.#rows.text(name);
-    else this.#rows.bytes(name.bytes, 0, name.length);
+    rows.u16(slot);
+    rows.u8(table);
+    if (typeof name === 'string') rows.text(name);
+    else rows.bytes(name.bytes, 0, name.length);
   }
 
   #addNote(
@@ -159,6 +192,8 @@ export class RecordDraft implements Draft {
 
   #flush(): void {
     const moves = this.#moves;
+    this.#sink?.enterDrafts();
+    this.#takenBytes = 0;
     for (let at = 0; at < moves.length; at += 2)
       this.#moved[(moves.buffer[at]! | (moves.buffer[at + 1]! << 8)) >>> 5] = 0;
     this.#flushSection(stepTags.rows, this.#rows);

@@ -8,6 +8,7 @@ import type { Contents } from './contents.ts';
 import {
   type Cut,
   comparePositions,
+  type Draft,
   type Note,
   type Page,
   type Position,
@@ -15,6 +16,7 @@ import {
   type RowRange,
   type Storage,
 } from './contract.ts';
+import { RecordDraft } from './draft.ts';
 import type { SavedNotes } from './notes.ts';
 import { mergePage, readStored } from './page.ts';
 import { checkRecord, type ParsedRecord, parseRecord } from './record.ts';
@@ -97,13 +99,17 @@ export class Engine implements Storage {
     this.#append(checkRecord(record), false);
   }
 
+  ownDraft(): Draft {
+    return new RecordDraft(this.#contents.rows);
+  }
+
   appendOwn(record: Buffer): void {
     this.#append(parseRecord(record), true);
   }
 
-  #append(record: ParsedRecord, soonRead: boolean): void {
+  #append(record: ParsedRecord, areRowsEntered: boolean): void {
     const nowMs = this.#parts.world.clock.now();
-    this.#contents.apply(record, nowMs, soonRead);
+    this.#contents.apply(record, nowMs, areRowsEntered);
     this.#parts.journal.append(record.bytes);
     this.#unsavedBytes += record.bytes.length;
     if (nowMs >= this.#forgetAtMs) {
@@ -130,6 +136,10 @@ export class Engine implements Storage {
     } catch (error) {
       throw this.#parts.breaker.trip(error);
     }
+  }
+
+  foresee(slot: number, table: number): void {
+    this.#contents.rows.foresee(slot, table);
   }
 
   async scan<T>(range: RowRange, use: (page: Page) => T): Promise<T> {

@@ -49,6 +49,12 @@ export class RowCursor {
     this.#reader = new Reader(bytes, start, end);
   }
 
+  over(start: number, end: number): this {
+    this.#reader.at = start;
+    this.#reader.end = end;
+    return this;
+  }
+
   next(): boolean {
     const reader = this.#reader;
     if (reader.done) return false;

@@ -9,16 +9,22 @@ export class RowName {
   #headLength = 0;
   #tail = '';
 
-  /** The name is the two texts together. They are given apart, since joining them would cost as much as the rest. */
+  readonly #joint: string;
+
+  constructor(joint = '') {
+    this.#joint = joint;
+  }
+
+  /** The name is the two texts with the joint between them. Joining strings would cost as much as the rest. */
   set(head: string, tail = ''): this {
-    const room = 3 * (head.length + tail.length);
+    const room = 3 * (head.length + this.#joint.length + tail.length);
     if (room > this.bytes.length) {
       this.bytes = Buffer.alloc(room + 256);
       this.view = viewOf(this.bytes);
       this.#head = undefined;
     }
     if (head === this.#head && tail === this.#tail) return this;
-    if (head !== this.#head) this.#headLength = this.#write(head, 0);
+    if (head !== this.#head) this.#headLength = this.#write(this.#joint, this.#write(head, 0));
     this.#head = head;
     this.#tail = tail;
     this.length = this.#write(tail, this.#headLength);

@@ -1,10 +1,11 @@
 import type { Reader } from '../base/reader.ts';
 import { Backlog } from './backlog.ts';
 import type { Store } from './disk.ts';
+import type { RowSink, RowSource } from './draft.ts';
 import { Layer } from './layer.ts';
 import { Memtable } from './memtable.ts';
 import type { RowSources } from './page.ts';
-import { type RowCursor, shelfOf } from './record.ts';
+import { RowCursor, shelfOf } from './record.ts';
 import type { RowName } from './row-name.ts';
 import type { StorageSizes } from './sizes.ts';
 import type { Slices } from './slices.ts';
@@ -12,15 +13,17 @@ import { imageKey, imageKeys, pagesOf, shelfOfKey } from './store-keys.ts';
 import { StoredRows } from './stored-rows.ts';
 
 /** Every slot's rows: the memtable, below it the shelves that are on their way to the store, and the store. */
-export class Rows {
+export class Rows implements RowSink {
   readonly #memtable: Memtable;
   #leaving = new Layer();
   readonly #stored: StoredRows;
-  readonly #backlog = new Backlog();
+  readonly #backlog: Backlog;
+  readonly #drafts: RowSource[] = [];
   readonly #generations = new Map<number, number>();
 
   constructor(store: Store, seed: number, sizes: StorageSizes) {
     const hasRowsBelow = (id: number): boolean => this.#stored.mayHold(id) || this.#leaving.get(id) !== undefined;
+    this.#backlog = new Backlog(sizes.backlogBytes);
     this.#stored = new StoredRows(store);
     this.#memtable = new Memtable({ seed: seed | 0, sizes, hasRowsBelow });
   }
@@ -46,24 +49,44 @@ export class Rows {
     }
   }
 
-  /** `slots` lists those that the rows belong to. Unless they are `soonRead`, entering them may be put off. */
-  write(rows: RowCursor, slots: Buffer, soonRead: boolean): void {
-    if (!soonRead) this.#backlog.add(rows, slots);
-    if (soonRead ? this.#backlog.holdsAny(slots) : this.#backlog.isFull) this.#catchUp();
-    if (soonRead) this.#memtable.enter(rows);
+  /** The draft has rows, which are entered before anything is next read. */
+  expect(draft: RowSource): void {
+    this.#drafts.push(draft);
+  }
+
+  /** Enters the rows of the drafts that are being built. */
+  enterDrafts(): void {
+    for (let draft = this.#drafts.pop(); draft; draft = this.#drafts.pop()) this.#memtable.enter(draft.takeRows());
+  }
+
+  /** For rows that may not be read for a long time. `slots` lists those that they belong to. */
+  enterLater(rows: Buffer, slots: Buffer): void {
+    if (this.#backlog.add(rows, slots)) return;
+    this.#catchUp();
+    this.#memtable.enter(new RowCursor(rows, 0, rows.length));
+  }
+
+  foresee(slot: number, table: number): void {
+    this.#memtable.layer.get(shelfOf(slot, table))?.foresee();
+  }
+
+  /** Enters whatever the slot has waiting from other owners. */
+  ready(slot: number): void {
+    if (this.#backlog.holds(slot)) this.#catchUp();
   }
 
   wipe(slot: number): void {
-    this.#ready(slot);
+    this.ready(slot);
     this.#memtable.wipe(slot);
   }
 
   peek(slot: number, table: number, name: RowName, reader: Reader): boolean {
-    this.#ready(slot);
+    this.ready(slot);
+    if (this.#drafts.length > 0) this.enterDrafts();
     const id = shelfOf(slot, table);
     const shelf = this.#memtable.layer.get(id);
     const row = shelf === undefined ? 0 : shelf.find(name.view, 0, name.length);
-    return row !== 0 ? shelf!.peek(row, reader) : this.#peekBelow(slot, id, name, reader);
+    return row === 0 ? this.#peekBelow(slot, id, name, reader) : shelf!.peek(row, reader);
   }
 
   /** Rises whenever some of the slot's rows have left memory. */
@@ -73,7 +96,7 @@ export class Rows {
 
   /** Where the slot's rows are at this instant. */
   sourcesOf(slot: number): RowSources {
-    this.#ready(slot);
+    this.ready(slot);
     return { layers: [this.#memtable.layer, this.#leaving], store: this.store, storedTables: this.#stored.tables };
   }
 
@@ -134,11 +157,8 @@ export class Rows {
     return value !== undefined;
   }
 
-  #ready(slot: number): void {
-    if (this.#backlog.holds(slot)) this.#catchUp();
-  }
-
   #catchUp(): void {
-    for (const rows of this.#backlog.take()) this.#memtable.enter(rows);
+    const rows = this.#backlog.take();
+    if (rows) this.#memtable.enter(rows);
   }
 }

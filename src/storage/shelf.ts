@@ -8,6 +8,9 @@ const loadMax = 0.8;
 const prefixBytesMax = 64;
 /** What a shelf's objects take on the heap. */
 const objectBytes = 400;
+const cacheLineBytes = 64;
+const foreseenBytesMax = 16 * cacheLineBytes;
+const foreseen = new Uint8Array(1);
 
 /**
  * The rows of one table of one slot, as a hash table in a buffer of fixed size: an index, and then the shelf's image.
@@ -16,14 +19,14 @@ const objectBytes = 400;
  * A write makes no object, and overwrites in place where the value fits. A full shelf is replaced by a `rebuilt` one.
  */
 export class Shelf {
-  declare readonly view: DataView;
+  readonly view: DataView;
   /** Where the rows start and end. */
-  declare readonly start: number;
-  declare end: number;
+  readonly start: number;
+  end: number;
   /** Reads and writes that found their row here lately. */
-  declare uses: number;
+  uses: number;
   /** Whether it may be written without a word to its memtable. */
-  declare isOpen: boolean;
+  isOpen: boolean;
 
   readonly #bytes: Buffer;
   readonly #seed: number;
@@ -77,6 +80,15 @@ export class Shelf {
     return this.#bytes.subarray(this.#prefixStart - 1, this.end);
   }
 
+  /** Brings the shelf into the processor's cache, all of it if it is small. These loads overlap, as a lookup's cannot. */
+  foresee(): void {
+    const bytes = this.#bytes;
+    let loaded = this.view.getUint8(this.#prefixStart - 1);
+    if (this.end < foreseenBytesMax) for (let at = 0; at < this.end; at += cacheLineBytes) loaded |= bytes[at]!;
+    // Stored, or the compiler would drop the loads.
+    foreseen[0] = loaded | bytes[this.end - 1]!;
+  }
+
   /** Where the row of that name starts, or 0. */
   find(name: DataView, start: number, end: number): number {
     const tail = this.#tailOf(name, start, end);
@@ -104,8 +116,8 @@ export class Shelf {
     const hash = quickHash(this.#seed, name, tail, nameEnd);
     const entry = this.#probe(hash, name, tail, nameEnd);
     const row = view.getInt32(entry, true) & this.#rowMask;
-    const unused = row === 0 ? -1 : roomOf(view, row) - valueLength;
-    if (valueLength < 0 || unused < 0 || unused > State.unusedMax || stateOf(view, row) === State.deleted) {
+    const unused = row === 0 || valueLength < 0 ? -1 : roomOf(view, row) - valueLength;
+    if (unused < 0 || unused > State.unusedMax || stateOf(view, row) === State.deleted) {
       return this.#replace(source, tail, hash, entry);
     }
     this.uses++;

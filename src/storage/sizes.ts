@@ -6,6 +6,8 @@ export interface StorageSizes {
   readonly memtableBytes: number;
   /** A larger shelf spills too, since it would hold up the event loop each time that it is rebuilt or saved. */
   readonly shelfBytes: number;
+  /** Other owners' rows that are entered together: a few milliseconds' worth. */
+  readonly backlogBytes: number;
   /** A checkpoint starts after this much log, which bounds what a restart replays. */
   readonly checkpointLogBytes: number;
   /** Entries that a checkpoint writes before it lets the event loop run: a few milliseconds' worth. */
@@ -23,6 +25,7 @@ export interface StorageSizes {
 export const defaultSizes: StorageSizes = {
   memtableBytes: 192 * megabyte,
   shelfBytes: 16 * megabyte,
+  backlogBytes: 2 * megabyte,
   checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,
   segmentBytes: 16 * megabyte,

@@ -66,21 +66,20 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
 
 /** An entry as read. The payload stays encoded, in `source` from `start` to `end`. */
 export class Entry implements Trace {
-  // Declared, not initialised: the constructor sets each field once, and this runs for every event.
-  declare readonly sender: string;
-  declare readonly number: number;
-  declare readonly name: string;
-  declare tracking: Tracking;
-  declare readonly depth: number;
-  declare readonly origin: string;
-  declare readonly flow: number;
-  declare readonly era: number;
-  declare once: string | undefined;
-  declare home: Home | undefined;
-  declare readonly parent: string | undefined;
-  declare source: Buffer;
-  declare start: number;
-  declare end: number;
+  readonly sender: string;
+  readonly number: number;
+  readonly name: string;
+  tracking: Tracking;
+  readonly depth: number;
+  readonly origin: string;
+  readonly flow: number;
+  readonly era: number;
+  once: string | undefined;
+  home: Home | undefined;
+  readonly parent: string | undefined;
+  source: Buffer;
+  start: number;
+  end: number;
 
   /** Texts that equal those of the `previous` entry are shared with it, not decoded again. */
   constructor(reader: Reader, sender: string, number: number, previous?: Entry) {

@@ -8,6 +8,7 @@ import type { StorageSizes } from '../../src/storage/sizes.ts';
 export const tinySizes: StorageSizes = {
   memtableBytes: 8192,
   shelfBytes: 2048,
+  backlogBytes: 512,
   checkpointLogBytes: 8192,
   sliceEntries: 16,
   segmentBytes: 2048,
