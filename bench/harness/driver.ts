@@ -45,7 +45,7 @@ export async function drive(session: Session, servers: Servers, workload: Worklo
   for (const [inFlight, send] of plan.ways) {
     // The first way also has the compiler to wait for, and for a stream it is the only one.
     if (runs.length === 0) await warmUp(send, warmUpRuns * seconds, plan.warmUpCalls);
-    else await send(seconds / 4);
+    else await send(seconds);
     runs.push({ inFlight, ...(await timed(servers, () => send(seconds), plan.eventsPerCall)) });
     checkTotals(await session.totals(), plan.expected());
   }

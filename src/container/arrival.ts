@@ -15,6 +15,8 @@ export interface Output {
   readonly target: number;
   readonly start: number;
   readonly end: number;
+  /** The same event's next one. */
+  next: Output | undefined;
 }
 
 export interface UnitFailure extends Failure {
@@ -54,7 +56,8 @@ export class Arrival extends Entry {
   tries: number;
   /** Set once it is known to fail, so that it is not run. */
   failure: UnitFailure | undefined;
-  outputs: Output[] | undefined;
+  /** The first of them. */
+  outputs: Output | undefined;
   /** The decoded payload, until a handler takes it. */
   payload: unknown;
   /** Its first unit's cell, if that was looked up ahead, until a turn takes it. */

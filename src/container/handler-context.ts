@@ -4,9 +4,7 @@ import { type AnyEvent, timeOf } from '../app/event.ts';
 import { checkName, shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
 import { decode } from '../base/codec.ts';
-import { SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { tooLarge } from '../base/plain.ts';
 import { copyOf } from '../base/writer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
@@ -18,9 +16,6 @@ import { timerName } from './timers.ts';
 import type { Turn } from './turn.ts';
 
 type Ctx = Context<unknown, unknown>;
-
-/** About what a record spends on an output besides its name and payload. */
-const outputOverheadBytes = 48;
 
 /** The `ctx` of one run of one handler. Its functions are getters, so that they work when destructured. */
 export class HandlerContext implements Ctx {
@@ -176,17 +171,8 @@ export class HandlerContext implements Ctx {
 
   /** Notes the `size` bytes that were just written as an output. */
   #add(kind: Output['kind'], name: string, target: number, size: number): void {
-    const turn = this.#turn;
-    const end = turn.staging.writer.length;
-    const output = { kind, name, target, start: end - size, end };
-    const { outputs } = this.#arrival;
-    if (outputs && outputs.length >= limits.emits) {
-      throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
-    }
-    turn.outputBytes += size + name.length + outputOverheadBytes;
-    if (turn.outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
-    if (outputs) outputs.push(output);
-    else this.#arrival.outputs = [output];
+    const end = this.#turn.staging.writer.length;
+    this.#turn.add(this.#arrival, { kind, name, target, start: end - size, end, next: undefined });
   }
 
   #mayWrite(what: string): boolean {

@@ -25,11 +25,11 @@ export class Outcomes {
   /** `staged` holds the bytes of the arrival's outputs. */
   succeed(arrival: Arrival, staged: Buffer): void {
     if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
-    const outputs = arrival.outputs ?? none;
-    const reply = outputs[0]?.kind === 'reply' ? outputs[0] : outputs.find(isReply);
+    const { outputs } = arrival;
+    const reply = firstReply(outputs);
     // Once a `request` has its reply, nobody waits for the rest of the flow.
     const tracking = reply && arrival.tracking === Tracking.first ? Tracking.none : arrival.tracking;
-    const next = outputs.length > (reply ? 1 : 0) ? this.#send(arrival, outputs, tracking, staged) : none;
+    const next = outputs !== reply || reply?.next ? this.#send(arrival, tracking, staged) : none;
 
     const endsHere = arrival.depth === 0 && next.length === 0 && (!reply || tracking === Tracking.none);
     if (!arrival.home && arrival.tracking === Tracking.none) arrival.answer(Status.done);
@@ -37,8 +37,10 @@ export class Outcomes {
       if (reply) arrival.answer(Status.reply, staged, reply.start, reply.end);
       else arrival.answer(Status.done);
     } else {
-      const wanted = arrival.tracking === Tracking.all ? outputs.filter(isReply) : reply ? [reply] : none;
-      const replies = wanted.map(({ start, end }) => staged.subarray(start, end));
+      const replies: Buffer[] = [];
+      for (let each = reply; each; each = arrival.tracking === Tracking.all ? firstReply(each.next) : undefined) {
+        replies.push(staged.subarray(each.start, each.end));
+      }
       this.#report(arrival, { id: arrival.id, first: isFirst(arrival), applied: true, replies, next });
     }
   }
@@ -71,12 +73,13 @@ export class Outcomes {
   }
 
   /** Returns the ids of the emitted events that will report. */
-  #send(arrival: Arrival, outputs: readonly Output[], tracking: Tracking, staged: Buffer): string[] {
+  #send(arrival: Arrival, tracking: Tracking, staged: Buffer): string[] {
     const around = this.#around;
     const { slot } = arrival;
     const trace = onward(arrival, tracking);
     const next: string[] = [];
-    for (const { kind, name, target, start, end } of outputs) {
+    for (let output = arrival.outputs; output; output = output.next) {
+      const { kind, name, target, start, end } = output;
       if (kind === 'emit') {
         const number = around.emit(slot, target, name, trace, staged, start, end);
         if (tracking !== Tracking.none) next.push(eventId(around.sender, number));
@@ -102,7 +105,11 @@ export class Outcomes {
   }
 }
 
-const isReply = (output: Output): boolean => output.kind === 'reply';
+function firstReply(outputs: Output | undefined): Output | undefined {
+  let output = outputs;
+  while (output && output.kind !== 'reply') output = output.next;
+  return output;
+}
 
 function isFirst(arrival: Arrival): boolean {
   return arrival.depth === 0 || arrival.home?.first === true;

@@ -1,7 +1,9 @@
 import type { UnitDefinition } from '../app/unit.ts';
-import { messageOf } from '../base/errors.ts';
+import { messageOf, SlotmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { tooLarge } from '../base/plain.ts';
 import type { Tracer } from '../base/tracer.ts';
-import type { Arrival, UnitFailure } from './arrival.ts';
+import type { Arrival, Output, UnitFailure } from './arrival.ts';
 import { Cell, type CellSurroundings } from './cell.ts';
 import { HandlerContext } from './handler-context.ts';
 import type { Routing } from './routing.ts';
@@ -17,6 +19,8 @@ export interface Stage {
 
 /** A message may quote a whole payload, and goes into receipts, reports and logs. */
 const messageLengthMax = 2000;
+/** About what a record spends on an output besides its name and payload. */
+const outputOverheadBytes = 48;
 
 /**
  * Runs one or more events of one key on that key's states, which are decoded once before and encoded once after.
@@ -31,6 +35,9 @@ export class Turn {
   readonly #cellSurroundings: CellSurroundings;
   #firstCell: Cell | undefined;
   #now = 0;
+  /** Of the event at work. */
+  #lastOutput: Output | undefined;
+  #outputCount = 0;
   /** The unit at work, and its context while its handler has not ended. */
   #unit: UnitDefinition | undefined;
   #ctx: HandlerContext | undefined;
@@ -68,6 +75,20 @@ export class Turn {
   run(arrival: Arrival): Promise<void> | undefined {
     const { tracer } = this.around;
     return tracer ? this.#runTraced(arrival, tracer) : this.#runFrom(arrival, 0);
+  }
+
+  /** Adds to what the event at work has asked for. Throws past a limit. */
+  add(arrival: Arrival, output: Output): void {
+    const count = arrival.outputs ? this.#outputCount : 0;
+    if (count >= limits.emits) {
+      throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
+    }
+    this.outputBytes += output.end - output.start + output.name.length + outputOverheadBytes;
+    if (this.outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
+    if (count === 0) arrival.outputs = output;
+    else this.#lastOutput!.next = output;
+    this.#lastOutput = output;
+    this.#outputCount = count + 1;
   }
 
   /** Encodes the states. Throws if one cannot be stored. */
