@@ -5,7 +5,6 @@ import { checkName, shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
 import { decode } from '../base/codec.ts';
 import { limits } from '../base/limits.ts';
-import { copyOf } from '../base/writer.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
 import type { Arrival, Output } from './arrival.ts';
@@ -142,11 +141,11 @@ export class HandlerContext implements Ctx {
     const start = staging.writer.length;
     staging.writer.text(event.name);
     staging.writer.value(payload, 'payload', limits.eventBytes);
-    const { buffer, length: end } = staging.writer;
+    const { buffer: source, length: end } = staging.writer;
     const fits = end - start <= lodgerBytesMax;
     if (!isAhead || !fits) this.#add('timer', row ?? this.#timerRow(name), firesMs, end - start);
     if (lodger && lodger.name !== name) return;
-    this.#cell.lodger = fits ? { name, firesMs, isAhead, event: copyOf(buffer, start, end) } : undefined;
+    this.#cell.lodger = fits ? { name, firesMs, isAhead, source, start, end } : undefined;
   }
 
   #cancel(name: string): void {
@@ -157,8 +156,8 @@ export class HandlerContext implements Ctx {
   #clear(): void {
     const { lodger } = this.#cell;
     if (lodger?.isAhead) {
-      this.#turn.staging.writer.raw(lodger.event);
-      this.#add('timer', this.#timerRow(lodger.name), lodger.firesMs, lodger.event.length);
+      this.#turn.staging.writer.raw(lodger.source, lodger.start, lodger.end);
+      this.#add('timer', this.#timerRow(lodger.name), lodger.firesMs, lodger.end - lodger.start);
     }
     this.#cell.clear();
   }

@@ -8,8 +8,10 @@ export interface Lodger {
   readonly firesMs: number;
   /** Whether it has been put off since its own row was written. */
   readonly isAhead: boolean;
-  /** Its event's name and payload. */
-  readonly event: Buffer;
+  /** Holds its event's name and payload, from `start` to `end`. */
+  readonly source: Buffer;
+  readonly start: number;
+  readonly end: number;
 }
 
 /** A larger one would weigh on every event of the key. */
@@ -18,15 +20,21 @@ export const lodgerBytesMax = 256;
 /** In the number with which a state's row starts. The lodger comes right after that number. */
 export const lodgerFlag = 4;
 
-export function writeLodger(writer: Writer, { name, firesMs, isAhead, event }: Lodger): void {
+export function writeLodger(writer: Writer, { name, firesMs, isAhead, source, start, end }: Lodger): void {
   writer.text(name);
   writer.f64(firesMs);
   writer.u8(isAhead ? 1 : 0);
-  writer.bytes(event);
+  writer.bytes(source, start, end);
 }
 
+/** Most keys' timers have the same name, which then need not be decoded. */
+let lastName = '';
+
 export function readLodger(reader: Reader): Lodger {
-  return { name: reader.text(), firesMs: reader.f64(), isAhead: reader.u8() === 1, event: reader.bytes() };
+  lastName = reader.text(lastName);
+  const firesMs = reader.f64();
+  const isAhead = reader.u8() === 1;
+  return { name: lastName, firesMs, isAhead, source: reader.buffer, start: reader.skip(reader.uint()), end: reader.at };
 }
 
 /** If the state's row holds the timer of this name: that timer, and the row without it. */

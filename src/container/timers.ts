@@ -38,10 +38,13 @@ export class Timers {
   readonly #around: Surroundings;
   readonly #sender: string;
   readonly #byName = new Map<string, Timer>();
-  readonly #countByCell = new Map<string, number>();
+  /** Made when it is first needed, as most apps never do. */
+  #countByCell: Map<string, number> | undefined;
   readonly #heap = new DueHeap<Timer>();
   readonly #writer = new Writer();
   #lastNumber = 0;
+  /** The sender of the last timer that was adopted, which the next is likely to share. */
+  #lastAdopted = '';
   #alarmMs = Number.POSITIVE_INFINITY;
   #stopAlarm: Cancel | undefined;
 
@@ -60,6 +63,10 @@ export class Timers {
   }
 
   anyFor(cell: string): boolean {
+    if (!this.#countByCell) {
+      this.#countByCell = new Map();
+      for (const name of this.#byName.keys()) this.#countCell(name, 1);
+    }
     return this.#countByCell.has(cell);
   }
 
@@ -91,7 +98,7 @@ export class Timers {
     const state = rows.get(slot, Table.state, cell);
     const [lodger, rest] = (state && evictLodger(state, name.slice(cell.length + 1))) ?? [];
     if (rest) rows.put(slot, Table.state, cell, rest);
-    if (lodger?.isAhead) this.set(slot, name, lodger.firesMs, lodger.event, 0, lodger.event.length);
+    if (lodger?.isAhead) this.set(slot, name, lodger.firesMs, lodger.source, lodger.start, lodger.end);
     return !lodger?.isAhead;
   }
 
@@ -128,7 +135,9 @@ export class Timers {
 
   adopt(slot: number, { name, value }: Row): void {
     const reader = new Reader(value);
-    this.#track(slot, name, reader.f64(), reader.text(), reader.uint());
+    const firesMs = reader.f64();
+    this.#lastAdopted = reader.text(this.#lastAdopted);
+    this.#track(slot, name, firesMs, this.#lastAdopted, reader.uint());
   }
 
   release(leaves: (slot: number) => boolean): void {
@@ -161,6 +170,7 @@ export class Timers {
   }
 
   #countCell(name: string, change: number): void {
+    if (!this.#countByCell) return;
     const cell = cellOf(name);
     const count = (this.#countByCell.get(cell) ?? 0) + change;
     if (count > 0) this.#countByCell.set(cell, count);

@@ -5,6 +5,8 @@ import type { RowCursor } from './record.ts';
 
 /** How full the index may get. Its entries are small, so a long probe stays within a line or two of the cache. */
 const loadMax = 0.8;
+/** Lets a small shelf whose rows come and go, as a mailbox's do, last a while between rebuilds. */
+const spareRowsMax = 32;
 const prefixBytesMax = 64;
 /** What a shelf's objects take on the heap. */
 const objectBytes = 400;
@@ -37,13 +39,13 @@ export class Shelf {
   /** Of rows that were moved or deleted. */
   #deadBytes = 0;
 
-  /** `spare` is room for further rows, besides the share by which every shelf grows. */
+  /** It gets room to grow by a share of its size, or by `spareBytes` if that is more. */
   constructor(image: Buffer, seed: number, spareBytes = 0) {
     const imageView = viewOf(image);
     let count = 0;
     for (let row = 1 + image[0]!; row < image.length; row = endOf(imageView, row)) count++;
     const growth = growthOf(image.length);
-    const entries = Math.ceil(count * growth) + 4;
+    const entries = Math.ceil(Math.max(count * growth, count + Math.min(spareBytes / 64, spareRowsMax))) + 4;
     const indexBytes = 4 * (Math.ceil(entries / loadMax) | 0);
     const size = indexBytes + Math.max(Math.ceil(image.length * growth), image.length + spareBytes);
     this.#bytes = Buffer.allocUnsafeSlow(size).fill(0, 0, indexBytes);
@@ -132,7 +134,7 @@ export class Shelf {
     const isAsItWas = this.#deadBytes === 0 && prefixLength === this.start - this.#prefixStart;
     const image = isAsItWas ? this.image : this.#tidyImage(prefixLength, keepsDeletions);
     // Rows that have been outgrowing their room will go on doing so.
-    const spareBytes = coming ? bytesFor(coming) + Math.min(2 * this.#deadBytes, image.length + 1024) : 0;
+    const spareBytes = coming ? bytesFor(coming) + Math.min(2 * this.#deadBytes, image.length + 2048) : 0;
     const shelf = new Shelf(image, this.#seed, spareBytes);
     shelf.uses = this.uses;
     return shelf;

@@ -9,7 +9,14 @@ import { openStorage } from '../../src/storage/open.ts';
 
 export const rowCount = 300;
 
-const sizes = { checkpointLogBytes: 32_768, segmentBytes: 16_384, retainedLogBytes: 0, paddingBytes: 4096 };
+/** Rows both spill and are saved as images. */
+const sizes = {
+  shelfBytes: 20_000,
+  checkpointLogBytes: 32_768,
+  segmentBytes: 16_384,
+  retainedLogBytes: 0,
+  paddingBytes: 4096,
+};
 
 export function openIn(folder: DataFolder, onFailure: (error: SlotmeshError) => void = () => {}): Promise<Storage> {
   return openStorage(
