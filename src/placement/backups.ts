@@ -5,8 +5,6 @@ import type { Plan } from './plan.ts';
 import { byId, Ranking } from './ranking.ts';
 import { crowding, type Place, placeNumbering, type Site, samplePlaces } from './sites.ts';
 
-export type { Site };
-
 /** By slot: the nodes that should hold its other copies. */
 export type Backups = readonly (readonly string[])[];
 

@@ -29,14 +29,21 @@ const roundsMax = 2000;
 /** The pace of `runRound` on one core of a cloud server under Node 20, which defines capacity 1. */
 const typicalEventsPerMs = 1000;
 
+/** What `isCapacity` takes, for messages. */
+export const capacityRange = `a number from ${capacityMin} to ${capacityMax}`;
+
+export function isCapacity(capacity: unknown): boolean {
+  return capacity === 0 || (typeof capacity === 'number' && capacity >= capacityMin && capacity <= capacityMax);
+}
+
 /** Reads `N`, `auto` or `measure`, as a flag or an option gives it. */
 export function parseCapacity(given: string | number): CapacitySetting {
   if (given === 'auto' || given === 'measure') return given;
   const capacity = /^(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/.test(String(given)) ? Number(given) : Number.NaN;
-  if (capacity === 0 || (capacity >= capacityMin && capacity <= capacityMax)) return capacity;
+  if (isCapacity(capacity)) return capacity;
   throw new SlotmeshError(
     'BAD_SETTING',
-    `capacity must be "auto", "measure", 0 (holds no slots) or a number from ${capacityMin} to ${capacityMax}, found ${JSON.stringify(String(given))}`,
+    `capacity must be "auto", "measure", 0 (holds no slots) or ${capacityRange}, found ${JSON.stringify(String(given))}`,
   );
 }
 

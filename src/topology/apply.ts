@@ -4,8 +4,6 @@ import { admit, lift, markDown, markStopped, replan, unlist, withMember } from '
 import { applyEdits } from './slot-owners.ts';
 import { isAlive, liveMember, type Member, memberOf, nodesWithCopies, paceOf, type Topology } from './topology.ts';
 
-export { foundTopology } from './members.ts';
-
 /** Commands whose ids are remembered: far more than are agreed while one is being sent again. */
 const commandsMax = 128;
 

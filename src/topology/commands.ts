@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { encode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
+import { capacityRange, isCapacity } from '../placement/capacity.ts';
 import { swap } from '../placement/plan.ts';
 import type { Command } from './change.ts';
 import { replan, unlist, withMember, withPlan } from './members.ts';
@@ -10,9 +11,6 @@ import { isAlive, isHolder, type Member, memberOf, type NodeId, type Topology } 
 
 /** All of `values` together: they are written to the voters' disks with every change. */
 export const valuesBytesMax = 64 * 1024;
-
-/** Far above any rate of events, and far below where a sum of capacities would overflow. */
-const capacityMax = 1e12;
 
 type Of<Kind> = Extract<Command, { kind: Kind }>;
 
@@ -32,8 +30,8 @@ export function applyCommand(topology: Topology, command: Command): Topology {
 }
 
 export function checkCapacity(capacity: number): void {
-  if (typeof capacity === 'number' && capacity >= 0 && capacity <= capacityMax) return;
-  throw new SlotmeshError('BAD_INPUT', `a capacity is a number from 0 to ${capacityMax}, found ${capacity}`);
+  if (isCapacity(capacity)) return;
+  throw new SlotmeshError('BAD_INPUT', `a capacity is ${capacityRange} or 0, found ${capacity}`);
 }
 
 function setCapacity(topology: Topology, { node, capacity }: Of<'capacity'>): Topology {

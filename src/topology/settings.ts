@@ -25,13 +25,17 @@ export function foundingSettings(...given: readonly Terms[]): Settings & Terms {
     if (Number.isInteger(value) && value >= least && value <= most) return value;
     throw new SlotmeshError('BAD_SETTING', `${flags[name]} must be a whole number from ${least} to ${most}: ${value}`);
   };
+  const durability = pick('durability');
+  if (durability !== 'disk' && durability !== 'memory') {
+    throw new SlotmeshError('BAD_SETTING', `${flags.durability} must be disk or memory: ${durability}`);
+  }
   const copies = whole('copies', 1, 255);
   return {
     slots: whole('slots', 1, slotsMax),
     copies,
     minCopies: whole('minCopies', 1, copies),
     lookupHops: whole('lookupHops', 2, 255),
-    durability: pick('durability'),
+    durability,
     ...(given[0]?.etcd !== undefined && { etcd: given[0].etcd }),
   };
 }

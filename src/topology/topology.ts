@@ -69,7 +69,7 @@ export interface Topology {
   readonly epoch: number;
   readonly settings: Settings & Terms;
   readonly members: readonly Member[];
-  /** Where each slot should be: method A's tables. */
+  /** Where each slot should be: the slot table and the load table. */
   readonly plan: Plan;
   /** By slot: the nodes that should hold its other copies. */
   readonly backups: readonly (readonly NodeId[])[];

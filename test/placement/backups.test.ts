@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type Placed, placeBackups, type Site } from '../../src/placement/backups.ts';
+import { type Placed, placeBackups } from '../../src/placement/backups.ts';
 import { found, join, leave, type Plan, swap } from '../../src/placement/plan.ts';
+import type { Site } from '../../src/placement/sites.ts';
 
 const sitesOf = (count: number, zones = 0): Site[] =>
   Array.from({ length: count }, (_, at) => ({

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { apply, foundTopology } from '../../src/topology/apply.ts';
+import { apply } from '../../src/topology/apply.ts';
 import { decodeTopology, encodeTopology } from '../../src/topology/encoding.ts';
 import { isHealthy } from '../../src/topology/health.ts';
 import { History } from '../../src/topology/history.ts';
-import { voterOf } from '../../src/topology/members.ts';
+import { foundTopology, voterOf } from '../../src/topology/members.ts';
 import { foundingSettings } from '../../src/topology/settings.ts';
 import { memberOf, wantedCopies } from '../../src/topology/topology.ts';
 import { nextVoters } from '../../src/topology/voters.ts';
@@ -161,6 +161,8 @@ describe('commands', () => {
     [{ kind: 'leave', node: 'z' }, 'no node is named "z"'],
     [{ kind: 'capacity', node: 'a', capacity: 0 }, 'add a node first'],
     [{ kind: 'capacity', node: 'a', capacity: -1 }, 'a capacity is a number'],
+    [{ kind: 'capacity', node: 'a', capacity: 1e-320 }, 'a capacity is a number'],
+    [{ kind: 'capacity', node: 'a', capacity: 1e10 }, 'a capacity is a number'],
     [{ kind: 'swap', pairs: [[0, 60]] }, 'from 0 to 59'],
     [{ kind: 'swap', pairs: [[0]] }, 'pairs of slots'],
     [{ kind: 'set', key: 'code', expected: 1, value: 2 }, 'was changed meanwhile'],
