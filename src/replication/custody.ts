@@ -11,7 +11,7 @@ import {
 import { discard, isEmpty } from './discard.ts';
 import type { Mirror } from './mirror.ts';
 import { Mirrors, type MirrorsParts } from './mirrors.ts';
-import { type Phase, type SlotView, type Step, survey } from './survey.ts';
+import { areCopiesLevel, type Phase, type SlotView, type Step, survey } from './survey.ts';
 
 /** Slots handed over in one epoch. Their keys pause while the new owner opens them all. */
 const handOverSlotsMax = 512;
@@ -184,16 +184,14 @@ export class Custody {
     }
   }
 
-  #openHeld({ topology, self }: SlotView): void {
+  #openHeld(view: SlotView): void {
+    const { topology, self } = view;
     if (self.state === 'quiet') return;
     const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots));
     const slots: number[] = [];
     for (const [slot, phase] of this.#phases) {
       if (phase !== 'held' || this.#open.has(slot) || quiet.has(slot)) continue;
-      const copies = topology.inSync[slot]!;
-      const isCurrent = (node: NodeId): boolean => this.#mirrors.of(node)?.standings.get(slot) === 'current';
-      if (copies.length < topology.settings.minCopies) continue;
-      if (copies.every((node) => node === self.id || isCurrent(node))) slots.push(slot);
+      if (topology.inSync[slot]!.length >= topology.settings.minCopies && areCopiesLevel(view, slot)) slots.push(slot);
     }
     for (const slot of slots) this.#open.add(slot);
     if (slots.length > 0) this.#parts.open(slots);

@@ -24,11 +24,16 @@ export interface SlotView {
 }
 
 export interface Survey {
-  /** Every in-sync copy has, or is being sent, every record. Only then may anything be acknowledged. */
+  /** See `areCopiesLevel`. */
   readonly isLevel: boolean;
   readonly steps: readonly (readonly [Step, NodeId])[];
   /** Who should own the slot instead, and can. */
   readonly heir: NodeId | undefined;
+}
+
+/** Every in-sync copy has, or is being sent, every record. Only then may a slot open, or anything be acknowledged. */
+export function areCopiesLevel({ topology, self, standing }: SlotView, slot: number): boolean {
+  return topology.inSync[slot]!.every((node) => node === self.id || standing(node, slot) === 'current');
 }
 
 /** Decides what an owner should do next for one slot. Changes nothing. */
@@ -37,14 +42,13 @@ export function survey(view: SlotView, slot: number, phase: Phase): Survey {
   const others = topology.inSync[slot]!.filter((node) => node !== self.id);
   const wanted = wantedCopies(topology, slot);
   const steps: [Step, NodeId][] = [];
-  let isLevel = true;
+  const isLevel = areCopiesLevel(view, slot);
   let isBusy = false;
   let ahead: [NodeId, Position] | undefined;
 
   for (const node of others) {
     const standing = view.standing(node, slot);
     if (standing === 'current') continue;
-    isLevel = false;
     isBusy ||= standing === 'unknown' || standing === 'claiming';
     if (standing === 'unknown') steps.push(['claim', node]);
     else if (phase === 'taking' && typeof standing === 'object' && isAhead(view, slot, standing)) {
