@@ -6,7 +6,6 @@ import { SupervisedNode, type Supervision } from './supervised-node.ts';
 
 /** Nodes on this machine, each in a child process. */
 export class LocalCluster {
-  readonly addresses: readonly string[];
   /** Resolves once all have joined. Rejects if they end first. */
   readonly joined: Promise<void>;
   /** Resolves once no process is left. If one node cannot run, the others are stopped and this rejects. */
@@ -17,7 +16,6 @@ export class LocalCluster {
 
   constructor(nodes: readonly PlainOptions[], app: CompiledApp | undefined, supervision: Omit<Supervision, 'app'>) {
     this.#app = app;
-    this.addresses = nodes.map(({ listen }) => listen!);
     this.#nodes = nodes.map((options) => new SupervisedNode(options, { ...supervision, app: () => this.#app }));
     const ends = this.#nodes.map(({ ended }) => ended);
     this.ended = Promise.all(ends).then(

@@ -1,6 +1,4 @@
 // The options of several nodes on one machine, from those of the first.
-import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { formatAddress, parseAddress } from '../../wire/address.ts';
 import { usageError } from '../exit.ts';
@@ -31,29 +29,6 @@ export function portsFrom(address: string, count: number): string[] {
   const { host, port } = parseAddress(address);
   if (port + count - 1 > 65_535) throw usageError(`${count} ports from ${address} do not fit below 65536`);
   return Array.from({ length: count }, (_, index) => formatAddress({ host, port: port + index }));
-}
-
-/** Loopback addresses that were free a moment ago. */
-export async function freeAddresses(count: number): Promise<string[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
-  await Promise.all(servers.map((server) => once(server, 'listening')));
-  const addresses = servers.map((server) => `127.0.0.1:${(server.address() as AddressInfo).port}`);
-  await Promise.all(servers.map((server) => once(server.close(), 'close')));
-  return addresses;
-}
-
-/** The address with the port that it would be bound to now, or nothing if that is taken. */
-export async function ifFree(address: string): Promise<string | undefined> {
-  const { host, port } = parseAddress(address, { anyPort: true });
-  const server = createServer().listen(port, host);
-  try {
-    await once(server, 'listening');
-  } catch {
-    return undefined;
-  }
-  const bound = formatAddress({ host, port: (server.address() as AddressInfo).port });
-  await once(server.close(), 'close');
-  return bound;
 }
 
 export function reachable(listen: string): string {

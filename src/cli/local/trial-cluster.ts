@@ -4,9 +4,10 @@ import type { Client } from '../../client/client.ts';
 import { connect } from '../../client/connect.ts';
 import type { CompiledApp } from '../../node/compile-app.ts';
 import type { PlainOptions } from '../serve.ts';
+import { freeAddresses } from './free-ports.ts';
 import { LocalCluster } from './local-cluster.ts';
 import { Scratch } from './scratch.ts';
-import { freeAddresses, siblingsOf } from './siblings.ts';
+import { siblingsOf } from './siblings.ts';
 
 /** Another program may take a free port before its node does. */
 const startsMax = 3;
