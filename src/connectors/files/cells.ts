@@ -1,6 +1,7 @@
+import { shown } from '../../app/name.ts';
 import { parseJson } from './json.ts';
 import type { Numbers } from './numbers.ts';
-import { quoted, Unreadable } from './records.ts';
+import { Unreadable } from './records.ts';
 import type { JsonSchema } from './schema.ts';
 
 /** Turns a cell into its field's value, an `Unreadable`, or `undefined` to leave the field out. */
@@ -55,11 +56,11 @@ function valueReader(
     };
   }
   const choices = textForms.flatMap((form) => choicesOf(form)!).filter((choice) => typeof choice === 'string');
-  const wanted = [...choices.map(quoted), ...[...types].flatMap((type) => typeNames[type] ?? [])].join(' or ');
+  const wanted = [...choices.map(shown), ...[...types].flatMap((type) => typeNames[type] ?? [])].join(' or ');
   return (cell, text) => {
     if (choices.includes(cell)) return cell;
     const value = choices.includes(text) ? text : convert(text);
-    return value === undefined ? new Unreadable(`must be ${wanted}, found ${quoted(cell)}`) : value;
+    return value === undefined ? new Unreadable(`must be ${wanted}, found ${shown(cell)}`) : value;
   };
 }
 

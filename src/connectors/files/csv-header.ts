@@ -1,7 +1,8 @@
+import { shown } from '../../app/name.ts';
 import type { SlotmeshError } from '../../base/errors.ts';
 import { Dialect } from './csv-dialect.ts';
 import type { Line } from './lines.ts';
-import { badFile, type InputProblem, quoted } from './records.ts';
+import { badFile, type InputProblem } from './records.ts';
 import type { EventShape } from './schema.ts';
 
 export interface Header {
@@ -112,7 +113,7 @@ export class HeaderSearch {
       if (name === '__proto__') throw badFile(this.#source, `${at} a column may not be named __proto__; rename it`);
       if (name !== '' && columns.has(name)) {
         const both = `columns ${columns.get(name)} and ${index + 1}`;
-        throw badFile(this.#source, `${at} ${both} are both ${quoted(name)}; rename or remove one`);
+        throw badFile(this.#source, `${at} ${both} are both ${shown(name)}; rename or remove one`);
       }
       columns.set(name, index + 1);
     }
@@ -139,6 +140,6 @@ function isPadded(header: string, delimiter: string): boolean {
 }
 
 function listed(names: readonly string[]): string {
-  const shown = 20;
-  return names.slice(0, shown).map(quoted).join(', ') + (names.length > shown ? ', …' : '');
+  const namesMax = 20;
+  return names.slice(0, namesMax).map(shown).join(', ') + (names.length > namesMax ? ', …' : '');
 }

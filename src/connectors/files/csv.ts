@@ -1,9 +1,10 @@
+import { shown } from '../../app/name.ts';
 import { type CellReader, cellReader } from './cells.ts';
 import { folded, type Header, HeaderSearch } from './csv-header.ts';
 import { type Row, RowJoiner } from './csv-rows.ts';
 import type { Line } from './lines.ts';
 import { Numbers } from './numbers.ts';
-import { type InputOptions, type InputProblem, type InputRecord, quoted, Unreadable } from './records.ts';
+import { type InputOptions, type InputProblem, type InputRecord, Unreadable } from './records.ts';
 import type { EventShape } from './schema.ts';
 
 /** A header, then one record a row. */
@@ -104,7 +105,7 @@ class Table {
     const payload: Record<string, unknown> = {};
     for (const { index, name, read } of this.#columns) {
       const value = read(cells[index]!);
-      if (value instanceof Unreadable) return { line, problem: `${quoted(name)} ${value.reason}` };
+      if (value instanceof Unreadable) return { line, problem: `${shown(name)} ${value.reason}` };
       if (value !== undefined) payload[name] = value;
     }
     return { line, payload };
@@ -123,7 +124,7 @@ class Table {
     const counts = `${cells.length} ${cells.length === 1 ? 'cell' : 'cells'}, but the header (line ${headerLine}) has ${this.#width}`;
     if (lastLine > line) return `a quote joins lines ${line} to ${lastLine} into a row of ${counts}; check the quotes`;
     const fix =
-      cells.length < this.#width ? 'add the missing ones' : `quote any that holds ${quoted(dialect.delimiter)}`;
+      cells.length < this.#width ? 'add the missing ones' : `quote any that holds ${shown(dialect.delimiter)}`;
     return `the row has ${counts}; ${fix}`;
   }
 }

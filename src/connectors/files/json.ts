@@ -1,5 +1,6 @@
+import { shown } from '../../app/name.ts';
 import { messageOf } from '../../base/errors.ts';
-import { quoted, Unreadable } from './records.ts';
+import { Unreadable } from './records.ts';
 
 /** Cheap, and true of every text with a number that a double cannot hold. */
 const mayLoseDigits = /(?:^|[\s:,[-])\d{16}|\d[eE]\+?\d{3}/;
@@ -23,7 +24,7 @@ export function parseJson(text: string): unknown {
   if (!mayLoseDigits.test(text)) return value;
   for (const [token] of text.matchAll(stringOrNumber)) {
     if (isTooLarge(token, Number(token))) {
-      return new Unreadable(`holds the number ${quoted(token)}, too large to keep exactly; write it as a string`);
+      return new Unreadable(`holds the number ${shown(token)}, too large to keep exactly; write it as a string`);
     }
   }
   return value;

@@ -1,5 +1,6 @@
+import { shown } from '../../app/name.ts';
 import { isTooLarge } from './json.ts';
-import { quoted, Unreadable } from './records.ts';
+import { Unreadable } from './records.ts';
 
 type Mark = '.' | ',';
 
@@ -41,11 +42,11 @@ export class Numbers {
 function exact(literal: string): number | Unreadable {
   const value = Number(literal);
   if (!isTooLarge(literal, value)) return value;
-  return new Unreadable(`is ${quoted(literal)}, too large to keep exactly as a number; make the field a string`);
+  return new Unreadable(`is ${shown(literal)}, too large to keep exactly as a number; make the field a string`);
 }
 
 function unclear(text: string): Unreadable {
   return new Unreadable(
-    `is ${quoted(text)}, whose separators are ambiguous; name the decimal mark with --decimal . or --decimal ,`,
+    `is ${shown(text)}, whose separators are ambiguous; name the decimal mark with --decimal . or --decimal ,`,
   );
 }

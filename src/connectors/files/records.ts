@@ -39,11 +39,3 @@ export function sourceName(source: string): string {
 export function badFile(source: string, causeAndFix: string): SlotmeshError {
   return new SlotmeshError('BAD_INPUT', `${sourceName(source)}: ${causeAndFix}`);
 }
-
-/** Enough to recognise a value, and short enough to keep a message on one line. */
-const quotedCharacters = 60;
-
-/** A file's text as it may appear in a message: short, and with control characters escaped. */
-export function quoted(text: string): string {
-  return JSON.stringify(text.length > quotedCharacters ? `${text.slice(0, quotedCharacters)}…` : text);
-}
