@@ -61,7 +61,7 @@ export class Stage {
   }
 
   async measure(send: Send, warmUpCalls = 0): Promise<Measured> {
-    await warmUp(send, this.seconds / 2, warmUpCalls);
+    await warmUp(send, 3 * this.seconds, warmUpCalls);
     return timed(this.servers, () => send(this.seconds));
   }
 

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { SlotmeshError } from '../base/errors.ts';
 import type { CompiledApp } from '../node/compile-app.ts';
 import { configOf } from '../node/config.ts';
@@ -14,12 +15,16 @@ export interface Service {
   readonly app: CompiledApp | undefined;
   /** Makes the node hand its slots over and close. */
   readonly stop: AbortSignal;
+  /** It is a server, and not one of a short run. */
+  readonly staysUp?: boolean | undefined;
   onStarted?(node: Node): void;
 }
 
 /** Gives this process over to one node, until it is stopped or removed. Rejects if it cannot start or is refused. */
-export async function serve({ options, app, stop, onStarted }: Service): Promise<void> {
+export async function serve({ options, app, stop, staysUp, onStarted }: Service): Promise<void> {
   const bare = configOf(options, 'info');
+  // V8's usual budget for inlining runs out halfway along an event's path. More takes seconds longer to compile.
+  if (staysUp) setFlagsFromString('--max-inlined-bytecode-size-cumulative=5000');
   denyExit();
   surviveStrayErrors(bare.log);
   const config = app ? { ...bare, app: await evaluateApp(app) } : bare;

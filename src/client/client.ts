@@ -11,6 +11,7 @@ import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
+import { Gets } from './gets.ts';
 import { closed, type WaitOptions } from './patience.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
@@ -31,6 +32,7 @@ export class Client {
   readonly #peers: Peers;
   readonly #sender: Sender;
   readonly #posting: Posting;
+  readonly #gets: Gets;
 
   /** Users call `connect`. */
   static async open(world: World, seeds: readonly string[], options?: WaitOptions): Promise<Client> {
@@ -48,6 +50,7 @@ export class Client {
     this.#peers = peers;
     this.#sender = new Sender(peers);
     this.#posting = new Posting(this.#sender, peers.world);
+    this.#gets = new Gets(peers);
     this.admin = new Admin(peers, this.#sender);
   }
 
@@ -122,12 +125,12 @@ export class Client {
    * @example
    * const state = await client.get(tally, 'be');
    */
-  async get<State>(
-    unit: Named<UnitDefinition<State>>,
-    key: Key,
-    options?: WaitOptions,
-  ): Promise<Fetched<State> | undefined> {
-    return (await this.#peers.askOwner('get', cellOf(this.#peers, unit, key), options)) as Fetched<State> | undefined;
+  get<State>(unit: Named<UnitDefinition<State>>, key: Key, options?: WaitOptions): Promise<Fetched<State> | undefined> {
+    try {
+      return this.#gets.get(cellOf(this.#peers, unit, key), options) as Promise<Fetched<State> | undefined>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Every key's state, in no order. Each is committed, but they are not all of one instant. */

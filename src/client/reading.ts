@@ -3,7 +3,7 @@ import type { Fetched } from '../app/context.ts';
 import { type Key, toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { slotOf } from '../base/hash.ts';
-import type { PageOf } from '../wire/calls.ts';
+import type { CellName, PageOf } from '../wire/calls.ts';
 import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
 import { slotPages, stream } from './stream.ts';
@@ -16,11 +16,7 @@ export const nameOf = (part: Named<{ readonly name: string }>): string =>
 /** Slots that a scan reads side by side. */
 const slotsAtOnce = 128;
 
-export function cellOf(
-  peers: Peers,
-  unit: Named<UnitDefinition>,
-  given: Key,
-): { slot: number; unit: string; key: string } {
+export function cellOf(peers: Peers, unit: Named<UnitDefinition>, given: Key): CellName {
   const key = toKey(given);
   return { slot: slotOf(key, peers.routes.owners.length), unit: nameOf(unit), key };
 }

@@ -19,7 +19,7 @@ import { TopicStreams } from './topics.ts';
 const lullMs = 500;
 const lingerMaxMs = 2000;
 /** For lingering and the calls in flight together. Leaves time for the hand-over before a runtime's SIGKILL at 10 s. */
-const drainMaxMs = 7000;
+const drainMaxMs = 5000;
 const pollMs = 10;
 
 type App = Hono<{ Bindings: Bindings }>;

@@ -16,6 +16,7 @@ export interface CompiledApp {
 /** The package's entry points in the running copy. The path finds them both from `src/` and from `dist/`. */
 export const ownModules: Readonly<Record<string, string>> = {
   slotmesh: new URL('../../dist/index.js', import.meta.url).href,
+  'slotmesh/connectors': new URL('../../dist/connectors/index.js', import.meta.url).href,
   'slotmesh/testing': new URL('../../dist/testing/index.js', import.meta.url).href,
 };
 

@@ -28,6 +28,7 @@ export interface NodeConfig {
   readonly expect: number | undefined;
   readonly capacity: number;
   readonly stuckMs: number | undefined;
+  readonly stateMemoryMb: number | undefined;
   readonly host: string;
   readonly zone: string;
   readonly balance: boolean;
@@ -46,6 +47,8 @@ export type HttpConfig = Omit<ServerOptions, 'limits'>;
 
 /** Any less, and a long garbage collection could end a healthy node. */
 const stuckMinMs = 1000;
+/** Any less, and every batch would wait for a spill. */
+const stateMemoryMinMb = 16;
 
 /** Checks the options and fills in the defaults, before anything is opened. */
 export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeConfig {
@@ -53,6 +56,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     app = defineApp({ units: [] }),
     expect,
     stuckMs,
+    stateMemoryMb,
     zone = '',
     balance = true,
     logLevel = levelByDefault,
@@ -77,6 +81,10 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     stuckMs === undefined || (Number.isFinite(stuckMs) && stuckMs >= stuckMinMs),
     `the limit for a stuck thread must be ${stuckMinMs} ms or more, found ${shown(stuckMs)}`,
   );
+  demand(
+    stateMemoryMb === undefined || (Number.isFinite(stateMemoryMb) && stateMemoryMb >= stateMemoryMinMb),
+    `the memory for state must be ${stateMemoryMinMb} MB or more, found ${shown(stateMemoryMb)}`,
+  );
   demand(!expect || expect === 1 || join.length > 0, `expect ${expect} needs the nodes' addresses in join`);
   demand(
     logLevels.includes(logLevel),
@@ -92,7 +100,9 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     'listening on every address and any port needs advertise',
   );
 
-  const machine = { cores: availableParallelism(), memoryBytes: totalmem(), processes: options.processes ?? 1 };
+  // The first is a container's limit, if there is one.
+  const memoryBytes = Math.min(process.constrainedMemory() || Number.POSITIVE_INFINITY, totalmem());
+  const machine = { cores: availableParallelism(), memoryBytes, processes: options.processes ?? 1 };
   return {
     holdWindows: options.holdWindows === true,
     app,
@@ -100,6 +110,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     join,
     expect,
     stuckMs,
+    stateMemoryMb,
     zone,
     balance,
     labels,

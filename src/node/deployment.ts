@@ -3,7 +3,7 @@ import type { App } from '../app/app.ts';
 import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
 import { bundleBytesMax, type DeployCalls, hashOf } from '../client/deploying.ts';
-import { ownAppConflict, type Release, releasesOf } from '../topology/releases.ts';
+import { ownAppConflict, type Release, releasesOf, switchesOf } from '../topology/releases.ts';
 import { isAlive } from '../topology/topology.ts';
 import type { BundleStore } from './bundle-store.ts';
 import type { Host } from './host.ts';
@@ -19,6 +19,8 @@ export interface DeploymentParts {
   readonly store: BundleStore;
   readonly hasOwnApp: boolean;
   host(): Host;
+  /** The app as this node's options have it run. */
+  adapt(app: App): App;
   /** This node cannot run the cluster's code. */
   onFatal(failure: Failure): void;
 }
@@ -61,7 +63,7 @@ export class Deployment {
   update(): void {
     const { host, hasOwnApp, onFatal } = this.#parts;
     const topology = host().topology!;
-    if ((releasesOf(topology)?.switches ?? 0) <= this.#switches || this.#isFollowing) return;
+    if (switchesOf(topology) <= this.#switches || this.#isFollowing) return;
     // The keeper turns such a node away, unless it joined in the middle of the first deploy.
     if (hasOwnApp) onFatal({ code: 'REFUSED', message: ownAppConflict(topology)! });
     else void this.#follow();
@@ -82,7 +84,7 @@ export class Deployment {
         const app = await this.#appOf(release);
         if (app) {
           this.#switches = switches;
-          host().run(app, switches);
+          host().run(this.#parts.adapt(app), switches);
           log.info({ version: release.version, hash: release.hash }, `running version ${release.version}`);
           void this.#gather(switches, history.slice(1));
         } else {

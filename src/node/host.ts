@@ -15,7 +15,6 @@ import { ClusterAnswers } from './cluster-calls.ts';
 import { Lobby } from './lobby.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 
-/** Within the 10 s that container runtimes allow between SIGTERM and SIGKILL, with time left to tell the keeper. */
 const handOverMaxMs = 6000;
 const handOverPollMs = 10;
 
@@ -146,9 +145,9 @@ export class Host implements MembershipObserver {
   }
 
   /** Hands the slots to the in-sync copies that stay, as far as that can be done in a few seconds, and stops serving. */
-  async stop(): Promise<void> {
+  async stop(latestMs = Number.POSITIVE_INFINITY): Promise<void> {
     const { world, membership } = this.#options;
-    const deadlineMs = world.clock.now() + handOverMaxMs;
+    const deadlineMs = Math.min(world.clock.now() + handOverMaxMs, latestMs);
     if (this.life && this.#identity) {
       const { id: node, incarnation } = this.#identity;
       membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});

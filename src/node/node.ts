@@ -1,4 +1,5 @@
 import { resolve as resolvePath } from 'node:path';
+import type { App } from '../app/app.ts';
 import { holdingWindows } from '../app/windows/window.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
@@ -10,6 +11,7 @@ import type { WaitOptions } from '../client/patience.ts';
 import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
+import { sizesFor } from '../storage/sizes.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import { folderBundles, memoryBundles } from './bundle-store.ts';
@@ -23,6 +25,9 @@ import { whenJoined } from './joining.ts';
 import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
 import { ResourceMeter } from './resources.ts';
 import type { StorageSource } from './supervised-storage.ts';
+
+/** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
+const handedOverMaxMs = 7000;
 
 /** A node with its real clock, disk, port and threads. */
 export class Node {
@@ -85,7 +90,9 @@ export class Node {
       this.#announceClosed = resolve;
     });
     this.#resources = new ResourceMeter({ labels: config.labels, services: config.services });
+    const adapt = (given: App): App => (config.holdWindows ? holdingWindows(given) : given);
     this.#deployment = new Deployment({
+      adapt,
       id,
       log,
       hasOwnApp: hasOwnApp(config),
@@ -95,7 +102,7 @@ export class Node {
     });
     this.host = new Host({
       world: this.#world,
-      app: config.holdWindows ? holdingWindows(app) : app,
+      app: adapt(app),
       guard: interruptingGuard(),
       node: { id, host, zone, capacity, address: this.address, folder: folder?.id ?? randomId(systemRandom) },
       membership: {
@@ -137,10 +144,11 @@ export class Node {
 
   #shut(handsOver: boolean, failure?: Failure): Promise<void> {
     this.#closing ??= (async () => {
+      const deadlineMs = systemClock.now() + handedOverMaxMs;
       // First, since the calls in flight may need this node's slots.
       await this.http?.close();
       this.credentials.close();
-      if (handsOver) await this.host.stop();
+      if (handsOver) await this.host.stop(deadlineMs);
       this.#deployment.close();
       await Promise.allSettled([this.host.close(), this.thread.close()]);
       this.#resources.close();
@@ -153,8 +161,10 @@ export class Node {
   #storageSource(): StorageSource {
     const folder = this.config.settings.durability === 'memory' ? undefined : this.#folder;
     const world = this.#world;
+    const sizes = sizesFor(this.config.stateMemoryMb);
     return {
-      open: async (onFailure) => (folder ? openStorage(folder.disk, world, { onFailure }) : memoryStorage(world)),
+      open: async (onFailure) =>
+        folder ? openStorage(folder.disk, world, { ...sizes, onFailure }) : memoryStorage(world),
       setAside: async () => folder?.setAside(),
     };
   }

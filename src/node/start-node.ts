@@ -11,7 +11,7 @@ export interface EmbeddedNode {
   readonly client: Client;
   /** Hands the node's slots over and stops it. */
   close(): Promise<void>;
-  /** Resolves once the node has stopped, by `close` or because an operator removed it. */
+  /** Resolves once the node has stopped, by `close`, because an operator removed it, or for a cause that it has logged. */
   readonly closed: Promise<void>;
 }
 
@@ -32,7 +32,10 @@ export async function startNode(options: NodeOptions & { readonly signal?: Abort
     await node.close();
     throw error;
   });
-  const closed = node.closed.then(() => client.close({ timeoutMs: 0 }));
+  const closed = node.closed.then((failure) => {
+    if (failure) node.config.log.error({ code: failure.code }, `${failure.message}; this node has stopped`);
+    return client.close({ timeoutMs: 0 });
+  });
   const close = async (): Promise<void> => {
     await client.close();
     await node.close();

@@ -3,7 +3,9 @@ import { toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { hashBytes } from '../base/hash.ts';
+import { limits } from '../base/limits.ts';
 import type { Cancel } from '../base/world.ts';
+import { Writer } from '../base/writer.ts';
 import { type Cell, cellName } from '../container/cell.ts';
 import type { Container } from '../container/container.ts';
 import { sources } from '../container/feeds.ts';
@@ -13,12 +15,15 @@ import { fetched } from '../container/stored-collections.ts';
 import type { Surroundings } from '../container/surroundings.ts';
 import type { Journal } from '../replication/journal.ts';
 import type { Row, Storage } from '../storage/contract.ts';
-import type { PageOf, SlotCalls } from '../wire/calls.ts';
+import { type CellName, Got, type PageOf, type SlotCalls } from '../wire/calls.ts';
 import { partitionName } from '../wire/partitions.ts';
 import type { Batches } from './batches.ts';
 import type { Served } from './served.ts';
 
 const pageBytes = 128 * 1024;
+/** What one `getMany` reads at most. Its client asks for the rest one by one. */
+const manyCellsMax = 1024;
+const manyBytesMax = 4 * 1024 * 1024;
 /** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
 const waitMs = 2000;
 
@@ -114,8 +119,33 @@ export function slotReads({ around, storage, journal, served, batches, container
     return partitionName(topic, partition);
   }
 
+  function get({ slot, unit, key }: CellName): unknown {
+    served.require(slot);
+    return stateOf(container.cell(unitOf(unit), slot, toKey(key)));
+  }
+
+  function getMany(cells: readonly CellName[]): Buffer {
+    const writer = new Writer();
+    for (const cell of cells.slice(0, manyCellsMax)) {
+      const start = writer.length;
+      try {
+        const state = get(cell);
+        writer.u8(state === undefined ? Got.nothing : Got.state);
+        if (state !== undefined) writer.value(state, 'a state', limits.frameBytes / 2);
+      } catch (error) {
+        if (!(error instanceof SlotmeshError)) throw error;
+        writer.length = start;
+        writer.u8(Got.askAlone);
+      }
+      if (writer.length > manyBytesMax) break;
+    }
+    return writer.view();
+  }
+
   return {
-    get: ({ slot, unit, key }) => inSlot(slot, () => stateOf(container.cell(unitOf(unit), slot, toKey(key)))),
+    get: (cell) => batches.run(() => get(cell)),
+
+    getMany: ({ cells }) => batches.run(() => getMany(cells)),
 
     watch({ slot, unit, key, stamp: known }) {
       const read = (): { stamp: string; state?: unknown } => {

@@ -42,7 +42,7 @@ export interface StoreView {
   close(): Promise<void>;
 }
 
-/** Changes that reach the disk together. Keys and values are copied at once. */
+/** Changes that reach the disk together. Values are copied at once, and keys must stay as they are. */
 export interface StoreBatch {
   put(key: Buffer, value: Buffer): void;
   delete(key: Buffer): void;

@@ -2,7 +2,7 @@
 import { access } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { ClassicLevel } from 'classic-level';
+import { type BatchOperation, ClassicLevel } from 'classic-level';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { crc32c } from './crc32c.ts';
 import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch, type StoreView } from './disk.ts';
@@ -16,14 +16,17 @@ export const levelOptions = {
   valueEncoding: 'buffer',
   // Uncompressed blocks are read in place, and can be checked without a decompressor.
   compression: false,
-  writeBufferSize: 8 * 1024 * 1024,
+  // Both set the size of tables.
+  writeBufferSize: 2 * 1024 * 1024,
+  maxFileSize: 1024 * 1024,
   // A point read walks less of a small block.
   blockSize: 2048,
-  // Open tables are mapped into memory, 2 MB each. This is the fewest that LevelDB allows: 64, and ten other files.
+  // Open tables are mapped into memory. This is the fewest that LevelDB allows: 64, and ten other files.
   maxOpenFiles: 74,
 } as const;
 
 const checksumBytes = 4;
+const largeValueBytes = 512;
 
 /** Entries fetched by one call, which are turned into objects without a pause. */
 const rangeEntriesMax = 2000;
@@ -111,17 +114,24 @@ class LevelStore implements Store {
   }
 
   batch(): StoreBatch {
-    const batch = this.#level.batch();
+    let changes: Changes | undefined;
+    const put = (key: Buffer, value: Buffer): void => {
+      changes ??= value.length < largeValueBytes ? this.#level.batch() : listedChanges(this.#level);
+      changes.put(key, seal(key, value));
+    };
     return {
-      put: (key, value) => void batch.put(key, seal(key, value)),
-      delete: (key) => void batch.del(key),
+      put,
+      delete: (key) => {
+        changes ??= this.#level.batch();
+        changes.del(key);
+      },
       commit: async () => {
         const number = Buffer.alloc(8);
         number.writeDoubleLE(++this.#lastBatch);
         const place = this.#lastBatch % batchKeyCount;
-        const key = Buffer.of(0, place >>> 8, place & 0xff);
+        put(Buffer.of(0, place >>> 8, place & 0xff), number);
         try {
-          await batch.put(key, seal(key, number)).write({ sync: true });
+          await changes!.write({ sync: true });
         } catch (error) {
           throw translate(this.#path, error);
         }
@@ -191,6 +201,25 @@ class LevelStore implements Store {
     }
     return sealed.subarray(0, end);
   }
+}
+
+interface Changes {
+  put(key: Buffer, value: Buffer): unknown;
+  del(key: Buffer): unknown;
+  write(options: { sync: boolean }): Promise<void>;
+}
+
+/**
+ * For large values. A chained batch's native copy stays until the collector happens to come by, where this one's goes
+ * at once. For many small values it is the other way round: the list itself would swell the heap.
+ */
+function listedChanges(level: Level): Changes {
+  const changes: BatchOperation<Level, Buffer, Buffer>[] = [];
+  return {
+    put: (key, value) => changes.push({ type: 'put', key, value }),
+    del: (key) => changes.push({ type: 'del', key }),
+    write: (options) => level.batch(changes, options),
+  };
 }
 
 function checksum(key: Buffer, value: Buffer, end: number): number {

@@ -25,7 +25,7 @@ export class Shelf {
   /** Where the rows start and end. */
   readonly start: number;
   end: number;
-  /** Reads and writes that found their row here lately. */
+  /** Lookups and overwrites of late. A backup's shelves have no lookups, so they are the first to spill. */
   uses: number;
   /** Whether it may be written without a word to its memtable. */
   isOpen: boolean;
@@ -94,6 +94,7 @@ export class Shelf {
   /** Where the row of that name starts, or 0. */
   find(name: DataView, start: number, end: number): number {
     const tail = this.#tailOf(name, start, end);
+    this.uses++;
     if (tail < 0) return 0;
     const entry = this.#probe(quickHash(this.#seed, name, tail, end), name, tail, end);
     return this.view.getInt32(entry, true) & this.#rowMask;
@@ -104,7 +105,6 @@ export class Shelf {
     const { view } = this;
     const start = valueStartOf(view, row);
     const state = stateOf(view, row);
-    this.uses++;
     reader.over(this.#bytes, start, start + roomOf(view, row) - state);
     return state !== State.deleted;
   }

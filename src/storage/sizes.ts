@@ -23,7 +23,7 @@ export interface StorageSizes {
 }
 
 export const defaultSizes: StorageSizes = {
-  memtableBytes: 192 * megabyte,
+  memtableBytes: 144 * megabyte,
   shelfBytes: 16 * megabyte,
   backlogBytes: 2 * megabyte,
   checkpointLogBytes: 192 * megabyte,
@@ -33,3 +33,10 @@ export const defaultSizes: StorageSizes = {
   paddingBytes: megabyte / 4,
   changesBytes: 32 * megabyte,
 };
+
+/** For a node that is given this much memory for rows. A checkpoint may write all of it, so they come less often too. */
+export function sizesFor(memtableMb: number | undefined): Partial<StorageSizes> {
+  if (memtableMb === undefined) return {};
+  const memtableBytes = memtableMb * megabyte;
+  return { memtableBytes, checkpointLogBytes: Math.max(memtableBytes, defaultSizes.checkpointLogBytes) };
+}

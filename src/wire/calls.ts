@@ -66,9 +66,20 @@ export interface CutOutline {
   readonly taken: ReadonlyMap<string, readonly number[]>;
 }
 
+export interface CellName {
+  readonly slot: number;
+  readonly unit: string;
+  readonly key: string;
+}
+
+/** What `getMany` says of a cell. A state follows as a value. */
+export const Got = { nothing: 0, state: 1, askAlone: 2 } as const;
+
 /** Answered by a slot's owner. Any other node fails them with `REFUSED`. */
 export interface SlotCalls {
-  get(args: { slot: number; unit: string; key: string }): Promise<unknown>;
+  get(args: CellName): Promise<unknown>;
+  /** A `Got` for each of the first cells, as many as fit. */
+  getMany(args: { cells: readonly CellName[] }): Promise<Buffer>;
   /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */
   watch(args: { slot: number; unit: string; key: string; stamp: string }): Promise<{ stamp: string; state?: unknown }>;
   scan(args: {

@@ -25,3 +25,8 @@ test.each([
 test.each([['gold'], ['=gold'], [{ rack: 1 }], [[7]], [7]])('the label %j is refused', (label) => {
   expect(() => config({ label })).toThrow(/a label is KEY=VALUE/);
 });
+
+test('the memory for state is a number of megabytes, and not a uselessly small one', () => {
+  expect(config({ stateMemoryMb: 2048 }).stateMemoryMb).toBe(2048);
+  for (const stateMemoryMb of [1, '1GB', Number.NaN]) expect(() => config({ stateMemoryMb })).toThrow(/16 MB or more/);
+});

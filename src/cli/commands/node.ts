@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
@@ -35,6 +34,11 @@ export function define(command: Command): void {
     .option('--service <name>', 'for find; may be repeated', list)
     .option('--processes <n>', 'run this many nodes, on consecutive ports', wholeNumber(1, processesMax))
     .option('--stuck-ms <ms>', 'end the process once a handler has kept its thread this long (20000)', wholeNumber(1))
+    .option(
+      '--state-memory-mb <mb>',
+      'memory for state; past it, the least used is read from disk (144)',
+      wholeNumber(1),
+    )
     .option('--etcd <url,...>', 'keep the topology in etcd, in place of voters among the nodes', list)
     .option('--etcd-prefix <path>', "where this cluster's keys are; each cluster needs its own (/slotmesh)")
     .option('--etcd-ca <file>', "the authority that signed etcd's certificates")
@@ -60,16 +64,17 @@ async function runOne(file: string | undefined, options: PlainOptions): Promise<
   const stopping = new AbortController();
   onStopSignal((_, earlier) => (earlier === 0 ? stopping.abort() : exitNow(exitStatus.failure)));
   const [app, { serve }] = await Promise.all([compiled(file), import('../serve.ts')]);
-  // V8's usual budget for inlining runs out halfway along an event's path. More takes a second longer to compile,
-  // which only a node that stays up earns back.
-  setFlagsFromString('--max-inlined-bytecode-size-cumulative=5000');
-  await serve({ options, app, stop: stopping.signal });
+  await serve({ options, app, stop: stopping.signal, staysUp: true });
 }
 
 async function runSeveral(file: string | undefined, options: PlainOptions, count: number): Promise<void> {
   const addresses = portsFrom(options.listen ?? defaultAddress, count);
   const nodes = siblingsOf(options, addresses);
-  const cluster = new LocalCluster(nodes, await compiled(file), { reservesStdout: false, restarts: true });
+  const cluster = new LocalCluster(nodes, await compiled(file), {
+    reservesStdout: false,
+    restarts: true,
+    staysUp: true,
+  });
   await cluster.untilStopped();
 }
 

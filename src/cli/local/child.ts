@@ -20,7 +20,7 @@ function tell(message: FromChild): Promise<unknown> {
   return new Promise((resolve) => process.send!(message, resolve));
 }
 
-async function start({ options, app }: ToChild & { kind: 'start' }): Promise<void> {
+async function start({ options, app, staysUp }: ToChild & { kind: 'start' }): Promise<void> {
   started
     .then((node) => node.joined())
     .then(
@@ -28,7 +28,7 @@ async function start({ options, app }: ToChild & { kind: 'start' }): Promise<voi
       () => {},
     );
   try {
-    await serve({ options, app, stop: stopping.signal, onStarted: announce });
+    await serve({ options, app, staysUp, stop: stopping.signal, onStarted: announce });
     if (!stopping.signal.aborted) await tell({ kind: 'removed' });
     await exit(0);
   } catch (error) {

@@ -5,7 +5,12 @@ import type { PlainOptions } from '../serve.ts';
 
 /** Options travel this way and not as arguments, where any user of the machine could read a secret. */
 export type ToChild =
-  | { readonly kind: 'start'; readonly options: PlainOptions; readonly app: CompiledApp | undefined }
+  | {
+      readonly kind: 'start';
+      readonly options: PlainOptions;
+      readonly app: CompiledApp | undefined;
+      readonly staysUp: boolean;
+    }
   | { readonly kind: 'reload'; readonly app: CompiledApp };
 
 export type FromChild =

@@ -22,6 +22,7 @@ export interface Supervision {
   readonly reservesStdout: boolean;
   /** Whether a node that died is started again. If not, its death is a failure. */
   readonly restarts: boolean;
+  readonly staysUp?: boolean | undefined;
   onSpawn?(child: ChildProcess): void;
 }
 
@@ -98,7 +99,8 @@ export class SupervisedNode {
       } else if (message.kind === 'reloaded') this.#announceReloaded?.(message.failure);
       else lastWord = message;
     });
-    this.#tell({ kind: 'start', options: this.#options, app: this.#supervision.app() });
+    const { app, staysUp = false } = this.#supervision;
+    this.#tell({ kind: 'start', options: this.#options, app: app(), staysUp });
     const [status, signal] = await once(child, 'close');
     this.#announceReloaded?.(undefined);
     return { lastWord, how: signal ? `was ended by ${signal}` : `exited with status ${status}` };
