@@ -1,6 +1,7 @@
 // The app that the simulator runs. Each state records enough of its past for a check to see a loss, a repeat or a swap.
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
+import { featureUnitsAt } from './features/units.ts';
 
 type Op = { key: string; op: string };
 type Money = { from: string; to: string; amount: number; op: string };
@@ -75,4 +76,5 @@ export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) }
     ctx.state.rung.push(op);
   });
 
-export const appOn = (clock: Clock) => defineApp({ units: [logsOn(clock), accounts, alarms], topics: [Appended] });
+export const appOn = (clock: Clock, version = 1) =>
+  defineApp({ units: [logsOn(clock), accounts, alarms, ...featureUnitsAt(version)], topics: [Appended] });

@@ -60,7 +60,9 @@ describe('the simulator finds a planted fault:', () => {
 
   test('a skipped duplicate check', async () => {
     vi.spyOn(Seen.prototype, 'check').mockReturnValue(undefined);
-    expect(await firstFailure({ faults: ['reset links'] })).toMatch(/twice|2 times|money|out of order|topic differs/);
+    expect(await firstFailure({ faults: ['reset links'] })).toMatch(
+      /twice|2 times|money|out of order|topic differs|basket/,
+    );
   });
 
   test('a skipped epoch check, which lets a replaced owner write to its backups', async () => {

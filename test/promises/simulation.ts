@@ -3,6 +3,8 @@ import { seededRandom } from '../../src/base/random.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { appOn } from './app.ts';
 import { Faults } from './faults.ts';
+import { FeatureLoad } from './features/feature-load.ts';
+import { stageOf } from './stage.ts';
 import { Workload } from './workload.ts';
 
 export interface SimulationOptions {
@@ -35,9 +37,17 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const workload = new Workload(cluster, clients);
     const faults = new Faults(cluster, clients[0]!);
     const struck: string[] = [];
+    const features = new FeatureLoad(stageOf(cluster, clients[1]!), { keys: 1, restMaxMs: 500 });
+    await scheduler.settle(features.start());
     workload.start();
-    for (let left = pick(2, 3, 4, 6); left > 0; left--) {
+    const strikes = pick(2, 3, 4, 6);
+    const upgradeAt = Math.floor(draw() * strikes);
+    for (let strike = 0; strike < strikes; strike++) {
       await scheduler.run(draw() ** 2 * 1200);
+      if (strike === upgradeAt) {
+        features.upgrade();
+        await scheduler.run(draw() ** 2 * 100);
+      }
       const name = faults.strike(options.faults);
       if (name) struck.push(name);
     }
@@ -45,6 +55,8 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     await cluster.healthy();
     const before = workload.succeeded;
     await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
+    workload.stop();
+    await scheduler.settle(features.finish(), 120_000);
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
     return { faults: struck, calls: workload.succeeded, simulatedMs: scheduler.nowMs, steps: scheduler.steps };

@@ -54,12 +54,16 @@ export class Workload {
     this.#subscribe().catch((error) => this.#faults.push(error));
   }
 
+  stop(): void {
+    this.#stopCalling();
+  }
+
   /** Call it once the faults have ended. */
   async finish(): Promise<void> {
     const { scheduler } = this.#cluster;
     const [client] = this.#clients as [Client];
     const wait = <Result>(promise: Promise<Result>): Promise<Result> => scheduler.settle(promise, patientMs);
-    this.#stopCalling();
+    this.stop();
     await scheduler.until(() => this.pending === 0, patientMs, 'every call ends');
     for (const each of this.#clients)
       await wait(each.settled().catch((error) => strictEqual(error.code, 'HANDLER_FAILED', error)));

@@ -6,6 +6,7 @@ import type { Clock, Log } from '../../src/base/world.ts';
 import { Membership } from '../../src/keeper/membership.ts';
 import { Host } from '../../src/node/host.ts';
 import { memoryStorage, openStorage } from '../../src/storage/open.ts';
+import { switchesOf } from '../../src/topology/releases.ts';
 import type { Settings } from '../../src/topology/topology.ts';
 import { SimulatedClock } from './clock.ts';
 import type { SimulatedCluster } from './cluster.ts';
@@ -14,8 +15,8 @@ import { SimulatedDurable } from './durable.ts';
 import type { Endpoint } from './network.ts';
 
 export interface MachineOptions {
-  /** Made anew for each start, so that handlers can wait on that process's clock. */
-  readonly app: (clock: Clock) => App;
+  /** Made anew for each start, so that handlers can wait on that process's clock, and for each deploy. */
+  readonly app: (clock: Clock, version: number) => App;
   readonly settings: Partial<Settings>;
   readonly join: readonly string[];
   readonly expect?: number;
@@ -24,6 +25,9 @@ export interface MachineOptions {
   readonly labels?: Record<string, string>;
   readonly services?: readonly string[];
 }
+
+/** Nodes load deployed code at their own pace, so that some run it while others wait. */
+const loadMaxMs = 50;
 
 /** One simulated machine with its disk, on which the shipped node starts, dies and starts again. */
 export class Machine {
@@ -72,7 +76,7 @@ export class Machine {
     let membership: Membership;
     const host = new Host({
       world,
-      app: app(clock),
+      app: app(clock, 1),
       guard: (task) => task(),
       node: { id: this.id, address: this.address, folder: this.#folder, host: this.id, zone: '', capacity },
       membership: {
@@ -97,6 +101,7 @@ export class Machine {
       },
     });
     host.watchers.add((topology) => cluster.saw(topology));
+    this.#followDeploys(host, clock);
     Object.assign(this, { clock, endpoint, host, isRunning: true });
     this.#membership = undefined;
     endpoint.listen('data', (link) => host.accept(link));
@@ -141,6 +146,18 @@ export class Machine {
       await host.close();
     }
     if (this.clock === clock && this.isRunning) this.kill();
+  }
+
+  #followDeploys(host: Host, clock: Clock): void {
+    let heard = 0;
+    host.watchers.add((topology) => {
+      const switches = switchesOf(topology);
+      if (switches <= heard) return;
+      heard = switches;
+      clock.after(this.#cluster.random() * loadMaxMs, () => {
+        if (switches === heard) host.run(this.#options.app(clock, switches + 1), switches);
+      });
+    });
   }
 
   #die(reset: boolean): void {

@@ -1,0 +1,17 @@
+import type { Client } from 'slotmesh';
+import type { Random } from '../../../src/base/random.ts';
+
+/** What the calls on `units.ts` need of a cluster, simulated or real. */
+export interface Stage {
+  readonly client: Client;
+  readonly random: Random;
+  /** Longer than any run of faults. */
+  readonly patient: { readonly timeoutMs: number };
+  /** True time, in ms. */
+  now(): number;
+  sleep(delayMs: number): Promise<void>;
+  /** Resolves once the cluster has agreed to run the units at this version. */
+  deploy(version: number): Promise<void>;
+  /** Whether this failure is that of an innocent event which was blamed for a kill. */
+  isBlame(failure: { readonly message: string }): boolean;
+}
