@@ -20,7 +20,7 @@ const requestsInFlight = [8192, 1024, 64, 1];
 /** About as many words as the counter has requests. */
 const linesInFlight = [819, 102, 6];
 /** A warm-up lasts as long as this many runs. On two busy cores, V8 takes some eight seconds to finish compiling. */
-const warmUpRuns = 4;
+export const warmUpRuns = 4;
 /** Reading the clock for each event of a stream would cost more than making the event. */
 const eventsPerClockReading = 256;
 

@@ -3,7 +3,7 @@ import { json } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
 import type { Addition } from '../harness/contender.ts';
-import { manyAtOnce, type Pace, type Send, streamed, timed, warmUp } from '../harness/driver.ts';
+import { manyAtOnce, type Pace, type Send, streamed, timed, warmUp, warmUpRuns } from '../harness/driver.ts';
 import { HttpCaller } from '../harness/http-caller.ts';
 import { CounterLoad, checkTotals, counterKeys, keysOf } from '../harness/load.ts';
 import { Mesh } from '../harness/mesh.ts';
@@ -21,7 +21,7 @@ export const http: Scenario = {
   async run(servers, { keys, seconds }) {
     const figures: Figures = {};
     const measure = async (row: string, send: Send): Promise<Pace> => {
-      await warmUp(send, seconds, 0);
+      await warmUp(send, warmUpRuns * seconds, 0);
       const pace = await timed(servers, () => send(seconds));
       Object.assign(figures, { [`${row}: events/s`]: pace.perSecond, [`${row}: CPU µs`]: pace.cpuMicros });
       return pace;

@@ -13,6 +13,8 @@ import { Unfinished } from './unfinished.ts';
 /** A refusal usually ends within a few ms, when the new owner has the slot; later tries come ever more slowly. */
 const retryFirstMs = 4;
 const retryMaxMs = 100;
+/** So a wait adds at most a fifth to the trouble that it outlasts. */
+const retryGrowth = 1.2;
 const tellFloorMs = 1000;
 
 export interface CourierOptions<Ticket> {
@@ -236,7 +238,7 @@ export class Courier<Ticket> {
     if (clock.now() - this.#lastRetryMs > 2 * retryMaxMs) this.#retryMs = retryFirstMs;
     this.#lastRetryMs = clock.now();
     this.#cancelRetry = clock.after(this.#retryMs, () => this.#resume());
-    this.#retryMs = Math.min(this.#retryMs * 2, retryMaxMs);
+    this.#retryMs = Math.min(this.#retryMs * retryGrowth, retryMaxMs);
   }
 
   #resume(): void {

@@ -28,7 +28,7 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
    * embedded, falls silent, so that others take its slots over.
    */
   readonly stuckMs?: number | undefined;
-  /** Memory for states, timers and other rows, 144 MB by default. Past it, the least used are read from disk. */
+  /** Memory for states, timers and other rows, 160 MB by default. Past it, the least used are read from disk. */
   readonly stateMemoryMb?: number | undefined;
   readonly zone?: string | undefined;
   /** Whether the keeper may swap hot slots for cold ones. True by default; one node with false turns it off for all. */

@@ -198,8 +198,10 @@ export class Custody {
   }
 
   #handOver(ready: readonly [slot: number, heir: NodeId][], { self }: SlotView): void {
-    // Copying slows the commits that a hand-over waits for, so a slot that is served here meanwhile can wait.
-    const canWait = self.state !== 'leaving' && this.#mirrors.all.some(({ isCatchingUp }) => isCatchingUp);
+    // A hand-over would queue behind a request to the keeper, and copying slows the commits that it waits for. A slot
+    // that is served here meanwhile can wait.
+    const isBusy = this.#asked || this.#heirs.size > 0 || this.#mirrors.all.some(({ isCatchingUp }) => isCatchingUp);
+    const canWait = isBusy && self.state !== 'leaving';
     const going = ready
       .filter(([slot]) => !(canWait && this.#open.has(slot)) && this.#isCalm(slot))
       .slice(0, handOverSlotsMax - this.#heirs.size);

@@ -10,6 +10,9 @@ const spareRowsMax = 32;
 const prefixBytesMax = 64;
 /** What a shelf's objects take on the heap. */
 const objectBytes = 400;
+/** Large rows fill the buffers on their way to disk too, and gain the least by staying, so their bytes count for more. */
+const smallRowBytes = 128;
+const largeRowSurcharge = 2;
 const cacheLineBytes = 64;
 const foreseenBytesMax = 16 * cacheLineBytes;
 const foreseen = new Uint8Array(1);
@@ -22,6 +25,8 @@ const foreseen = new Uint8Array(1);
  */
 export class Shelf {
   readonly view: DataView;
+  /** The memory that it is charged for. */
+  readonly bytes: number;
   /** Where the rows start and end. */
   readonly start: number;
   end: number;
@@ -51,6 +56,7 @@ export class Shelf {
     this.#bytes = Buffer.allocUnsafeSlow(size).fill(0, 0, indexBytes);
     this.#bytes.set(image, indexBytes);
     this.view = viewOf(this.#bytes);
+    this.bytes = objectBytes + size + Math.ceil(largeRowSurcharge * Math.max(0, size - entries * smallRowBytes));
     this.#seed = seed;
     this.#prefixStart = indexBytes + 1;
     this.#rowMask = -1 >>> Math.clz32(size);
@@ -66,11 +72,6 @@ export class Shelf {
   static for(row: RowCursor, seed: number): Shelf {
     const prefix = row.bytes.subarray(row.nameStart, Math.min(row.nameEnd, row.nameStart + prefixBytesMax));
     return new Shelf(Buffer.concat([Buffer.of(prefix.length), prefix]), seed, 2 * bytesFor(row));
-  }
-
-  /** The memory that it takes. */
-  get bytes(): number {
-    return this.#bytes.length + objectBytes;
   }
 
   get isMostlyDead(): boolean {

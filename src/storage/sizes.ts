@@ -23,7 +23,7 @@ export interface StorageSizes {
 }
 
 export const defaultSizes: StorageSizes = {
-  memtableBytes: 144 * megabyte,
+  memtableBytes: 160 * megabyte,
   shelfBytes: 16 * megabyte,
   backlogBytes: 2 * megabyte,
   checkpointLogBytes: 192 * megabyte,

@@ -26,25 +26,26 @@ test('a flood of new keys slows its sender, and the memory of a node levels off 
   skip,
 }) => {
   skip(process.platform !== 'linux', 'peak memory is read from /proc');
-  const [node] = await cluster.found(['a'], small);
+  // Node 20's size. On a large machine, Node 24 would take some 100 MB more for its young objects.
+  const [node] = await cluster.found(['a'], { ...small, env: { NODE_OPTIONS: '--max-semi-space-size=16' } });
   // Long keys fill the node's tables and caches within the first flood.
-  const [keys, keyLength] = [140_000, 1000];
+  const [keys, laterKeys, keyLength] = [220_000, 110_000, 1000];
   const keyOf = (number) => String(number).padEnd(keyLength, '.');
   let taken = 0;
-  function* flood() {
-    for (const end = taken + keys; taken < end; taken++) yield { key: keyOf(taken) };
+  function* flood(count) {
+    for (const end = taken + count; taken < end; taken++) yield { key: keyOf(taken) };
   }
 
   node.freeze();
-  const sent = cluster.client.sendAll(Add, flood());
+  const sent = cluster.client.sendAll(Add, flood(keys));
   await expect(cluster.client.status({ timeoutMs: 500 })).rejects.toMatchObject({ code: 'TIMEOUT' });
   expect(taken).toBeLessThan(keys / 2);
   node.thaw();
   expect(await sent).toBe(keys);
 
   const filledBytes = node.peakBytes;
-  expect(await cluster.client.sendAll(Add, flood())).toBe(keys);
-  expect(node.peakBytes - filledBytes).toBeLessThan(keys * keyLength);
+  expect(await cluster.client.sendAll(Add, flood(laterKeys))).toBe(laterKeys);
+  expect(node.peakBytes - filledBytes).toBeLessThan(laterKeys * keyLength);
   expect(node.peakBytes).toBeLessThan(512 * 2 ** 20);
   for (let number = 0; number < taken; number += 2999) {
     expect(await cluster.client.get(counter, keyOf(number))).toEqual({ total: 1 });

@@ -18,7 +18,7 @@ const newApp = defineApp({
 });
 
 async function begin() {
-  const cluster = await SimulatedCluster.of(3, { app: () => oldApp, settings: { slots: 16 } });
+  const cluster = await SimulatedCluster.of(3, { app: () => oldApp, ignoresDeploys: true, settings: { slots: 16 } });
   const client = await cluster.connect();
   const places = await cluster.scheduler.settle(Promise.all([...'abcdefghijklmnop'].map((key) => client.where(key))));
   const keyOn = (id: string) => places.find(({ owner }) => owner === id)!.key;

@@ -17,6 +17,8 @@ import type { Endpoint } from './network.ts';
 export interface MachineOptions {
   /** Made anew for each start, so that handlers can wait on that process's clock, and for each deploy. */
   readonly app: (clock: Clock, version: number) => App;
+  /** The test switches its code by hand. */
+  readonly ignoresDeploys?: boolean;
   readonly settings: Partial<Settings>;
   readonly join: readonly string[];
   readonly expect?: number;
@@ -101,7 +103,7 @@ export class Machine {
       },
     });
     host.watchers.add((topology) => cluster.saw(topology));
-    this.#followDeploys(host, clock);
+    if (!this.#options.ignoresDeploys) this.#followDeploys(host, clock);
     Object.assign(this, { clock, endpoint, host, isRunning: true });
     this.#membership = undefined;
     endpoint.listen('data', (link) => host.accept(link));
