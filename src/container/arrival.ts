@@ -7,7 +7,7 @@ import { Entry } from '../wire/entry.ts';
 import type { Cell } from './cell.ts';
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
-export interface Output {
+export class Output {
   readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
   /** The event's name, or the timer's row. */
   readonly name: string;
@@ -16,7 +16,15 @@ export interface Output {
   readonly start: number;
   readonly end: number;
   /** The same event's next one. */
-  next: Output | undefined;
+  next: Output | undefined = undefined;
+
+  constructor(kind: Output['kind'], name: string, target: number, start: number, end: number) {
+    this.kind = kind;
+    this.name = name;
+    this.target = target;
+    this.start = start;
+    this.end = end;
+  }
 }
 
 export interface UnitFailure extends Failure {

@@ -7,7 +7,7 @@ import { decode } from '../base/codec.ts';
 import { limits } from '../base/limits.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
-import type { Arrival, Output } from './arrival.ts';
+import { type Arrival, Output } from './arrival.ts';
 import type { Cell } from './cell.ts';
 import { lodgerBytesMax } from './lodger.ts';
 import { fetched } from './stored-collections.ts';
@@ -40,7 +40,7 @@ export class HandlerContext implements Ctx {
 
   /** Takes what a query returned as its reply. */
   static answer(ctx: HandlerContext, value: unknown): void {
-    ctx.#reply(fetched(value));
+    ctx.#addReply(fetched(value));
   }
 
   get key(): string {
@@ -84,41 +84,46 @@ export class HandlerContext implements Ctx {
   }
 
   get clear(): Ctx['clear'] {
-    return () => void (this.#mayWrite('clear') && this.#clear());
+    return this.#clear.bind(this);
   }
 
   get reply(): Ctx['reply'] {
-    return (value) => void (this.#mayWrite('reply') && this.#reply(value));
+    return this.#reply.bind(this);
   }
 
   get emit(): Ctx['emit'] {
-    return (event, payload) => void (this.#mayWrite('emit') && this.#emit(event, payload));
+    return this.#emit.bind(this);
   }
 
   get publish(): Ctx['publish'] {
-    return (topic, value) => void (this.#mayWrite('publish') && this.#publish(topic, value));
+    return this.#publish.bind(this);
   }
 
   get timer(): Ctx['timer'] {
-    return (name, delayMs, event, payload) =>
-      void (this.#mayWrite('timer') && this.#timer(name, delayMs, event, payload));
+    return this.#timer.bind(this);
   }
 
   get cancel(): Ctx['cancel'] {
-    return (name) => void (this.#mayWrite('cancel') && this.#cancel(name));
+    return this.#cancel.bind(this);
   }
 
   #reply(value: unknown): void {
+    if (this.#mayWrite('reply')) this.#addReply(value);
+  }
+
+  #addReply(value: unknown): void {
     this.#add('reply', '', 0, this.#turn.staging.writer.value(value, 'reply', limits.eventBytes));
   }
 
   #emit(event: AnyEvent, payload: unknown): void {
+    if (!this.#mayWrite('emit')) return;
     const { staging, around, routing } = this.#turn;
     const slot = routing.target(around.app, event, payload);
     this.#add('emit', event.name, slot, staging.writer.value(payload, 'payload', limits.eventBytes));
   }
 
   #publish(topic: Topic, value: unknown): void {
+    if (!this.#mayWrite('publish')) return;
     const { staging, around } = this.#turn;
     if (!around.app.topics.has(topic?.name)) throw unknownName('topic', topic?.name, around.app.topics.keys());
     const start = staging.writer.length;
@@ -130,6 +135,7 @@ export class HandlerContext implements Ctx {
   }
 
   #timer(name: string, delayMs: number, event: AnyEvent, payload: unknown): void {
+    if (!this.#mayWrite('timer')) return;
     if (!Number.isFinite(delayMs))
       throw new TypeError(`a timer's delay must be a number of ms, found ${shown(delayMs)}`);
     const { staging, around, routing } = this.#turn;
@@ -149,11 +155,13 @@ export class HandlerContext implements Ctx {
   }
 
   #cancel(name: string): void {
+    if (!this.#mayWrite('cancel')) return;
     this.#add('cancel', this.#timerRow(name), 0, 0);
     if (this.#cell.lodger?.name === name) this.#cell.lodger = undefined;
   }
 
   #clear(): void {
+    if (!this.#mayWrite('clear')) return;
     const { lodger } = this.#cell;
     if (lodger?.isAhead) {
       this.#turn.staging.writer.raw(lodger.source, lodger.start, lodger.end);
@@ -171,7 +179,7 @@ export class HandlerContext implements Ctx {
   /** Notes the `size` bytes that were just written as an output. */
   #add(kind: Output['kind'], name: string, target: number, size: number): void {
     const end = this.#turn.staging.writer.length;
-    this.#turn.add(this.#arrival, { kind, name, target, start: end - size, end, next: undefined });
+    this.#turn.add(this.#arrival, new Output(kind, name, target, end - size, end));
   }
 
   #mayWrite(what: string): boolean {
