@@ -1,12 +1,13 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { warmUpRuns } from '../harness/driver.ts';
 import { Mesh } from '../harness/mesh.ts';
 import { residentBytes, type Servers } from '../harness/servers.ts';
 import { type Figures, megabyte, msOf, type Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
-/** Timed runs in a row. The folder's size after each shows whether the log and the duplicate records stay bounded. */
-const samples = 5;
+/** Timed runs in a row, enough to take in a checkpoint. The folder's size after each shows whether the log and the duplicate records stay bounded. */
+const samples = 10;
 const memorySampleMs = 100;
 
 export const keys: Scenario = {
@@ -41,6 +42,7 @@ async function measure(
   }, memorySampleMs);
 
   const fillMs = await msOf(() => traffic.fill(keys));
+  await traffic.send(warmUpRuns * seconds);
   const [rates, folders]: [number[], number[]] = [[], []];
   while (rates.length < samples) {
     rates.push(await traffic.rate(seconds));

@@ -1,11 +1,11 @@
-import { timed } from '../harness/driver.ts';
+import { timed, warmUpRuns } from '../harness/driver.ts';
 import { Mesh } from '../harness/mesh.ts';
 import { residentBytes } from '../harness/servers.ts';
 import { type Figures, megabyte, type Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
 /** Long enough to take in the checkpoints, which write the timers too. */
-const runsTimed = 3;
+const runsTimed = 8;
 
 /** The counter through `sendAll` on two clusters in turn. On the second, each key has a timer that every event resets. */
 export const timers: Scenario = {
@@ -17,7 +17,7 @@ export const timers: Scenario = {
       const mesh = await Mesh.found(servers, { app });
       const traffic = new Traffic(mesh, keys);
       await traffic.fill(keys);
-      await traffic.send(seconds);
+      await traffic.send(warmUpRuns * seconds);
       const { perSecond, cpuMicros } = await timed(servers, async () => ({
         calls: await traffic.send(runsTimed * seconds),
       }));
