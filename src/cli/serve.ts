@@ -24,7 +24,7 @@ export interface Service {
 export async function serve({ options, app, stop, staysUp, onStarted }: Service): Promise<void> {
   const bare = configOf(options, 'info');
   // V8's usual budget for inlining runs out halfway along an event's path. More takes seconds longer to compile.
-  if (staysUp) setFlagsFromString('--max-inlined-bytecode-size-cumulative=5000');
+  if (staysUp) setFlagsFromString('--max-inlined-bytecode-size-cumulative=2500');
   denyExit();
   surviveStrayErrors(bare.log);
   const config = app ? { ...bare, app: await evaluateApp(app) } : bare;
