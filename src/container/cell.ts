@@ -66,6 +66,13 @@ export class Cell {
     return this;
   }
 
+  /** Forgets a row that was found and never read, since it may have been written by now. */
+  lose(): void {
+    if (this.#isRead) return;
+    this.#isFound = false;
+    this.#stored = undefined;
+  }
+
   /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
   exists(): boolean {
     if (this.#isRead) return this.#exists;

@@ -10,7 +10,8 @@ export class Chains {
   #lasts: Arrival[] = [];
   /** One more than an index into those, or 0. */
   readonly #buckets = new Uint16Array(bucketCount);
-  readonly #used: number[] = [];
+  /** By chain: its bucket, to be emptied afterwards. */
+  readonly #used = new Uint16Array(bucketCount / 2);
 
   add(arrival: Arrival): void {
     if (arrival.key !== undefined) {
@@ -25,7 +26,7 @@ export class Chains {
         return;
       }
       buckets[bucket] = this.#firsts.length + 1;
-      this.#used.push(bucket);
+      this.#used[this.#firsts.length] = bucket;
     }
     this.#firsts.push(arrival);
     this.#lasts.push(arrival);
@@ -35,7 +36,7 @@ export class Chains {
   take(): readonly Arrival[] {
     const firsts = this.#firsts;
     invariant(firsts.length <= bucketCount / 2, 'a batch has a bounded number of events');
-    while (this.#used.length > 0) this.#buckets[this.#used.pop()!] = 0;
+    for (let chain = 0; chain < firsts.length; chain++) this.#buckets[this.#used[chain]!] = 0;
     this.#firsts = [];
     this.#lasts = [];
     return firsts;

@@ -72,7 +72,7 @@ export class Container {
     this.#runner.commitEnded();
     for (const arrival of due) {
       routing.place(around.app, arrival);
-      this.#runner.runChain(arrival);
+      this.#runner.runDue(arrival);
     }
   }
 

@@ -23,6 +23,7 @@ export class HandlerContext implements Ctx {
   readonly #cell: Cell;
   #controller: AbortController | undefined;
   #ended = false;
+  #now: number | undefined;
 
   constructor(turn: Turn, arrival: Arrival, cell: Cell) {
     this.#turn = turn;
@@ -52,7 +53,9 @@ export class HandlerContext implements Ctx {
   }
 
   get now(): number {
-    return this.#turn.now;
+    // The turn goes on to other events.
+    this.#now ??= this.#ended ? this.#turn.around.clock.wall() : this.#turn.now;
+    return this.#now;
   }
 
   get time(): number {
@@ -61,6 +64,7 @@ export class HandlerContext implements Ctx {
   }
 
   get state(): unknown {
+    if (this.#ended) this.#cell.lose();
     return this.#cell.state;
   }
 

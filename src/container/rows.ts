@@ -1,7 +1,7 @@
 import { decode, encode } from '../base/codec.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Cancel } from '../base/world.ts';
-import type { Draft, Storage } from '../storage/contract.ts';
+import type { OwnDraft, Storage } from '../storage/contract.ts';
 import { RowName } from '../storage/row-name.ts';
 
 /** What a slot holds. Part of the stored format. */
@@ -20,7 +20,7 @@ export const Table = {
   publication: 12,
 } as const;
 
-/** The tables that are read when a slot arrives. The others stay on disk until a row is needed. */
+/** The tables that are read when a slot arrives. The others are read a row at a time, as needed. */
 export const arrivingTables = [1, 7] as const;
 
 /** Joins the parts of a row's name. Only a key may hold it too, and a name has one key at most. */
@@ -32,11 +32,11 @@ export class Rows {
   readBytes = 0;
 
   readonly #storage: Storage;
-  readonly #journal: { draftOf(slot: number): Draft };
+  readonly #journal: { draftOf(slot: number): OwnDraft };
   readonly #name = new RowName(separator);
   readonly #watchers = new Map<string, Set<() => void>>();
 
-  constructor(storage: Storage, journal: { draftOf(slot: number): Draft }) {
+  constructor(storage: Storage, journal: { draftOf(slot: number): OwnDraft }) {
     this.#storage = storage;
     this.#journal = journal;
   }

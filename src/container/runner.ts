@@ -61,13 +61,18 @@ export class Runner {
         const unit = first.route?.steps[0]?.unit;
         if (unit && first.key !== undefined) first.cell = new Cell(unit, first.slot, first.key, cells).find();
       }
-      for (let index = start; index < end; index++) this.runChain(chains[index]!);
+      for (let index = start; index < end; index++) this.#runChain(chains[index]!);
       this.#round.commit();
     }
   }
 
-  /** Runs a chain of one key's events. Unless they are to run `alone`, it is `runChains` that commits them. */
-  runChain(first: Arrival): void {
+  /** Runs and commits the event of a timer. */
+  runDue(arrival: Arrival): void {
+    this.#runChain(arrival);
+    this.#round.commit();
+  }
+
+  #runChain(first: Arrival): void {
     const { mailboxes, stage, once, outcomes } = this.#parts;
     for (let arrival: Arrival | undefined = first; arrival; ) {
       const current: Arrival = arrival;

@@ -1,11 +1,11 @@
 import type { Clock } from '../base/world.ts';
-import type { Draft, NoteKind, Storage } from '../storage/contract.ts';
+import type { NoteKind, OwnDraft, Storage } from '../storage/contract.ts';
 import type { Mirror } from './mirror.ts';
 
 /** The slots that have the same backups, and so share a record. */
 interface Group {
   readonly mirrors: readonly Mirror[];
-  readonly draft: Draft;
+  readonly draft: OwnDraft;
   /** Whose notes the draft holds. Their floors go with it. */
   readonly senders: Set<string>;
   lastSender: string;
@@ -99,7 +99,7 @@ export class Journal {
     this.#groups.clear();
   }
 
-  draftOf(slot: number): Draft {
+  draftOf(slot: number): OwnDraft {
     return this.#groupOf(slot).draft;
   }
 
@@ -132,6 +132,7 @@ export class Journal {
       for (const sender of senders) if (this.#floors.get(sender)) draft.floor(sender, this.#floors.get(sender)!);
       senders.clear();
       group.lastSender = '';
+      // Only a failure of storage closes the journal within a batch, so no row that was entered outlives its record.
       if (draft.length === 0 || this.#isClosed) continue;
       const record = draft.seal({ epoch: this.epoch, batch: ++this.#lastBatch });
       for (const mirror of mirrors) {

@@ -77,11 +77,11 @@ export interface Storage {
    * A draft whose rows can be read with `get` and `peek` as soon as they are added. Seal it and hand the record
    * to `appendOwn` before the event loop goes on.
    */
-  ownDraft(): Draft;
+  ownDraft(): OwnDraft;
   appendOwn(record: Buffer): void;
   /** Calls back once all that was appended is on disk: in order of asking, and at once if it already is. */
   sync(done: () => void): void;
-  /** True while checkpoints lag so far that writers should wait. */
+  /** True while a checkpoint or a spill lags so far that writers should wait. */
   readonly congested: boolean;
 
   get(slot: number, table: number, name: string): Buffer | undefined;
@@ -152,6 +152,9 @@ export interface Draft {
   /** The record, after which the draft is empty. Steps apply in the order in which they were added. */
   seal(position: Position): Buffer;
 }
+
+/** Its rows are entered ahead of its other steps, so it cannot hold a copy. */
+export type OwnDraft = Omit<Draft, 'beginCopy' | 'copyNote' | 'endCopy'>;
 
 const hourMs = 60 * 60 * 1000;
 

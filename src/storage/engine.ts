@@ -8,8 +8,8 @@ import type { Contents } from './contents.ts';
 import {
   type Cut,
   comparePositions,
-  type Draft,
   type Note,
+  type OwnDraft,
   type Page,
   type Position,
   type RowId,
@@ -99,7 +99,7 @@ export class Engine implements Storage {
     this.#append(checkRecord(record), false);
   }
 
-  ownDraft(): Draft {
+  ownDraft(): OwnDraft {
     return new RecordDraft(this.#contents.rows);
   }
 

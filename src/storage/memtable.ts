@@ -72,7 +72,7 @@ export class Memtable {
     layer.wiped.clear();
     for (const [id, shelf] of layer.shelves().sort(([, a], [, b]) => a.uses / a.bytes - b.uses / b.bytes)) {
       shelf.uses -= shelf.uses >> 2;
-      if (layer.bytes <= keptBytes && shelf.bytes <= shelfBytes) continue;
+      if (layer.bytes <= keptBytes && shelf.liveBytes <= shelfBytes) continue;
       leaving.set(id, shelf);
       this.#remove(id);
     }
@@ -107,7 +107,7 @@ export class Memtable {
     shelf.isOpen = true;
     this.layer.set(id, shelf);
     this.#changed.add(id);
-    if (shelf.bytes > sizes.shelfBytes) this.#hasOutsized = true;
+    if (shelf.liveBytes > sizes.shelfBytes) this.#hasOutsized = true;
   }
 
   #remove(id: number): void {

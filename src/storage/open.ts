@@ -68,7 +68,7 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
 
 /** Storage that lasts as long as the process. */
 export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> = {}): Storage {
-  // There is no log to bound, and nowhere better for rows to go.
+  // There is no log to bound, and spilling would free no memory.
   const sizes = { ...defaultSizes, checkpointLogBytes: Infinity, memtableBytes: Infinity, ...given };
   const breaker = new Breaker('memory');
   breaker.onFailure = (error) => world.log.error({ error: error.message }, 'storage in memory failed');

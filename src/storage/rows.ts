@@ -115,7 +115,7 @@ export class Rows implements RowSink {
     };
   }
 
-  /** Moves wipes, and the shelves that memory has no room for, into the store. Each hides its half-written rows. */
+  /** Moves wipes, and the shelves that memory has no room for, into the store. Reads find them here meanwhile. */
   async spill(slices: Slices): Promise<void> {
     this.#catchUp();
     const leaving = this.#memtable.split();
@@ -136,15 +136,22 @@ export class Rows implements RowSink {
    * go on meanwhile, so an image may be newer, which replaying those writes over it does not harm.
    */
   async save(slices: Slices): Promise<void> {
-    await this.spill(slices);
-    // First, since a spilled row is next found through the filter alone, once its image has gone.
-    await this.#stored.filter.save(slices);
+    await this.#spillForGood(slices);
     for (const id of this.#memtable.changed()) {
       const image = this.#memtable.takeImage(id);
       if (image) slices.put(imageKey(id), image);
       else slices.delete(imageKey(id));
-      if (slices.isFull) await slices.commit();
+      if (!slices.isFull) continue;
+      await slices.commit();
+      // Writers would otherwise wait for the rest of the checkpoint.
+      if (this.isFull) await this.#spillForGood(slices);
     }
+  }
+
+  /** Once its image has gone, a spilled row is found only through the filter. So that is saved first. */
+  async #spillForGood(slices: Slices): Promise<void> {
+    await this.spill(slices);
+    await this.#stored.filter.save(slices);
   }
 
   #peekBelow(slot: number, id: number, name: RowName, reader: Reader): boolean {

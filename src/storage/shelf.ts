@@ -7,6 +7,7 @@ import type { RowCursor } from './record.ts';
 const loadMax = 0.8;
 /** Lets a small shelf whose rows come and go, as a mailbox's do, last a while between rebuilds. */
 const spareRowsMax = 32;
+const firstSpareBytes = 64;
 const prefixBytesMax = 64;
 /** What a shelf's objects take on the heap. */
 const objectBytes = 400;
@@ -71,7 +72,11 @@ export class Shelf {
   /** An empty shelf with room for the row. */
   static for(row: RowCursor, seed: number): Shelf {
     const prefix = row.bytes.subarray(row.nameStart, Math.min(row.nameEnd, row.nameStart + prefixBytesMax));
-    return new Shelf(Buffer.concat([Buffer.of(prefix.length), prefix]), seed, 2 * bytesFor(row));
+    return new Shelf(Buffer.concat([Buffer.of(prefix.length), prefix]), seed, bytesFor(row) + firstSpareBytes);
+  }
+
+  get liveBytes(): number {
+    return this.end - this.#deadBytes;
   }
 
   get isMostlyDead(): boolean {

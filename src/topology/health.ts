@@ -14,6 +14,14 @@ export interface MembershipStatus {
 /** Every slot is served, where the plan wants it and fully copied, and the voters are in place. */
 export function isHealthy(topology: Topology, status: MembershipStatus): boolean {
   if (status.keeper === undefined || !status.votersInPlace || topology.quiet.length > 0) return false;
+  if (!settled.has(topology)) settled.set(topology, isSettled(topology));
+  return settled.get(topology)!;
+}
+
+/** A topology never changes, and going through its slots again and again is much of what an idle keeper would do. */
+const settled = new WeakMap<Topology, boolean>();
+
+function isSettled(topology: Topology): boolean {
   const alive = topology.members.filter(isAlive);
   if (alive.some(({ state }) => state !== 'up')) return false;
   const up = new Set(alive.map(({ id }) => id));

@@ -256,3 +256,21 @@ test.each(['a client', 'a timer'])('a flow from %s may take 1,000 hops, and no m
   await advance(1);
   expect([await client.get(hopper, key), await deadLetters()]).toMatchObject([1000, [{ code: 'HOP_LIMIT' }]]);
 });
+
+test('a ctx that is kept past its handler has its own time, and reads the state as it is by then', async () => {
+  const Keep = event('keep', { key: 'key' });
+  const Write = event('write', { key: 'key' });
+  const kept = [];
+  const box = unit('box', { state: () => '' })
+    .on(Keep, (_, ctx) => void kept.push([ctx, ctx.now]))
+    .on(Write, ({ text }, ctx) => {
+      ctx.state = ctx.now > 0 && text;
+    });
+  const { client, advance } = await start([box]);
+  for (const text of ['a longer text', 'short']) await client.send(Write, { key: 'k', text });
+  await client.send(Keep, { key: 'k' });
+  await advance(5000);
+  await client.send(Write, { key: 'k', text: 'a longer text' });
+  const [[ctx, now]] = kept;
+  expect([ctx.now, ctx.state]).toEqual([now, 'a longer text']);
+});

@@ -79,3 +79,15 @@ test('a full memtable spills the shelves that nobody reads, and keeps those in u
   rig.disk.damage('flip', 'store');
   expect([isInMemory(rig, 0, 'read'), isInMemory(rig, 1, 'unread')]).toEqual([true, false]);
 });
+
+test('a large row is no reason to spill its shelf', async () => {
+  const rig = await new Rig(1, { ...roomy, shelfBytes: 100_000 }).open();
+  rig.put(1, 'small');
+  for (const length of [45_000, 46_000, 44_000]) {
+    rig.put(1, 'large', 'x'.repeat(length));
+    rig.storage.get(1, 0, 'large');
+    await rig.scheduler.run(100);
+  }
+  rig.disk.damage('flip', 'store');
+  expect(isInMemory(rig, 1, 'small')).toBe(true);
+});

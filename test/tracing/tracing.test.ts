@@ -36,7 +36,11 @@ let nodes: Awaited<ReturnType<typeof startNode>>[] = [];
 beforeAll(async () => {
   const a = await startNode({ ...common, id: 'a', tracing: true });
   nodes = [a, await startNode({ ...common, id: 'b', tracing: true, join: a.address })];
-  await until('a healthy cluster', async () => (await a.client.status()).healthy);
+  await until('a healthy cluster', async () => {
+    // Until it has heard of the join, the first node is healthy alone.
+    const status = await a.client.status();
+    return status.healthy && status.nodes.length === 2;
+  });
 });
 afterAll(() => Promise.all(nodes.map(({ close }) => close())));
 beforeEach(() => exporter.reset());
