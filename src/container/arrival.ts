@@ -8,23 +8,15 @@ import type { Cell } from './cell.ts';
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
 export class Output {
-  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
+  kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel' = 'reply';
   /** The event's name, or the timer's row. */
-  readonly name: string;
+  name = '';
   /** The slot that it goes to, or when the timer is due. */
-  readonly target: number;
-  readonly start: number;
-  readonly end: number;
+  target = 0;
+  start = 0;
+  end = 0;
   /** The same event's next one. */
   next: Output | undefined = undefined;
-
-  constructor(kind: Output['kind'], name: string, target: number, start: number, end: number) {
-    this.kind = kind;
-    this.name = name;
-    this.target = target;
-    this.start = start;
-    this.end = end;
-  }
 }
 
 export interface UnitFailure extends Failure {

@@ -7,7 +7,7 @@ import { decode } from '../base/codec.ts';
 import { limits } from '../base/limits.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
-import { type Arrival, Output } from './arrival.ts';
+import type { Arrival, Output } from './arrival.ts';
 import type { Cell } from './cell.ts';
 import { lodgerBytesMax } from './lodger.ts';
 import { fetched } from './stored-collections.ts';
@@ -182,8 +182,7 @@ export class HandlerContext implements Ctx {
 
   /** Notes the `size` bytes that were just written as an output. */
   #add(kind: Output['kind'], name: string, target: number, size: number): void {
-    const end = this.#turn.staging.writer.length;
-    this.#turn.add(this.#arrival, new Output(kind, name, target, end - size, end));
+    this.#turn.add(this.#arrival, kind, name, target, size);
   }
 
   #mayWrite(what: string): boolean {

@@ -12,6 +12,8 @@ export class Routing {
   readonly #slotCount: number;
   readonly #feedRoute: Route;
   #lastKeyless = 0;
+  /** Most events are of the same kind as the one before. */
+  #last: { readonly app: App; readonly name: string; readonly route: Route } | undefined;
 
   constructor(slotCount: number, feedRoute: Route) {
     this.#slotCount = slotCount;
@@ -37,8 +39,7 @@ export class Routing {
   place(app: App, arrival: Arrival): void {
     if (arrival.failure) return;
     try {
-      const route = app.routes.get(arrival.name) ?? (arrival.name === ownEvents.feed ? this.#feedRoute : undefined);
-      if (!route) throw unknownEvent(app, arrival.name);
+      const route = this.#routeOf(app, arrival.name);
       arrival.payload = decode(arrival.source, arrival.start, arrival.end);
       arrival.route = route;
       const key = keyOf(route.event, arrival.payload);
@@ -55,6 +56,14 @@ export class Routing {
       const message = `event "${arrival.name}" is past the limit of ${limits.hops} hops in a flow; does it emit in a circle?`;
       arrival.failure = { code: 'HOP_LIMIT', message, unit: undefined, attempts: 1 };
     }
+  }
+
+  #routeOf(app: App, name: string): Route {
+    if (this.#last?.name === name && this.#last.app === app) return this.#last.route;
+    const route = app.routes.get(name) ?? (name === ownEvents.feed ? this.#feedRoute : undefined);
+    if (!route) throw unknownEvent(app, name);
+    this.#last = { app, name, route };
+    return route;
   }
 
   #checkSlot(arrival: Arrival, key: string): void {

@@ -3,15 +3,14 @@ import { tooLarge } from '../base/plain.ts';
 import { Writer } from '../base/writer.ts';
 import { type Rows, Table } from './rows.ts';
 
-interface Write {
-  readonly table: number;
-  readonly name: string;
+class Write {
+  table = 0;
+  name = '';
   /** For a state, whose `name` is that of its unit. */
-  readonly key: string | undefined;
-  readonly start: number;
+  key: string | undefined = undefined;
+  start = 0;
   /** -1 deletes the row. */
-  readonly end: number;
-  readonly earlier: Write | undefined;
+  end = 0;
 }
 
 /** About what a record spends on a row besides its name and value. */
@@ -22,12 +21,14 @@ const shortBytes = 64;
 const firstBytes = 384;
 /** A writer that has grown past this is not used again. */
 const keptBytesMax = 512 * 1024;
+const keptWritesMax = 64;
 
 /** The bytes and row writes of one turn, held back until it is known to commit. */
 export class Staging {
   writer = new Writer(firstBytes);
-  /** No row is written twice in a turn, so their order does not matter. */
-  #latest: Write | undefined;
+  /** The first `#count` are staged. The others wait to be used again. */
+  readonly #writes: Write[] = [];
+  #count = 0;
   #namesBytes = 0;
 
   get bytes(): number {
@@ -37,7 +38,8 @@ export class Staging {
   clear(): void {
     if (this.writer.buffer.length > keptBytesMax) this.writer = new Writer(firstBytes);
     this.writer.length = 0;
-    this.#latest = undefined;
+    if (this.#count > keptWritesMax) this.#writes.length = keptWritesMax;
+    this.#count = 0;
     this.#namesBytes = 0;
   }
 
@@ -70,8 +72,8 @@ export class Staging {
 
   write(rows: Rows, slot: number): void {
     const { buffer } = this.writer;
-    for (let write = this.#latest; write; write = write.earlier) {
-      const { table, name, key, start, end } = write;
+    for (let index = 0; index < this.#count; index++) {
+      const { table, name, key, start, end } = this.#writes[index]!;
       if (end < 0) rows.delete(slot, table, name);
       else if (key === undefined) rows.put(slot, table, name, buffer, start, end);
       else rows.putState(slot, name, key, buffer, start, end);
@@ -79,7 +81,13 @@ export class Staging {
   }
 
   #add(table: number, name: string, key: string | undefined, start: number, end: number): void {
-    this.#latest = { table, name, key, start, end, earlier: this.#latest };
+    if (this.#count === this.#writes.length) this.#writes.push(new Write());
+    const write = this.#writes[this.#count++]!;
+    write.table = table;
+    write.name = name;
+    write.key = key;
+    write.start = start;
+    write.end = end;
     this.#namesBytes += name.length + rowOverheadBytes;
     if (this.bytes > limits.changeBytes) {
       throw tooLarge('what one event changes', limits.changeBytes);

@@ -3,7 +3,7 @@ import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { tooLarge } from '../base/plain.ts';
 import type { Tracer } from '../base/tracer.ts';
-import type { Arrival, Output, UnitFailure } from './arrival.ts';
+import { type Arrival, Output, type UnitFailure } from './arrival.ts';
 import { Cell, type CellSurroundings } from './cell.ts';
 import { HandlerContext } from './handler-context.ts';
 import type { Routing } from './routing.ts';
@@ -21,6 +21,8 @@ export interface Stage {
 const messageLengthMax = 2000;
 /** About what a record spends on an output besides its name and payload. */
 const outputOverheadBytes = 48;
+/** Outputs that a turn keeps to use again. */
+const keptOutputsMax = 256;
 
 /**
  * Runs one or more events of one key on that key's states, which are decoded once before and encoded once after.
@@ -35,9 +37,10 @@ export class Turn {
   readonly #cellSurroundings: CellSurroundings;
   #firstCell: Cell | undefined;
   #now = 0;
-  /** Of the event at work. */
-  #lastOutput: Output | undefined;
+  /** The first `#outputCount` are in use. Those from `#eventStart` on are of the event at work. */
+  readonly #outputs: Output[] = [];
   #outputCount = 0;
+  #eventStart = 0;
   /** The unit at work, and its context while its handler has not ended. */
   #unit: UnitDefinition | undefined;
   #ctx: HandlerContext | undefined;
@@ -64,6 +67,8 @@ export class Turn {
   restart(): this {
     this.staging.clear();
     this.outputBytes = 0;
+    if (this.#outputCount > keptOutputsMax) this.#outputs.length = keptOutputsMax;
+    this.#outputCount = 0;
     this.#firstCell = undefined;
     this.#now = 0;
     this.#unit = undefined;
@@ -77,18 +82,26 @@ export class Turn {
     return tracer ? this.#runTraced(arrival, tracer) : this.#runFrom(arrival, 0);
   }
 
-  /** Adds to what the event at work has asked for. Throws past a limit. */
-  add(arrival: Arrival, output: Output): void {
-    const count = arrival.outputs ? this.#outputCount : 0;
-    if (count >= limits.emits) {
+  /** Notes the `size` bytes that were just staged as something that the event asks for. Throws past a limit. */
+  add(arrival: Arrival, kind: Output['kind'], name: string, target: number, size: number): void {
+    const outputs = this.#outputs;
+    if (!arrival.outputs) this.#eventStart = this.#outputCount;
+    if (this.#outputCount - this.#eventStart >= limits.emits) {
       throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
     }
-    this.outputBytes += output.end - output.start + output.name.length + outputOverheadBytes;
+    this.outputBytes += size + name.length + outputOverheadBytes;
     if (this.outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
-    if (count === 0) arrival.outputs = output;
-    else this.#lastOutput!.next = output;
-    this.#lastOutput = output;
-    this.#outputCount = count + 1;
+    if (this.#outputCount === outputs.length) outputs.push(new Output());
+    const output = outputs[this.#outputCount]!;
+    output.kind = kind;
+    output.name = name;
+    output.target = target;
+    output.end = this.staging.writer.length;
+    output.start = output.end - size;
+    output.next = undefined;
+    if (arrival.outputs) outputs[this.#outputCount - 1]!.next = output;
+    else arrival.outputs = output;
+    this.#outputCount++;
   }
 
   /** Encodes the states. Throws if one cannot be stored. */

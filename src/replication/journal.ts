@@ -185,7 +185,9 @@ export class Journal {
   }
 
   #groupOf(slot: number): Group {
-    return this.#groupBySlot[slot] ?? this.#findGroup(slot);
+    // With no backups there is one group, and no need to touch the table.
+    const known = this.#mirrors.length === 0 ? 0 : slot;
+    return this.#groupBySlot[known] ?? this.#findGroup(known);
   }
 
   #findGroup(slot: number): Group {

@@ -17,7 +17,7 @@ export class Backlog {
   }
 
   holds(slot: number): boolean {
-    return this.#holds[slot] === 1;
+    return this.#length > 0 && this.#holds[slot] === 1;
   }
 
   /** False if there is no room. `slots` has two bytes for each slot that the rows may belong to. */
