@@ -8,13 +8,19 @@ const knownToNodes = (): never => {
   throw new Error('only the nodes know it');
 };
 
-/** An event type for a sender that does not have the app. Whatever it cannot check, the node does. */
-export function eventFrom({ name, keyField, isKeyed, hasSchema }: EventOutline): AnyEvent {
-  const key = isKeyed && keyField === undefined ? knownToNodes : keyField;
+/**
+ * An event type for a sender that does not have the app. Whatever it cannot check, the node does. A key
+ * function, where one is at hand, spares its events a detour on which others could overtake them.
+ */
+export function eventFrom(
+  { name, keyField, isKeyed, hasSchema }: EventOutline,
+  keyFunction?: AnyEvent['key'],
+): AnyEvent {
+  const key = isKeyed && keyField === undefined ? (keyFunction ?? knownToNodes) : keyField;
   const schema = {
     '~standard': { version: 1, vendor: 'slotmesh', validate: (value: unknown) => ({ value }) },
   } as const;
-  return event<Record<string, string>>(name, { key, schema: hasSchema ? (schema as never) : undefined });
+  return event<Record<string, string>>(name, { key: key as never, schema: hasSchema ? (schema as never) : undefined });
 }
 
 /** Chooses the slot to which a client sends an event. */

@@ -1,3 +1,4 @@
+import type { AnyEvent } from '../app/event.ts';
 import type { Log } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import type { HistoryEntry } from '../topology/history.ts';
@@ -16,6 +17,8 @@ export interface Backing {
   connect(signal: AbortSignal): Promise<Client>;
   /** Why callers should go to another node for now, if they should. */
   whyNotReady(): string | undefined;
+  /** The event as this node's own app has it, if it has an app. */
+  event(name: string): AnyEvent | undefined;
   topology(): Topology;
   history(): readonly HistoryEntry[];
   metrics(): Promise<{ text: string; contentType: string }>;

@@ -2,6 +2,8 @@ import { unknownName } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
 import { eventFrom } from '../client/addressing.ts';
 import type { Client } from '../client/client.ts';
+import type { EventOutline } from '../wire/calls.ts';
+import type { Backing } from './backing.ts';
 
 /** An event that changes its key takes a detour for this long at most. */
 const freshMs = 2000;
@@ -13,9 +15,14 @@ export interface Listing {
 
 /** The running app's events, remembered so that a call need not ask for them. The gateway's own node may have no app. */
 export class Catalog {
+  readonly #backing: Pick<Backing, 'event'>;
   #listings = new Map<string, Listing>();
   #staleAtMs = 0;
   #refreshing: Promise<void> | undefined;
+
+  constructor(backing: Pick<Backing, 'event'>) {
+    this.#backing = backing;
+  }
 
   /** A name that is not known is asked for afresh, since the app may just have been deployed. */
   find(client: Client, name: string): Listing | Promise<Listing> {
@@ -35,7 +42,11 @@ export class Catalog {
     this.#refreshing ??= client
       .outline()
       .then(({ events }) => {
-        this.#listings = new Map(events.map((it) => [it.name, { event: eventFrom(it), jsonSchema: it.jsonSchema }]));
+        const listingOf = (outline: EventOutline): Listing => ({
+          event: eventFrom(outline, this.#backing.event(outline.name)?.key),
+          jsonSchema: outline.jsonSchema,
+        });
+        this.#listings = new Map(events.map((outline) => [outline.name, listingOf(outline)]));
       })
       .finally(() => {
         this.#refreshing = undefined;

@@ -12,7 +12,7 @@ const bulkType = /^application\/(?:x-)?(?:ndjson|jsonl|jsonlines)\s*(?:;|$)/i;
 
 /** `POST /events/NAME`. */
 export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Exchange, visit: Visit) => Promise<void> {
-  const catalog = new Catalog();
+  const catalog = new Catalog(backing);
   return async (exchange, visit) => {
     const { incoming } = exchange.env;
     const { headers } = incoming;

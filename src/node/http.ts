@@ -45,6 +45,7 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
       readJson,
       connect: (signal) => node.connect({ signal }),
       whyNotReady: () => readiness.whyNot(),
+      event: (name) => host.app.routes.get(name)?.event,
       topology: () => host.topology!,
       history: () => history.entries,
       metrics: () => metrics.scrape(),
