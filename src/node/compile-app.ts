@@ -87,11 +87,12 @@ export async function buildApp(file: string, options: BuildOptions): Promise<str
 
 /** A second instance of `slotmesh` would have its own classes, which this one would not recognise. */
 export function runningCopy(modules: typeof ownModules): Plugin {
+  const filter = new RegExp(`^(${Object.keys(modules).join('|')})$`);
   return {
     name: 'running-copy',
     setup(build) {
       // The running copy cannot be loaded by `require`, so CommonJS gets a module that imports it.
-      build.onResolve({ filter: /^slotmesh(\/testing)?$/ }, ({ path, kind }) =>
+      build.onResolve({ filter }, ({ path, kind }) =>
         kind === 'require-call' ? { path, namespace: 'required' } : { path: modules[path]!, external: true },
       );
       build.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({ contents: `export * from '${path}';` }));

@@ -14,8 +14,8 @@ export async function evaluateApp({ file, code, sources }: CompiledApp): Promise
   try {
     exported = (await import(`data:text/javascript;base64,${Buffer.from(named).toString('base64')}`)).default;
   } catch (error) {
-    const cause = messageOf(error)
-      .replace(ownModules.slotmesh!, 'slotmesh')
+    const cause = Object.entries(ownModules)
+      .reduce((text, [entry, url]) => text.replace(url, entry), messageOf(error))
       .replace(/data:text\/javascript;base64,[\w+/=]+/g, file);
     throw badApp(file, `${placeOf(error, sources)}${cause}`);
   }

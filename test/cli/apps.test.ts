@@ -29,6 +29,11 @@ test.each([
   ['common/library.ts', `${imports}import { name } from 'units'; export default ${appNamed('name')};`, 'function'],
   ['common/data.ts', `${imports}import { name } from './parts/name.js'; export default ${appNamed('name')};`, 'beside'],
   [
+    'entry.mjs',
+    `${imports}import { runSink } from 'slotmesh/connectors'; export default ${appNamed('runSink.name')};`,
+    'runSink',
+  ],
+  [
     'common/old.js',
     `const { defineApp, event, unit } = require('slotmesh'); module.exports = ${appNamed('require("plain").name')};`,
     'plain',
@@ -43,6 +48,7 @@ test.each([
   ['throws.ts', 'type A = 1;\n\nthrow new Error("no\\ndatabase");', /throws\.ts line 3: no database/],
   ['lacks.ts', "import 'left-out';", /"left-out"; install it/],
   ['misspelt.ts', "import { unti } from 'slotmesh'; unti();", /'slotmesh' does not provide an export named 'unti'/],
+  ['mistyped.ts', "import { tset } from 'slotmesh/testing'; tset();", /'slotmesh\/testing' does not provide/],
   ['empty.js', '', /default export is not an app/],
   ['exits.js', 'process.exit(0);', /may not call process\.exit/],
 ])('%s gets one line with the file and the cause', async (file, text, pattern) => {
