@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { messageOf } from '../../base/errors.ts';
+import { parseJson } from '../../connectors/files/json.ts';
+import { Unreadable } from '../../connectors/files/records.ts';
 import { idempotencyFlag } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printValue } from '../output.ts';
@@ -18,9 +19,7 @@ export function define(command: Command): void {
 }
 
 function payloadOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new InvalidArgumentError(`It is not JSON: ${messageOf(error)}.`);
-  }
+  const payload = parseJson(text);
+  if (payload instanceof Unreadable) throw new InvalidArgumentError(`It ${payload.reason}.`);
+  return payload;
 }
