@@ -15,6 +15,7 @@ import { ClusterAnswers } from './cluster-calls.ts';
 import { Lobby } from './lobby.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 
+/** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
 const handOverMaxMs = 6000;
 const handOverPollMs = 10;
 
@@ -144,10 +145,10 @@ export class Host implements MembershipObserver {
     this.#options.onEnd(failure);
   }
 
-  /** Hands the slots to the in-sync copies that stay, as far as that can be done in a few seconds, and stops serving. */
-  async stop(latestMs = Number.POSITIVE_INFINITY): Promise<void> {
+  /** Hands the slots to the in-sync copies that stay, and stops serving. Its time runs from when the stop was asked for. */
+  async stop(askedMs: number = this.#options.world.clock.now()): Promise<void> {
     const { world, membership } = this.#options;
-    const deadlineMs = Math.min(world.clock.now() + handOverMaxMs, latestMs);
+    const deadlineMs = askedMs + handOverMaxMs;
     if (this.life && this.#identity) {
       const { id: node, incarnation } = this.#identity;
       membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});

@@ -26,9 +26,6 @@ import { type MembershipThread, startMembershipThread } from './membership-threa
 import { ResourceMeter } from './resources.ts';
 import type { StorageSource } from './supervised-storage.ts';
 
-/** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
-const handedOverMaxMs = 7000;
-
 /** A node with its real clock, disk, port and threads. */
 export class Node {
   readonly config: NodeConfig;
@@ -144,11 +141,11 @@ export class Node {
 
   #shut(handsOver: boolean, failure?: Failure): Promise<void> {
     this.#closing ??= (async () => {
-      const deadlineMs = systemClock.now() + handedOverMaxMs;
+      const askedMs = systemClock.now();
       // First, since the calls in flight may need this node's slots.
       await this.http?.close();
       this.credentials.close();
-      if (handsOver) await this.host.stop(deadlineMs);
+      if (handsOver) await this.host.stop(askedMs);
       this.#deployment.close();
       await Promise.allSettled([this.host.close(), this.thread.close()]);
       this.#resources.close();
