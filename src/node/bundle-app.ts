@@ -1,7 +1,7 @@
 // Turns an app and its packages into one ES module that runs on any node.
 import { basename, dirname, resolve } from 'node:path';
 import type { AppBundle } from '../client/deploying.ts';
-import { buildApp, ownModules, runningCopy } from './compile-app.ts';
+import { buildApp, ownModules, placeNames, runningCopy } from './build-app.ts';
 
 /** Stands for a module of whichever copy of the package runs the bundle. */
 const placeholderOf = (name: string): string => `slotmesh-node:${name}`;
@@ -13,14 +13,6 @@ const banner = [
   "const $folder = process.cwd(), $file = $folder + '/app.mjs', $url = $toUrl($file).href, require = $require($url);",
 ].join(' ');
 
-const define = {
-  'import.meta.url': '$url',
-  'import.meta.filename': '$file',
-  'import.meta.dirname': '$folder',
-  __filename: '$file',
-  __dirname: '$folder',
-};
-
 /** The same files give the same bundle, wherever they are. Fails with one line, as `BAD_APP`. */
 export async function bundleApp(file: string): Promise<AppBundle> {
   const placeholders = Object.fromEntries(Object.keys(ownModules).map((name) => [name, placeholderOf(name)]));
@@ -30,7 +22,7 @@ export async function bundleApp(file: string): Promise<AppBundle> {
     absWorkingDir: dirname(resolve(file)),
     sourceRoot: 'file:///deployed/',
     banner: { js: banner },
-    define,
+    define: placeNames('$url', '$file', '$folder'),
     plugins: [runningCopy(placeholders)],
   });
   return { name: basename(file), code: Buffer.from(code) };

@@ -121,7 +121,7 @@ export class Deployment {
     // A node that runs its own APP needs none of these.
     const [{ linked }, { badApp }, { evaluateApp }, { loadMaxMs, tooSlow, tryApp }] = await Promise.all([
       import('./bundle-app.ts'),
-      import('./compile-app.ts'),
+      import('./build-app.ts'),
       import('./load-app.ts'),
       import('./trial.ts'),
     ]);

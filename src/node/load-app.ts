@@ -3,7 +3,8 @@ import { relative } from 'node:path';
 import { type App, isApp } from '../app/app.ts';
 import { messageOf } from '../base/errors.ts';
 import { mapStackTraces } from './app-stacks.ts';
-import { badApp, type CompiledApp, ownModules } from './compile-app.ts';
+import { badApp, ownModules } from './build-app.ts';
+import type { CompiledApp } from './compile-app.ts';
 
 /** Runs the app's top level, afresh at each call. Fails with one line, as `BAD_APP`. */
 export async function evaluateApp({ file, code, sources }: CompiledApp): Promise<App> {

@@ -1,6 +1,7 @@
 // A bundle is first loaded in a process of its own, where it can hang, exit or crash and cost the node nothing.
 import { fork } from 'node:child_process';
-import { badApp, type CompiledApp } from './compile-app.ts';
+import { badApp } from './build-app.ts';
+import type { CompiledApp } from './compile-app.ts';
 
 /** Long enough to connect to a database at the top level. A trial and the real load fit in a caller's 30 s. */
 export const loadMaxMs = 10_000;

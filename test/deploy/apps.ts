@@ -1,7 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { event } from 'slotmesh';
-import { bundleApp } from '../../src/node/bundle-app.ts';
 
 export const Add = event<{ key: string }>('add', { key: 'key' });
 export const Ask = event<{ key: string }>('ask', { key: 'key' }).returns<{ edition: number; n: number }>();
@@ -33,13 +32,4 @@ export function writeApp(folder: string, edition: number, { top = '' } = {}): st
     export default defineApp({ units: [relay, total] });`,
   );
   return file;
-}
-
-let lastBuild: Promise<unknown> = Promise.resolve();
-
-/** Each build stops the compiler when it ends, so tests that run side by side take turns. */
-export function bundleOf(file: string): ReturnType<typeof bundleApp> {
-  const build = lastBuild.then(() => bundleApp(file));
-  lastBuild = build.catch(() => {});
-  return build;
 }

@@ -2,17 +2,18 @@ import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'slotmesh';
 import { expect } from 'vitest';
+import { bundleApp } from '../../src/node/bundle-app.ts';
 import { makeToken } from '../../src/wire/token.ts';
 import { test } from '../cluster/harness/test.ts';
 import { until } from '../cluster/harness/until.ts';
-import { Add, Ask, bundleOf, writeApp } from './apps.ts';
+import { Add, Ask, writeApp } from './apps.ts';
 
 const flags = ['--slots', 64];
 const keys = Array.from({ length: 40 }, (_, at) => `k${at}`);
 
 const askAll = (client) => Promise.all(keys.map((key) => client.request(Ask, { key: `total-${key}` })));
 const deployTo = async ({ client, folder }, edition, options?) =>
-  client.admin.deploy(await bundleOf(writeApp(folder, edition, options)));
+  client.admin.deploy(await bundleApp(writeApp(folder, edition, options)));
 
 /** Adds to every key, round after round. The returned function ends it, and gives the number of rounds. */
 function startLoad(client): () => Promise<number> {
@@ -97,7 +98,7 @@ test.concurrent('the code and its history outlive a restart, and rollback walks 
 
   const holder = await connect(a.address, { token: makeToken(cluster.secret) });
   cluster.onClose(() => holder.close({ timeoutMs: 0 }));
-  const bundle = await bundleOf(writeApp(cluster.folder, 3));
+  const bundle = await bundleApp(writeApp(cluster.folder, 3));
   await expect(holder.admin.deploy(bundle)).rejects.toMatchObject({ code: 'FORBIDDEN' });
 
   const withApp = await cluster.join('b', { app: writeApp(cluster.folder, 1) });
