@@ -32,11 +32,6 @@ const resourceLimits = { maxYoungGenerationSizeMb: 3, maxOldGenerationSizeMb: 51
 
 type Answer<Name extends keyof Calls> = Promise<Awaited<ReturnType<Calls[Name]>>>;
 
-/** Starts the thread, and resolves once it listens. */
-export function startMembershipThread(options: MembershipThreadOptions): Promise<MembershipThread> {
-  return MembershipThread.start(options);
-}
-
 /** `Membership` as the main thread sees it. A bug on the other thread becomes an uncaught exception on this one. */
 export class MembershipThread {
   /** Whom the node lets in. Changes reach both threads, and `tlsNetwork(keys)` follows them. */
@@ -53,6 +48,7 @@ export class MembershipThread {
   #observer: MembershipObserver | undefined;
   #closing: Promise<void> | undefined;
 
+  /** Resolves once the thread listens. */
   static async start(options: MembershipThreadOptions): Promise<MembershipThread> {
     const keys = new Keyring(options.secrets);
     const thread = new MembershipThread(options, keys, await receiveLinks(keys, options.onDataLink));

@@ -2,7 +2,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { Engine } from '../slots/engine.ts';
 import { isHealthy } from '../topology/health.ts';
-import { isAlive, memberOf, type Topology, wantedCopies } from '../topology/topology.ts';
+import { isAlive, isThin, memberOf, type Topology } from '../topology/topology.ts';
 import type { Host } from './host.ts';
 
 /** From a commit in memory to one that sat out a failover. */
@@ -100,11 +100,7 @@ export class Metrics {
       'Slots not where the plan wants them.',
       (it, slot) => it.owners[slot] !== it.plan.owners[slot],
     );
-    slots(
-      'cluster_slots_thin',
-      'Slots with fewer copies than they should have.',
-      (it, slot) => it.inSync[slot]!.length < wantedCopies(it, slot).length,
-    );
+    slots('cluster_slots_thin', 'Slots with fewer copies than they should have.', isThin);
     gauge('cluster_slots_unserved', 'Slots without a live owner.', ({ members, owners }) => {
       const alive = new Set(members.filter(isAlive).map((member) => member.id));
       return owners.filter((owner) => !alive.has(owner)).length;

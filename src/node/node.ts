@@ -22,7 +22,7 @@ import { interruptingGuard } from './guard.ts';
 import { Host } from './host.ts';
 import type { HttpService } from './http.ts';
 import { whenJoined } from './joining.ts';
-import { type MembershipThread, startMembershipThread } from './membership-thread.ts';
+import { MembershipThread } from './membership-thread.ts';
 import { ResourceMeter } from './resources.ts';
 import type { StorageSource } from './supervised-storage.ts';
 
@@ -53,7 +53,7 @@ export class Node {
     const folder = config.data === undefined ? undefined : await openDataFolder(config.data);
     let node: Node | undefined;
     try {
-      const thread = await startMembershipThread({
+      const thread = await MembershipThread.start({
         listen,
         secrets,
         log,

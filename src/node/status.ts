@@ -1,7 +1,7 @@
 import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../client/status.ts';
 import { isHealthy, type MembershipStatus } from '../topology/health.ts';
 import { releasesOf } from '../topology/releases.ts';
-import { isAlive, memberOf, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
+import { isAlive, isThin, memberOf, type NodeId, type Topology } from '../topology/topology.ts';
 
 const keysShown = 10;
 /** A key is too hot above the first part of a node's time if that is well over a fair share, and always above the second. */
@@ -101,7 +101,7 @@ function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): 
   }
   const served = [...owners.keys()].filter((slot) => alive.has(owners[slot]!));
   const moving = served.filter((slot) => owners[slot] !== plan.owners[slot]).length;
-  const thin = served.filter((slot) => inSync[slot]!.length < wantedCopies(topology, slot).length).length;
+  const thin = served.filter((slot) => isThin(topology, slot)).length;
   const paused = served.filter((slot) => inSync[slot]!.length < settings.minCopies).length;
   if (moving > 0) notes.push(`${moving} slots are not yet where the plan wants them`);
   if (thin > 0) notes.push(`${thin} slots have fewer copies than they should`);

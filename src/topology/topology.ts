@@ -127,6 +127,11 @@ export function wantedCopies(topology: Topology, slot: number): NodeId[] {
   return owner ? [owner, ...topology.backups[slot]!] : [];
 }
 
+/** Whether the slot has fewer copies than it should. */
+export function isThin(topology: Topology, slot: number): boolean {
+  return topology.inSync[slot]!.length < wantedCopies(topology, slot).length;
+}
+
 /** The member, if this life of it has joined and has not been declared down. */
 export function liveMember(topology: Topology, id: NodeId, incarnation: string): Member | undefined {
   const member = memberOf(topology, id);

@@ -3,14 +3,14 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { silentLog } from '../../src/base/world.ts';
-import { startMembershipThread } from '../../src/node/membership-thread.ts';
+import { MembershipThread } from '../../src/node/membership-thread.ts';
 import { tlsNetwork } from '../../src/wire/network.ts';
 import { ask, otherSecret, secret } from '../wire/rig.ts';
 
 const network = tlsNetwork({ secrets: [secret] });
 
 async function embed(listen = '127.0.0.1:0') {
-  const thread = await startMembershipThread({
+  const thread = await MembershipThread.start({
     listen,
     secrets: [secret],
     log: silentLog,

@@ -1,10 +1,11 @@
 import { type Command, Option } from 'commander';
 import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
+import { parseCapacity } from '../../placement/capacity.ts';
 import { defaultAddress } from '../../wire/address.ts';
 import { appArgument, secretFileFlag } from '../common-flags.ts';
 import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
-import { amount, labels, list, wholeNumber } from '../flags.ts';
+import { labels, list, wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
 import { LocalCluster } from '../local/local-cluster.ts';
 import { portsFrom, processesMax, siblingsOf } from '../local/siblings.ts';
@@ -24,7 +25,7 @@ export function define(command: Command): void {
     .option('--data <dir>', 'its data folder (.slotmesh/ID)')
     .option('--join <addr,...>', 'nodes of the cluster to join', list)
     .option('--expect <n>', 'found a cluster once this many of the --join nodes have met', wholeNumber(1))
-    .option('--capacity <n|auto|measure>', 'its weight in the sharing of slots; 0 holds none (auto)', capacity)
+    .option('--capacity <n|auto|measure>', 'its weight in the sharing of slots; 0 holds none (auto)', parseCapacity)
     .option('--http <host:port>', 'serve the HTTP gateway, metrics and the dashboard there')
     .option('--http-cert <file>', 'with --http-key, PEM files that make it HTTPS')
     .option('--http-key <file>', "the certificate's private key")
@@ -48,10 +49,6 @@ export function define(command: Command): void {
     .addOption(secretFileFlag())
     .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));
   addFoundingFlags(command).action(runNode);
-}
-
-function capacity(text: string): PlainOptions['capacity'] {
-  return text === 'auto' || text === 'measure' ? text : amount(text);
 }
 
 async function runNode(file: string | undefined, options: PlainOptions): Promise<void> {

@@ -5,6 +5,7 @@ import { basename, dirname, extname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { SlotmeshError } from '../../base/errors.ts';
+import { unlessMissing } from '../../storage/files.ts';
 
 export interface Generation {
   readonly path: string;
@@ -44,7 +45,7 @@ export function layoutOf(generations: readonly Generation[]): string {
 
 /** Gives `undefined` if the path no longer leads to that generation. A compressed one is unpacked first. */
 export async function openGeneration({ path, inode }: Generation): Promise<FileHandle | undefined> {
-  const file = await open(path).catch(ifMissing);
+  const file = await unlessMissing(open(path));
   if (!file) return undefined;
   const isSame = String((await file.stat({ bigint: true })).ino) === inode;
   if (isSame && !path.endsWith('.gz')) return file;
@@ -69,7 +70,7 @@ async function unpacked(packed: FileHandle): Promise<FileHandle> {
 }
 
 export async function generationAt(path: string, isLive: boolean): Promise<Generation | undefined> {
-  const stats = await stat(path, { bigint: true }).catch(ifMissing);
+  const stats = await unlessMissing(stat(path, { bigint: true }));
   if (!stats) return undefined;
   if (isLive && !stats.isFile())
     throw new SlotmeshError('BAD_INPUT', `${path} is not a regular file, so it cannot be followed`);
@@ -97,9 +98,4 @@ function isRotated(name: string, live: string): boolean {
 function byAge(one: Generation, other: Generation): number {
   const byName = other.path.localeCompare(one.path, 'en', { numeric: true });
   return Number(one.isLive) - Number(other.isLive) || one.modifiedMs - other.modifiedMs || byName;
-}
-
-function ifMissing(error: NodeJS.ErrnoException): undefined {
-  if (error.code !== 'ENOENT') throw error;
-  return undefined;
 }
