@@ -7,7 +7,7 @@ import type { AppOutline } from '../wire/calls.ts';
 
 /** What sources and sinks are run with. */
 export interface ConnectorOptions {
-  /** The position is kept under this name. Copies that share it share the work; a new name starts over. */
+  /** The position is kept under this name. Copies that share it repeat nothing; a new name starts over. */
   readonly name: string;
   /** With `false`, ends at what is there now. */
   readonly follow?: boolean | undefined;

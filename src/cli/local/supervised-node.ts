@@ -26,7 +26,7 @@ export interface Supervision {
   onSpawn?(child: ChildProcess): void;
 }
 
-/** One node in a process of its own, which is started again whenever it dies. */
+/** One node in a process of its own, which is started again when it dies, if its supervision `restarts`. */
 export class SupervisedNode {
   /** Resolves when the cluster first admits it. */
   readonly joined: Promise<void>;
