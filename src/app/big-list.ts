@@ -2,17 +2,12 @@ import { Collection } from './collection.ts';
 
 /** Items are numbered from `start` up to `end`, so that either end can change without renumbering. */
 interface Shape {
-  readonly kind: 'list';
   start: number;
   end: number;
 }
 
 /** Like an array that changes at its ends or by index, but the cost of a change does not depend on its length. */
 export class BigList<Item> extends Collection<Shape, [Item]> {
-  constructor() {
-    super({ kind: 'list', start: 0, end: 0 });
-  }
-
   get length(): number {
     return this.shape.end - this.shape.start;
   }
@@ -56,6 +51,10 @@ export class BigList<Item> extends Collection<Shape, [Item]> {
 
   *[Symbol.iterator](): IterableIterator<Item> {
     for (let index = 0; index < this.length; index++) yield this.at(index) as Item;
+  }
+
+  protected emptyShape(): Shape {
+    return { start: 0, end: 0 };
   }
 
   #nameOf(index: number): string | undefined {

@@ -4,7 +4,6 @@ import { type Key, toKey } from './event.ts';
 type Neighbour = string | null;
 
 interface Shape {
-  readonly kind: 'map';
   size: number;
   first: Neighbour;
   last: Neighbour;
@@ -15,10 +14,6 @@ type Entry<Value> = [before: Neighbour, after: Neighbour, value: Value];
 
 /** Like a Map with text keys, in insertion order, but the cost of a change does not depend on its size. */
 export class BigMap<Value> extends Collection<Shape, Entry<Value>> {
-  constructor() {
-    super({ kind: 'map', size: 0, first: null, last: null });
-  }
-
   get size(): number {
     return this.shape.size;
   }
@@ -80,6 +75,10 @@ export class BigMap<Value> extends Collection<Shape, Entry<Value>> {
 
   [Symbol.iterator](): IterableIterator<[string, Value]> {
     return this.entries();
+  }
+
+  protected emptyShape(): Shape {
+    return { size: 0, first: null, last: null };
   }
 
   #chain(before: Neighbour, after: Neighbour): void {

@@ -4,38 +4,47 @@ import type { Report } from '../wire/answer.ts';
 export class Flow {
   /** Whether the event that the client sent has been applied, as far as is known. */
   applied = false;
-  readonly #seen = new Set<string>();
-  readonly #expected = new Set<string>();
-  /** Those that came before the report of the hop that caused them. */
-  readonly #early = new Map<string, Report>();
+  /** By id. A report stands for its hop if it came before that of the hop that caused it. */
+  readonly #hops = new Map<string, 'expected' | 'taken' | Report>();
+  #expected = 0;
   #hasStarted = false;
 
   get hasEnded(): boolean {
-    return this.#hasStarted && this.#expected.size === 0;
+    return this.#hasStarted && this.#expected === 0;
   }
 
-  get early(): Iterable<Report> {
-    return this.#early.values();
+  /** The reports that wait for those of the hops that caused them. */
+  get early(): Report[] {
+    const early: Report[] = [];
+    for (const hop of this.#hops.values()) if (typeof hop === 'object') early.push(hop);
+    return early;
   }
 
   /** Returns the reports that are next in order now. */
   add(report: Report): Report[] {
-    if (this.#seen.has(report.id)) return [];
-    this.#seen.add(report.id);
-    if (report.first) this.#hasStarted = true;
-    else if (!this.#expected.delete(report.id)) {
-      this.#early.set(report.id, report);
+    const known = this.#hops.get(report.id);
+    if (known !== undefined && known !== 'expected') return [];
+    if (known === 'expected') this.#expected--;
+    else if (report.first) this.#hasStarted = true;
+    else {
+      this.#hops.set(report.id, report);
       return [];
     }
     const ready = [report];
-    for (const { next, applied } of ready) {
+    for (const { id, next, applied } of ready) {
+      this.#hops.set(id, 'taken');
       this.applied ||= applied;
-      for (const id of next) {
-        const early = this.#early.get(id);
-        if (early) ready.push(early);
-        if (!this.#early.delete(id)) this.#expected.add(id);
-      }
+      for (const caused of next) this.#expect(caused, ready);
     }
     return ready;
+  }
+
+  #expect(id: string, ready: Report[]): void {
+    const known = this.#hops.get(id);
+    if (typeof known === 'object') ready.push(known);
+    else if (known === undefined) {
+      this.#hops.set(id, 'expected');
+      this.#expected++;
+    }
   }
 }

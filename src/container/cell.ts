@@ -4,7 +4,7 @@ import { Reader } from '../base/reader.ts';
 import { type Lodger, lodgerFlag, readLodger, writeLodger } from './lodger.ts';
 import { type Rows, separator, Table } from './rows.ts';
 import type { Staging } from './staging.ts';
-import { holdsCollections, type Outlines, restoreCollections, stageCollections } from './stored-collections.ts';
+import { holdsCollections, type Outline, restoreCollections, stageCollections } from './stored-collections.ts';
 
 export interface CellSurroundings {
   readonly rows: Rows;
@@ -13,7 +13,7 @@ export interface CellSurroundings {
   wall(): number;
   hasTimers(cell: string): boolean;
   /** An id that the cluster has never used. */
-  newId(): string;
+  readonly newId: () => string;
 }
 
 /** A state's row starts with its version and these flags. Then come its lodger, its last event's time, its outlines and itself. */
@@ -37,7 +37,7 @@ export class Cell {
   #stored: Buffer | undefined;
   #storedStart = 0;
   #storedEnd = 0;
-  #storedOutlines: Outlines | undefined;
+  #storedOutlines: readonly Outline[] | undefined;
   #lastEventMs: number | undefined;
   #lodger: Lodger | undefined;
   #exists = false;
@@ -128,13 +128,13 @@ export class Cell {
   /** Stages whatever differs from what is stored. */
   stage(staging: Staging): void {
     if (!this.#isRead) return;
-    let outlines: Outlines | undefined;
+    let outlines: Outline[] | undefined;
     if (this.#exists) outlines = this.#stageState(staging);
     else if (this.#stored) staging.delete(Table.state, this.name);
     if (!this.#storedOutlines) return;
-    const kept = Object.values(outlines ?? {}).map(({ id }) => id);
-    for (const { id } of Object.values(this.#storedOutlines)) {
-      if (!kept.includes(id)) staging.put(Table.trash, id, staging.writer.length);
+    for (const stored of this.#storedOutlines) {
+      const id = stored[1];
+      if (!outlines?.some((kept) => kept[1] === id)) staging.put(Table.trash, id, staging.writer.length);
     }
   }
 
@@ -149,15 +149,12 @@ export class Cell {
     }
   }
 
-  #stageState(staging: Staging): Outlines | undefined {
+  #stageState(staging: Staging): Outline[] | undefined {
     const { writer } = staging;
     const around = this.#around;
     let state = this.#state;
-    let outlines: Outlines | undefined;
-    if (holdsCollections(state)) {
-      const stored = (name: string): Buffer | undefined => around.rows.get(this.#slot, Table.entry, name);
-      [state, outlines] = stageCollections(state, staging, stored, () => around.newId());
-    }
+    let outlines: Outline[] | undefined;
+    if (holdsCollections(state)) [state, outlines] = stageCollections(state, staging, around.newId);
     const timed = this.unit.idleMs !== undefined;
     const start = writer.length;
     const flags = (timed ? Flag.time : 0) | (outlines ? Flag.collections : 0) | (this.#lodger ? Flag.lodger : 0);
@@ -178,7 +175,7 @@ export class Cell {
     const head = reader.uint();
     if (head & Flag.lodger) this.#lodger = readLodger(reader);
     if (head & Flag.time) this.#lastEventMs = reader.f64();
-    if (head & Flag.collections) this.#storedOutlines = reader.value<Outlines>();
+    if (head & Flag.collections) this.#storedOutlines = reader.value<Outline[]>();
     return Math.floor(head / Flag.span);
   }
 

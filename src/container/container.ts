@@ -91,12 +91,15 @@ export class Container {
     return true;
   }
 
-  /** Runs the accepted events, key by key, and then those that have been waiting. */
-  finish(): void {
+  /**
+   * Runs the accepted events, key by key, and then those that have been waiting. Each yield asks for one step of the
+   * promise queue, and nothing else may happen meanwhile.
+   */
+  *finish(): Generator<void, void> {
     this.topics.closeChunks();
-    this.#runner.runChains(this.#chains.take());
+    yield* this.#runner.runChains(this.#chains.take());
     this.#runner.runMail();
-    this.suspects.endBatch();
+    this.suspects.markWaiting();
     if (!this.#stage.around.isCongested()) this.timers.setAlarm();
   }
 
@@ -111,6 +114,11 @@ export class Container {
     else if (row.table === Table.timer) this.timers.adopt(slot, row);
     else if (row.table === Table.slot) this.letters.adopt(slot, row);
     else if (row.table === Table.partition) this.topics.adopt(slot, row);
+  }
+
+  /** Aborts the handlers of a batch whose `finish` will not be run to its end. */
+  abandon(): void {
+    this.#runner.abandon();
   }
 
   /** Forgets slots that are no longer served here, and aborts their async handlers. */

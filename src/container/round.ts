@@ -18,6 +18,7 @@ export class Round {
   /** The first `#count` have run. All are used again, which costs less than making new ones. */
   readonly #turns: Turn[] = [];
   readonly #firsts: (Arrival | undefined)[] = [];
+  readonly #spare: Turn[] = [];
   #count = 0;
   #bytes = 0;
 
@@ -34,7 +35,12 @@ export class Round {
 
   /** Leaves the latest turn to its async handler. */
   giveAway(): void {
-    this.#turns[this.#count] = new Turn(this.#stage);
+    this.#turns[this.#count] = this.#spare.pop() ?? new Turn(this.#stage);
+  }
+
+  /** A turn that was given away has ended. */
+  takeBack(turn: Turn): void {
+    if (this.#spare.length < roundKeys) this.#spare.push(turn.restart());
   }
 
   /** The latest turn has run and staged the chain that starts with `first`. */

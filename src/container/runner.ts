@@ -1,6 +1,7 @@
 import type { Route } from '../app/app.ts';
 import { Bug } from '../base/errors.ts';
 import type { Arrival, UnitFailure } from './arrival.ts';
+import { AsyncTurn } from './async-turn.ts';
 import { Cell } from './cell.ts';
 import type { Mailbox, Mailboxes } from './mailboxes.ts';
 import type { Once } from './once.ts';
@@ -16,6 +17,8 @@ const turnBytesMax = 256 * 1024;
 const underWayMax = 10_000;
 /** Events taken from mailboxes in one batch, so that a backlog does not starve new events. */
 const batchMailMax = 2048;
+/** Steps of the promise queue for which a round waits. Enough for a handler that awaits a dozen things which are ready. */
+const promptStepsMax = 32;
 const backOffFirstMs = 100;
 const backOffMaxMs = 30_000;
 
@@ -35,8 +38,10 @@ export class Runner {
   readonly #parts: RunnerParts;
   /** Whether a route's handlers have ever returned a promise. Until that is known, its events run alone. */
   readonly #isAsync = new WeakMap<Route, boolean>();
-  /** Async turns that have ended, to be committed by the next batch. */
-  readonly #ended = new Map<Mailbox, { readonly key: string | undefined; commit(): void }>();
+  /** The async turns that the open round waits for. Their events are neither answered nor in a mailbox. */
+  #prompt: AsyncTurn[] = [];
+  /** Those that outlasted their batch and have ended, to be committed by the next. */
+  readonly #ended = new Map<Mailbox, AsyncTurn>();
   #underWay = 0;
   /** Events that have ended in the turn that is running. */
   #finished = 0;
@@ -50,19 +55,18 @@ export class Runner {
     this.#round = new Round(parts.stage, parts.outcomes);
   }
 
-  /** Runs new events. Each chain is of another key. */
-  runChains(chains: readonly Arrival[]): void {
-    const { around, cells } = this.#parts.stage;
+  /**
+   * Runs new events. Each chain is of another key. It yields whenever promises should get one step further: an async
+   * handler that waits for nothing outside then ends within the batch, and its event needs no mailbox.
+   */
+  *runChains(chains: readonly Arrival[]): Generator<void, void> {
     for (let start = 0; start < chains.length; start += roundKeys) {
-      const end = Math.min(start + roundKeys, chains.length);
-      for (let index = start; index < end; index++) around.rows.foreseeState(chains[index]!.slot);
-      for (let index = start; index < end; index++) {
-        const first = chains[index]!;
-        const unit = first.route?.steps[0]?.unit;
-        if (unit && first.key !== undefined) first.cell = new Cell(unit, first.slot, first.key, cells).find();
+      this.#runRound(chains, start, Math.min(start + roundKeys, chains.length));
+      while (this.#prompt.length > 0) {
+        this.#parts.suspects.markWaiting();
+        for (let step = 0; step < promptStepsMax && !this.#prompt.every(hasEnded); step++) yield;
+        this.#goOn();
       }
-      for (let index = start; index < end; index++) this.#runChain(chains[index]!);
-      this.#round.commit();
     }
   }
 
@@ -72,30 +76,17 @@ export class Runner {
     this.#round.commit();
   }
 
-  #runChain(first: Arrival): void {
-    const { mailboxes, stage, once, outcomes } = this.#parts;
-    for (let arrival: Arrival | undefined = first; arrival; ) {
-      const current: Arrival = arrival;
-      arrival = current.next;
-      stage.around.beforeTurn(current.slot);
-      const claims = current.once !== undefined && current.onward === undefined;
-      if (claims && !once.claim(current)) outcomes.waiting(current);
-      else if (mailboxes.of(current) || (stage.around.isCongested() && current.onward === undefined))
-        this.#keep(current);
-      else if (claims || !this.#canShare(current)) this.#runAlone(current, undefined);
-      else arrival = this.#runTogether(current);
-      this.#endTurn(current.slot, current.key);
+  /** Commits the async turns that have ended. */
+  commitEnded(): void {
+    for (const [mailbox, ended] of this.#ended) {
+      this.#ended.delete(mailbox);
+      this.#conclude(ended, mailbox);
     }
   }
 
-  /** Commits the async turns that have ended. */
-  commitEnded(): void {
-    for (const [mailbox, { key, commit }] of this.#ended) {
-      this.#ended.delete(mailbox);
-      this.#parts.stage.around.beforeTurn(mailbox.slot);
-      commit();
-      this.#endTurn(mailbox.slot, key);
-    }
+  /** For a batch that will never be finished. */
+  abandon(): void {
+    for (const { turn } of this.#prompt.splice(0)) turn.drop(dropped);
   }
 
   /** Runs events that have been waiting, a key at a time in turn. */
@@ -116,6 +107,51 @@ export class Runner {
       else this.#runAlone(arrival, mailbox);
       this.#endTurn(mailbox.slot, arrival.key);
     }
+  }
+
+  #runRound(chains: readonly Arrival[], start: number, end: number): void {
+    const { around, cells } = this.#parts.stage;
+    for (let index = start; index < end; index++) around.rows.foreseeState(chains[index]!.slot);
+    for (let index = start; index < end; index++) {
+      const first = chains[index]!;
+      const unit = first.route?.steps[0]?.unit;
+      if (unit && first.key !== undefined) first.cell = new Cell(unit, first.slot, first.key, cells).find();
+    }
+    for (let index = start; index < end; index++) this.#runChain(chains[index]!);
+    this.#round.commit();
+  }
+
+  /** Runs a key's events, up to one that the round has to wait for. */
+  #runChain(first: Arrival | undefined): void {
+    const { mailboxes, stage, once, outcomes } = this.#parts;
+    const waitedFor = this.#prompt.length;
+    for (let arrival = first; arrival && this.#prompt.length === waitedFor; ) {
+      const current: Arrival = arrival;
+      arrival = current.next;
+      stage.around.beforeTurn(current.slot);
+      const claims = current.once !== undefined && current.onward === undefined;
+      if (claims && !once.claim(current)) outcomes.waiting(current);
+      else if (mailboxes.of(current) || (stage.around.isCongested() && current.onward === undefined))
+        this.#keep(current);
+      else if (claims || !this.#canShare(current)) this.#runAlone(current, undefined);
+      else arrival = this.#runTogether(current);
+      this.#endTurn(current.slot, current.key);
+    }
+  }
+
+  /** Ends the round's wait, and runs the events that stood behind those it waited for. */
+  #goOn(): void {
+    const waitedFor = this.#prompt;
+    this.#prompt = [];
+    for (const started of waitedFor) {
+      if (hasEnded(started)) this.#conclude(started, undefined);
+      else {
+        this.#leaveRunning(started, this.#keep(started.arrival));
+        this.#parts.stage.around.splitIfLarge(started.arrival.slot);
+      }
+    }
+    for (const { arrival } of waitedFor) this.#runChain(arrival.next);
+    this.#round.commit();
   }
 
   #endTurn(slot: number, key: string | undefined): void {
@@ -152,7 +188,7 @@ export class Runner {
         const promise = turn.run(last);
         if (promise) {
           this.#wentAsync(last.route!);
-          if (last === first) this.#await(turn, promise, first, this.#keep(first));
+          if (last === first) this.#await(turn, promise, first, undefined);
           else {
             promise.catch(() => {});
             turn.drop(dropped);
@@ -206,7 +242,7 @@ export class Runner {
     }
     if (promise) this.#wentAsync(route);
     else if (!this.#isAsync.has(route)) this.#isAsync.set(route, false);
-    if (promise) this.#await(turn, promise, arrival, mailbox ?? this.#keep(arrival));
+    if (promise) this.#await(turn, promise, arrival, mailbox);
     else this.#commit(turn, arrival, mailbox);
   }
 
@@ -215,28 +251,39 @@ export class Runner {
     return this.#parts.suspects.run(arrival.id, () => turn.around.guard(() => turn.run(arrival), timeoutMs));
   }
 
-  #await(turn: Turn, promise: Promise<void>, arrival: Arrival, mailbox: Mailbox): void {
+  #await(turn: Turn, promise: Promise<void>, arrival: Arrival, mailbox: Mailbox | undefined): void {
+    const started = new AsyncTurn(turn, arrival, promise);
+    if (!mailbox && mayKeepRoundWaiting(arrival)) this.#prompt.push(started);
+    else this.#leaveRunning(started, mailbox ?? this.#keep(arrival));
+  }
+
+  /** The turn outlasts its batch, and holds up its key's mailbox meanwhile. */
+  #leaveRunning(started: AsyncTurn, mailbox: Mailbox): void {
     const { mailboxes, suspects, stage } = this.#parts;
+    const { turn, arrival } = started;
     let isDropped = false;
     this.#underWay++;
+    turn.startTiming();
     if (arrival.suspect) suspects.startWaiting(arrival.id);
     mailboxes.suspend(mailbox, () => {
       isDropped = true;
       this.#ended.delete(mailbox);
       turn.drop(dropped);
     });
-    const end = (commit: () => void): void => {
+    started.onEnd = () => {
       this.#underWay--;
       if (arrival.suspect) suspects.stopWaiting(arrival.id);
-      if (!isDropped) this.#ended.set(mailbox, { key: arrival.key, commit });
+      if (!isDropped) this.#ended.set(mailbox, started);
       stage.around.wake();
     };
-    promise
-      .then(() => arrival.route!.isQuery || turn.stage())
-      .then(
-        () => end(() => this.#commit(turn, arrival, mailbox)),
-        (error) => end(() => this.#fail(arrival, this.#failureOf(turn, error, arrival), mailbox)),
-      );
+  }
+
+  #conclude({ turn, arrival, ending }: AsyncTurn, mailbox: Mailbox | undefined): void {
+    this.#parts.stage.around.beforeTurn(arrival.slot);
+    if (ending === 'staged') this.#commit(turn, arrival, mailbox);
+    else this.#fail(arrival, this.#failureOf(turn, ending!.thrown, arrival), mailbox);
+    this.#round.takeBack(turn);
+    this.#endTurn(arrival.slot, arrival.key);
   }
 
   #commit(turn: Turn, arrival: Arrival, mailbox: Mailbox | undefined): void {
@@ -266,6 +313,7 @@ export class Runner {
   }
 
   #keep(arrival: Arrival): Mailbox {
+    if (arrival.home) this.#parts.once.write(arrival.home);
     const mailbox = this.#parts.mailboxes.add(arrival);
     if (arrival.suspect) mailbox.suspectsEnd = mailbox.end;
     this.#parts.outcomes.waiting(arrival);
@@ -276,6 +324,15 @@ export class Runner {
     if (thrown instanceof Bug) throw thrown;
     return turn.fail(thrown, arrival);
   }
+}
+
+/** Suspects and timers are tracked by their mailboxes. A keyless event's claim is written already, and must not commit alone. */
+function mayKeepRoundWaiting({ suspect, timer, home, key }: Arrival): boolean {
+  return !suspect && timer === undefined && (key !== undefined || !home);
+}
+
+function hasEnded({ ending }: AsyncTurn): boolean {
+  return ending !== undefined;
 }
 
 /** Gives each event of the chain a turn of its own. */

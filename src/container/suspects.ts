@@ -74,7 +74,7 @@ export class Suspects {
   }
 
   /** Call it before async handlers can go on. */
-  endBatch(): void {
+  markWaiting(): void {
     if (this.#changed) this.#mark(null, [...this.#waiting]);
     this.#changed = false;
   }

@@ -3,6 +3,7 @@ import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { tooLarge } from '../base/plain.ts';
 import type { Tracer } from '../base/tracer.ts';
+import type { Cancel } from '../base/world.ts';
 import { type Arrival, Output, type UnitFailure } from './arrival.ts';
 import { Cell, type CellSurroundings } from './cell.ts';
 import { HandlerContext } from './handler-context.ts';
@@ -44,7 +45,10 @@ export class Turn {
   /** The unit at work, and its context while its handler has not ended. */
   #unit: UnitDefinition | undefined;
   #ctx: HandlerContext | undefined;
+  /** Set while a handler's promise is pending. */
   #interrupt: ((reason: Error) => void) | undefined;
+  #isTimed = false;
+  #stopTimer: Cancel | undefined;
 
   constructor({ around, cells, routing }: Stage) {
     this.around = around;
@@ -63,7 +67,7 @@ export class Turn {
     return this.staging.bytes + this.outputBytes;
   }
 
-  /** Makes it as good as new, which costs less than a new one. Not for a turn that has returned a promise. */
+  /** Makes it as good as new, which costs less than a new one. Not while its promise is pending. */
   restart(): this {
     this.staging.clear();
     this.outputBytes = 0;
@@ -73,6 +77,7 @@ export class Turn {
     this.#now = 0;
     this.#unit = undefined;
     this.#ctx = undefined;
+    this.#isTimed = false;
     return this;
   }
 
@@ -110,6 +115,15 @@ export class Turn {
       this.#unit = cell.unit;
       cell.stage(this.staging);
     }
+  }
+
+  /** From now on its async handlers can time out. One that ends within its batch is not worth a timer. */
+  startTiming(): void {
+    this.#isTimed = true;
+    if (!this.#interrupt) return;
+    const { timeoutMs } = this.#unit!;
+    const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
+    this.#stopTimer = this.around.clock.after(timeoutMs, timeOut, 'timeout');
   }
 
   /** Ends the turn without effect, and aborts its handler's signal. */
@@ -152,29 +166,38 @@ export class Turn {
     return undefined;
   }
 
-  async #wait(result: PromiseLike<unknown>, arrival: Arrival, step: number): Promise<void> {
+  #wait(result: PromiseLike<unknown>, arrival: Arrival, step: number): Promise<void> {
     const ctx = this.#ctx!;
-    const { timeoutMs } = this.#unit!;
-    const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
-    const stopTimer = this.around.clock.after(timeoutMs, timeOut, 'timeout');
-    let interruption: Error | undefined;
-    try {
-      const value = await new Promise((resolve, reject) => {
-        this.#interrupt = (reason) => {
-          interruption = reason;
-          HandlerContext.end(ctx, reason);
-          reject(reason);
-        };
-        result.then(resolve, reject);
-      });
-      if (interruption) throw interruption;
-      if (arrival.route!.isQuery) HandlerContext.answer(ctx, value);
-    } finally {
-      this.#interrupt = undefined;
-      stopTimer();
-      HandlerContext.end(ctx);
-    }
-    await this.#runFrom(arrival, step + 1);
+    return new Promise((resolve, reject) => {
+      const interrupt = (reason: Error): void => {
+        this.#endWait(ctx, reason);
+        reject(reason);
+      };
+      const fail = (thrown: unknown): void => {
+        if (this.#interrupt === interrupt) this.#endWait(ctx);
+        reject(thrown);
+      };
+      const goOn = (value: unknown): void => {
+        if (this.#interrupt !== interrupt) return;
+        try {
+          if (arrival.route!.isQuery) HandlerContext.answer(ctx, value);
+          this.#endWait(ctx);
+          resolve(this.#runFrom(arrival, step + 1));
+        } catch (thrown) {
+          fail(thrown);
+        }
+      };
+      this.#interrupt = interrupt;
+      if (this.#isTimed) this.startTiming();
+      Promise.resolve(result).then(goOn, fail);
+    });
+  }
+
+  #endWait(ctx: HandlerContext, reason?: Error): void {
+    this.#interrupt = undefined;
+    this.#stopTimer?.();
+    this.#stopTimer = undefined;
+    HandlerContext.end(ctx, reason);
   }
 
   #cellOf(unit: UnitDefinition, arrival: Arrival): Cell {

@@ -107,31 +107,41 @@ export class Batches {
   close(): void {
     this.#isClosed = true;
     this.#cancelRetry?.();
+    this.#parts.container.abandon();
   }
 
   readonly #start = (): void => {
     this.#isDue = false;
     if (this.#isClosed) return;
-    const { journal, intake, outbox } = this.#parts;
-    const isReady = this.#pauses === 0 && journal.isReady;
-    this.#waitsForJournal = !isReady;
+    this.#waitsForJournal = this.#pauses > 0 || !this.#parts.journal.isReady;
+    if (this.#waitsForJournal) this.#noteHeld();
+    else this.#advance(this.#runBatch());
+  };
+
+  /** The batch goes on after each step of the promise queue, so it ends before any input or timer is handled. */
+  #advance(batch: Iterator<void>): void {
+    if (this.#isClosed) return;
     try {
-      if (isReady) this.#runBatch();
+      if (batch.next().done) this.#noteHeld();
+      else queueMicrotask(() => this.#advance(batch));
     } catch (error) {
       // Storage that fails ends this life before it throws, and then the open batch counts for nothing.
-      if (this.#isClosed && error instanceof SlotmeshError) return;
-      throw error;
+      if (!(this.#isClosed && error instanceof SlotmeshError)) throw error;
     }
-    this.#isHeld = !isReady || intake.isWaiting || outbox.isCongested;
+  }
+
+  #noteHeld(): void {
+    const { journal, intake, outbox } = this.#parts;
+    this.#isHeld = this.#waitsForJournal || intake.isWaiting || outbox.isCongested;
     if (!this.#isHeld || this.#cancelRetry) return;
     this.#cancelRetry = this.#parts.clock.after(heldRetryMs, () => {
       this.#cancelRetry = undefined;
       intake.turnAwayStale(journal.isReady ? Status.busy : Status.refused);
       this.retry();
     });
-  };
+  }
 
-  #runBatch(): void {
+  *#runBatch(): Generator<void, void> {
     const { journal, intake, container, outbox, reports, served, sender, meter } = this.#parts;
     meter.startBatch();
     container.begin();
@@ -146,7 +156,7 @@ export class Batches {
       else journal.spreadFloor(head.sender, head.floor, served.slots);
     }
     journal.floor(sender, outbox.floor);
-    container.finish();
+    yield* container.finish();
     const entered = bundles.reduce((sum, bundle) => sum + (bundle.isFromClient ? bundle.arrivals.length : 0), 0);
     if (entered > 0) this.#clientWeight = 1 + (outbox.count - outboxBefore) / entered;
     for (const bundle of bundles) bundle.forgetEvents();

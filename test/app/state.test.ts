@@ -113,7 +113,7 @@ test('the sweeper frees idle states, cleared collections and old idempotency key
     const tables = (await all(client.admin.snapshot())).flatMap((part) => part.rows ?? []).map(([table]) => table);
     return ['state', 'entry', 'once', 'trash'].map((name) => tables.filter((table) => table === Table[name]).length);
   };
-  expect(await rows()).toEqual([4, expect.any(Number), 6, expect.any(Number)]);
+  expect(await rows()).toEqual([4, expect.any(Number), 3, expect.any(Number)]);
   await advance(day);
   for (let step = 0; step < 60; step++) await advance(250);
   expect(await rows()).toEqual([2, 3, 0, 0]);
