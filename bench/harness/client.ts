@@ -1,15 +1,16 @@
 // The process of one trial: it starts a contender's servers, is their client, and reports to its parent.
 import { rmSync } from 'node:fs';
+import { runColumn } from '../features/column.ts';
 import { scenarios } from '../operations/index.ts';
 import { contenders } from '../peers/index.ts';
 import { drive } from './driver.ts';
 import { Servers } from './servers.ts';
-import type { Order, Report } from './trial.ts';
+import { failureOf, type Order, type Report } from './trial.ts';
 
 const order = JSON.parse(process.argv[2]!) as Order;
 const { folder } = order;
 const report = (message: Report): void => void process.send!(message);
-const fail = (thrown: unknown): void => report({ failure: thrown instanceof Error ? thrown.message : String(thrown) });
+const fail = (thrown: unknown): void => report(failureOf(thrown));
 
 process.on('uncaughtException', fail);
 // A parent that was killed outright cannot clean up, so its trial does.
@@ -25,6 +26,8 @@ try {
   const servers = new Servers(folder, fail);
   if ('scenario' in order) {
     report({ figures: await scenarios.find(({ name }) => name === order.scenario)!.run(servers, order.sizes) });
+  } else if ('through' in order) {
+    report({ column: await runColumn(servers, order) });
   } else {
     const { name, workload, seconds } = order;
     const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);

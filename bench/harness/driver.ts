@@ -16,16 +16,23 @@ export interface Run extends Pace {
   readonly p50Ms?: number | undefined;
 }
 
-const requestsInFlight = [8192, 1024, 64, 1];
+export const mostInFlight = 8192;
+const requestsInFlight = [mostInFlight, 1024, 64, 1];
 /** About as many words as the counter has requests. */
 const linesInFlight = [819, 102, 6];
 /** A warm-up lasts as long as this many runs. On two busy cores, V8 takes some eight seconds to finish compiling. */
 export const warmUpRuns = 4;
+/** While keys are being created, their number is looked at this often in the time of a warm-up. */
+const looksPerWarmUp = 8;
+/** Lines after which nearly every word exists. */
+const warmUpLines = 5000;
 /** Reading the clock for each event of a stream would cost more than making the event. */
 const eventsPerClockReading = 256;
 
 /** Sends for some seconds and waits for the last answer. */
-export type Send = (seconds: number) => Promise<{ calls: number; p50Ms?: number | undefined }>;
+export type Send = (
+  seconds: number,
+) => Promise<{ calls: number; p50Ms?: number | undefined; p99Ms?: number | undefined }>;
 
 interface Plan {
   readonly ways: ReadonlyMap<Run['inFlight'], Send>;
@@ -54,7 +61,7 @@ export async function drive(session: Session, servers: Servers, workload: Worklo
 
 /** Sends until there have been that many calls, and then for some seconds in the steady state. */
 export async function warmUp(send: Send, seconds: number, calls: number): Promise<void> {
-  for (let made = 0; made < calls; ) made += (await send(seconds / 8)).calls;
+  for (let made = 0; made < calls; ) made += (await send(seconds / looksPerWarmUp)).calls;
   await send(seconds);
 }
 
@@ -74,11 +81,10 @@ export async function timed<Done extends { calls: number }>(
 
 function counterPlan({ request, addAll }: Session): Plan {
   const load = new CounterLoad();
-  const { keys } = load;
   const ways = addAll
-    ? stream(addAll, () => ({ key: keys[load.next()]!, n: 1 }))
-    : closedLoops(requestsInFlight, () => request!(keys[load.next()]!, 1));
-  return { ways, eventsPerCall: 1, warmUpCalls: keys.length, expected: () => load.expected() };
+    ? stream(addAll, () => load.next())
+    : closedLoops(requestsInFlight, () => request!(load.nextKey(), 1));
+  return { ways, eventsPerCall: 1, warmUpCalls: load.keys.length, expected: () => load.expected() };
 }
 
 function wordPlan({ countLine, countAll }: Session): Plan {
@@ -86,7 +92,7 @@ function wordPlan({ countLine, countAll }: Session): Plan {
   const ways = countAll
     ? stream(countAll, () => ({ text: load.next() }))
     : closedLoops(linesInFlight, () => countLine!(load.next()));
-  return { ways, eventsPerCall: wordsPerLine, warmUpCalls: 5000, expected: () => load.expected() };
+  return { ways, eventsPerCall: wordsPerLine, warmUpCalls: warmUpLines, expected: () => load.expected() };
 }
 
 function closedLoops(widths: readonly number[], call: () => Promise<unknown>): Plan['ways'] {
@@ -109,7 +115,7 @@ export function manyAtOnce(width: number, call: (caller: number) => Promise<unkn
   };
 }
 
-function oneByOne(call: () => Promise<unknown>): Send {
+export function oneByOne(call: () => Promise<unknown>): Send {
   return async (seconds) => {
     const latenciesMs: number[] = [];
     let nowMs = performance.now();

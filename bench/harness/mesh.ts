@@ -1,30 +1,38 @@
-import { type ChildProcess, execFile } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
-import type { Client, EmbeddedNode, NodeOptions } from 'slotmesh';
+import type { App as AnyApp, AnyEvent, Client } from 'slotmesh';
+import { commandFile, importBuilt, importSource, pathOf } from './built.ts';
 import { nodeCount } from './contender.ts';
+import { type CommandOptions, runCommand } from './run-command.ts';
 import { freePorts, loopback, type Servers, until } from './servers.ts';
+import { residentMegabytes } from './usage.ts';
 
-/** This file runs from bench/dist/harness. */
-export const root = fileURLToPath(new URL('../../..', import.meta.url));
-export const commandFile = join(root, 'dist/cli/main.js');
-const library = join(root, 'dist/index.js');
+/** Far longer than a cluster with many keys takes to move them on a busy machine. */
+const healingMs = 120_000;
+/** Short beside a timed run, of which the wait is a part. */
+const backlogPollMs = 5;
 
 type Library = typeof import('slotmesh');
 
 /** By the name of its file in bench/apps. */
-interface Apps {
+export interface Apps {
   workloads: typeof import('../apps/workloads.ts');
   features: typeof import('../apps/features.ts');
   timers: typeof import('../apps/timers.ts');
+  nexmark: typeof import('../apps/nexmark.ts');
 }
 
-interface Founding<Name> {
+export function appFileOf(name: keyof Apps): string {
+  return pathOf(`bench/apps/${name}.ts`);
+}
+
+export interface Founding<Name> {
   readonly app?: Name;
   readonly nodes?: number;
+  /** The last node runs in this process, and its client is the mesh's. It is not one of `nodes`. */
+  readonly isEmbedded?: boolean | undefined;
   /** For the node with that index. */
   readonly flags?: (index: number) => MeshNode['flags'];
 }
@@ -52,33 +60,30 @@ export class Mesh<App = Apps['workloads']> {
 
   /** With no nodes yet. */
   static async load<Name extends keyof Apps = 'workloads'>(servers: Servers, name?: Name): Promise<Mesh<Apps[Name]>> {
-    const appFile = join(root, `bench/apps/${name ?? 'workloads'}.ts`);
-    const loaded: Library = await import(pathToFileURL(library).href);
-    const { createJiti } = await import('jiti');
-    const app = await createJiti(import.meta.url, { alias: { slotmesh: library } }).import<Apps[Name]>(appFile);
-    // jiti hands out a proxy, which would cost the client time at each use of an event.
-    return new Mesh(servers, { ...app }, appFile, loaded);
+    const appFile = appFileOf(name ?? 'workloads');
+    const library = await importBuilt<Library>('index.js');
+    return new Mesh(servers, await importSource<Apps[Name]>(appFile), appFile, library);
   }
 
   /** Healthy nodes, three by default, and a client. */
   static async found<Name extends keyof Apps = 'workloads'>(
     servers: Servers,
-    { app, nodes = nodeCount, flags = () => [] }: Founding<Name> = {},
+    { app, nodes = nodeCount, isEmbedded, flags = () => [] }: Founding<Name> = {},
   ): Promise<Mesh<Apps[Name]>> {
     const mesh = await Mesh.load(servers, app);
     const addresses = (await freePorts(nodes)).map((port) => `${loopback}:${port}`);
-    for (const [index, address] of addresses.entries())
+    for (const [index, address] of addresses.slice(0, isEmbedded ? -1 : nodes).entries())
       mesh.add(address, ['--join', addresses.join(','), '--expect', nodes, ...flags(index)]);
-    await mesh.connect();
-    await mesh.healthy();
+    await (isEmbedded ? mesh.#embed(mesh.app.default, addresses) : mesh.connect());
+    await mesh.healthy(nodes);
     return mesh;
   }
 
-  private constructor(servers: Servers, app: App, appFile: string, loaded: Library) {
+  private constructor(servers: Servers, app: App, appFile: string, library: Library) {
     this.#servers = servers;
     this.app = app;
     this.#appFile = appFile;
-    this.library = loaded;
+    this.library = library;
   }
 
   /** Every key of a unit whose state is a total. */
@@ -86,6 +91,22 @@ export class Mesh<App = Apps['workloads']> {
     const totals: [string, number][] = [];
     for await (const { key, state } of this.client.scan<{ total: number }>(unit.name)) totals.push([key, state.total]);
     return totals;
+  }
+
+  /** Resolves once all the payloads have run, on every hop. */
+  async runAll(event: AnyEvent, payloads: Iterable<unknown>, id?: string): Promise<void> {
+    await this.client.sendAll(event, payloads, { id });
+    await this.client.settled();
+  }
+
+  /** Waits until no event is left to run, whoever sent it. */
+  async drained(): Promise<void> {
+    await until('an empty backlog', async () => (await this.client.status()).backlog === 0, { pollMs: backlogPollMs });
+  }
+
+  /** Of each node. */
+  residentMegabytes(): number[] {
+    return this.nodes.map((node) => residentMegabytes(node.process!.pid!));
   }
 
   /** Ends the client and every node, to make room for another cluster. */
@@ -126,17 +147,17 @@ export class Mesh<App = Apps['workloads']> {
     );
   }
 
-  /** Joins a node that runs in this process. It is not one of `nodes`. */
-  embed(app: NodeOptions['app']): Promise<EmbeddedNode> {
-    const own = { id: 'embedded', listen: `${loopback}:0`, data: join(this.#servers.folder, 'embedded'), capacity: 1 };
-    return this.library.startNode({ ...own, app, join: this.nodes[0]!.address, secret: this.#secret });
+  /** Runs a `slotmesh` command on this cluster. */
+  command(args: readonly string[], options: CommandOptions = {}): Promise<void> {
+    const env = { SLOTMESH_SECRET: this.#secret };
+    return runCommand([...args, '--cluster', this.nodes[0]!.address], { ...options, env });
   }
 
-  /** Runs a `slotmesh` command on this cluster, and gives its output. */
-  async command(...args: string[]): Promise<string> {
-    const command = [commandFile, ...args, '--cluster', this.nodes[0]!.address];
-    const env = { ...process.env, SLOTMESH_SECRET: this.#secret };
-    return (await promisify(execFile)(process.execPath, command, { env })).stdout.trim();
+  /** The one line that a command prints. */
+  async output(args: readonly string[]): Promise<string> {
+    const lines: string[] = [];
+    await this.command(args, { take: (line) => lines.push(line) });
+    return lines[0]!;
   }
 
   /** Waits until every node is up and answers, and all slots are where the plan wants them. */
@@ -146,6 +167,13 @@ export class Mesh<App = Apps['workloads']> {
       const answering = nodes.filter(({ state, handled }) => state === 'up' && handled !== undefined);
       return healthy && answering.length === nodeCount;
     };
-    await until('a healthy cluster', isHealthy, { patienceMs: 120_000 });
+    await until('a healthy cluster', isHealthy, { patienceMs: healingMs });
+  }
+
+  /** Founds the cluster together with the other nodes, at the last of their addresses. */
+  async #embed(app: AnyApp, addresses: readonly string[]): Promise<void> {
+    const own = { id: 'embedded', listen: addresses.at(-1), data: join(this.#servers.folder, 'embedded'), capacity: 1 };
+    const cluster = { join: addresses, expect: addresses.length, secret: this.#secret };
+    this.client = (await this.library.startNode({ ...own, ...cluster, app })).client;
   }
 }

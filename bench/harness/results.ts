@@ -1,6 +1,6 @@
-import Table from 'cli-table3';
 import type { Contender, Workload } from './contender.ts';
 import { median, type Run } from './driver.ts';
+import { compactFigure, plainFigure, table } from './table.ts';
 import type { OperationReport } from './trial.ts';
 
 /** A workload's figures: the medians over rounds for each number in flight, and the fastest of those. */
@@ -66,17 +66,13 @@ export function ratiosOf(results: readonly Result[]): Ratio[] {
   });
 }
 
-/** In full, since 1,240 ms reads better than 1.24K. */
-export const plainFigure = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
-const figure = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
-
 export function tablesOf(results: readonly Result[]): string {
   const rows = results.map((result) => [
     result.name,
     result.software ?? 'failed',
     result.keptOn,
     result.counter?.best.inFlight ?? '',
-    ...Object.values(measures).map((measure) => (measure(result) ? figure.format(measure(result)!) : '')),
+    ...Object.values(measures).map((measure) => (measure(result) ? compactFigure.format(measure(result)!) : '')),
   ]);
   const ratios = ratiosOf(results).map(({ measure, of, to, ratio }) => [measure, of, to, `${ratio.toFixed(2)}×`]);
   const figures = table(['contender', 'software', 'kept on', 'in flight', ...Object.keys(measures)], rows);
@@ -103,10 +99,4 @@ export function operationTablesOf(operations: Operations): string {
     return rows.length > 0 ? table([name, ...columns], rows) : [];
   });
   return [...grids, ...(plain.length > 0 ? [table(['scenario', 'measure', 'figure'], plain)] : [])].join('\n');
-}
-
-export function table(head: string[], rows: (string | number)[][]): string {
-  const drawn = new Table({ head, style: { head: [], border: [], compact: true } });
-  drawn.push(...rows);
-  return drawn.toString();
 }

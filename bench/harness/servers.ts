@@ -1,8 +1,9 @@
-import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
+import { type AddressInfo, connect, createServer } from 'node:net';
+import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { cpuSeconds, endedChildrenSeconds } from './usage.ts';
 
 export const loopback = '127.0.0.1';
 
@@ -25,15 +26,10 @@ export class Servers {
 
   start(command: string, args: readonly (string | number)[], env: NodeJS.ProcessEnv = {}): ChildProcess {
     const server = spawn(command, args.map(String), { cwd: this.folder, env: { ...process.env, ...env } });
-    let output = '';
-    const keep = (chunk: Buffer): void => {
-      output = (output + chunk).slice(-keptOutputCharacters);
-    };
-    server.stdout.on('data', keep);
-    server.stderr.on('data', keep);
+    const lastOutput = lastOutputOf(server.stdout, server.stderr);
     server.on('error', (error) => this.#onDeath(error.message));
     server.on('close', (code, signal) => {
-      if (this.#processes.has(server)) this.#onDeath(`a server ended with ${signal ?? code}:\n${output}`);
+      if (this.#processes.has(server)) this.#onDeath(`a server ended with ${signal ?? code}:\n${lastOutput()}`);
     });
     this.#processes.add(server);
     return server;
@@ -46,6 +42,11 @@ export class Servers {
     await once(server, 'exit');
   }
 
+  /** For a process that has no trial to clean up after it. */
+  killAll(): void {
+    for (const server of this.#processes) server.kill('SIGKILL');
+  }
+
   /** User and system time so far, of every thread of the servers, of this process and of the commands that it ran. */
   cpuMicros(): number {
     const { user, system } = process.cpuUsage();
@@ -56,31 +57,22 @@ export class Servers {
   }
 }
 
-export function residentBytes(pid: number): number {
-  if (process.platform === 'linux') {
-    return 1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]);
+/** Reads the streams, and keeps the end of what they gave. */
+export function lastOutputOf(...streams: Readable[]): () => string {
+  let output = '';
+  for (const stream of streams) {
+    stream.on('data', (chunk: Buffer) => {
+      output = (output + chunk).slice(-keptOutputCharacters);
+    });
   }
-  return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)], { encoding: 'utf8' }));
+  return () => output;
 }
 
-export function cpuSeconds(pid: number): number {
-  if (process.platform !== 'linux') {
-    const clock = execFileSync('ps', ['-o', 'time=', '-p', String(pid)], { encoding: 'utf8' });
-    return clock.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
-  }
-  return statSeconds(pid, 11);
-}
-
-/** Only Linux tells. */
-function endedChildrenSeconds(): number {
-  return process.platform === 'linux' ? statSeconds(process.pid, 13) : 0;
-}
-
-/** The user time in that field after the process's name, and the system time in the next. */
-function statSeconds(pid: number, field: number): number {
-  const ticksPerSecond = 100;
-  const afterName = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
-  return (Number(afterName[field]) + Number(afterName[field + 1])) / ticksPerSecond;
+/** Rejects unless something listens on the port. */
+export async function knock(port: number): Promise<void> {
+  const socket = connect(port, loopback);
+  await once(socket, 'connect');
+  socket.destroy();
 }
 
 /** All are held until the last is found, so no two are the same. */

@@ -1,9 +1,11 @@
-import { type Operations, plainFigure, type Ratio, table } from './results.ts';
+import type { Operations, Ratio } from './results.ts';
+import { plainFigure, table } from './table.ts';
 
 /** What is measured, its bound, and its figure: the name, and the scenario or the two contenders that give it. */
 type Target = readonly [measure: string, side: 'at least' | 'at most', bound: number, figure: string, source: string];
 
-const targets: readonly Target[] = [
+/** A plain run measures all of these. */
+const headlines: readonly Target[] = [
   ['counter through request, × Valkey', 'at least', 4, 'counter/s', 'slotmesh,valkey'],
   ['counter through request, × the floor', 'at least', 0.7, 'counter/s', 'slotmesh,floor'],
   ['counter through sendAll, × the bare Valkey client', 'at least', 2, 'counter/s', 'slotmesh-bulk,valkey-bare'],
@@ -25,14 +27,21 @@ const targets: readonly Target[] = [
   ['a join under load: balanced, ms', 'at most', 10_000, 'start to balanced, ms', 'join'],
   ['a join under load: longest pause, ms', 'at most', 250, 'longest request during the join, ms', 'join'],
   ['100 nodes of mixed capacity: slots from a share', 'at most', 1.1, 'furthest from its share, slots', 'balance'],
+];
+
+/** Measured only when asked for. */
+const extras: readonly Target[] = [
   ['a timer reset by each event, × no timers', 'at least', 0.5, 'with against without', 'timers'],
   ['nodes evicted while all cores are saturated', 'at most', 0, 'evictions', 'saturation'],
 ];
+
+export const headlineSources = headlines.map(([, , , , source]) => source);
 
 export interface Verdict {
   readonly measure: string;
   readonly side: Target[1];
   readonly bound: number;
+  readonly isHeadline: boolean;
   /** None if what gives it failed or did not run. */
   readonly measured: number | null;
   readonly isMet: boolean | null;
@@ -42,15 +51,22 @@ export interface Verdict {
 
 /** Every target. Of several rounds, the worst counts. */
 export function verdictsOf(ratios: readonly Ratio[], operations: Operations): Verdict[] {
-  return targets.map(([measure, side, bound, figure, source]) => {
-    const command = `npm run bench -- --only ${source}`;
+  return [...headlines, ...extras].map((target) => {
+    const [measure, side, bound, figure, source] = target;
+    const stated = {
+      measure,
+      side,
+      bound,
+      isHeadline: headlines.includes(target),
+      command: `npm run bench -- --only ${source}`,
+    };
     const ratio = ratios.find((each) => each.measure === figure && `${each.of},${each.to}` === source)?.ratio;
     const report = operations[source];
     const found = report && 'figures' in report ? report.figures[figure] : ratio;
-    if (found === undefined) return { measure, side, bound, measured: null, isMet: null, command };
+    if (found === undefined) return { ...stated, measured: null, isMet: null };
     const measured = (side === 'at least' ? Math.min : Math.max)(...[found].flat());
     const isMet = side === 'at least' ? measured >= bound : measured <= bound;
-    return { measure, side, bound, measured, isMet, command };
+    return { ...stated, measured, isMet };
   });
 }
 

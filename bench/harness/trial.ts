@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Column, ColumnOrder } from '../features/column.ts';
 import type { Figures, Sizes } from '../operations/scenario.ts';
 import type { Workload } from './contender.ts';
 import type { Run } from './driver.ts';
@@ -17,25 +18,48 @@ interface Operation {
   readonly sizes: Sizes;
 }
 
-export type Order = (Contest | Operation) & { readonly folder: string };
+type Task = Contest | Operation | ColumnOrder;
+export type Order = Task & { readonly folder: string };
 
-type Failure = { readonly failure: string };
+export type Failure = { readonly failure: string };
 type ContestReport = { readonly software: string; readonly runs: readonly Run[] } | Failure;
 export type OperationReport = { readonly figures: Figures } | Failure;
-export type Report = ContestReport | OperationReport;
+type ColumnReport = { readonly column: Column } | Failure;
+export type Report = ContestReport | OperationReport | ColumnReport;
+
+/** Beyond its warm-ups and timed runs, how long a trial may take before it counts as hung. */
+const spareSeconds = { contender: 120, other: 1200 };
+/** No trial's warm-ups and timed runs last longer than this many timed runs. */
+const runsMax = 60;
+
+export function failureOf(thrown: unknown): Failure {
+  return { failure: thrown instanceof Error ? thrown.message : String(thrown) };
+}
+
+/** If the report is a failure, says so and makes the benchmark exit with 1 in the end. */
+export function complain(what: string, report: object): void {
+  if (!('failure' in report)) return;
+  console.error(`${what} failed: ${report.failure}`);
+  process.exitCode = 1;
+}
 
 /** Runs one workload on one contender. */
 export function trial(name: string, workload: Workload, seconds: number): Promise<ContestReport> {
-  return runApart({ name, workload, seconds }, 120 + 20 * seconds);
+  return runApart({ name, workload, seconds }, spareSeconds.contender + runsMax * seconds);
 }
 
 /** Runs one scenario of operations. */
 export function operationTrial(scenario: string, sizes: Sizes): Promise<OperationReport> {
-  return runApart({ scenario, sizes }, 1200 + 60 * sizes.minutes);
+  return runApart({ scenario, sizes }, spareSeconds.other + runsMax * sizes.seconds + 60 * sizes.minutes);
+}
+
+/** Runs features through one interface: at least the first of the cases, and as many more as one cluster can take. */
+export function columnTrial(order: ColumnOrder): Promise<ColumnReport> {
+  return runApart(order, spareSeconds.other + runsMax * order.seconds);
 }
 
 /** With new servers and a new client, so that no trial inherits a heap or a JIT. */
-async function runApart<Found>(task: Contest | Operation, patienceSeconds: number): Promise<Found | Failure> {
+async function runApart<Found>(task: Task, patienceSeconds: number): Promise<Found | Failure> {
   const order: Order = { ...task, folder: mkdtempSync(join(tmpdir(), 'slotmesh-bench-')) };
   // Detached, the client leads a process group that its servers join. Its stdout goes to stderr, clear of the results.
   const client = fork(new URL('client.js', import.meta.url), [JSON.stringify(order)], {

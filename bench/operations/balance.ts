@@ -1,7 +1,5 @@
-import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { importBuilt } from '../harness/built.ts';
 import { picker } from '../harness/load.ts';
-import { root } from '../harness/mesh.ts';
 import type { Scenario } from './scenario.ts';
 
 type Holder = { readonly id: string; readonly capacity: number };
@@ -23,7 +21,7 @@ const replacements = 200;
 export const balance: Scenario = {
   name: 'balance',
   async run() {
-    const placement: Placement = await import(pathToFileURL(join(root, 'dist/placement/plan.js')).href);
+    const placement = await importBuilt<Placement>('placement/plan.js');
     const pick = picker();
     const holderOf = (step: number): Holder => ({ id: `node-${step}`, capacity: 1 + pick(capacityMax) });
     const holders = [holderOf(0)];

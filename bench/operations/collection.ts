@@ -1,6 +1,6 @@
 import { median } from '../harness/driver.ts';
 import { Mesh } from '../harness/mesh.ts';
-import { msOf, type Scenario } from './scenario.ts';
+import { largeKeys, msOf, type Scenario } from './scenario.ts';
 
 const entriesPerEvent = 10_000;
 const smallEntries = 10;
@@ -9,7 +9,7 @@ const samples = 1000;
 /** A lone request that adds one entry to a `map()`: one of 10 entries, and one of very many. */
 export const collection: Scenario = {
   name: 'collection',
-  async run(servers, { keys: entries }) {
+  async run(servers, { keys: entries = largeKeys }) {
     const { client, app } = await Mesh.found(servers);
     const enter = async (key: string, from: number, count: number): Promise<void> => {
       const names = Array.from({ length: count }, (_, index) => `name-${from + index}`);

@@ -1,25 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { counterKeys } from '../harness/load.ts';
 import { Mesh } from '../harness/mesh.ts';
 import type { Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
-const keysMax = 100_000;
+/** Before each kill. The random part keeps the kill from falling at one point between two renewals. */
+const calm = { leastMs: 300, randomMs: 200 };
 /** Probes on random keys: enough to meet slots of every backup of the killed node. */
 const probes = 64;
 
 /** From `kill -9` under load until keys all over the cluster have answered a new request. */
 export const failover: Scenario = {
   name: 'failover',
-  async run(servers, sizes) {
+  async run(servers, { keys = counterKeys, kills }) {
     const mesh = await Mesh.found(servers);
     const { client, app } = mesh;
-    const keys = Math.min(sizes.keys, keysMax);
-    const traffic = new Traffic(mesh, keys);
-    await traffic.fill(keys);
+    const traffic = await Traffic.fill(mesh, keys);
 
     const kill = async (isKeeper: boolean): Promise<number> => {
-      // The random part keeps the kill from falling at one point between two renewals.
-      await sleep(300 + 200 * Math.random());
+      await sleep(calm.leastMs + calm.randomMs * Math.random());
       const { keeper } = await client.status();
       const node = mesh.nodes.find(({ id }) => (id === keeper) === isKeeper)!;
       const killedMs = performance.now();
@@ -35,7 +34,7 @@ export const failover: Scenario = {
 
     const [otherMs, keeperMs]: [number[], number[]] = [[], []];
     const { longestMs } = await traffic.during(async () => {
-      while (keeperMs.length < sizes.kills) {
+      while (keeperMs.length < kills) {
         otherMs.push(await kill(false));
         keeperMs.push(await kill(true));
       }

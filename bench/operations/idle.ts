@@ -1,15 +1,16 @@
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Mesh } from '../harness/mesh.ts';
-import { cpuSeconds, freePorts, loopback, residentBytes, type Servers, until } from '../harness/servers.ts';
-import { megabyte, msOf, type Scenario } from './scenario.ts';
+import { freePorts, knock, loopback, type Servers, until } from '../harness/servers.ts';
+import { cpuSeconds } from '../harness/usage.ts';
+import { msOf, type Scenario } from './scenario.ts';
 
 const starts = 3;
 /** V8 gives back the memory that starting took only after the process has been quiet for ten seconds or so. */
 const calmMs = 15_000;
 /** CPU time is counted in hundredths of a second, which over this long is 0.1% of a core. */
 const watchedMs = 10_000;
+/** A client tries again only every 100 ms, which would blur the time to serve. */
+const knockMs = 10;
 
 /** How soon a new lone node serves, and what each node of a cluster of three takes when it has nothing to do. */
 export const idle: Scenario = {
@@ -18,13 +19,14 @@ export const idle: Scenario = {
     const startMs: number[] = [];
     while (startMs.length < starts) startMs.push(await timeToServe(servers));
 
-    const pids = (await Mesh.found(servers)).nodes.map((node) => node.process!.pid!);
+    const mesh = await Mesh.found(servers);
+    const pids = mesh.nodes.map((node) => node.process!.pid!);
     await sleep(calmMs);
     const before = pids.map(cpuSeconds);
     const seconds = (await msOf(() => sleep(watchedMs))) / 1000;
     return {
       'start to first reply, ms': startMs,
-      'idle MB a node': pids.map((pid) => residentBytes(pid) / megabyte),
+      'idle MB a node': mesh.residentMegabytes(),
       'idle % of a core': pids.map((pid, index) => (100 * (cpuSeconds(pid) - before[index]!)) / seconds),
     };
   },
@@ -35,17 +37,10 @@ async function timeToServe(servers: Servers): Promise<number> {
   const port = (await freePorts(1))[0]!;
   const tookMs = await msOf(async () => {
     mesh.add(`${loopback}:${port}`, []);
-    // A client tries again only every 100 ms, which would blur the figure.
-    await until('the port to open', () => knock(port), { pollMs: 10 });
+    await until('the port to open', () => knock(port), { pollMs: knockMs });
     await mesh.connect();
     await mesh.client.request(mesh.app.Add, { key: 'first', n: 1 });
   });
   await mesh.close();
   return tookMs;
-}
-
-async function knock(port: number): Promise<void> {
-  const socket = connect(port, loopback);
-  await once(socket, 'connect');
-  socket.destroy();
 }

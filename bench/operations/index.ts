@@ -1,4 +1,3 @@
-import { features } from '../features/index.ts';
 import { balance } from './balance.ts';
 import { collection } from './collection.ts';
 import { failover } from './failover.ts';
@@ -25,7 +24,6 @@ export const scenarios: readonly Scenario[] = [
   keys,
   manyKeys,
   saturation,
-  features,
   timers,
   nodes,
 ];

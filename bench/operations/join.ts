@@ -1,16 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Mesh } from '../harness/mesh.ts';
 import { freePorts, loopback } from '../harness/servers.ts';
-import { msOf, type Scenario } from './scenario.ts';
+import { largeKeys, msOf, type Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
+
+/** When the cluster is first healthy, the last slots to switch are still being opened. */
+const openingMs = 250;
 
 /** A fourth node joins under load. The requests go to random keys, so the slowest shows the longest pause of any slot. */
 export const join: Scenario = {
   name: 'join',
-  async run(servers, { keys, seconds }) {
+  async run(servers, { keys = largeKeys, seconds }) {
     const mesh = await Mesh.found(servers);
-    const traffic = new Traffic(mesh, keys);
-    await traffic.fill(keys);
+    const traffic = await Traffic.fill(mesh, keys);
     const before = await traffic.during(() => sleep(seconds * 1000));
 
     const [port] = await freePorts(1);
@@ -18,8 +20,7 @@ export const join: Scenario = {
     const during = await traffic.during(async () => {
       mesh.add(`${loopback}:${port}`, ['--join', mesh.nodes[0]!.address]);
       balancedMs = await msOf(() => mesh.healthy());
-      // The last slots to switch are still being opened.
-      await sleep(250);
+      await sleep(openingMs);
     });
     await traffic.check();
     return {

@@ -1,26 +1,28 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { warmUpRuns } from '../harness/driver.ts';
+import { timed, warmUpRuns } from '../harness/driver.ts';
 import { Mesh } from '../harness/mesh.ts';
-import { residentBytes, type Servers } from '../harness/servers.ts';
-import { type Figures, megabyte, msOf, type Scenario } from './scenario.ts';
+import type { Servers } from '../harness/servers.ts';
+import { megabyte } from '../harness/usage.ts';
+import { type Figures, largeKeys, type Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
-/** Timed runs in a row, enough to take in a checkpoint. The folder's size after each shows whether the log and the duplicate records stay bounded. */
+/**
+ * Timed runs in a row, enough to take in a checkpoint. The folder's size after each shows whether the log and the
+ * duplicate records stay bounded.
+ */
 const samples = 10;
 const memorySampleMs = 100;
 
 export const keys: Scenario = {
   name: 'keys',
-  isLong: true,
-  run: async (servers, sizes) => (await measure(servers, sizes.keys, sizes.seconds, '')).figures,
+  run: async (servers, { keys = largeKeys, seconds }) => (await measure(servers, keys, seconds, '')).figures,
 };
 
 /** The same on two clusters in turn, the second with ten times the keys. */
 export const manyKeys: Scenario = {
   name: 'many-keys',
-  isLong: true,
-  async run(servers, { keys, seconds }) {
+  async run(servers, { keys = largeKeys, seconds }) {
     const few = await measure(servers, keys, seconds, '1× keys: ');
     const many = await measure(servers, 10 * keys, seconds, '10× keys: ');
     return { ...few.figures, ...many.figures, 'throughput kept': many.rate / few.rate };
@@ -35,17 +37,19 @@ async function measure(
   prefix: string,
 ): Promise<{ rate: number; figures: Figures }> {
   const mesh = await Mesh.found(servers);
-  const traffic = new Traffic(mesh, keys);
   let peaks = mesh.nodes.map(() => 0);
   const sampling = setInterval(() => {
-    peaks = mesh.nodes.map((node, index) => Math.max(peaks[index]!, residentBytes(node.process!.pid!) / megabyte));
+    peaks = mesh.residentMegabytes().map((now, index) => Math.max(peaks[index]!, now));
   }, memorySampleMs);
 
-  const fillMs = await msOf(() => traffic.fill(keys));
+  const { traffic, ...filling } = await timed(servers, async () => ({
+    calls: keys,
+    traffic: await Traffic.fill(mesh, keys),
+  }));
   await traffic.send(warmUpRuns * seconds);
   const [rates, folders]: [number[], number[]] = [[], []];
   while (rates.length < samples) {
-    rates.push(await traffic.rate(seconds));
+    rates.push((await timed(servers, () => traffic.send(seconds))).perSecond);
     folders.push(Math.max(...mesh.nodes.map(({ data }) => bytesIn(data))) / megabyte);
   }
   await traffic.check();
@@ -53,7 +57,7 @@ async function measure(
   await mesh.close();
 
   const figures = {
-    [`${prefix}new keys/s`]: (1000 * keys) / fillMs,
+    [`${prefix}new keys/s`]: filling.perSecond,
     [`${prefix}events/s, run by run`]: rates,
     [`${prefix}largest data folder after each, MB`]: folders,
     [`${prefix}peak MB a node`]: peaks,

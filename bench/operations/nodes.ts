@@ -9,13 +9,12 @@ const inFlight = 8192;
 /** What a counter event costs as the cluster grows. A lone node has no backup to write to, so it does less. */
 export const nodes: Scenario = {
   name: 'nodes',
-  isLong: true,
-  async run(servers, { keys, seconds }) {
+  async run(servers, { keys = counterKeys, seconds }) {
     const figures: Figures = {};
     for (const count of nodeCounts) {
       const mesh = await Mesh.found(servers, { nodes: count });
       const { client, app } = mesh;
-      const load = new CounterLoad(keysOf(Math.min(keys, counterKeys)));
+      const load = new CounterLoad(keysOf(keys));
       const send = manyAtOnce(inFlight, () => client.request(app.Add, { key: load.nextKey(), n: 1 }));
       // Each node compiles the code for itself, on the same cores.
       await warmUp(send, (seconds * (count + 1)) / 2, load.keys.length);

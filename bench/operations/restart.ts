@@ -1,14 +1,13 @@
 import { Mesh } from '../harness/mesh.ts';
-import { msOf, type Scenario } from './scenario.ts';
+import { largeKeys, msOf, type Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
 /** One node is restarted under load, as in a rolling restart. Then all are killed at once and started again. */
 export const restart: Scenario = {
   name: 'restart',
-  async run(servers, { keys }) {
+  async run(servers, { keys = largeKeys }) {
     const mesh = await Mesh.found(servers);
-    const traffic = new Traffic(mesh, keys);
-    await traffic.fill(keys);
+    const traffic = await Traffic.fill(mesh, keys);
 
     const node = mesh.nodes[0]!;
     let [stopMs, returnMs] = [0, 0];

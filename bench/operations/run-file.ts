@@ -1,10 +1,12 @@
-import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isDeepStrictEqual, promisify } from 'node:util';
-import { WordLoad } from '../harness/load.ts';
-import { commandFile, root } from '../harness/mesh.ts';
-import { megabyte, msOf, type Scenario } from './scenario.ts';
+import { nodeCount } from '../harness/contender.ts';
+import { checkTotals, WordLoad } from '../harness/load.ts';
+import { appFileOf } from '../harness/mesh.ts';
+import { runCommand } from '../harness/run-command.ts';
+import { megabyte } from '../harness/usage.ts';
+import { totalIn } from '../interfaces/command.ts';
+import { msOf, type Scenario } from './scenario.ts';
 
 const rounds = 3;
 
@@ -18,18 +20,12 @@ export const runFile: Scenario = {
     const file = join(folder, 'input.txt');
     writeFileSync(file, text);
 
-    const command = [commandFile, 'run', join(root, 'bench/apps/workloads.ts'), file];
-    const flags = ['--event', 'line', '--nodes', '3', '--dump', 'tally'];
+    const args = ['run', appFileOf('workloads'), file, '--event', 'line', '--nodes', `${nodeCount}`, '--dump', 'tally'];
     const runMs: number[] = [];
     while (runMs.length < rounds) {
-      const running = promisify(execFile)(process.execPath, [...command, ...flags], { cwd: folder });
-      runMs.push(await msOf(() => running));
-      const rows = (await running).stdout
-        .trim()
-        .split('\n')
-        .map((line) => JSON.parse(line));
-      const counts = new Map(rows.map(({ key, state }) => [key, state.total]));
-      if (!isDeepStrictEqual(counts, load.expected())) throw new Error('the counts are wrong');
+      const lines: string[] = [];
+      runMs.push(await msOf(() => runCommand(args, { cwd: folder, take: (line) => lines.push(line) })));
+      checkTotals(lines.map(totalIn), load.expected());
     }
     return { 'run, ms': runMs };
   },

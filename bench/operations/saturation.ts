@@ -1,22 +1,20 @@
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { mostInFlight } from '../harness/driver.ts';
+import { counterKeys } from '../harness/load.ts';
 import { Mesh } from '../harness/mesh.ts';
 import type { Scenario } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
-const keys = 100_000;
-const inFlight = 8192;
 /** A node that is declared down needs longer than this to return and be declared down again. */
 const lookMs = 1000;
 
 /** Full load, and besides a spinning process for each core. No node should be taken for dead. */
 export const saturation: Scenario = {
   name: 'saturation',
-  isLong: true,
-  async run(servers, { minutes }) {
+  async run(servers, { keys = counterKeys, minutes }) {
     const mesh = await Mesh.found(servers);
-    const traffic = new Traffic(mesh, keys);
-    await traffic.fill(keys);
+    const traffic = await Traffic.fill(mesh, keys);
     const spin = ['--eval', 'for (;;);'];
     const spinners = Array.from({ length: availableParallelism() }, () => servers.start(process.execPath, spin));
 
@@ -31,7 +29,7 @@ export const saturation: Scenario = {
     const { requests, longestMs } = await traffic.during(async () => {
       for (const endMs = performance.now() + minutes * 60_000; performance.now() < endMs; await look())
         await sleep(lookMs);
-    }, inFlight);
+    }, mostInFlight);
 
     await Promise.all(spinners.map((spinner) => servers.stop(spinner, 'SIGKILL')));
     await mesh.healthy();

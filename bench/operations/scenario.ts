@@ -1,13 +1,13 @@
+import type { Pace } from '../harness/driver.ts';
 import type { Servers } from '../harness/servers.ts';
 
 export interface Sizes {
-  readonly keys: number;
+  /** Each scenario has its own default. */
+  readonly keys?: number | undefined;
   /** Of a timed run. */
   readonly seconds: number;
   readonly kills: number;
   readonly minutes: number;
-  /** Of the features. All by default. */
-  readonly cases?: readonly string[];
 }
 
 /** By measure, whose name ends with its unit: one figure, or one for each round or sample. `ROW: COLUMN` makes a table. */
@@ -17,12 +17,15 @@ export type Figures = Record<string, number | readonly number[]>;
 export interface Scenario {
   /** What `--only` and the tables call it. */
   readonly name: string;
-  /** Runs only when it is asked for by name. */
-  readonly isLong?: boolean;
   run(servers: Servers, sizes: Sizes): Promise<Figures>;
 }
 
-export const megabyte = 1024 * 1024;
+/** The default of the scenarios that are about size. */
+export const largeKeys = 1_000_000;
+
+export function paceFigures(row: string, { perSecond, cpuMicros }: Pace): Figures {
+  return { [`${row}: events/s`]: perSecond, [`${row}: CPU µs`]: cpuMicros };
+}
 
 export async function msOf(task: () => Promise<unknown>): Promise<number> {
   const startMs = performance.now();

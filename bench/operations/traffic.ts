@@ -1,40 +1,41 @@
 import type { Addition } from '../harness/contender.ts';
-import { picker } from '../harness/load.ts';
+import { streamed } from '../harness/driver.ts';
+import { keyPrefix, picker } from '../harness/load.ts';
 import type { Mesh } from '../harness/mesh.ts';
 
 /** Requests in flight in a steady load. The loop is closed, so it takes all the CPU that it can get. */
 const inFlightDefault = 256;
-const keyPrefix = 'user-';
 
 type Counting = Mesh<Pick<Mesh['app'], 'Add' | 'counter'>>;
 
-/** Counter events on a set of keys that can grow, and the totals that they must come to. */
+/** Counter events, and the totals that they must come to. Unlike `CounterLoad` it holds no keys, so it suits millions. */
 export class Traffic {
   readonly #mesh: Counting;
   readonly #sums: Uint32Array;
   readonly #pick = picker();
-  #keys = 0;
 
-  constructor(mesh: Counting, keysMax: number) {
+  /** Creates the keys through `sendAll`. */
+  static async fill(mesh: Counting, keys: number): Promise<Traffic> {
+    const traffic = new Traffic(mesh, keys);
+    function* additions(): Iterable<Addition> {
+      for (let index = 0; index < keys; index++) yield traffic.#addTo(index);
+    }
+    await mesh.client.sendAll(mesh.app.Add, additions());
+    return traffic;
+  }
+
+  private constructor(mesh: Counting, keys: number) {
     this.#mesh = mesh;
-    this.#sums = new Uint32Array(keysMax);
+    this.#sums = new Uint32Array(keys);
   }
 
-  /** Adds new keys until there are that many. */
-  async fill(keys: number): Promise<void> {
-    await this.#sendWhile(() => (this.#keys < keys ? this.#keys++ : undefined));
-  }
-
-  /** Adds to random keys through `sendAll`, and gives the number of events. */
-  send(seconds: number): Promise<number> {
-    const endMs = performance.now() + seconds * 1000;
-    return this.#sendWhile(() => (performance.now() < endMs ? this.#pick(this.#keys) : undefined));
-  }
-
-  /** The same, giving the events a second. */
-  async rate(seconds: number): Promise<number> {
-    const startMs = performance.now();
-    return (1000 * (await this.send(seconds))) / (performance.now() - startMs);
+  /** Adds to random keys through `sendAll`. */
+  send(seconds: number): Promise<{ calls: number }> {
+    const { client, app } = this.#mesh;
+    return streamed(
+      (all) => client.sendAll(app.Add, all),
+      () => this.#addToAny(),
+    )(seconds);
   }
 
   /** Keeps requests in flight while the task runs. Gives their number, and how long the slowest took. */
@@ -48,7 +49,7 @@ export class Traffic {
     const call = async (): Promise<void> => {
       while (!isOver) {
         const startMs = performance.now();
-        await client.request(app.Add, this.#addTo(this.#pick(this.#keys)));
+        await client.request(app.Add, this.#addToAny());
         seen.requests++;
         seen.longestMs = Math.max(seen.longestMs, performance.now() - startMs);
       }
@@ -71,15 +72,12 @@ export class Traffic {
       this.#sums[index] = 0;
       found++;
     }
-    if (found !== this.#keys) throw new Error(`${this.#keys - found} keys are missing from the totals`);
+    const missing = this.#sums.length - found;
+    if (missing !== 0) throw new Error(`${missing} keys are missing from the totals`);
   }
 
-  #sendWhile(next: () => number | undefined): Promise<number> {
-    const addTo = (index: number): Addition => this.#addTo(index);
-    function* additions(): Iterable<Addition> {
-      for (let index = next(); index !== undefined; index = next()) yield addTo(index);
-    }
-    return this.#mesh.client.sendAll(this.#mesh.app.Add, additions());
+  #addToAny(): Addition {
+    return this.#addTo(this.#pick(this.#sums.length));
   }
 
   #addTo(index: number): Addition {

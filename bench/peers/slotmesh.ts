@@ -15,16 +15,8 @@ async function start(
   return {
     software: `Slotmesh, ${isBulk ? 'sendAll' : 'request'}`,
     request: (key, n) => client.request(Add, { key, n }),
-    addAll: isBulk
-      ? async (additions) => {
-          await client.sendAll(Add, additions);
-          await client.settled();
-        }
-      : undefined,
-    async countAll(lines) {
-      await client.sendAll(Line, lines);
-      await client.settled();
-    },
+    addAll: isBulk ? (additions) => mesh.runAll(Add, additions) : undefined,
+    countAll: (lines) => mesh.runAll(Line, lines),
     totals: () => mesh.totals(workload === 'counter' ? counter : tally),
     stop: () => client.close(),
   };

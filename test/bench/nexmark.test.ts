@@ -1,6 +1,6 @@
 import { testApp } from 'slotmesh/testing';
 import { expect, onTestFinished, test } from 'vitest';
-import app, { queries } from '../../bench/nexmark/app.ts';
+import app, { queries } from '../../bench/apps/nexmark.ts';
 import { generate } from '../../bench/nexmark/generator.ts';
 import { checkAnswer, plainAnswer } from '../../bench/nexmark/plain.ts';
 

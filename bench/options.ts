@@ -1,0 +1,80 @@
+// The flags of `npm run bench`.
+import { Command, Option } from 'commander';
+import { cases } from './features/cases/index.ts';
+import type { MatrixOptions } from './features/matrix.ts';
+import type { ContestOptions } from './harness/contest.ts';
+import { namesOf, positive, someOf, wholeNumber } from './harness/flags.ts';
+import { counterKeys } from './harness/load.ts';
+import { plainFigure } from './harness/table.ts';
+import { headlineSources } from './harness/targets.ts';
+import { defaultInterfaces, interfaces } from './interfaces/index.ts';
+import { scenarios } from './operations/index.ts';
+import { largeKeys, type Sizes } from './operations/scenario.ts';
+import { contenders } from './peers/index.ts';
+
+interface Flags extends ContestOptions, MatrixOptions, Sizes {
+  readonly only?: string[];
+  readonly json?: true;
+  readonly chart?: true;
+}
+
+export interface Options extends Flags {
+  /** Contenders, scenarios, and perhaps `features`. */
+  readonly chosen: readonly string[];
+  /** No flag has picked a part. */
+  readonly isPlain: boolean;
+}
+
+const groups: Record<string, string[]> = {
+  contenders: namesOf(contenders),
+  operations: namesOf(scenarios).filter((name) => headlineSources.includes(name)),
+};
+const names = [...Object.keys(groups), 'features', ...namesOf(contenders), ...namesOf(scenarios)];
+
+export function readOptions(): Options {
+  const flags = new Command('npm run bench --')
+    .description(
+      'Runs a keyed counter and a word count on Slotmesh and its peers, three nodes each, on loopback. ' +
+        'Then measures Slotmesh through failures, joins and growth.',
+    )
+    .addOption(listOption('--only <names>', 'what to run (contenders,operations)', names))
+    .addOption(listOption('--cases <names>', 'features to time, beside the plain counter (all)', namesOf(cases)))
+    .addOption(
+      listOption(
+        '--through <names>',
+        `interfaces to time them through (${namesOf(defaultInterfaces)})`,
+        namesOf(interfaces),
+      ),
+    )
+    .addOption(
+      new Option('--workload <name>', 'one workload only, and by default no operations').choices(['counter', 'words']),
+    )
+    .option(
+      '--seconds <n>',
+      'length of each timed run; a feature takes 0.4 of it, after half of it to warm up',
+      positive,
+      2,
+    )
+    .option('--rounds <n>', 'times to run every contender, in turn; figures are medians', wholeNumber, 1)
+    .option(
+      '--keys <n>',
+      `keys for features, http, failover, nodes and saturation (${plainFigure.format(counterKeys)}); ` +
+        `for join, restart, timers and keys, and entries for collection (${plainFigure.format(largeKeys)}); ` +
+        'many-keys goes to 10 times that',
+      wholeNumber,
+    )
+    .option('--kills <n>', 'times that failover kills the keeper, and as often another node', wholeNumber, 3)
+    .option('--minutes <n>', 'length of saturation', positive, 10)
+    .option('--json', 'print the results as JSON, and the tables on stderr')
+    .option('--chart', 'draw the counter and the word count in docs/images/speed.svg')
+    .parse()
+    .opts<Flags>();
+  const asked = [...(flags.only ?? []), ...(flags.cases || flags.through ? ['features'] : [])];
+  const usual = flags.workload ? ['contenders'] : Object.keys(groups);
+  const chosen = (asked.length > 0 ? asked : usual).flatMap((name) => groups[name] ?? name);
+  return { ...flags, chosen, isPlain: asked.length === 0 && !flags.workload };
+}
+
+function listOption(flag: string, description: string, choices: readonly string[]): Option {
+  return new Option(flag, `${description}, with commas between: ${choices.join(', ')}`).argParser(someOf(choices));
+}
