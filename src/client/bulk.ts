@@ -16,10 +16,10 @@ export interface BulkOptions {
 }
 
 /** The source is not read while this much is unacknowledged. */
-const windowEvents = 16_384;
+const windowEvents = 32_768;
 const windowBytes = 16 * 1024 * 1024;
 /** After this many events the event loop gets a turn, so that the nodes have work while the source is being read. */
-const runEvents = 2048;
+const runEvents = 8192;
 
 /** These are about one event. Any other failure would meet the next event too. */
 const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'HANDLER_FAILED'];

@@ -8,6 +8,8 @@ const frameBytesMax = 512 * 1024;
 /** What may be in flight to one node. Enough to keep it busy, and all that it ever has to hold for this sender. */
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
+/** With this many events in flight a node has work enough, and answers are sure to come. */
+const busyEvents = 256;
 
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {
@@ -78,6 +80,7 @@ export class Lane<Ticket> {
   /** Sends what the window allows. `floor` is that of `sender`; inherited parcels go without one. */
   flush(sender: string, floor: number): void {
     while (this.#unsent.length > 0 && this.#sentEvents < windowEvents && this.#sentBytes < windowBytes) {
+      if (this.#unsent[0] === this.#open && this.#gainsByWaiting(this.#open!)) return;
       const frame = this.#unsent.shift()!;
       if (frame === this.#open) this.#open = undefined;
       this.#lastBytes = frame.bytes;
@@ -128,6 +131,11 @@ export class Lane<Ticket> {
   /** Writes the unsent frames anew, after some of their parcels were given up. */
   repack(): void {
     for (const parcel of this.#takeUnsent()) this.add(parcel);
+  }
+
+  /** Answers come in parts, and the events that each part causes are split among the nodes, so frames would only shrink. */
+  #gainsByWaiting({ parcels }: Frame<Ticket>): boolean {
+    return this.#sentEvents >= busyEvents && parcels.length < Math.min(this.#sentEvents, frameEventsMax) / 2;
   }
 
   #takeUnsent(): Parcel<Ticket>[] {

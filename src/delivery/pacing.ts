@@ -2,8 +2,8 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { Connection } from '../wire/connection.ts';
 
-/** About a millisecond of callers' work. */
-const turnAnswersMax = 1500;
+/** A few milliseconds of callers' work. Fewer would make smaller frames, each of which costs as much as 100 events. */
+const turnAnswersMax = 4096;
 
 /**
  * Spreads frames of answers over turns of the event loop. Answers lead to new events, which leave only at the end of a
