@@ -1,8 +1,10 @@
 // Files into a cluster, for `run` and `send`.
 import { type Command, Option } from 'commander';
 import type { AnyEvent } from '../app/event.ts';
+import { Runs } from '../client/bulk.ts';
 import type { Client } from '../client/client.ts';
 import { type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
+import type { InputRecord } from '../connectors/files/records.ts';
 import type { EventOutline } from '../wire/calls.ts';
 import { exitStatus } from './exit.ts';
 import { counted, note, showProgress } from './output.ts';
@@ -57,24 +59,27 @@ export async function feed(
     process.exitCode = exitStatus.failure;
     note(`${origin}: ${cause}`);
   };
-  async function* payloads(): AsyncGenerator<unknown> {
+  function* payloadsOf(records: readonly InputRecord[], source: string): Generator<unknown> {
+    for (const record of records) {
+      if ('problem' in record) reject(`${sourceName(source)} line ${record.line}`, record.problem);
+      else {
+        origins.add(record.line);
+        yield record.payload;
+      }
+    }
+  }
+  async function* runs(): AsyncGenerator<Iterable<unknown>> {
     for (const source of sources) {
       origins.open(source);
       for await (const records of readRecords(source, input)) {
         fed.read += records.length;
-        for (const record of records) {
-          if ('problem' in record) reject(`${sourceName(source)} line ${record.line}`, record.problem);
-          else {
-            origins.add(record.line);
-            yield record.payload;
-          }
-        }
+        yield payloadsOf(records, source);
       }
     }
   }
   const ticker = setInterval(() => showProgress(`${counted(fed.read, 'record')} read`), progressMs);
   try {
-    await client.sendAll(event, payloads(), {
+    await client.sendAll(event, new Runs(runs()), {
       timeoutMs,
       id,
       onReject: (error, index) => reject(origins.of(index), error.message),

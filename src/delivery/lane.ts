@@ -8,9 +8,6 @@ const frameBytesMax = 512 * 1024;
 /** What may be in flight to one node. Enough to keep it busy, and all that it ever has to hold for this sender. */
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
-/** With this many events in flight a node has work enough, and answers are sure to come. */
-const busyEvents = 256;
-
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {
   readonly sender: string;
@@ -133,9 +130,12 @@ export class Lane<Ticket> {
     for (const parcel of this.#takeUnsent()) this.add(parcel);
   }
 
-  /** Answers come in parts, and the events that each part causes are split among the nodes, so frames would only shrink. */
+  /**
+   * A frame that is small beside what is in flight waits for the next answer. The events that an answer causes are
+   * split among the nodes, so frames would otherwise only shrink.
+   */
   #gainsByWaiting({ parcels }: Frame<Ticket>): boolean {
-    return this.#sentEvents >= busyEvents && parcels.length < Math.min(this.#sentEvents, frameEventsMax) / 2;
+    return parcels.length < Math.min(this.#sentEvents, frameEventsMax) / 2;
   }
 
   #takeUnsent(): Parcel<Ticket>[] {

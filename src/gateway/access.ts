@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { generateCookie, getCookie } from 'hono/cookie';
+import { parse as parseCookies, serialize as serializeCookie } from 'hono/utils/cookie';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Keyring } from '../wire/keyring.ts';
@@ -23,10 +23,10 @@ export class Access {
 
   /** Why the caller may not make this request, if it may not. */
   refusal(exchange: Exchange): SlotmeshError | undefined {
-    const { incoming } = exchange.env;
+    const { incoming } = exchange;
     const { authorization } = incoming.headers;
     if (authorization !== undefined) return this.#checkBearer(authorization);
-    const cookie = getCookie(exchange, cookieName(incoming));
+    const cookie = parseCookies(incoming.headers.cookie ?? '')[cookieName(incoming)];
     if (cookie === undefined) {
       return unauthorized('send the header "Authorization: Bearer TOKEN"; slotmesh token makes a token');
     }
@@ -36,18 +36,19 @@ export class Access {
     if (incoming.method !== 'GET' && incoming.method !== 'HEAD') {
       return new SlotmeshError('FORBIDDEN', "the dashboard's cookie can only read; send events with a token");
     }
-    if (isFromElsewhere(incoming) && !(exchange.req.path === '/' && isNavigation(incoming))) {
+    if (isFromElsewhere(incoming) && !(exchange.path === '/' && isNavigation(incoming))) {
       return new SlotmeshError('FORBIDDEN', "the dashboard's cookie is good for the dashboard's own page only");
     }
     return undefined;
   }
 
   /** The `Set-Cookie` header that a link's pass is worth. The cookie falls with the token that made the link. */
-  cookieFor({ env: { incoming } }: Exchange, pass: string): string {
+  cookieFor({ incoming }: Exchange, pass: string): string {
     const token = readPass(this.#keys, 'link', pass, Date.now());
     if (!token)
       throw unauthorized('this link has expired, or is of another cluster; slotmesh dashboard prints a new one');
-    return generateCookie(cookieName(incoming), makePass(token, 'cookie', Date.now()), {
+    return serializeCookie(cookieName(incoming), makePass(token, 'cookie', Date.now()), {
+      path: '/',
       httpOnly: true,
       sameSite: 'Strict',
       secure: 'encrypted' in incoming.socket || incoming.headers['x-forwarded-proto'] === 'https',

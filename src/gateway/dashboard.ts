@@ -34,14 +34,14 @@ export async function serveFile(exchange: Exchange, name: string): Promise<void>
   const type = types.get(name);
   if (!type) throw new SlotmeshError('NOT_FOUND', `the dashboard has no file ${JSON.stringify(name)}`);
   const body = await readFile(new URL(name, folder));
-  for (const [header, value] of Object.entries(pageHeaders)) exchange.env.outgoing.setHeader(header, value);
+  for (const [header, value] of Object.entries(pageHeaders)) exchange.outgoing.setHeader(header, value);
   answer(exchange, 200, type, body);
 }
 
 /** Moves on at once, so that the pass does not stay in the address bar. */
 export function logIn(exchange: Exchange, cookie: string): void {
   // A browser withholds a strict cookie all along the redirects of a visit that began at another site.
-  if (exchange.req.header('sec-fetch-site') === 'cross-site') {
+  if (exchange.incoming.headers['sec-fetch-site'] === 'cross-site') {
     answerEmpty(exchange, 200, {
       ...pageHeaders,
       'set-cookie': cookie,

@@ -14,9 +14,9 @@ const bulkType = /^application\/(?:x-)?(?:ndjson|jsonl|jsonlines)\s*(?:;|$)/i;
 export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Exchange, visit: Visit) => Promise<void> {
   const catalog = new Catalog(backing);
   return async (exchange, visit) => {
-    const { incoming } = exchange.env;
+    const { incoming } = exchange;
     const { headers } = incoming;
-    const { event, jsonSchema } = await catalog.find(visit.client, exchange.req.param('name')!);
+    const { event, jsonSchema } = await catalog.find(visit.client, exchange.params.name!);
     const options = optionsOf(headers);
     if (bulkType.test(headers['content-type'] ?? '')) {
       return postBulk(exchange, visit, event, backing.readNdjson(readChunks(incoming, limits), jsonSchema), options);

@@ -1,16 +1,23 @@
-// Answers go straight to Node's response: on Node 20, building a `Response` costs more than the rest of a call.
-import type { OutgoingHttpHeaders } from 'node:http';
-import type { HttpBindings } from '@hono/node-server';
-import type { Context } from 'hono';
+// Calls are read from Node's request and answered on its response. A `Request` and a `Response` would cost more than the rest.
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
 
-export interface Bindings extends HttpBindings {
+/** One call and its answer. */
+export interface Exchange {
+  readonly incoming: IncomingMessage;
+  readonly outgoing: ServerResponse;
+  /** As it was sent: a URL parser would take a key such as `a/../b` apart. */
+  readonly path: string;
+  /** The parts of the path that its route names, decoded. */
+  readonly params: Readonly<Record<string, string>>;
   isStopping(): boolean;
 }
 
-export type Exchange = Context<{ Bindings: Bindings }>;
+export function queryOf({ incoming, path }: Exchange, name: string): string | undefined {
+  return new URLSearchParams(incoming.url!.slice(path.length)).get(name) ?? undefined;
+}
 
 /** What a route is given once its caller has been let in. */
 export interface Visit {
@@ -57,20 +64,20 @@ export class HttpError extends SlotmeshError {
 }
 
 /** No answer is cached, taken for another type, or readable as a resource of another origin's page. */
-export function writeHead({ env }: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
+export function writeHead({ outgoing, isStopping }: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
   // The caller opens its next connection elsewhere, instead of finding this one closed under it.
-  if (env.isStopping()) env.outgoing.shouldKeepAlive = false;
+  if (isStopping()) outgoing.shouldKeepAlive = false;
   const common = {
     'cache-control': 'no-store',
     'x-content-type-options': 'nosniff',
     'cross-origin-resource-policy': 'same-origin',
   };
-  env.outgoing.writeHead(status, Object.assign(common, headersByStatus[status], headers));
+  outgoing.writeHead(status, Object.assign(common, headersByStatus[status], headers));
 }
 
 export function answer(exchange: Exchange, status: number, type: string, body: string | Buffer): void {
   writeHead(exchange, status, { 'content-type': type, 'content-length': Buffer.byteLength(body) });
-  exchange.env.outgoing.end(body);
+  exchange.outgoing.end(body);
 }
 
 export function answerJson(exchange: Exchange, status: number, value: unknown): void {
@@ -79,7 +86,7 @@ export function answerJson(exchange: Exchange, status: number, value: unknown): 
 
 export function answerEmpty(exchange: Exchange, status: number, headers?: OutgoingHttpHeaders): void {
   writeHead(exchange, status, status === 204 ? headers : { ...headers, 'content-length': 0 });
-  exchange.env.outgoing.end();
+  exchange.outgoing.end();
 }
 
 export function answerFailure(exchange: Exchange, error: SlotmeshError, details?: object): void {

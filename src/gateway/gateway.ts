@@ -1,17 +1,15 @@
-import type { Server } from 'node:http';
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Server as SecureServer } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { getRequestListener, type HttpBindings } from '@hono/node-server';
-import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import { Hono } from 'hono';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import { Access } from './access.ts';
 import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
-import { answerFailure, type Bindings, bodyOf, type Exchange, HttpError, type Visit } from './exchange.ts';
-import { guardedRoutes, openRoutes } from './routes.ts';
+import { answerFailure, type Exchange, HttpError } from './exchange.ts';
+import { Router } from './router.ts';
+import { guardedRoutes, openRoutes, type Route } from './routes.ts';
 import { openServer, type ServerOptions, withCertificate } from './server.ts';
 import { TopicStreams } from './topics.ts';
 
@@ -22,7 +20,8 @@ const lingerMaxMs = 2000;
 const drainMaxMs = 5000;
 const pollMs = 10;
 
-type App = Hono<{ Bindings: Bindings }>;
+/** A name or an address, and perhaps a port. */
+const hostShape = /^[\w.~%:[\]-]+$/;
 
 /** A node's HTTP server. It calls the cluster through the node's own client, so any node answers for any key. */
 export class Gateway {
@@ -38,6 +37,7 @@ export class Gateway {
   #lastCallMs = Number.NEGATIVE_INFINITY;
   #inFlight = 0;
   #isStopping = false;
+  readonly #tellIfStopping = (): boolean => this.#isStopping;
 
   constructor(backing: Backing, options: ServerOptions) {
     this.#backing = backing;
@@ -59,18 +59,9 @@ export class Gateway {
 
   /** Resolves with the port that was bound. The node need not have joined. */
   async listen(): Promise<number> {
-    const app = this.#app();
-    const isStopping = (): boolean => this.#isStopping;
-    const serve = (request: Request, env: unknown): Response | Promise<Response> => {
-      const { incoming, outgoing } = env as HttpBindings;
-      return app.fetch(request, { incoming, outgoing, isStopping });
-    };
-    const listener = getRequestListener(serve, {
-      overrideGlobalObjects: false,
-      autoCleanupIncoming: false,
-      errorHandler: () =>
-        Response.json(bodyOf(new SlotmeshError('BAD_INPUT', 'the URL or Host is malformed')), { status: 400 }),
-    });
+    const router = this.#router();
+    const listener = (incoming: IncomingMessage, outgoing: ServerResponse): void =>
+      void this.#answer(router, incoming, outgoing);
     const { server, port } = await openServer(this.#options, listener);
     this.#server = server;
     this.#connecting = this.#connect();
@@ -120,9 +111,8 @@ export class Gateway {
     }
   }
 
-  #app(): App {
-    // The path as it was sent: a URL parser would take a key such as `a/../b` apart.
-    const app: App = new Hono({ getPath: (_, options) => options!.env!.incoming.url!.split('?', 1)[0]! });
+  #router(): Router {
+    const router = new Router();
     const parts = {
       backing: this.#backing,
       limits: this.#options.limits,
@@ -130,26 +120,25 @@ export class Gateway {
       streams: this.#streams,
       whyNotReady: () => this.whyNotReady(),
     };
+    for (const [path, serve] of Object.entries(openRoutes(parts))) router.add('GET', path, serve);
     // Each route is wrapped by itself, so that none can be reached around a middleware's pattern.
-    for (const [path, serve] of Object.entries(openRoutes(parts))) {
-      app.get(path, (exchange) => this.#answer(exchange, path, () => serve(exchange)));
-    }
     for (const { method, path, serve } of guardedRoutes(parts)) {
-      const label = path.replace('{.+}', '');
-      app.on(method, path, (exchange) => this.#answer(exchange, label, () => this.#serveGuarded(exchange, serve)));
+      router.add(method, path, (exchange) => this.#serveGuarded(exchange, serve));
     }
-    app.notFound((exchange) =>
-      this.#answer(exchange, 'unknown', () => this.#serveGuarded(exchange, () => lost(app, exchange))),
-    );
-    return app;
+    return router;
   }
 
-  async #answer(exchange: Exchange, route: string, serve: () => unknown): Promise<Response> {
-    const { incoming, outgoing } = exchange.env;
+  async #answer(router: Router, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
     const startMs = performance.now();
+    const url = incoming.url!;
+    const path = url.includes('?') ? url.slice(0, url.indexOf('?')) : url;
+    const match = router.match(incoming.method!, path);
+    const route = match?.target.label ?? 'unknown';
+    const exchange = { incoming, outgoing, path, params: match?.params ?? {}, isStopping: this.#tellIfStopping };
     this.#inFlight++;
     try {
-      await serve();
+      if (!hostShape.test(incoming.headers.host ?? '')) throw new SlotmeshError('BAD_INPUT', 'the Host is malformed');
+      await (match ? match.target.serve(exchange) : this.#serveGuarded(exchange, () => lost(router, exchange)));
     } catch (error) {
       if (outgoing.headersSent) outgoing.destroy();
       else answerFailure(exchange, error instanceof SlotmeshError ? error : this.#internal(route, error));
@@ -157,17 +146,18 @@ export class Gateway {
     this.#inFlight--;
     if (!incoming.readableEnded) discard(incoming, this.#options.limits);
     this.#backing.onAnswered(route, outgoing.statusCode, performance.now() - startMs);
-    return RESPONSE_ALREADY_SENT;
   }
 
-  async #serveGuarded(exchange: Exchange, serve: (exchange: Exchange, visit: Visit) => unknown): Promise<unknown> {
+  #serveGuarded(exchange: Exchange, serve: Route['serve']): unknown {
     const refusal = this.#access.refusal(exchange);
     if (refusal) throw refusal;
     const client = this.#client;
-    if (client) {
-      this.#lastCallMs = performance.now();
-      return serve(exchange, { client, isAllowed: () => !this.#access.refusal(exchange) });
-    }
+    if (!client) return this.#serveOnceJoined(exchange, serve);
+    this.#lastCallMs = performance.now();
+    return serve(exchange, { client, isAllowed: () => !this.#access.refusal(exchange) });
+  }
+
+  async #serveOnceJoined(exchange: Exchange, serve: Route['serve']): Promise<unknown> {
     // Until the node has joined it cannot know whether the token is revoked, so the check is made again.
     await Promise.race([this.#connecting, sleep(this.#options.limits.joinMs, undefined, { ref: false })]);
     if (!this.#client) throw new SlotmeshError('NOT_READY', this.whyNotReady()!);
@@ -184,9 +174,9 @@ export class Gateway {
 }
 
 /** Tells a wrong method from a wrong path. */
-function lost(app: App, { req, env }: Exchange): never {
-  const allowed = ['GET', 'POST'].find((method) => app.router.match(method, req.path)[0].length > 0);
+function lost(router: Router, { incoming, outgoing, path }: Exchange): never {
+  const allowed = ['GET', 'POST'].find((method) => router.match(method, path));
   if (!allowed) throw new SlotmeshError('NOT_FOUND', 'there is no such path; /openapi.json lists them');
-  env.outgoing.setHeader('allow', allowed);
-  throw new HttpError(405, 'BAD_INPUT', `this path takes ${allowed}, not ${req.method}`);
+  outgoing.setHeader('allow', allowed);
+  throw new HttpError(405, 'BAD_INPUT', `this path takes ${allowed}, not ${incoming.method}`);
 }

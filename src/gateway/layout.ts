@@ -2,7 +2,7 @@ import { type Entry, layOut } from '../directory/layout.ts';
 import { routeTables } from '../directory/routes.ts';
 import type { Group } from '../directory/tree.ts';
 import type { HistoryEntry } from '../topology/history.ts';
-import { isAlive, type Topology, wantedCopies } from '../topology/topology.ts';
+import { isAlive, isThin, type Topology } from '../topology/topology.ts';
 
 export interface GroupLayout {
   readonly members: readonly { readonly id: string; readonly isSuper: boolean }[];
@@ -26,7 +26,7 @@ export interface Layout {
 }
 
 export function layoutOf(node: string, topology: Topology, history: readonly HistoryEntry[]): Layout {
-  const { epoch, members, owners, plan, inSync, settings } = topology;
+  const { epoch, members, owners, plan, settings } = topology;
   const alive = members.filter(isAlive);
   const down = members.filter((member) => !isAlive(member)).map(({ id }) => id);
   const indexes = new Map(members.map((member, index) => [member.id, isAlive(member) ? index : -1]));
@@ -38,7 +38,7 @@ export function layoutOf(node: string, topology: Topology, history: readonly His
     members: members.map(({ id }) => id),
     owners: owners.map(indexOf),
     planned: plan.owners.map(indexOf),
-    thin: [...owners.keys()].filter((slot) => inSync[slot]!.length < wantedCopies(topology, slot).length),
+    thin: [...owners.keys()].filter((slot) => isThin(topology, slot)),
     directory: directoryOf(layOut(alive, down, settings.lookupHops).top),
   };
 }

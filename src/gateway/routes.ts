@@ -4,7 +4,7 @@ import type { Access } from './access.ts';
 import type { Backing } from './backing.ts';
 import { logIn, previewLetters, serveFile } from './dashboard.ts';
 import { eventsRoute } from './events.ts';
-import { answer, answerEmpty, answerJson, type Exchange, type Visit } from './exchange.ts';
+import { answer, answerEmpty, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import { layoutOf } from './layout.ts';
 import type { HttpLimits } from './limits.ts';
 import { openApiOf } from './openapi.ts';
@@ -35,7 +35,7 @@ export function openRoutes({ access, whyNotReady }: RouteParts): Record<string, 
       if (reason) throw new SlotmeshError('NOT_READY', reason);
       answerJson(exchange, 200, { ready: true });
     },
-    '/login': (exchange) => logIn(exchange, access.cookieFor(exchange, exchange.req.query('pass') ?? '')),
+    '/login': (exchange) => logIn(exchange, access.cookieFor(exchange, queryOf(exchange, 'pass') ?? '')),
   };
 }
 
@@ -45,9 +45,9 @@ export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[]
     get(path, async (exchange, visit) => answerJson(exchange, 200, await read(visit, exchange)));
   return [
     { method: 'POST', path: '/events/:name', serve: eventsRoute(backing, limits) },
-    json('/state/:unit/:key{.+}', (visit, { req }) => stateOf(visit, req.param('unit')!, req.param('key'))),
+    json('/state/:unit/:key{.+}', (visit, { params }) => stateOf(visit, params.unit!, params.key)),
     // For the keys that no URL library leaves alone in a path: the empty one, `.` and `..`.
-    json('/state/:unit', (visit, { req }) => stateOf(visit, req.param('unit')!, req.query('key'))),
+    json('/state/:unit', (visit, exchange) => stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))),
     get('/topics/:name', (exchange, visit) => streams.serve(exchange, visit)),
     json('/status', ({ client }) => client.status()),
     json('/openapi.json', async ({ client }) => openApiOf(await client.outline(), version)),
@@ -57,13 +57,13 @@ export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[]
     }),
 
     get('/', (exchange) => serveFile(exchange, 'index.html')),
-    get('/dashboard/files/:name', (exchange) => serveFile(exchange, exchange.req.param('name')!)),
+    get('/dashboard/files/:name', (exchange) => serveFile(exchange, exchange.params.name!)),
     json('/dashboard/app', ({ client }) => client.outline()),
-    json('/dashboard/where', ({ client }, { req }) => client.where(req.query('key') ?? '')),
+    json('/dashboard/where', ({ client }, exchange) => client.where(queryOf(exchange, 'key') ?? '')),
     json('/dashboard/dead-letters', ({ client }) => previewLetters(client)),
     get('/dashboard/layout', (exchange) => {
       const topology = backing.topology();
-      if (exchange.req.query('known') === String(topology.epoch)) answerEmpty(exchange, 204);
+      if (queryOf(exchange, 'known') === String(topology.epoch)) answerEmpty(exchange, 204);
       else answerJson(exchange, 200, layoutOf(backing.id, topology, backing.history()));
     }),
   ];

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
-import { bodyOf, type Exchange, type Visit, writeHead } from './exchange.ts';
+import { bodyOf, type Exchange, queryOf, type Visit, writeHead } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
 
 /** `GET /topics/NAME`, as server-sent events. */
@@ -33,7 +33,7 @@ export class TopicStreams {
   }
 
   async serve(exchange: Exchange, visit: Visit): Promise<void> {
-    const { outgoing } = exchange.env;
+    const { outgoing } = exchange;
     if (this.#isClosed) throw new SlotmeshError('CLOSED', 'this node is stopping; use another');
     if (this.#open.size >= this.#limits.streams) {
       throw new SlotmeshError('OVERLOADED', `this node has ${this.#open.size} streams open; use another`);
@@ -63,12 +63,12 @@ export class TopicStreams {
   }
 
   async #pump(exchange: Exchange, { client }: Visit, ending: AbortController): Promise<void> {
-    const { req, env } = exchange;
+    const { incoming, outgoing, params } = exchange;
     const { signal } = ending;
-    const publications = client.subscribe(req.param('name')!, {
+    const publications = client.subscribe(params.name!, {
       signal,
-      key: req.query('key'),
-      from: req.header('last-event-id') || req.query('from') || 'now',
+      key: queryOf(exchange, 'key'),
+      from: (incoming.headers['last-event-id'] as string | undefined) || queryOf(exchange, 'from') || 'now',
       // With this id, a reader who is cut off before the first publication misses none.
       onStart: (cursor) => {
         writeHead(exchange, 200, {
@@ -76,15 +76,15 @@ export class TopicStreams {
           'x-accel-buffering': 'no',
           connection: 'close',
         });
-        if (env.incoming.method === 'HEAD') ending.abort();
-        else env.outgoing.write(`retry: 1000\nid: ${cursor}\n\n`);
+        if (incoming.method === 'HEAD') ending.abort();
+        else outgoing.write(`retry: 1000\nid: ${cursor}\n\n`);
       },
     });
     for await (const publication of publications) {
-      if (env.outgoing.write(`id: ${publication.cursor}\ndata: ${toJson(publication)}\n\n`)) continue;
+      if (outgoing.write(`id: ${publication.cursor}\ndata: ${toJson(publication)}\n\n`)) continue;
       // Nothing more is fetched meanwhile: the topic itself is the buffer.
       const timer = setTimeout(() => ending.abort(), this.#limits.stalledMs);
-      await once(env.outgoing, 'drain', { signal }).finally(() => clearTimeout(timer));
+      await once(outgoing, 'drain', { signal }).finally(() => clearTimeout(timer));
     }
   }
 }

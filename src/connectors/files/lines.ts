@@ -41,9 +41,9 @@ class LineSplitter {
   }
 
   #take(bytes: Buffer): Line[] {
-    const firstBreak = bytes.findIndex((byte) => byte === lineFeed || byte === carriageReturn);
-    this.#keep(firstBreak < 0 ? bytes : bytes.subarray(0, firstBreak));
-    if (firstBreak < 0) return [];
+    const firstBreak = Math.min(indexOrEnd(bytes, '\n', 0), indexOrEnd(bytes, '\r', 0));
+    this.#keep(bytes.subarray(0, firstBreak));
+    if (firstBreak === bytes.length) return [];
 
     const end = Math.max(bytes.lastIndexOf(lineFeed), bytes.lastIndexOf(carriageReturn)) + 1;
     const lines = this.#decode(Buffer.concat([...this.#unfinished, bytes.subarray(firstBreak, end)]));
@@ -91,7 +91,7 @@ class LineSplitter {
   }
 }
 
-function indexOrEnd(text: string, wanted: string, from: number): number {
+function indexOrEnd(text: string | Buffer, wanted: string, from: number): number {
   const at = text.indexOf(wanted, from);
   return at < 0 ? text.length : at;
 }
