@@ -5,6 +5,7 @@ import { configOf } from '../node/config.ts';
 import { evaluateApp } from '../node/load-app.ts';
 import { Node } from '../node/node.ts';
 import type { NodeOptions } from '../node/options.ts';
+import { dropStartUpGarbage } from './start-up-garbage.ts';
 import { denyExit, surviveStrayErrors } from './stray-errors.ts';
 
 /** A node's options as plain data, which can be sent to another process. */
@@ -34,6 +35,7 @@ export async function serve({ options, app, stop, staysUp, onStarted }: Service)
   if (node.http)
     config.log.info({ url: node.http.url }, `the dashboard opens for ten minutes at ${node.http.dashboardLink()}`);
   onStarted?.(node);
+  if (staysUp) void dropStartUpGarbage(node);
   if (stop.aborted) void node.close();
   stop.addEventListener('abort', () => void node.close());
   const failure = await node.closed;

@@ -77,7 +77,10 @@ export class Courier<Ticket> {
   route(addresses: readonly string[]): void {
     this.#addresses = addresses;
     this.#laneBySlot = addresses.map(() => undefined);
-    for (const [address, lane] of this.#lanes) this.#stall(lane.takeBack((slot) => addresses[slot] !== address));
+    const serving = new Set(addresses);
+    for (const [address, lane] of this.#lanes) {
+      this.#stall(lane.takeBack((slot) => addresses[slot] !== address, !serving.has(address)));
+    }
     this.#retryMs = retryFirstMs;
     this.#resume();
   }
@@ -155,7 +158,7 @@ export class Courier<Ticket> {
       this.#pacing.takeAll();
       this.#lanes.delete(address);
       this.#laneBySlot.fill(undefined);
-      this.#stall(lane.takeBack(() => true));
+      this.#stall(lane.takeBack(() => true, true));
       this.#retryLater();
     });
     return lane;
@@ -206,7 +209,7 @@ export class Courier<Ticket> {
       if (parcel.source !== voidEntry) this.#options.onAnswer(parcel, status, frame, start + 1, reader.at);
     }
     if (refused) {
-      this.#stall(lane.takeBack((slot) => refused.has(slot), head.frame));
+      this.#stall(lane.takeBack((slot) => refused.has(slot), false, head.frame));
       this.#retryLater();
     }
     if (!head.partial) lane.finish(head.frame);

@@ -11,7 +11,7 @@ const windowBytes = 4 * 1024 * 1024;
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {
   readonly sender: string;
-  readonly isResent: boolean;
+  readonly isSuspect: boolean;
   /** A parcel that was answered or taken back leaves a hole. */
   readonly parcels: (Parcel<Ticket> | undefined)[] = [];
   /** Until it is sent. */
@@ -19,14 +19,14 @@ class Frame<Ticket> {
   bytes = 0;
   #lastNumber = 0;
 
-  constructor(sender: string, isResent: boolean, capacity: number) {
+  constructor(sender: string, isSuspect: boolean, capacity: number) {
     this.sender = sender;
-    this.isResent = isResent;
+    this.isSuspect = isSuspect;
     this.body = new Writer(capacity);
   }
 
   takes(parcel: Parcel<Ticket>): boolean {
-    const isAlike = parcel.sender === this.sender && parcel.is(Mark.inDoubt) === this.isResent;
+    const isAlike = parcel.sender === this.sender && parcel.is(Mark.suspect) === this.isSuspect;
     return (
       isAlike && parcel.number > this.#lastNumber && this.parcels.length < frameEventsMax && this.bytes < frameBytesMax
     );
@@ -67,7 +67,7 @@ export class Lane<Ticket> {
 
   add(parcel: Parcel<Ticket>): void {
     if (!this.#open?.takes(parcel)) {
-      this.#open = new Frame(parcel.sender, parcel.is(Mark.inDoubt), 256 + this.#lastBytes + (this.#lastBytes >> 2));
+      this.#open = new Frame(parcel.sender, parcel.is(Mark.suspect), 256 + this.#lastBytes + (this.#lastBytes >> 2));
       this.#unsent.push(this.#open);
       this.#lastBytes = 0;
     }
@@ -105,15 +105,19 @@ export class Lane<Ticket> {
 
   /**
    * Takes back the chosen slots' parcels, in order. Those in flight are in doubt from now on, unless they are in or
-   * after the frame `refusedFrom`, which the node is sure to refuse.
+   * after the frame `refusedFrom`, which the node is sure to refuse. If the node `isLost`, they are suspects too.
    */
-  takeBack(chosen: (slot: number) => boolean, refusedFrom = Number.POSITIVE_INFINITY): Parcel<Ticket>[] {
+  takeBack(
+    chosen: (slot: number) => boolean,
+    isLost: boolean,
+    refusedFrom = Number.POSITIVE_INFINITY,
+  ): Parcel<Ticket>[] {
     const taken: Parcel<Ticket>[] = [];
     for (const [frame, { parcels }] of this.#sent) {
       for (const [index, parcel] of parcels.entries()) {
         if (!parcel || !chosen(parcel.slot)) continue;
         parcels[index] = undefined;
-        if (frame < refusedFrom) parcel.mark(Mark.inDoubt);
+        if (frame < refusedFrom) parcel.mark(Mark.inDoubt | (isLost ? Mark.suspect : 0));
         taken.push(parcel);
       }
     }
@@ -146,9 +150,9 @@ export class Lane<Ticket> {
   }
 
   #send(frame: Frame<Ticket>, floor: number): void {
-    const { sender, isResent: resent } = frame;
+    const { sender, isSuspect } = frame;
     const head = new Writer(64);
-    writeEventsHead(head, { frame: ++this.#lastFrame, sender, floor, resent, resumed: [...this.resumed] });
+    writeEventsHead(head, { frame: ++this.#lastFrame, sender, floor, isSuspect, resumed: [...this.resumed] });
     this.resumed.clear();
     this.toldFloor = Math.max(this.toldFloor, floor);
     this.#sent.set(this.#lastFrame, frame);

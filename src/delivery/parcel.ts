@@ -9,6 +9,8 @@ export const Mark = {
   finished: 4,
   /** Its caller has had a result, and wants no other. */
   ended: 8,
+  /** It was in flight to a node that then went silent, and may be what killed it. */
+  suspect: 16,
 } as const;
 
 /** One event in a courier's care. Its entry is in `source` from `start` to `end`. */

@@ -5,7 +5,7 @@ import { type Cancel, type Clock, every } from '../base/world.ts';
 export type Pulse = Int32Array<SharedArrayBuffer>;
 
 /** Seldom enough to cost an idle node nothing, and several times within any limit. */
-const beatMs = (stuckMs: number): number => Math.min(250, stuckMs / 5);
+const beatMs = (stuckMs: number): number => Math.min(1000, stuckMs / 5);
 
 export function newPulse(): Pulse {
   return new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));

@@ -11,7 +11,7 @@ import {
 import { discard, isEmpty } from './discard.ts';
 import type { Mirror } from './mirror.ts';
 import { Mirrors, type MirrorsParts } from './mirrors.ts';
-import { areCopiesLevel, type Phase, type SlotView, type Step, survey } from './survey.ts';
+import { areCopiesLevel, type Phase, restlessSlots, type SlotView, type Step, survey } from './survey.ts';
 
 /** Slots handed over in one epoch. Their keys pause while the new owner opens them all. */
 const handOverSlotsMax = 512;
@@ -27,6 +27,14 @@ export interface CustodyParts extends MirrorsParts {
 
 /** Lists of slots, by what is to be done and to whom. */
 type Chores = Map<NodeId, Record<Step | 'switch', number[]>>;
+
+interface Findings {
+  readonly chores: Chores;
+  /** The slots that could be handed over now. */
+  readonly ready: [slot: number, heir: NodeId][];
+  /** Whether some copy that counts as in sync may lack a record. */
+  readonly isBlocked: boolean;
+}
 
 /**
  * An owner's care of its slots: it keeps their copies in sync, and hands each over when the plan wants it elsewhere.
@@ -73,15 +81,11 @@ export class Custody {
       for (const { kind, slots } of this.#asked.request.edits) if (kind === 'switch') this.#forget(slots);
       this.#asked = undefined;
     }
-    const stale: number[] = [];
-    for (const [slot, owner] of topology.owners.entries()) {
-      if (owner !== self.id) invariant(!this.#phases.has(slot), 'a live owner loses a slot only by handing it over');
-      else if (!this.#phases.has(slot)) {
-        this.#phases.set(slot, 'taking');
-        if (storage.position(slot).epoch < topology.births[slot]! && !isEmpty(storage, slot)) stale.push(slot);
-      }
-    }
-    discard(storage, stale);
+    const isStale = (slot: number): boolean =>
+      storage.position(slot).epoch < topology.births[slot]! && !isEmpty(storage, slot);
+    const gained = slotsGained(topology, self.id, this.#phases);
+    for (const slot of gained) this.#phases.set(slot, 'taking');
+    discard(storage, gained.filter(isStale));
     this.#look();
   }
 
@@ -99,21 +103,36 @@ export class Custody {
     });
   }
 
+  /**
+   * Its loops over all slots are functions of their own. V8 would else compile all of this anew for each branch that a
+   * move takes for the first time, just when the node is busiest.
+   */
   #look(): void {
     if (this.#isClosed) return;
     const view = this.#view();
-    const { topology } = view;
     const asked = this.#askedSlots();
+    const restless = restlessSlots(view, this.#phases);
+    const { chores, ready, isBlocked } = this.#survey(view, restless, asked);
+    this.#releaseUnwanted(asked);
+    this.#do(chores, view);
+    this.#handOver(ready, view);
+    this.#openHeld(view);
+    this.#parts.journal.block(isBlocked);
+  }
+
+  #survey(view: SlotView, slots: readonly number[], asked: ReadonlySet<number>): Findings {
+    const { topology } = view;
     const chores: Chores = new Map();
     const note = (chore: Step | 'switch', node: NodeId, slot: number): void => {
       if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], switch: [] });
       chores.get(node)![chore].push(slot);
     };
-    const ready: [slot: number, heir: NodeId][] = [];
+    const ready: Findings['ready'] = [];
     // A copy that is proposed counts as in sync already: the keeper may agree at any moment.
     let isBlocked = this.#asked?.admitted.some((mirror) => mirror.isClosed) ?? false;
 
-    for (const [slot, phase] of this.#phases) {
+    for (const slot of slots) {
+      const phase = this.#phases.get(slot)!;
       if (phase === 'drained') note('switch', this.#heirs.get(slot)!, slot);
       if (phase === 'drained' || phase === 'releasing') continue;
       const { isLevel, steps, heir } = survey(view, slot, phase);
@@ -126,12 +145,7 @@ export class Custody {
       for (const [step, node] of steps) note(step, node, slot);
       if (heir !== undefined && steps.length === 0) ready.push([slot, heir]);
     }
-
-    this.#releaseUnwanted(asked);
-    this.#do(chores, view);
-    this.#handOver(ready, view);
-    this.#openHeld(view);
-    this.#parts.journal.block(isBlocked);
+    return { chores, ready, isBlocked };
   }
 
   #view(): SlotView {
@@ -170,17 +184,8 @@ export class Custody {
 
   /** Lets go of copies that are neither in sync nor meant to be, so that their nodes can delete them. */
   #releaseUnwanted(asked: ReadonlySet<number>): void {
-    const topology = this.#topology;
     for (const mirror of this.#mirrors.all) {
-      const node = mirror.member.id;
-      const unwanted = [...mirror.standings].filter(([slot, standing]) => {
-        if (asked.has(slot) || isUnderWay(standing)) return false;
-        return !topology.inSync[slot]!.includes(node) && !wantedCopies(topology, slot).includes(node);
-      });
-      void this.#mirrors.release(
-        mirror,
-        unwanted.map(([slot]) => slot),
-      );
+      void this.#mirrors.release(mirror, unwantedOn(mirror, this.#topology, asked));
     }
   }
 
@@ -188,11 +193,9 @@ export class Custody {
     const { topology, self } = view;
     if (self.state === 'quiet') return;
     const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots));
-    const slots: number[] = [];
-    for (const [slot, phase] of this.#phases) {
-      if (phase !== 'held' || this.#open.has(slot) || quiet.has(slot)) continue;
-      if (topology.inSync[slot]!.length >= topology.settings.minCopies && areCopiesLevel(view, slot)) slots.push(slot);
-    }
+    const slots = [...this.#phases.keys()]
+      .filter((slot) => !this.#open.has(slot) && this.#phases.get(slot) === 'held' && !quiet.has(slot))
+      .filter((slot) => topology.inSync[slot]!.length >= topology.settings.minCopies && areCopiesLevel(view, slot));
     for (const slot of slots) this.#open.add(slot);
     if (slots.length > 0) this.#parts.open(slots);
   }
@@ -241,6 +244,24 @@ export class Custody {
       this.#heirs.delete(slot);
     }
   }
+}
+
+function slotsGained({ owners }: Topology, self: NodeId, phases: ReadonlyMap<number, Phase>): number[] {
+  const gained: number[] = [];
+  for (let slot = 0; slot < owners.length; slot++) {
+    if (owners[slot] !== self) invariant(!phases.has(slot), 'a live owner loses a slot only by handing it over');
+    else if (!phases.has(slot)) gained.push(slot);
+  }
+  return gained;
+}
+
+function unwantedOn({ member, standings }: Mirror, topology: Topology, asked: ReadonlySet<number>): number[] {
+  return [...standings.keys()]
+    .filter((slot) => !topology.inSync[slot]!.includes(member.id))
+    .filter(
+      (slot) =>
+        !asked.has(slot) && !isUnderWay(standings.get(slot)) && !wantedCopies(topology, slot).includes(member.id),
+    );
 }
 
 const isUnderWay = (standing: unknown): boolean => standing === 'claiming' || standing === 'copying';

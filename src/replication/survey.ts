@@ -36,6 +36,22 @@ export function areCopiesLevel({ topology, self, standing }: SlotView, slot: num
   return topology.inSync[slot]!.every((node) => node === self.id || standing(node, slot) === 'current');
 }
 
+/** The slots that are worth a survey: all but those that are held, whole and where the plan wants them. */
+export function restlessSlots(view: SlotView, phases: ReadonlyMap<number, Phase>): number[] {
+  const { topology, self } = view;
+  const isAtRest = (slot: number): boolean => {
+    const [copies, backups] = [topology.inSync[slot]!, topology.backups[slot]!];
+    return (
+      phases.get(slot) === 'held' &&
+      topology.plan.owners[slot] === self.id &&
+      copies.length === 1 + backups.length &&
+      copies.length >= topology.settings.minCopies &&
+      backups.every((node) => copies.includes(node) && view.standing(node, slot) === 'current')
+    );
+  };
+  return self.state === 'leaving' ? [...phases.keys()] : [...phases.keys()].filter((slot) => !isAtRest(slot));
+}
+
 /** Decides what an owner should do next for one slot. Changes nothing. */
 export function survey(view: SlotView, slot: number, phase: Phase): Survey {
   const { topology, self, members } = view;

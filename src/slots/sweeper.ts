@@ -11,7 +11,9 @@ import type { ReadsParts } from './reads.ts';
 /** One page per pause keeps the sweep near 1% of a core, however much there is to look through. */
 const pageBytes = 64 * 1024;
 const pagePauseMs = 50;
-const slotPauseMs = 250;
+/** Most slots have nothing to sweep, and waking up costs more than finding that out. So a few share a pause. */
+const slotsPerPause = 4;
+const slotsPauseMs = 1000;
 
 /**
  * Frees the disk of what no longer counts: idle states, expired idempotency keys and cleared collections. Readers
@@ -28,8 +30,9 @@ export class Sweeper {
   async run(): Promise<void> {
     const { around, served } = this.#parts;
     while (!this.#isStopped) {
-      await sleep(around.clock, slotPauseMs);
-      for (const slot of [...served.slots]) {
+      await sleep(around.clock, slotsPauseMs);
+      for (const [index, slot] of [...served.slots].entries()) {
+        if (index > 0 && index % slotsPerPause === 0) await sleep(around.clock, slotsPauseMs);
         if (this.#isStopped) return;
         try {
           await this.#sweep(slot);
@@ -37,7 +40,6 @@ export class Sweeper {
           // The slot has moved away, or storage has closed.
           if (!(error instanceof SlotmeshError)) throw error;
         }
-        await sleep(around.clock, slotPauseMs);
       }
     }
   }

@@ -13,8 +13,8 @@ export interface EventsHead {
   readonly sender: string;
   /** The sender has finished with every number below this. */
   readonly floor: number;
-  /** These events may have reached a node before: one of them may be what killed it. */
-  readonly resent: boolean;
+  /** These events were on their way to a node that went silent: one of them may be what killed it. */
+  readonly isSuspect: boolean;
   /** Slots for which this frame starts over, from the first event that has no answer. */
   readonly resumed: readonly number[];
 }
@@ -24,18 +24,18 @@ export function writeEventsHead(writer: Writer, head: EventsHead): void {
   writer.uint(head.frame);
   writer.text(head.sender);
   writer.uint(head.floor);
-  writer.u8(head.resent ? 1 : 0);
+  writer.u8(head.isSuspect ? 1 : 0);
   writer.uint(head.resumed.length);
   for (const slot of head.resumed) writer.u16(slot);
 }
 
 export function readEventsHead(reader: Reader): EventsHead {
   reader.u8();
-  const [frame, sender, floor, resent] = [reader.uint(), reader.text(), reader.uint(), reader.u8() === 1];
+  const [frame, sender, floor, isSuspect] = [reader.uint(), reader.text(), reader.uint(), reader.u8() === 1];
   if (!/^[cn][\w-]{1,64}$/.test(sender)) throw new SlotmeshError('BAD_FRAME', "a sender's id is malformed");
   const resumed: number[] = [];
   for (let left = reader.uint(); left > 0; left--) resumed.push(reader.u16());
-  return { frame, sender, floor, resent, resumed };
+  return { frame, sender, floor, isSuspect, resumed };
 }
 
 /** Starts an `answers` frame. Each answer follows as its event's index in the frame, and its bytes. */
