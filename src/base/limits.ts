@@ -2,7 +2,7 @@
 export const limits = {
   /** A key is part of every stored row's name. */
   keyBytes: 1024,
-  /** Names of events, units, topics, timers and nodes, and idempotency keys. */
+  /** Names of events, units, topics and timers, and idempotency keys. */
   nameBytes: 200,
   /** One encoded payload, reply or publication. Keeps a single event from stalling a link. */
   eventBytes: 1024 * 1024,

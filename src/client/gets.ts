@@ -1,12 +1,9 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
-import { type CellName, Got } from '../wire/calls.ts';
+import { type CellName, Got, manyCellsMax } from '../wire/calls.ts';
 import type { Resolve } from './calls.ts';
 import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
-
-/** Keys in one call. More would hold up the node's batch. */
-const callKeysMax = 1024;
 
 interface Waiting {
   readonly cell: CellName;
@@ -40,7 +37,7 @@ export class Gets {
     }
     for (const [address, all] of byAddress) {
       if (address === '' || all.length === 1) for (const waiting of all) this.#askAlone(waiting);
-      else while (all.length > 0) void this.#askTogether(address, all.splice(0, callKeysMax));
+      else while (all.length > 0) void this.#askTogether(address, all.splice(0, manyCellsMax));
     }
   };
 

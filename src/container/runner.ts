@@ -10,19 +10,16 @@ import { Round, roundKeys } from './round.ts';
 import type { Suspects } from './suspects.ts';
 import type { Timers } from './timers.ts';
 import { type Stage, type Turn, unitFailure } from './turn.ts';
+import { UnderWay } from './under-way.ts';
 
 /** A turn of several events ends once it has staged this much, so that only one event can come near a limit. */
 const turnBytesMax = 256 * 1024;
-/** Async handlers under way on a node. Further events wait in their mailboxes. */
-const underWayMax = 10_000;
 /** Events taken from mailboxes in one batch, so that a backlog does not starve new events. */
 const batchMailMax = 2048;
 /** Steps of the promise queue for which a round waits. Enough for a handler that awaits a dozen things which are ready. */
 const promptStepsMax = 32;
 const backOffFirstMs = 100;
 const backOffMaxMs = 30_000;
-
-const dropped = new Error('the event is run again elsewhere');
 
 export interface RunnerParts {
   readonly stage: Stage;
@@ -40,9 +37,7 @@ export class Runner {
   readonly #isAsync = new WeakMap<Route, boolean>();
   /** The async turns that the open round waits for. Their events are neither answered nor in a mailbox. */
   #prompt: AsyncTurn[] = [];
-  /** Those that outlasted their batch and have ended, to be committed by the next. */
-  readonly #ended = new Map<Mailbox, AsyncTurn>();
-  #underWay = 0;
+  readonly #underWay: UnderWay;
   /** Events that have ended in the turn that is running. */
   #finished = 0;
 
@@ -53,6 +48,7 @@ export class Runner {
   constructor(parts: RunnerParts) {
     this.#parts = parts;
     this.#round = new Round(parts.stage, parts.outcomes);
+    this.#underWay = new UnderWay(parts.stage.around, parts.mailboxes, parts.suspects);
   }
 
   /**
@@ -78,15 +74,15 @@ export class Runner {
 
   /** Commits the async turns that have ended. */
   commitEnded(): void {
-    for (const [mailbox, ended] of this.#ended) {
-      this.#ended.delete(mailbox);
+    for (const [mailbox, ended] of this.#underWay.ended) {
+      this.#underWay.ended.delete(mailbox);
       this.#conclude(ended, mailbox);
     }
   }
 
   /** For a batch that will never be finished. */
   abandon(): void {
-    for (const { turn } of this.#prompt.splice(0)) turn.drop(dropped);
+    for (const { turn } of this.#prompt.splice(0)) turn.drop();
   }
 
   /** Runs events that have been waiting, a key at a time in turn. */
@@ -95,7 +91,7 @@ export class Runner {
     let left = batchMailMax;
     let passedOver = 0;
     for (const mailbox of mailboxes.ready) {
-      if (stage.around.isCongested() || this.#underWay >= underWayMax) return;
+      if (stage.around.isCongested() || this.#underWay.isFull) return;
       if (left-- === 0) {
         if (passedOver < batchMailMax) stage.around.wake();
         return;
@@ -146,7 +142,7 @@ export class Runner {
     for (const started of waitedFor) {
       if (hasEnded(started)) this.#conclude(started, undefined);
       else {
-        this.#leaveRunning(started, this.#keep(started.arrival));
+        this.#underWay.add(started, this.#keep(started.arrival));
         this.#parts.stage.around.splitIfLarge(started.arrival.slot);
       }
     }
@@ -191,7 +187,7 @@ export class Runner {
           if (last === first) this.#await(turn, promise, first, undefined);
           else {
             promise.catch(() => {});
-            turn.drop(dropped);
+            turn.drop();
           }
           return last === first ? first.next : separate(first);
         }
@@ -226,7 +222,7 @@ export class Runner {
     else if (arrival.suspect && suspects.isGuilty(arrival.id)) {
       const failure = unitFailure(route!.steps[0]!.unit, arrival, 'it killed or hung its node');
       this.#fail(arrival, { ...failure, attempts: 1 }, mailbox);
-    } else if (!mailbox && (this.#underWay >= underWayMax || this.#mustWait(arrival))) this.#keep(arrival);
+    } else if (!mailbox && (this.#underWay.isFull || this.#mustWait(arrival))) this.#keep(arrival);
     else this.#takeTurn(arrival, route!, mailbox);
   }
 
@@ -254,28 +250,7 @@ export class Runner {
   #await(turn: Turn, promise: Promise<void>, arrival: Arrival, mailbox: Mailbox | undefined): void {
     const started = new AsyncTurn(turn, arrival, promise);
     if (!mailbox && mayKeepRoundWaiting(arrival)) this.#prompt.push(started);
-    else this.#leaveRunning(started, mailbox ?? this.#keep(arrival));
-  }
-
-  /** The turn outlasts its batch, and holds up its key's mailbox meanwhile. */
-  #leaveRunning(started: AsyncTurn, mailbox: Mailbox): void {
-    const { mailboxes, suspects, stage } = this.#parts;
-    const { turn, arrival } = started;
-    let isDropped = false;
-    this.#underWay++;
-    turn.startTiming();
-    if (arrival.suspect) suspects.startWaiting(arrival.id);
-    mailboxes.suspend(mailbox, () => {
-      isDropped = true;
-      this.#ended.delete(mailbox);
-      turn.drop(dropped);
-    });
-    started.onEnd = () => {
-      this.#underWay--;
-      if (arrival.suspect) suspects.stopWaiting(arrival.id);
-      if (!isDropped) this.#ended.set(mailbox, started);
-      stage.around.wake();
-    };
+    else this.#underWay.add(started, mailbox ?? this.#keep(arrival));
   }
 
   #conclude({ turn, arrival, ending }: AsyncTurn, mailbox: Mailbox | undefined): void {
@@ -326,7 +301,10 @@ export class Runner {
   }
 }
 
-/** Suspects and timers are tracked by their mailboxes. A keyless event's claim is written already, and must not commit alone. */
+/**
+ * Suspects and timers need their mailboxes. So does a keyless event with an idempotency key: its claim is written
+ * already, and must not be sealed without it.
+ */
 function mayKeepRoundWaiting({ suspect, timer, home, key }: Arrival): boolean {
   return !suspect && timer === undefined && (key !== undefined || !home);
 }

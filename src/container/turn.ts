@@ -25,6 +25,8 @@ const outputOverheadBytes = 48;
 /** Outputs that a turn keeps to use again. */
 const keptOutputsMax = 256;
 
+const dropped = new Error('the event is run again elsewhere');
+
 /**
  * Runs one or more events of one key on that key's states, which are decoded once before and encoded once after.
  * Nothing is written until the turn commits, so dropping a turn undoes it.
@@ -127,7 +129,7 @@ export class Turn {
   }
 
   /** Ends the turn without effect, and aborts its handler's signal. */
-  drop(reason: Error): void {
+  drop(reason: Error = dropped): void {
     if (this.#interrupt) this.#interrupt(reason);
     else if (this.#ctx) HandlerContext.end(this.#ctx);
   }

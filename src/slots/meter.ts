@@ -18,6 +18,7 @@ const keysKept = 10;
 /** The usual turn is 0 until one of the slot's turns has been timed. The others are of the open period. */
 const Figure = { usualTurnMs: 0, turnsMs: 1, events: 2 } as const;
 const figureCount = 3;
+const placeOf = (slot: number, figure: number): number => slot * figureCount + figure;
 
 interface Period {
   readonly spanMs: number;
@@ -72,7 +73,7 @@ export class Meter {
   }
 
   startTurn(slot: number): void {
-    const usualMs = this.#figures[slot * figureCount + Figure.usualTurnMs]!;
+    const usualMs = this.#figures[placeOf(slot, Figure.usualTurnMs)]!;
     if (usualMs > 0 && usualMs < sampleMs) {
       this.#untilTimingMs -= usualMs + eventMs;
       if (this.#untilTimingMs > 0) return;
@@ -83,10 +84,10 @@ export class Meter {
   }
 
   endTurn(slot: number, key: string | undefined, events: number): void {
-    const turnMs = this.#isTiming ? this.#endTiming(slot) : this.#figures[slot * figureCount + Figure.usualTurnMs]!;
+    const turnMs = this.#isTiming ? this.#endTiming(slot) : this.#figures[placeOf(slot, Figure.usualTurnMs)]!;
     this.handled += events;
-    this.#figures[slot * figureCount + Figure.events]! += events;
-    this.#figures[slot * figureCount + Figure.turnsMs]! += turnMs;
+    this.#figures[placeOf(slot, Figure.events)]! += events;
+    this.#figures[placeOf(slot, Figure.turnsMs)]! += turnMs;
     if (key === undefined) return;
     const workMs = turnMs + events * eventMs;
     if (workMs >= sampleMs) {
@@ -106,8 +107,8 @@ export class Meter {
     const served = [...slots];
     let [events, turnsMs] = [0, 0];
     for (const slot of served) {
-      events += this.#figures[slot * figureCount + Figure.events]!;
-      turnsMs += this.#figures[slot * figureCount + Figure.turnsMs]!;
+      events += this.#figures[placeOf(slot, Figure.events)]!;
+      turnsMs += this.#figures[placeOf(slot, Figure.turnsMs)]!;
     }
     // The batches' time is exact. What the turns do not explain of it is shared equally by the events.
     const scale = turnsMs > this.#batchesMs ? this.#batchesMs / turnsMs : 1;
@@ -118,11 +119,11 @@ export class Meter {
     for (const slot of this.handled > 0 ? served : []) {
       const history = before.get(slot) ?? { spanMs: 0, events: 0, workMs: 0 };
       history.spanMs = history.spanMs * fading + spanMs;
-      history.events = history.events * fading + this.#figures[slot * figureCount + Figure.events]!;
+      history.events = history.events * fading + this.#figures[placeOf(slot, Figure.events)]!;
       history.workMs =
         history.workMs * fading +
-        this.#figures[slot * figureCount + Figure.turnsMs]! * scale +
-        this.#figures[slot * figureCount + Figure.events]! * sharedMs;
+        this.#figures[placeOf(slot, Figure.turnsMs)]! * scale +
+        this.#figures[placeOf(slot, Figure.events)]! * sharedMs;
       this.#histories.set(slot, history);
     }
     const keys = this.#keys.hottest(2 * keysKept);
@@ -168,12 +169,9 @@ export class Meter {
 
   #endTiming(slot: number): number {
     const turnMs = this.#clock.now() - this.#turnStartMs;
-    const usualMs = this.#figures[slot * figureCount + Figure.usualTurnMs] || turnMs;
+    const usualMs = this.#figures[placeOf(slot, Figure.usualTurnMs)] || turnMs;
     this.#isTiming = false;
-    this.#figures[slot * figureCount + Figure.usualTurnMs] = Math.max(
-      usualMs + (turnMs - usualMs) * newTimingWeight,
-      1e-9,
-    );
+    this.#figures[placeOf(slot, Figure.usualTurnMs)] = Math.max(usualMs + (turnMs - usualMs) * newTimingWeight, 1e-9);
     return turnMs;
   }
 

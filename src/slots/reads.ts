@@ -15,14 +15,13 @@ import { fetched } from '../container/stored-collections.ts';
 import type { Surroundings } from '../container/surroundings.ts';
 import type { Journal } from '../replication/journal.ts';
 import type { Row, Storage } from '../storage/contract.ts';
-import { type CellName, Got, type PageOf, type SlotCalls } from '../wire/calls.ts';
+import { type CellName, Got, manyCellsMax, type PageOf, type SlotCalls } from '../wire/calls.ts';
 import { partitionName } from '../wire/partitions.ts';
 import type { Batches } from './batches.ts';
 import type { Served } from './served.ts';
 
 const pageBytes = 128 * 1024;
-/** What one `getMany` reads at most. Its client asks for the rest one by one. */
-const manyCellsMax = 1024;
+/** A `getMany` stops here. Its client asks for the rest one by one. */
 const manyBytesMax = 4 * 1024 * 1024;
 /** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
 const waitMs = 2000;

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { chmod, mkdir, readdir, readFile, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
@@ -32,6 +33,11 @@ export interface DataFolder {
   /** Moves the log and the store out of the way, so that storage starts as a new, empty copy. Close it first. */
   setAside(): Promise<void>;
   close(): Promise<void>;
+}
+
+/** Whether a node has ever used it. */
+export function isDataFolder(path: string): boolean {
+  return existsSync(join(path, identityName));
 }
 
 /** Locks a node's data folder, and makes it if it is missing or empty. A folder that is refused stays untouched. */

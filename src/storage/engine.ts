@@ -238,14 +238,11 @@ export class Engine implements Storage {
     const { breaker, journal, sizes, world } = this.#parts;
     const { rows } = this.#contents;
     if (this.#saving || breaker.error || !(this.#isCheckpointDue || rows.isFull)) return;
-    const pause = (): Promise<void> => breaker.until((done) => world.clock.soon(done));
     const slices = new Slices(rows.store, sizes.sliceEntries, {
       logged: () => breaker.until((done) => journal.sync(done)),
-      pause,
+      pause: () => breaker.until((done) => world.clock.soon(done)),
     });
-    // Not from within a batch, whose drafts have entered rows that the log does not have yet.
-    this.#saving = pause()
-      .then(() => (this.#isCheckpointDue ? this.#checkpoint(slices) : rows.spill(slices)))
+    this.#saving = (this.#isCheckpointDue ? this.#checkpoint(slices) : rows.spill(slices))
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {
         this.#saving = undefined;

@@ -2,7 +2,7 @@
 import { comparePositions, type Position, type RowId } from './contract.ts';
 import { type Disk, damaged } from './disk.ts';
 import { Positions } from './positions.ts';
-import { type ParsedRecord, parseRecord, RowCursor } from './record.ts';
+import { type ParsedRecord, parseRecord, RowCursor, slotOfShelf, tableOfShelf } from './record.ts';
 import { listSegments, type Segment, SegmentReader } from './segment.ts';
 
 /** About what a listed row takes in memory, besides its name. */
@@ -83,10 +83,10 @@ class Changes {
   }
 
   #add({ shelf, bytes, nameStart, nameEnd }: RowCursor): void {
-    const slot = shelf >>> 8;
+    const slot = slotOfShelf(shelf);
     const rows = this.#listed.get(slot);
     if (!rows) return;
-    const row = String.fromCharCode(shelf & 0xff) + bytes.toString('utf8', nameStart, nameEnd);
+    const row = String.fromCharCode(tableOfShelf(shelf)) + bytes.toString('utf8', nameStart, nameEnd);
     const { size } = rows;
     if (rows.add(row).size > size) this.#bytesLeft -= rowOverheadBytes + row.length;
     if (this.#bytesLeft >= 0) return;

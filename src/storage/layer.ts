@@ -1,4 +1,4 @@
-import { shelfOf } from './record.ts';
+import { shelfOf, slotOfShelf, tableOfShelf } from './record.ts';
 import type { Shelf } from './shelf.ts';
 
 /** Shelves by their ids. Their rows hide those of the same names in lower layers and in the store. */
@@ -12,19 +12,20 @@ export class Layer {
   readonly #tables: number[] = [];
 
   get(id: number): Shelf | undefined {
-    const bySlot = this.#shelves[id & 0xff];
-    return bySlot !== undefined && id >>> 8 < bySlot.length ? bySlot[id >>> 8] : undefined;
+    const bySlot = this.#shelves[tableOfShelf(id)];
+    const slot = slotOfShelf(id);
+    return bySlot !== undefined && slot < bySlot.length ? bySlot[slot] : undefined;
   }
 
   set(id: number, shelf: Shelf | undefined): void {
     this.bytes += (shelf?.bytes ?? 0) - (this.get(id)?.bytes ?? 0);
-    const table = id & 0xff;
+    const table = tableOfShelf(id);
     if (!this.#shelves[table]) this.#tables.push(table);
     this.#shelves[table] ??= [];
     const bySlot = this.#shelves[table];
     // Filled in order, so that the array stays dense and quick to index.
-    while (bySlot.length < id >>> 8) bySlot.push(undefined);
-    bySlot[id >>> 8] = shelf;
+    while (bySlot.length < slotOfShelf(id)) bySlot.push(undefined);
+    bySlot[slotOfShelf(id)] = shelf;
   }
 
   tables(slot: number): number[] {
@@ -35,7 +36,7 @@ export class Layer {
   copy(slots: ReadonlySet<number>): Layer {
     const copy = new Layer();
     for (const slot of this.wiped) copy.wiped.add(slot);
-    for (const [id, shelf] of this.shelves()) if (slots.has(id >>> 8)) copy.set(id, shelf);
+    for (const [id, shelf] of this.shelves()) if (slots.has(slotOfShelf(id))) copy.set(id, shelf);
     return copy;
   }
 

@@ -8,7 +8,7 @@ export type PositionList = readonly number[];
 export class Positions {
   /** Each slot's epoch and batch. Plain numbers, since a record moves about as many slots as it has events. */
   #pairs = new Float64Array(0);
-  /** Halfway through a copy, so that records do not move them. */
+  /** Halfway through a copy, which hides their pairs until it ends. */
   readonly #broken = new Set<number>();
 
   constructor(list: PositionList = []) {

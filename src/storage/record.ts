@@ -31,6 +31,9 @@ export function shelfOf(slot: number, table: number): number {
   return (slot << 8) | table;
 }
 
+export const slotOfShelf = (id: number): number => id >>> 8;
+export const tableOfShelf = (id: number): number => id & 0xff;
+
 /** Steps through rows without making an object for each. */
 export class RowCursor {
   readonly bytes: Buffer;

@@ -1,6 +1,6 @@
 import { viewOf } from '../base/bytes.ts';
 
-/** A row's name as UTF-8, in a buffer that is used again. Looking a row up and then writing it encodes the name once. */
+/** A row's name as UTF-8, in a buffer that is used again. Its head is encoded only when it changes. */
 export class RowName {
   bytes = Buffer.alloc(0);
   view = viewOf(this.bytes);

@@ -5,7 +5,7 @@ import type { RowSink, RowSource } from './draft.ts';
 import { Layer } from './layer.ts';
 import { Memtable } from './memtable.ts';
 import type { RowSources } from './page.ts';
-import { RowCursor, shelfOf } from './record.ts';
+import { RowCursor, shelfOf, slotOfShelf } from './record.ts';
 import type { RowName } from './row-name.ts';
 import type { StorageSizes } from './sizes.ts';
 import type { Slices } from './slices.ts';
@@ -123,12 +123,12 @@ export class Rows implements RowSink {
     const age = (slot: number): void => void this.#generations.set(slot, this.generationOf(slot) + 1);
     await this.#stored.take(leaving, slices, (id) => {
       // Under a wipe, the store's rows would not count.
-      if (leaving.wiped.has(id >>> 8)) return;
+      if (leaving.wiped.has(slotOfShelf(id))) return;
       leaving.set(id, undefined);
-      age(id >>> 8);
+      age(slotOfShelf(id));
     });
     this.#leaving = new Layer();
-    for (const slot of [...leaving.wiped, ...leaving.shelves().map(([id]) => id >>> 8)]) age(slot);
+    for (const slot of [...leaving.wiped, ...leaving.shelves().map(([id]) => slotOfShelf(id))]) age(slot);
   }
 
   /**

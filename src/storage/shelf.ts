@@ -1,4 +1,4 @@
-import { areSameBytes, copyBytes, quickHash, viewOf } from '../base/bytes.ts';
+import { areSameBytes, copyBytes, copyInto, quickHash, viewOf } from '../base/bytes.ts';
 import type { Reader } from '../base/reader.ts';
 import { endOf, headBytesMax, nameStartOf, roomOf, State, stateOf, valueStartOf, writeHead } from './packed-row.ts';
 import type { RowCursor } from './record.ts';
@@ -160,9 +160,8 @@ export class Shelf {
     const bytes = this.#bytes;
     const [tailStart, tailEnd] = [nameStartOf(this.view, row), valueStartOf(this.view, row)];
     const name = Buffer.allocUnsafe(lead + this.start - this.#prefixStart + tailEnd - tailStart);
-    let at = lead;
-    for (let from = this.#prefixStart; from < this.start; from++) name[at++] = bytes[from]!;
-    for (let from = tailStart; from < tailEnd; from++) name[at++] = bytes[from]!;
+    copyInto(bytes, this.#prefixStart, this.start, name, lead);
+    copyInto(bytes, tailStart, tailEnd, name, lead + this.start - this.#prefixStart);
     return name;
   }
 

@@ -2,7 +2,7 @@ import { decode, encode } from '../base/codec.ts';
 import type { Store } from './disk.ts';
 import { KeyFilter } from './key-filter.ts';
 import type { Layer } from './layer.ts';
-import { shelfOf } from './record.ts';
+import { shelfOf, slotOfShelf, tableOfShelf } from './record.ts';
 import type { RowName } from './row-name.ts';
 import type { Shelf } from './shelf.ts';
 import type { Slices } from './slices.ts';
@@ -23,7 +23,7 @@ export class StoredRows {
   }
 
   mayHold(id: number): boolean {
-    return this.tables.get(id >>> 8)?.has(id & 0xff) ?? false;
+    return this.tables.get(slotOfShelf(id))?.has(tableOfShelf(id)) ?? false;
   }
 
   get(id: number, name: RowName): Buffer | undefined {
@@ -68,14 +68,14 @@ export class StoredRows {
 
   #mark(id: number): void {
     if (this.mayHold(id)) return;
-    this.tables.set(id >>> 8, (this.tables.get(id >>> 8) ?? new Set<number>()).add(id & 0xff));
+    this.tables.set(slotOfShelf(id), (this.tables.get(slotOfShelf(id)) ?? new Set<number>()).add(tableOfShelf(id)));
     this.#areTablesSaved = false;
   }
 
   async #unmarkIfEmpty(id: number): Promise<void> {
     const { entries } = await this.store.range(rowKey(id), rowKey(id + 1), 1);
     if (entries.length > 0) return;
-    this.tables.get(id >>> 8)?.delete(id & 0xff);
+    this.tables.get(slotOfShelf(id))?.delete(tableOfShelf(id));
     this.#areTablesSaved = false;
   }
 

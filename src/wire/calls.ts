@@ -72,6 +72,9 @@ export interface CellName {
   readonly key: string;
 }
 
+/** What one `getMany` reads at most. More would hold up the node's batch. */
+export const manyCellsMax = 1024;
+
 /** What `getMany` says of a cell. A state follows as a value. */
 export const Got = { nothing: 0, state: 1, askAlone: 2 } as const;
 

@@ -184,6 +184,44 @@ describe('an async handler', () => {
     expect([await client.get(journal, key), await published(News)]).toEqual([[2, 3], []]);
   });
 
+  test('takes effect once and in order however many promises it awaits, with or without an idempotency key', async () => {
+    const runs = [];
+    const journal = unit('journal', { state: () => [] }).on(Do, async ({ n }, ctx) => {
+      runs.push(n);
+      for (let left = (n * 7) % 50; left > 0; left--) await null;
+      ctx.reply(ctx.state.push(n));
+    });
+    const { client } = await start([journal]);
+    const numbers = [...Array(400).keys()];
+    const calls = numbers.flatMap((n) => {
+      const call = () => client.request(Do, { key: n % 80, n }, { id: n % 3 === 0 ? `call ${n}` : undefined });
+      return [n % 3 === 0 ? Promise.all([call(), call()]) : call().then((length) => [length, length])];
+    });
+    expect(await Promise.all(calls)).toEqual(numbers.map((n) => Array(2).fill(1 + Math.floor(n / 80))));
+    expect(runs.sort((a, b) => a - b)).toEqual(numbers);
+    for (const first of numbers.slice(0, 80))
+      expect(await client.get(journal, first)).toEqual(numbers.filter((n) => n % 80 === first));
+  });
+
+  test('that waits for nothing outside has ended by the time its event is acknowledged', async () => {
+    const picky = unit('picky').on(Do, async ({ n }) => {
+      if ((await n) === 1) throw new Error('no');
+    });
+    const { client } = await start([picky]);
+    const rejected = [];
+    const payloads = [0, 1, 2].map((n) => ({ key, n }));
+    await client.sendAll(Do, payloads, { onReject: ({ code }, index) => rejected.push([index, code]) });
+    expect(rejected).toEqual([[1, 'HANDLER_FAILED']]);
+  });
+
+  test('runs once for two keyless events with one idempotency key', async () => {
+    const Loose = event('loose');
+    let runs = 0;
+    const { client } = await start([unit('loose').on(Loose, async (_, ctx) => ctx.reply(await ++runs))]);
+    expect(await Promise.all([1, 2].map(() => client.request(Loose, {}, { id: 'x' })))).toEqual([1, 1]);
+    expect(runs).toBe(1);
+  });
+
   test('that is async only now and then takes effect once and in order', async () => {
     const journal = unit('journal', { state: () => [] }).on(Do, ({ n }, ctx) => {
       ctx.state.push(n);

@@ -1,7 +1,15 @@
+import { mkdtempSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect } from 'vitest';
 import { commandFile } from '../cluster/harness/node-process.ts';
 import { test } from '../cluster/harness/test.ts';
 import { Add, Ask, writeApp } from './apps.ts';
+
+test('recover refuses a folder that no node has used, and leaves it empty', async ({ cluster }) => {
+  const empty = mkdtempSync(join(cluster.folder, 'empty-'));
+  const { status, stderr } = await cluster.run([process.execPath, commandFile, 'recover', '--data', empty]);
+  expect([status, stderr, readdirSync(empty)]).toEqual([1, expect.stringContaining('there is no data folder'), []]);
+});
 
 test('after two of three voters are lost for good, the survivor is made the only voter and serves on', async ({
   cluster,

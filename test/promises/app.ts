@@ -34,7 +34,8 @@ export const logsOn = (clock: Clock) =>
     .on(Append, append)
     .on(AppendSlowly, async (payload, ctx) => {
       append(payload, ctx);
-      await sleep(clock, payload.delayMs);
+      // With no delay, it ends within its batch.
+      await (payload.delayMs > 0 && sleep(clock, payload.delayMs));
     })
     .on(Spoil, (payload, ctx) => {
       append(payload, ctx);

@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
+import { Suspects } from '../../src/container/suspects.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
 import { Kind } from '../../src/wire/kinds.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
@@ -40,6 +41,25 @@ test("a killed node's keys are served again within 1.5 s, or 2.5 s if it was the
     expect(await addAll()).toEqual(keys.map(() => 2));
     expect(scheduler.nowMs - startMs).toBeLessThan(limitMs);
   }
+});
+
+test('events that are under way are suspects if their node dies, and not if their slots only move', async () => {
+  const { cluster, client, scheduler, addAll } = await counting();
+  const suspected = vi.spyOn(Suspects.prototype, 'run');
+  onTestFinished(() => suspected.mockRestore());
+  let isOver = false;
+  const callers = keys.map(async (key) => {
+    while (!isOver) await client.request(Add, { key });
+  });
+  cluster.add();
+  await scheduler.until(() => cluster.latest!.owners.includes('n4'));
+  await cluster.healthy();
+  isOver = true;
+  await scheduler.settle(Promise.all(callers));
+  expect(suspected).not.toHaveBeenCalled();
+  cluster.machine('n4').cutPower();
+  await addAll();
+  expect(suspected).toHaveBeenCalled();
 });
 
 test('a node that restarts catches up from the log, and is not copied anew', async () => {

@@ -118,6 +118,7 @@ export class Workload {
     const record = (kind: Operation['kind'], isEvent: boolean, call: Promise<unknown>): Promise<void> =>
       this.#record(key, { op, client, kind, isEvent }, call, options.timeoutMs);
     const draw = this.#below(20);
+    if (draw < 2) return record('append', true, to.request(AppendSlowly, { key, op, delayMs: 0 }, options));
     if (draw < 6) return record('append', true, to.request(Append, { key, op }, options));
     if (draw < 8) return record('append', true, to.send(Append, { key, op }, options));
     if (draw < 9)

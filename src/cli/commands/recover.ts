@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { SlotmeshError } from '../../base/errors.ts';
 import { recoverQuorum } from '../../keeper/recovery.ts';
-import { openDataFolder } from '../../storage/data-folder.ts';
+import { isDataFolder, openDataFolder } from '../../storage/data-folder.ts';
 import { jsonFlag } from '../common-flags.ts';
 import { note, type OutputFlags, printRows } from '../output.ts';
 
@@ -24,7 +23,7 @@ export function define(command: Command): void {
 }
 
 async function recover({ data, soleVoter = false, ...flags }: RecoverFlags): Promise<void> {
-  if (!existsSync(data)) throw new SlotmeshError('NOT_FOUND', `there is no data folder ${data}; check the path`);
+  if (!isDataFolder(data)) throw new SlotmeshError('NOT_FOUND', `there is no data folder ${data}; check the path`);
   const folder = await openDataFolder(data);
   try {
     const known = await recoverQuorum(folder.durable('membership'), folder.id, { writes: soleVoter });

@@ -71,6 +71,7 @@ export const passportAt = (version: number) =>
   }).on(Mark, ({ key, number }, { state }) => {
     state.key = key;
     state.numbers.push(number);
+    return number % 5 === 0 ? Promise.resolve() : undefined;
   });
 
 export const featureUnitsAt = (version: number) => [
