@@ -25,10 +25,10 @@ export type Column = Record<string, Measured | Failure>;
 const [warmUpShare, timedShare] = [0.5, 0.4];
 const counterRowBytes = 25;
 /**
- * Each of three nodes holds two thirds of the rows, so this fills seven eighths of its 160 MB for state. The rest is
- * for what the next case leaves by the event: only one event for each key is known ahead.
+ * Each of three nodes holds two thirds of the rows, so this fills under two thirds of its 160 MB for state. The rest
+ * is for shelves' room to grow, and for what the next case leaves by the event, which is not known ahead.
  */
-const residueBytesMax = 210 * megabyte;
+const residueBytesMax = 150 * megabyte;
 
 /**
  * Warms a new cluster up as a contender is, and runs cases on it. Stops early, so that the rest get another cluster,

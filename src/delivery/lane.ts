@@ -8,6 +8,7 @@ const frameBytesMax = 512 * 1024;
 /** What may be in flight to one node. Enough to keep it busy, and all that it ever has to hold for this sender. */
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
+
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {
   readonly sender: string;

@@ -1,5 +1,6 @@
 // Calls are read from Node's request and answered on its response. A `Request` and a `Response` would cost more than the rest.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { getQueryParam } from 'hono/utils/url';
 import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
@@ -16,7 +17,8 @@ export interface Exchange {
 }
 
 export function queryOf({ incoming, path }: Exchange, name: string): string | undefined {
-  return new URLSearchParams(incoming.url!.slice(path.length)).get(name) ?? undefined;
+  // It reads escapes as the router does: one that is not UTF-8 stays as it is, and names no other key.
+  return getQueryParam(`http://host/${incoming.url!.slice(path.length)}`, name) as string | undefined;
 }
 
 /** What a route is given once its caller has been let in. */

@@ -121,7 +121,6 @@ export class Gateway {
       whyNotReady: () => this.whyNotReady(),
     };
     for (const [path, serve] of Object.entries(openRoutes(parts))) router.add('GET', path, serve);
-    // Each route is wrapped by itself, so that none can be reached around a middleware's pattern.
     for (const { method, path, serve } of guardedRoutes(parts)) {
       router.add(method, path, (exchange) => this.#serveGuarded(exchange, serve));
     }

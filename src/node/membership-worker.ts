@@ -11,7 +11,6 @@ import { openDurable } from '../storage/durable.ts';
 import { resolveAll } from '../wire/address.ts';
 import { Keyring } from '../wire/keyring.ts';
 import { type Listener, listen } from '../wire/listener.ts';
-import { withOwnAddress } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import type { EtcdConfig } from './etcd-options.ts';
 import type { Call, Calls, Report, Setup } from './membership-messages.ts';
@@ -56,10 +55,7 @@ const calls: Calls = {
     const register = etcd && (await etcdRegister(etcd));
     const settings = etcd ? { ...options.settings, etcd: etcd.prefix } : options.settings;
     invariant(!membership, 'a membership thread joins once');
-    const network = withOwnAddress(tlsNetwork(keys), systemClock, options.identity.address, (link) =>
-      joined().accept(link),
-    );
-    const world = { clock: systemClock, random: systemRandom, network, log };
+    const world = { clock: systemClock, random: systemRandom, network: tlsNetwork(keys), log };
     const durable = setup.durablePath === undefined ? memoryDurable() : openDurable(setup.durablePath);
     membership = new Membership(world, durable, { ...options, settings, register, resolve: resolveAll }, observer);
     // Not before: a node that is no member yet holds nobody up, however long its app takes to load.

@@ -5,14 +5,14 @@ import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Tracer } from '../base/tracer.ts';
-import type { World } from '../base/world.ts';
+import type { Network, World } from '../base/world.ts';
 import { Client } from '../client/client.ts';
 import type { WaitOptions } from '../client/patience.ts';
 import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
 import { sizesFor } from '../storage/sizes.ts';
-import { withOwnAddress } from '../wire/local-link.ts';
+import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import { folderBundles, memoryBundles } from './bundle-store.ts';
 import type { NodeConfig } from './config.ts';
@@ -120,9 +120,11 @@ export class Node {
 
   /** A client whose events for this node skip the socket. Resolves once the node has joined. */
   async connect(options?: WaitOptions): Promise<Client> {
-    const network = withOwnAddress(this.#world.network, this.#world.clock, this.address, (link) =>
-      this.host.accept(link),
-    );
+    const { clock, network: remote } = this.#world;
+    const network: Network = {
+      dial: (address, channel) =>
+        address === this.address ? localLink(clock, (link) => this.host.accept(link)) : remote.dial(address, channel),
+    };
     await this.joined(options?.signal);
     return Client.open({ ...this.#world, network }, [this.address], options);
   }

@@ -1,3 +1,4 @@
+import { invariant } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { NoteKind, OwnDraft, Storage } from '../storage/contract.ts';
 import type { Mirror } from './mirror.ts';
@@ -94,6 +95,8 @@ export class Journal {
 
   /** Call it, between batches, whenever the slots that a mirror streams have changed. */
   regroup(mirrors: readonly Mirror[]): void {
+    const areSealed = [...this.#groups.values()].every(({ draft }) => draft.length === 0);
+    invariant(areSealed || this.#isClosed, 'backups change only between batches');
     this.#mirrors = mirrors;
     this.#groupBySlot = [];
     this.#groups.clear();
@@ -132,7 +135,7 @@ export class Journal {
       for (const sender of senders) if (this.#floors.get(sender)) draft.floor(sender, this.#floors.get(sender)!);
       senders.clear();
       group.lastSender = '';
-      // Only a failure of storage closes the journal within a batch, so no row that was entered outlives its record.
+      // Only a failure of storage closes the journal with rows unsealed, so no row that was entered outlives its record.
       if (draft.length === 0 || this.#isClosed) continue;
       const record = draft.seal({ epoch: this.epoch, batch: ++this.#lastBatch });
       for (const mirror of mirrors) {

@@ -45,6 +45,8 @@ export class Batches {
   #pauses = 0;
   /** One more than the events emitted for each that came from a client, when some last did. */
   #clientWeight = 1;
+  /** A batch is open, and waits for a step of the promise queue. */
+  #isYielding = false;
   #isClosed = false;
 
   constructor(parts: BatchesParts) {
@@ -59,7 +61,8 @@ export class Batches {
   wake(): void {
     if (this.#isDue) return;
     this.#isDue = true;
-    this.#parts.clock.soon(this.#start);
+    // From within the promise queue, or whatever waits for `process.nextTick` would run at the batch's first yield.
+    this.#parts.clock.soon(() => queueMicrotask(this.#start));
   }
 
   /** Something that held a batch back may have ended. */
@@ -107,7 +110,10 @@ export class Batches {
   close(): void {
     this.#isClosed = true;
     this.#cancelRetry?.();
+    if (!this.#isYielding) return;
+    // Closed by a handler's own promises. The turns that have ended are in memory already, so the log needs them too.
     this.#parts.container.abandon();
+    this.#parts.journal.seal();
   }
 
   readonly #start = (): void => {
@@ -118,12 +124,14 @@ export class Batches {
     else this.#advance(this.#runBatch());
   };
 
-  /** The batch goes on after each step of the promise queue, so it ends before any input or timer is handled. */
+  /** The batch goes on after each step of the promise queue, so it ends before any input, timer or tick is handled. */
   #advance(batch: Iterator<void>): void {
     if (this.#isClosed) return;
     try {
-      if (batch.next().done) this.#noteHeld();
-      else queueMicrotask(() => this.#advance(batch));
+      this.#isYielding = false;
+      this.#isYielding = !batch.next().done;
+      if (this.#isYielding) queueMicrotask(() => this.#advance(batch));
+      else this.#noteHeld();
     } catch (error) {
       // Storage that fails ends this life before it throws, and then the open batch counts for nothing.
       if (!(this.#isClosed && error instanceof SlotmeshError)) throw error;

@@ -124,8 +124,8 @@ export class Engine {
 
   close(): void {
     for (const stop of this.#stops) stop();
-    this.journal.close();
     this.batches.close();
+    this.journal.close();
     this.outbox.courier.close();
     this.opening.closeAll();
   }

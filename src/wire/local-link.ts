@@ -1,5 +1,5 @@
 import { SlotmeshError } from '../base/errors.ts';
-import type { Clock, Link, Network } from '../base/world.ts';
+import type { Clock, Link } from '../base/world.ts';
 
 /** One end of a link within a process. Frames are bytes here too, so the two ends share no object. */
 class LocalLink implements Link {
@@ -43,11 +43,6 @@ class LocalLink implements Link {
       this.close();
     }
   }
-}
-
-/** The same network, but a link to `address` skips the socket, and its other end goes to `accept`. */
-export function withOwnAddress(network: Network, clock: Clock, address: string, accept: (link: Link) => void): Network {
-  return { dial: (to, channel) => (to === address ? localLink(clock, accept) : network.dial(to, channel)) };
 }
 
 /** Gives one end of a new link to `accept`, and returns the other. */

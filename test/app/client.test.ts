@@ -185,14 +185,14 @@ describe('sendAll', () => {
     const { client } = await start([steps, unit('spy').on(Step, () => void handled++)]);
     let aheadMax = 0;
     async function* source() {
-      for (let read = 0; read < 60_000; read++) {
+      for (let read = 0; read < 100_000; read++) {
         aheadMax = Math.max(aheadMax, read - handled);
         yield { key: 'a' };
       }
     }
-    expect(await client.sendAll(Step, source())).toBe(60_000);
-    expect(await counts(client)).toEqual({ a: 60_000 });
-    expect(aheadMax).toBeLessThan(20_000);
+    expect(await client.sendAll(Step, source())).toBe(100_000);
+    expect(await counts(client)).toEqual({ a: 100_000 });
+    expect(aheadMax).toBeLessThanOrEqual(32_768);
   });
 
   test('stops at a refused item, unless it can tell onReject', async () => {

@@ -214,6 +214,17 @@ describe('an async handler', () => {
     expect(rejected).toEqual([[1, 'HANDLER_FAILED']]);
   });
 
+  test('lets nothing but promises run within its batch, such as the closing of a link', async () => {
+    const order = [];
+    const ticking = unit('ticking').on(Do, async ({ n }) => {
+      process.nextTick(() => order.push('tick'));
+      order.push(await n);
+    });
+    const { client } = await start([ticking]);
+    await Promise.all([1, 2].map((n) => client.send(Do, { key, n })));
+    expect(order).toEqual([1, 2, 'tick', 'tick']);
+  });
+
   test('runs once for two keyless events with one idempotency key', async () => {
     const Loose = event('loose');
     let runs = 0;

@@ -42,6 +42,8 @@ test('any key can be read', async () => {
     expect(await caller.call(`/state/counter${path}`), key).toEqual({ status: 200, body: { n: 7 } });
   }
   expect((await caller.call('/state/counter/a/b')).body).toEqual({ n: 7 });
+  await caller.post('add', { key: '\ufffd' });
+  for (const path of ['/%FF', '?key=%FF']) expect((await caller.call(`/state/counter${path}`)).status).toBe(404);
 });
 
 test('all but the probes need a token', async () => {

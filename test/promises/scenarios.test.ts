@@ -62,6 +62,24 @@ test('events that are under way are suspects if their node dies, and not if thei
   expect(suspected).toHaveBeenCalled();
 });
 
+test("a life that ends amid an async handler's batch applies each event once", async () => {
+  const End = event<{ key: string }>('end', { key: 'key' });
+  let end = () => {};
+  const ending = unit('ending').on(End, async () => void (await Promise.resolve().then(end)));
+  const cluster = await SimulatedCluster.of(1, {
+    app: () => defineApp({ units: [counter, ending] }),
+    settings: { slots: 16 },
+  });
+  const client = await cluster.connect();
+  end = () => {
+    end = () => {};
+    cluster.machine('n1').host.onDown();
+  };
+  const adding = keys.map((key) => client.request(Add, { key }));
+  await cluster.scheduler.settle(client.send(End, { key: 'last' }));
+  expect(await cluster.scheduler.settle(Promise.all(adding))).toEqual(keys.map(() => 1));
+});
+
 test('a node that restarts catches up from the log, and is not copied anew', async () => {
   const { cluster, scheduler, addAll } = await counting();
   cluster.sizes = {};
