@@ -4,6 +4,7 @@ import type { Failure } from '../base/errors.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Status } from '../wire/answer.ts';
 import { Entry } from '../wire/entry.ts';
+import { Suspicion } from '../wire/events-frame.ts';
 import type { Cell } from './cell.ts';
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
@@ -50,8 +51,7 @@ export class Arrival extends Entry {
   next: Arrival | undefined;
   /** It must have a turn to itself. */
   alone: boolean;
-  /** It was under way somewhere when a node went silent. */
-  suspect: boolean;
+  suspicion: Suspicion;
   /** Failed tries so far. */
   tries: number;
   /** Set once it is known to fail, so that it is not run. */
@@ -77,13 +77,18 @@ export class Arrival extends Entry {
     this.timer = undefined;
     this.next = undefined;
     this.alone = false;
-    this.suspect = false;
+    this.suspicion = Suspicion.none;
     this.tries = 0;
     this.failure = undefined;
     this.outputs = undefined;
     this.payload = undefined;
     this.cell = undefined;
     this.span = undefined;
+  }
+
+  /** Whether it was under way on a node that was then lost. */
+  get suspect(): boolean {
+    return this.suspicion !== Suspicion.none;
   }
 
   /** A payload that nobody else has, since a handler may change it. */

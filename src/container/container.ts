@@ -41,7 +41,11 @@ export class Container {
   readonly #chains = new Chains();
 
   constructor(around: Surroundings, storage: Storage) {
-    const [mailboxes, timers, suspects] = [new Mailboxes(around), new Timers(around), new Suspects(storage)];
+    const [mailboxes, timers, suspects] = [
+      new Mailboxes(around),
+      new Timers(around),
+      new Suspects(storage, around.guard),
+    ];
     let lastId = 0;
     const cells = {
       rows: around.rows,

@@ -2,6 +2,7 @@ import { Reader } from '../base/reader.ts';
 import type { Cancel } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import type { Row } from '../storage/contract.ts';
+import { Suspicion } from '../wire/events-frame.ts';
 import { Arrival } from './arrival.ts';
 import { separator, Table } from './rows.ts';
 import type { Surroundings, Tally } from './surroundings.ts';
@@ -54,7 +55,7 @@ export class Mailboxes {
 
   first(mailbox: Mailbox): Arrival {
     const arrival = read(mailbox.slot, mailbox.name, this.#around.rows.get(mailbox.slot, Table.mail, rowOf(mailbox))!);
-    arrival.suspect = mailbox.first < mailbox.suspectsEnd;
+    if (mailbox.first < mailbox.suspectsEnd) arrival.suspicion = Suspicion.crashOrHang;
     return arrival;
   }
 

@@ -244,7 +244,7 @@ export class Runner {
 
   #runSuspect(turn: Turn, arrival: Arrival): Promise<void> | undefined {
     const timeoutMs = arrival.route!.steps.reduce((sum, { unit }) => sum + unit.timeoutMs, 0);
-    return this.#parts.suspects.run(arrival.id, () => turn.around.guard(() => turn.run(arrival), timeoutMs));
+    return this.#parts.suspects.run(arrival.id, arrival.suspicion, timeoutMs, () => turn.run(arrival));
   }
 
   #await(turn: Turn, promise: Promise<void>, arrival: Arrival, mailbox: Mailbox | undefined): void {

@@ -1,5 +1,7 @@
 import { decode, encode } from '../base/codec.ts';
 import type { Storage } from '../storage/contract.ts';
+import { Suspicion } from '../wire/events-frame.ts';
+import type { Guard } from './surroundings.ts';
 
 /** What a process leaves behind about the suspects that it was running. */
 interface Marks {
@@ -23,6 +25,7 @@ const narrowing = 16;
  */
 export class Suspects {
   readonly #storage: Storage;
+  readonly #guard: Guard;
   readonly #guilty: string[];
   readonly #accused: Set<string>;
   readonly #accusedAtOnce: number;
@@ -30,7 +33,8 @@ export class Suspects {
   #accusedWaiting = 0;
   #changed = true;
 
-  constructor(storage: Storage) {
+  constructor(storage: Storage, guard: Guard) {
+    this.#guard = guard;
     this.#storage = storage;
     const last = storage.lastScrap?.length ? decode<Marks>(storage.lastScrap) : undefined;
     const { running = null, waiting = [], accused = [], guilty = [] } = last ?? {};
@@ -50,11 +54,11 @@ export class Suspects {
     return this.#accused.has(id) && this.#accusedWaiting >= this.#accusedAtOnce;
   }
 
-  /** Runs the task with the id marked. */
-  run<Result>(id: string, task: () => Result): Result {
+  /** Runs the task with the id marked. Being able to interrupt it costs a thread, which only a possible hang is worth. */
+  run<Result>(id: string, suspicion: Suspicion, timeoutMs: number, task: () => Result): Result {
     this.#mark(id, []);
     try {
-      return task();
+      return suspicion === Suspicion.crashOrHang ? this.#guard(task, timeoutMs) : task();
     } finally {
       this.#mark(null, []);
       this.#changed = true;

@@ -3,6 +3,7 @@ import type { Cancel } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import type { Row } from '../storage/contract.ts';
 import { Tracking, writeHead } from '../wire/entry.ts';
+import { Suspicion } from '../wire/events-frame.ts';
 import { Arrival } from './arrival.ts';
 import { type Due, DueHeap } from './due-heap.ts';
 import { evictLodger } from './lodger.ts';
@@ -190,7 +191,7 @@ export class Timers {
     arrival.timer = name;
     arrival.key = cellOf(name).slice(name.indexOf(separator) + 1);
     arrival.alone = true;
-    arrival.suspect = sender !== this.#sender;
+    if (sender !== this.#sender) arrival.suspicion = Suspicion.crashOrHang;
     return arrival;
   }
 }

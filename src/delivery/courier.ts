@@ -151,7 +151,7 @@ export class Courier<Ticket> {
   #laneTo(address: string): Lane<Ticket> {
     const known = this.#lanes.get(address);
     if (known) return known;
-    const lane = new Lane<Ticket>(this.#options.connect(address));
+    const lane = new Lane<Ticket>(this.#options.connect(address), this.#options.clock);
     this.#lanes.set(address, lane);
     lane.connection.onFrame = (frame) => this.#pacing.add(lane.connection, () => this.#answered(lane, frame));
     lane.connection.onClose(() => {

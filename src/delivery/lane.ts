@@ -1,6 +1,7 @@
+import type { Clock } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import type { Connection } from '../wire/connection.ts';
-import { frameEventsMax, writeEventsHead } from '../wire/events-frame.ts';
+import { frameEventsMax, Suspicion, writeEventsHead } from '../wire/events-frame.ts';
 import { Mark, type Parcel } from './parcel.ts';
 
 /** A frame is closed once it is this large. */
@@ -8,11 +9,13 @@ const frameBytesMax = 512 * 1024;
 /** What may be in flight to one node. Enough to keep it busy, and all that it ever has to hold for this sender. */
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
+/** A node that hangs is silent for a second at least before it ends itself. One that is lost sooner has crashed. */
+const hangMinMs = 500;
 
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {
   readonly sender: string;
-  readonly isSuspect: boolean;
+  readonly suspicion: Suspicion;
   /** A parcel that was answered or taken back leaves a hole. */
   readonly parcels: (Parcel<Ticket> | undefined)[] = [];
   /** Until it is sent. */
@@ -20,14 +23,14 @@ class Frame<Ticket> {
   bytes = 0;
   #lastNumber = 0;
 
-  constructor(sender: string, isSuspect: boolean, capacity: number) {
+  constructor(sender: string, suspicion: Suspicion, capacity: number) {
     this.sender = sender;
-    this.isSuspect = isSuspect;
+    this.suspicion = suspicion;
     this.body = new Writer(capacity);
   }
 
   takes(parcel: Parcel<Ticket>): boolean {
-    const isAlike = parcel.sender === this.sender && parcel.is(Mark.suspect) === this.isSuspect;
+    const isAlike = parcel.sender === this.sender && parcel.suspicion === this.suspicion;
     return (
       isAlike && parcel.number > this.#lastNumber && this.parcels.length < frameEventsMax && this.bytes < frameBytesMax
     );
@@ -54,6 +57,7 @@ export class Lane<Ticket> {
   /** The floor that the node was last told. */
   toldFloor = 0;
 
+  readonly #clock: Clock;
   readonly #unsent: Frame<Ticket>[] = [];
   #open: Frame<Ticket> | undefined;
   readonly #sent = new Map<number, Frame<Ticket>>();
@@ -61,14 +65,17 @@ export class Lane<Ticket> {
   #lastBytes = 0;
   #sentEvents = 0;
   #sentBytes = 0;
+  /** Since when the frames in flight have had no answer. */
+  #silentSinceMs = 0;
 
-  constructor(connection: Connection<unknown>) {
+  constructor(connection: Connection<unknown>, clock: Clock) {
+    this.#clock = clock;
     this.connection = connection;
   }
 
   add(parcel: Parcel<Ticket>): void {
     if (!this.#open?.takes(parcel)) {
-      this.#open = new Frame(parcel.sender, parcel.is(Mark.suspect), 256 + this.#lastBytes + (this.#lastBytes >> 2));
+      this.#open = new Frame(parcel.sender, parcel.suspicion, 256 + this.#lastBytes + (this.#lastBytes >> 2));
       this.#unsent.push(this.#open);
       this.#lastBytes = 0;
     }
@@ -88,7 +95,7 @@ export class Lane<Ticket> {
 
   /** Sends a frame with no events, so that an idle sender's receipts can be dropped too. */
   tellFloor(sender: string, floor: number): void {
-    this.#send(new Frame(sender, false, 0), floor);
+    this.#send(new Frame(sender, Suspicion.none, 0), floor);
   }
 
   parcelsOf(frame: number): (Parcel<Ticket> | undefined)[] {
@@ -100,6 +107,7 @@ export class Lane<Ticket> {
     const frame = this.#sent.get(number);
     if (!frame) return;
     this.#sent.delete(number);
+    this.#silentSinceMs = this.#clock.now();
     this.#sentEvents -= frame.parcels.length;
     this.#sentBytes -= frame.bytes;
   }
@@ -114,11 +122,12 @@ export class Lane<Ticket> {
     refusedFrom = Number.POSITIVE_INFINITY,
   ): Parcel<Ticket>[] {
     const taken: Parcel<Ticket>[] = [];
+    const blame = Mark.suspect | (this.#clock.now() - this.#silentSinceMs < hangMinMs ? 0 : Mark.mayHang);
     for (const [frame, { parcels }] of this.#sent) {
       for (const [index, parcel] of parcels.entries()) {
         if (!parcel || !chosen(parcel.slot)) continue;
         parcels[index] = undefined;
-        if (frame < refusedFrom) parcel.mark(Mark.inDoubt | (isLost ? Mark.suspect : 0));
+        if (frame < refusedFrom) parcel.mark(Mark.inDoubt | (isLost ? blame : 0));
         taken.push(parcel);
       }
     }
@@ -151,11 +160,12 @@ export class Lane<Ticket> {
   }
 
   #send(frame: Frame<Ticket>, floor: number): void {
-    const { sender, isSuspect } = frame;
+    const { sender, suspicion } = frame;
     const head = new Writer(64);
-    writeEventsHead(head, { frame: ++this.#lastFrame, sender, floor, isSuspect, resumed: [...this.resumed] });
+    writeEventsHead(head, { frame: ++this.#lastFrame, sender, floor, suspicion, resumed: [...this.resumed] });
     this.resumed.clear();
     this.toldFloor = Math.max(this.toldFloor, floor);
+    if (this.#sent.size === 0) this.#silentSinceMs = this.#clock.now();
     this.#sent.set(this.#lastFrame, frame);
     this.#sentEvents += frame.parcels.length;
     this.#sentBytes += frame.bytes;

@@ -1,4 +1,5 @@
 import { Writer } from '../base/writer.ts';
+import { Suspicion } from '../wire/events-frame.ts';
 
 export const Mark = {
   /** An earlier sending was never answered, so it may have been applied. */
@@ -9,8 +10,10 @@ export const Mark = {
   finished: 4,
   /** Its caller has had a result, and wants no other. */
   ended: 8,
-  /** It was in flight to a node that then went silent, and may be what killed it. */
+  /** It was in flight to a node that was then lost, and may be what killed it. */
   suspect: 16,
+  /** That node had been silent for long enough to have hung. */
+  mayHang: 32,
 } as const;
 
 /** One event in a courier's care. Its entry is in `source` from `start` to `end`. */
@@ -56,6 +59,10 @@ export class Parcel<Ticket = unknown> {
 
   get mayHaveArrived(): boolean {
     return this.is(Mark.inDoubt) || (this.frame !== undefined && this.frame.body === undefined);
+  }
+
+  get suspicion(): Suspicion {
+    return !this.is(Mark.suspect) ? Suspicion.none : this.is(Mark.mayHang) ? Suspicion.crashOrHang : Suspicion.crash;
   }
 
   is(marks: number): boolean {

@@ -36,7 +36,7 @@ export class Bundle implements Answers {
     this.bytes = frame.length;
     this.#link = link;
     this.#journal = journal;
-    const { sender, isSuspect } = this.head;
+    const { sender, suspicion } = this.head;
     this.isFromClient = isClient(sender);
     check(this.isFromClient || link.role === 'secret', 'only a node may send as one');
     const arrivals: Arrival[] = [];
@@ -49,7 +49,7 @@ export class Bundle implements Answers {
       if (this.isFromClient) checkClientEvent(arrival);
       arrival.answers = this;
       arrival.index = arrivals.length;
-      arrival.suspect = isSuspect;
+      arrival.suspicion = suspicion;
       arrivals.push(arrival);
       previous = arrival;
     }

@@ -130,7 +130,7 @@ export class Outbox {
         },
       };
       const parcel = new Parcel(sender, number, to, value, 2, value.length, both);
-      parcel.mark(Mark.inDoubt | Mark.suspect);
+      parcel.mark(Mark.inDoubt | Mark.suspect | Mark.mayHang);
       this.#stage(parcel);
     }
     for (const legacy of legacies.values()) this.#legacies.add(legacy);

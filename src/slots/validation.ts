@@ -54,7 +54,7 @@ export class Validation {
     if (!arrival.suspect) return schema['~standard'].validate(input);
     const id = `schema ${arrival.id}`;
     if (this.#suspects.isGuilty(id)) throw new Error('it killed or hung a node');
-    return this.#suspects.run(id, () => this.#around.guard(() => schema['~standard'].validate(input), schemaTimeoutMs));
+    return this.#suspects.run(id, arrival.suspicion, schemaTimeoutMs, () => schema['~standard'].validate(input));
   }
 
   async #await(arrival: Arrival, event: AnyEvent, input: unknown, promise: Promise<Result>): Promise<void> {

@@ -6,6 +6,10 @@ import { Kind } from './kinds.ts';
 /** Events in one frame. More would gain nothing, and keep a node from overlapping its work with its syncs. */
 export const frameEventsMax = 4096;
 
+/** What an event may have done to a node that was lost while the event was under way there. */
+export const Suspicion = { none: 0, crash: 1, crashOrHang: 2 } as const;
+export type Suspicion = (typeof Suspicion)[keyof typeof Suspicion];
+
 /** Starts an `events` frame. Each event follows as its slot, its number and its entry, with numbers rising. */
 export interface EventsHead {
   /** Counts the link's frames. The answers name it. */
@@ -13,8 +17,7 @@ export interface EventsHead {
   readonly sender: string;
   /** The sender has finished with every number below this. */
   readonly floor: number;
-  /** These events were on their way to a node that went silent: one of them may be what killed it. */
-  readonly isSuspect: boolean;
+  readonly suspicion: Suspicion;
   /** Slots for which this frame starts over, from the first event that has no answer. */
   readonly resumed: readonly number[];
 }
@@ -24,18 +27,19 @@ export function writeEventsHead(writer: Writer, head: EventsHead): void {
   writer.uint(head.frame);
   writer.text(head.sender);
   writer.uint(head.floor);
-  writer.u8(head.isSuspect ? 1 : 0);
+  writer.u8(head.suspicion);
   writer.uint(head.resumed.length);
   for (const slot of head.resumed) writer.u16(slot);
 }
 
 export function readEventsHead(reader: Reader): EventsHead {
   reader.u8();
-  const [frame, sender, floor, isSuspect] = [reader.uint(), reader.text(), reader.uint(), reader.u8() === 1];
+  const [frame, sender, floor] = [reader.uint(), reader.text(), reader.uint()];
+  const suspicion = Math.min(reader.u8(), Suspicion.crashOrHang) as Suspicion;
   if (!/^[cn][\w-]{1,64}$/.test(sender)) throw new SlotmeshError('BAD_FRAME', "a sender's id is malformed");
   const resumed: number[] = [];
   for (let left = reader.uint(); left > 0; left--) resumed.push(reader.u16());
-  return { frame, sender, floor, isSuspect, resumed };
+  return { frame, sender, floor, suspicion, resumed };
 }
 
 /** Starts an `answers` frame. Each answer follows as its event's index in the frame, and its bytes. */

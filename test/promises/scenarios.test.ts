@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
 import { Suspects } from '../../src/container/suspects.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
+import { Suspicion } from '../../src/wire/events-frame.ts';
 import { Kind } from '../../src/wire/kinds.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { accounts, appOn, Spoil, Transfer } from './app.ts';
@@ -43,7 +44,7 @@ test("a killed node's keys are served again within 1.5 s, or 2.5 s if it was the
   }
 });
 
-test('events that are under way are suspects if their node dies, and not if their slots only move', async () => {
+test('events that are under way are suspects if their node dies, of a hang only if it was silent first, and not if their slots only move', async () => {
   const { cluster, client, scheduler, addAll } = await counting();
   const suspected = vi.spyOn(Suspects.prototype, 'run');
   onTestFinished(() => suspected.mockRestore());
@@ -57,9 +58,18 @@ test('events that are under way are suspects if their node dies, and not if thei
   isOver = true;
   await scheduler.settle(Promise.all(callers));
   expect(suspected).not.toHaveBeenCalled();
+  const suspicions = () => new Set(suspected.mock.calls.map(([, suspicion]) => suspicion));
   cluster.machine('n4').cutPower();
   await addAll();
-  expect(suspected).toHaveBeenCalled();
+  expect(suspicions()).toEqual(new Set([Suspicion.crashOrHang]));
+
+  await cluster.healthy();
+  suspected.mockClear();
+  const adding = Promise.all(keys.map((key) => client.request(Add, { key })));
+  await scheduler.run(0.01);
+  cluster.machine('n3').kill();
+  await scheduler.settle(adding);
+  expect(suspicions()).toEqual(new Set([Suspicion.crash]));
 });
 
 test("a life that ends amid an async handler's batch applies each event once", async () => {
