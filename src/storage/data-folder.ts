@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { chmod, mkdir, readdir, readFile, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
@@ -35,9 +34,13 @@ export interface DataFolder {
   close(): Promise<void>;
 }
 
-/** Whether a node has ever used it. */
-export function isDataFolder(path: string): boolean {
-  return existsSync(join(path, identityName));
+/** Whether a node has ever used it. Throws for a folder that `openDataFolder` would refuse. */
+export async function isDataFolder(path: string): Promise<boolean> {
+  try {
+    return (await unlessMissing(readId(path))) !== undefined;
+  } catch (error) {
+    throw diskFailure(path, error);
+  }
 }
 
 /** Locks a node's data folder, and makes it if it is missing or empty. A folder that is refused stays untouched. */

@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { commandFile } from '../cluster/harness/node-process.ts';
@@ -9,6 +9,13 @@ test('recover refuses a folder that no node has used, and leaves it empty', asyn
   const empty = mkdtempSync(join(cluster.folder, 'empty-'));
   const { status, stderr } = await cluster.run([process.execPath, commandFile, 'recover', '--data', empty]);
   expect([status, stderr, readdirSync(empty)]).toEqual([1, expect.stringContaining('there is no data folder'), []]);
+});
+
+test('recover names the damage in a folder that has lost its identity', async ({ cluster }) => {
+  const damaged = mkdtempSync(join(cluster.folder, 'damaged-'));
+  for (const name of ['lock', 'slots']) mkdirSync(join(damaged, name));
+  const { status, stderr } = await cluster.run([process.execPath, commandFile, 'recover', '--data', damaged]);
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/slotmesh\.json.*is missing/)]);
 });
 
 test('after two of three voters are lost for good, the survivor is made the only voter and serves on', async ({

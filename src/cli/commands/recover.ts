@@ -23,7 +23,8 @@ export function define(command: Command): void {
 }
 
 async function recover({ data, soleVoter = false, ...flags }: RecoverFlags): Promise<void> {
-  if (!isDataFolder(data)) throw new SlotmeshError('NOT_FOUND', `there is no data folder ${data}; check the path`);
+  if (!(await isDataFolder(data)))
+    throw new SlotmeshError('NOT_FOUND', `there is no data folder ${data}; check the path`);
   const folder = await openDataFolder(data);
   try {
     const known = await recoverQuorum(folder.durable('membership'), folder.id, { writes: soleVoter });
