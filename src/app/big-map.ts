@@ -1,7 +1,7 @@
 import { Collection } from './collection.ts';
 import { type Key, toKey } from './event.ts';
 
-type Neighbour = string | null;
+export type Neighbour = string | null;
 
 interface Shape {
   size: number;

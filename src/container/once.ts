@@ -71,7 +71,9 @@ export class Once {
   /** Call it for a claimed event that is kept for later. A claim is otherwise written with its event's report. */
   write(home: Home): void {
     const caller = this.#unwritten.get(home);
-    if (this.#unwritten.delete(home)) this.#putHead(home, this.#newHead([caller!]));
+    if (!caller) return;
+    this.#unwritten.delete(home);
+    this.#putHead(home, this.#newHead([caller]));
   }
 
   /** Runs an operator's task, unless one with this id has run in the slot. */

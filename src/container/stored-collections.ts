@@ -1,12 +1,10 @@
 // A state's collections are stored apart from it: an outline in the state's row, and a row for each entry.
 import { BigList } from '../app/big-list.ts';
-import { BigMap } from '../app/big-map.ts';
+import { BigMap, type Neighbour } from '../app/big-map.ts';
 import { Collection, inside, type Source, type Touched } from '../app/collection.ts';
 import { limits } from '../base/limits.ts';
 import { type Rows, Table } from './rows.ts';
 import type { Staging } from './staging.ts';
-
-type Neighbour = string | null;
 
 /** What a state's row holds of one collection. Without names, since every event of the key reads and logs it. */
 export type Outline = [field: string, id: string, changes: number, ...shape: ListShape | MapShape];

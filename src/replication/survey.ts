@@ -46,7 +46,8 @@ export function restlessSlots(view: SlotView, phases: ReadonlyMap<number, Phase>
       topology.plan.owners[slot] === self.id &&
       copies.length === 1 + backups.length &&
       copies.length >= topology.settings.minCopies &&
-      backups.every((node) => copies.includes(node) && view.standing(node, slot) === 'current')
+      backups.every((node) => copies.includes(node)) &&
+      areCopiesLevel(view, slot)
     );
   };
   return self.state === 'leaving' ? [...phases.keys()] : [...phases.keys()].filter((slot) => !isAtRest(slot));
