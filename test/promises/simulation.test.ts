@@ -9,7 +9,7 @@ const seeds = (count: number, first = 1) => Array.from({ length: count }, (_, at
 
 test('nothing is lost, doubled or reordered under any mix of faults, and work goes on after healing', async () => {
   const kinds = new Set();
-  for (const seed of seeds(60)) for (const kind of (await simulate(seed)).faults) kinds.add(kind);
+  for (const seed of seeds(80)) for (const kind of (await simulate(seed)).faults) kinds.add(kind);
   expect(kinds.size).toBeGreaterThanOrEqual(19);
 });
 
