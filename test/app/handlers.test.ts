@@ -193,9 +193,9 @@ describe('an async handler', () => {
     });
     const { client } = await start([journal]);
     const numbers = [...Array(400).keys()];
-    const calls = numbers.flatMap((n) => {
+    const calls = numbers.map((n) => {
       const call = () => client.request(Do, { key: n % 80, n }, { id: n % 3 === 0 ? `call ${n}` : undefined });
-      return [n % 3 === 0 ? Promise.all([call(), call()]) : call().then((length) => [length, length])];
+      return n % 3 === 0 ? Promise.all([call(), call()]) : call().then((length) => [length, length]);
     });
     expect(await Promise.all(calls)).toEqual(numbers.map((n) => Array(2).fill(1 + Math.floor(n / 80))));
     expect(runs.sort((a, b) => a - b)).toEqual(numbers);
