@@ -5,7 +5,10 @@ import { Writer } from '../base/writer.ts';
 import { planFromRows } from '../placement/plan.ts';
 import type { NodeId, Topology } from './topology.ts';
 
-const format = 1;
+const format = 2;
+
+/** What a topology of format 1 lacks. */
+const sinceFormat1 = { rewoundAt: 0 };
 
 type Head = Omit<Topology, 'plan' | 'backups' | 'owners' | 'inSync' | 'births'>;
 
@@ -37,13 +40,14 @@ export function encodeTopology(topology: Topology): Buffer {
 
 export function decodeTopology(bytes: Uint8Array): Topology {
   const reader = new Reader(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length));
-  if (reader.u8() !== format) {
+  const found = reader.u8();
+  if (found > format) {
     throw new SlotmeshError(
       'DATA_TOO_NEW',
       'the topology was written by another version of Slotmesh; upgrade this one',
     );
   }
-  const head = reader.value<Head>();
+  const head = { ...reader.value<Head>(), ...(found === 1 && sinceFormat1) };
   const ids = ['', ...head.members.map(({ id }) => id)];
   const node = (): NodeId => ids[reader.uint()]!;
   const list = <Item>(read: () => Item): Item[] => {

@@ -42,6 +42,7 @@ export function foundTopology(
     quiet: [],
     stranded: [],
     births: plan.owners.map(() => 1),
+    rewoundAt: 0,
     keeper: members[0]!.id,
     voters,
     pace: paceOf(members),

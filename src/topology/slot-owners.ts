@@ -69,7 +69,8 @@ export function fillVacancies(topology: Topology): Topology {
       births.set(slot, topology.epoch);
     }
   }
-  return { ...topology, owners: owners.cells, inSync: inSync.cells, births: births.cells };
+  const rewoundAt = births.cells === topology.births ? topology.rewoundAt : topology.epoch;
+  return { ...topology, owners: owners.cells, inSync: inSync.cells, births: births.cells, rewoundAt };
 }
 
 /** Takes a member that is down out of every in-sync set. Slots that only it held are stranded. */

@@ -81,6 +81,8 @@ export interface Topology {
   readonly stranded: readonly Stranded[];
   /** By slot: the epoch at which it last started empty. Whatever a node kept of it from before then is void. */
   readonly births: readonly number[];
+  /** The last epoch at which some slot lost acknowledged events, by starting empty or from an older copy; else 0. */
+  readonly rewoundAt: number;
   /** The node that took the keeper's role last. It may have died since. */
   readonly keeper: NodeId;
   /** Empty where the topology is kept outside the cluster. */

@@ -7,7 +7,7 @@ import type { Channel } from '../base/world.ts';
 import type { Credential } from './token.ts';
 
 /** Rises whenever nodes of two releases could misread each other. The greeting itself never changes. */
-export const protocolVersion = 1;
+export const protocolVersion = 2;
 
 /** For connecting, greeting and TLS together. Leaves room for two lost packets or a busy handler. */
 export const handshakeMs = 5000;
