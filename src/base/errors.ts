@@ -1,3 +1,5 @@
+import type { Log } from './world.ts';
+
 /** Every way in which a call can fail. */
 export const errorCodes = [
   'BAD_APP',
@@ -29,15 +31,36 @@ export const errorCodes = [
   'DATA_DAMAGED',
   'DATA_TOO_NEW',
   'DISK_FAILED',
+  'INTERNAL',
 ] as const;
 
 export type ErrorCode = (typeof errorCodes)[number];
 
-/** What became of the event's first hop. */
+/** What became of the call, or of its event's first hop. Only `unknown` may be said without certainty. */
 export type Outcome = 'applied' | 'not-applied' | 'unknown';
 
+/** The codes of a check that comes before any effect. Any other code leaves the outcome open. */
+const refusalCodes: ReadonlySet<ErrorCode> = new Set([
+  'BAD_APP',
+  'BAD_INPUT',
+  'BAD_SETTING',
+  'INVALID_EVENT',
+  'INVALID_VALUE',
+  'UNKNOWN_EVENT',
+  'UNKNOWN_UNIT',
+  'UNKNOWN_TOPIC',
+  'NOT_FOUND',
+  'TOO_LARGE',
+  'CURSOR_EXPIRED',
+  'OVERLOADED',
+  'NOT_READY',
+  'UNAUTHORIZED',
+  'FORBIDDEN',
+  'REFUSED',
+]);
+
 /**
- * A failure caused by input or by the outside world, never by a bug of ours.
+ * A failure caused by input or by the outside world. Only `INTERNAL` tells of a bug of ours, on the node that was asked.
  *
  * @example
  * if (error instanceof SlotmeshError && error.outcome === 'not-applied') await retry();
@@ -47,17 +70,22 @@ export class SlotmeshError extends Error {
   readonly code: ErrorCode;
   readonly outcome: Outcome;
 
-  constructor(code: ErrorCode, message: string, outcome: Outcome = 'not-applied') {
+  constructor(code: ErrorCode, message: string, outcome: Outcome = refusalCodes.has(code) ? 'not-applied' : 'unknown') {
     super(message);
     this.code = code;
     this.outcome = outcome;
   }
 }
 
-/** An error as plain data, to cross a link or a thread. */
+/** The cause of an error, as plain data. */
 export interface Failure {
   readonly code: ErrorCode;
   readonly message: string;
+}
+
+/** How a failed call is answered: on a data connection, on a membership line and between threads. */
+export interface ErrorEnvelope extends Failure {
+  readonly outcome: Outcome;
 }
 
 /** A broken invariant: the node stops rather than act on a state that should not exist. */
@@ -80,4 +108,22 @@ export function messageOf(thrown: unknown): string {
 
 export function failureOf(thrown: unknown, fallback: ErrorCode): Failure {
   return { code: thrown instanceof SlotmeshError ? thrown.code : fallback, message: messageOf(thrown) };
+}
+
+export function envelopeOf({ code, message, outcome }: SlotmeshError): ErrorEnvelope {
+  return { code, message, outcome };
+}
+
+/** The error in an envelope. With `outcome`, the same error from a layer that knows more of the call's history. */
+export function errorFrom(envelope: Failure & Partial<ErrorEnvelope>, outcome = envelope.outcome): SlotmeshError {
+  return new SlotmeshError(envelope.code, envelope.message, outcome ?? 'unknown');
+}
+
+/** The answer to a call that threw. A `Bug` is thrown on. Any other surprise fails that call alone, and is logged. */
+export function answerTo(call: string, thrown: unknown, log: Log): ErrorEnvelope {
+  if (thrown instanceof SlotmeshError) return envelopeOf(thrown);
+  if (thrown instanceof Bug) throw thrown;
+  const cause = `"${call}" failed: ${messageOf(thrown)}`;
+  log.error({ stack: (thrown as Error | undefined)?.stack }, `the call ${cause}`);
+  return { code: 'INTERNAL', message: `on the node, ${cause}; its log has more`, outcome: 'unknown' };
 }

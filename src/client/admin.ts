@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
@@ -60,8 +60,23 @@ export class Admin {
   }
 
   /** Fills an empty cluster from a snapshot's parts. If the parts end in an error, no slot is opened. */
-  restore(parts: AsyncIterable<SnapshotPart>, options: WaitOptions = {}): Promise<void> {
-    return restoreSnapshot(this.#peers, parts, options);
+  async restore(parts: AsyncIterable<SnapshotPart>, options: WaitOptions = {}): Promise<void> {
+    // Writing begins with the head, once it has been checked against the cluster.
+    let stage = 'unread' as 'unread' | 'head' | 'rest';
+    async function* followed(): AsyncGenerator<SnapshotPart, void> {
+      for await (const part of parts) {
+        if (stage === 'unread') stage = 'head';
+        yield part;
+        stage = 'rest';
+      }
+    }
+    try {
+      await restoreSnapshot(this.#peers, followed(), options);
+    } catch (error) {
+      if (!(error instanceof SlotmeshError)) throw error;
+      const isUntouched = stage === 'unread' || (stage === 'head' && error.code === 'BAD_INPUT');
+      throw errorFrom(error, isUntouched ? 'not-applied' : 'unknown');
+    }
   }
 
   async #removeLetter(

@@ -66,7 +66,7 @@ export class Bulk extends Ticket<number> {
       }
       this.#wake?.();
     };
-    if (signal?.aborted) throw aborted();
+    if (signal?.aborted) throw aborted('not-applied');
     signal?.addEventListener('abort', abort);
     this.#sender.progress.add(this.#progressed);
     try {

@@ -226,7 +226,7 @@ export class Client {
   /** Waits a few seconds for events that have no answer yet, fails whatever is left, and closes the connections. */
   async close({ timeoutMs = drainMs }: Pick<WaitOptions, 'timeoutMs'> = {}): Promise<void> {
     await this.#peers.within({ timeoutMs }, (patience) => acknowledged(this.#sender, patience)).catch(() => {});
-    this.#sender.close(closed());
+    this.#sender.close(closed('not-applied'));
     this.#peers.close();
   }
 }

@@ -1,7 +1,8 @@
 // A deploy, as its caller drives it. Only the one `set` changes the cluster, so the caller may die at any step.
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, type Outcome, SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import { type Release, type Releases, releasesKey, releasesMax, releasesOf } from '../topology/releases.ts';
@@ -74,13 +75,15 @@ export function rollback(peers: Peers, options?: WaitOptions): Promise<Deployed>
   });
 }
 
-function switchTo(
+async function switchTo(
   peers: Peers,
   options: WaitOptions | undefined,
   code: Uint8Array | undefined,
   change: (before: Releases | undefined) => Releases,
 ): Promise<Deployed> {
-  return peers.within(options, async (patience) => {
+  /** Of the switch, so far. While it is being agreed, only the error itself can tell. */
+  let outcome: Outcome | undefined = 'not-applied';
+  const steps = async (patience: Patience): Promise<Deployed> => {
     const cluster = new LiveNodes(peers, patience, options);
     const topology = await cluster.topology();
     const before = releasesOf(topology);
@@ -102,12 +105,19 @@ function switchTo(
         for (const warning of warningsOn(now, next)) warnings.add(warning);
         return true;
       });
+      outcome = undefined;
       await cluster.agree(before, after);
     }
+    outcome = 'applied';
     const hasSwitched = async (node: Connection<Remote>) => (await node.call('switches', null)) >= after.switches;
     const nodes = await cluster.onEach(`run version ${release.version}, which is agreed`, hasSwitched);
     return { ...release, changed: after !== before, nodes, warnings: [...warnings] };
-  });
+  };
+  try {
+    return await peers.within(options, steps);
+  } catch (error) {
+    throw error instanceof SlotmeshError ? errorFrom(error, outcome) : error;
+  }
 }
 
 /** A node that is lost while it loads a bundle may have been killed by it, so that is no passing trouble. */
@@ -164,14 +174,16 @@ class LiveNodes {
 
   async agree(expected: Releases | undefined, value: Releases): Promise<void> {
     this.#patience.trouble = 'waiting for the keeper to agree the switch';
-    const command = { kind: 'set', key: releasesKey, expected, value } as const;
+    const command = { id: randomId(this.#peers.world.random), kind: 'set', key: releasesKey, expected, value } as const;
     try {
       await this.#patience.race(this.#peers.askAny('command', command, this.#options));
     } catch (error) {
       if (!(error instanceof SlotmeshError && error.code === 'REFUSED')) throw error;
-      // A command that is sent again through another node meets its own first success.
-      if (isDeepStrictEqual(releasesOf(await this.topology()), value)) return;
-      throw new SlotmeshError('REFUSED', 'another deploy or rollback came first; look at slotmesh status, and retry');
+      // A command that is sent again so late that its id is forgotten meets its own first success.
+      const now = error.outcome === 'unknown' ? await this.topology().catch(() => undefined) : undefined;
+      if (now && isDeepStrictEqual(releasesOf(now), value)) return;
+      const message = 'another deploy or rollback came first; look at slotmesh status, and retry';
+      throw new SlotmeshError('REFUSED', message, error.outcome);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { checkNumber } from '../app/name.ts';
-import { SlotmeshError } from '../base/errors.ts';
+import { type Outcome, SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 
 export interface WaitOptions {
@@ -16,8 +16,10 @@ export function timeoutOf(options: WaitOptions | undefined): number {
   return options.timeoutMs;
 }
 
-export const aborted = (): SlotmeshError => new SlotmeshError('ABORTED', 'the call was aborted');
-export const closed = (): SlotmeshError => new SlotmeshError('CLOSED', 'the client is closed');
+export const aborted = (outcome?: Outcome): SlotmeshError =>
+  new SlotmeshError('ABORTED', 'the call was aborted', outcome);
+export const closed = (outcome?: Outcome): SlotmeshError =>
+  new SlotmeshError('CLOSED', 'the client is closed', outcome);
 
 /** How long one call may go on: until its time is up, its signal aborts, or `end` is called. */
 export class Patience {
@@ -38,7 +40,7 @@ export class Patience {
     const abort = (): void => this.end(aborted());
     signal?.addEventListener('abort', abort);
     this.#stops.push(() => signal?.removeEventListener('abort', abort));
-    if (signal?.aborted) abort();
+    if (signal?.aborted) this.end(aborted('not-applied'));
   }
 
   /** The promise's result, unless patience ends first. */

@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { type Cancel, every, sleep, type World } from '../base/world.ts';
 import { addressesBySlot } from '../delivery/routes.ts';
 import type { ClientCalls, CutCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
@@ -21,7 +21,7 @@ const nobodyThereMs = 2000;
 /** A node that takes this long over a question may be held by a handler. */
 const secondOpinionMs = 500;
 
-const moved = new SlotmeshError('REFUSED', 'the slot has moved');
+const moved = new SlotmeshError('REFUSED', 'the slot has moved', 'unknown');
 
 export interface PeersListener {
   onRoutes(addressBySlot: readonly string[]): void;
@@ -71,7 +71,7 @@ export class Peers {
         patience.trouble = [...new Set(causes.map(({ message }) => message))].join('; ');
         const isStarting = causes.some(({ code }) => code === 'NOT_READY');
         if (!isStarting && clock.now() - startMs > nobodyThereMs)
-          throw new SlotmeshError('UNREACHABLE', patience.trouble);
+          throw new SlotmeshError('UNREACHABLE', patience.trouble, 'not-applied');
         await patience.race(sleep(clock, retryMaxMs));
       }
     });
@@ -114,7 +114,7 @@ export class Peers {
     options: WaitOptions | undefined,
     run: (patience: Patience) => Promise<Result>,
   ): Promise<Result> {
-    if (this.#isClosed) throw closed();
+    if (this.#isClosed) throw closed('not-applied');
     const patience = new Patience(this.world.clock, options);
     this.#calls.add(patience);
     try {
@@ -149,7 +149,7 @@ export class Peers {
       const address = [...this.#connections.keys()].find(
         (it) => this.#greeted.has(this.to(it)) && this.addressBySlot.includes(it),
       );
-      if (!address) throw this.trouble ?? new SlotmeshError('UNREACHABLE', 'no node that owns slots has answered yet');
+      if (!address) throw this.#nobody('no node that owns slots has answered yet');
       return this.until(() => !this.addressBySlot.includes(address), this.to(address).call(method, args));
     });
   }
@@ -164,7 +164,7 @@ export class Peers {
     return this.#retry(options, [], () => {
       const greeted = [...this.#connections].filter(([, it]) => this.#greeted.has(it));
       const [address, connection] = greeted[rank] ?? greeted[0] ?? [];
-      if (!connection) throw this.trouble ?? new SlotmeshError('UNREACHABLE', 'no node has answered yet');
+      if (!connection) throw this.#nobody('no node has answered yet');
       const wasListed = this.routes.addresses.includes(address!);
       return this.until(() => wasListed && !this.routes.addresses.includes(address!), connection.call(method, args));
     });
@@ -199,15 +199,24 @@ export class Peers {
     for (const connection of this.#connections.values()) connection.close(closed());
   }
 
+  /** Why a call has no node to go to. */
+  #nobody(message: string): SlotmeshError {
+    return errorFrom(this.trouble ?? { code: 'UNREACHABLE', message }, 'not-applied');
+  }
+
   #retry<Result>(options: WaitOptions | undefined, codes: string[], attempt: () => Promise<Result>): Promise<Result> {
     return this.within(options, async (patience) => {
+      // A node that refuses a try speaks for that try alone.
+      let isInDoubt = false;
       for (let delayMs = retryFirstMs; ; delayMs = Math.min(2 * delayMs, retryMaxMs)) {
         try {
           return await patience.race(attempt());
         } catch (error) {
           if (patience.reason) throw patience.reason;
-          if (error !== moved && !isPassing(error, codes)) throw error;
-          patience.trouble = (error as SlotmeshError).message;
+          if (!(error instanceof SlotmeshError)) throw error;
+          if (error !== moved && !isPassing(error, codes)) throw isInDoubt ? errorFrom(error, 'unknown') : error;
+          isInDoubt ||= error.outcome !== 'not-applied';
+          patience.trouble = error.message;
         }
         await patience.race(sleep(this.world.clock, delayMs));
       }

@@ -103,7 +103,7 @@ export class Posting {
     options: CallOptions | undefined,
   ): (() => void) | undefined {
     const signal = options?.signal;
-    if (signal?.aborted) throw aborted();
+    if (signal?.aborted) throw aborted('not-applied');
     const parcel = this.#sender.post(event, payload, ticket, stub, idOf(options), this.#parentOf(options));
     return signal && this.#abortOn(signal, parcel);
   }

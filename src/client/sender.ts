@@ -155,7 +155,7 @@ export class Sender {
     else if (status === Status.done) ticket.end(stub);
     else if (status === Status.rejected) {
       const { code, message } = decode<Failure>(source, start, end);
-      ticket.fail(stub, new SlotmeshError(code, message));
+      ticket.fail(stub, new SlotmeshError(code, message, 'not-applied'));
     } else if (ticket.tracking !== Tracking.none) {
       if (parcel.is(Mark.ended)) return;
       this.#follow(parcel);

@@ -168,7 +168,7 @@ export class Gateway {
       { route, stack: (error as Error | undefined)?.stack },
       `a call failed: ${messageOf(error)}`,
     );
-    return new HttpError(500, 'REFUSED', "the gateway failed; the node's log has the cause", 'unknown');
+    return new SlotmeshError('INTERNAL', "the gateway failed; the node's log has the cause");
   }
 }
 

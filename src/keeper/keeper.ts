@@ -1,5 +1,5 @@
 import type { Tenure } from '../agreement/register.ts';
-import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
+import { type ErrorEnvelope, envelopeOf, SlotmeshError } from '../base/errors.ts';
 import type { World } from '../base/world.ts';
 import { Attendance } from '../leases/attendance.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
@@ -23,7 +23,7 @@ interface Session extends Listener {
 interface Proposal {
   readonly change: Change;
   readonly settle?: (outcome: Replies['propose'] | undefined) => void;
-  refusal?: Failure;
+  refusal?: ErrorEnvelope;
 }
 
 /** Changes that wait for the next write. Past this, nodes are left to send theirs again. */
@@ -197,7 +197,7 @@ export class Keeper {
         add(proposal.change);
       } catch (error) {
         if (!(error instanceof SlotmeshError)) throw error;
-        proposal.refusal = failureOf(error, 'REFUSED');
+        proposal.refusal = envelopeOf(error);
       }
     }
     if (this.#attendance.holdsLease(this.#periods)) {

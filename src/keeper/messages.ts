@@ -1,6 +1,6 @@
 // What nodes say to each other on the membership channel.
 import type { Answer, Ask } from '../agreement/acceptor.ts';
-import type { Failure } from '../base/errors.ts';
+import type { ErrorEnvelope, Failure } from '../base/errors.ts';
 import type { Grant } from '../leases/lease.ts';
 import type { Change, Join, Life } from '../topology/change.ts';
 import type { Identity, Terms } from '../topology/topology.ts';
@@ -51,7 +51,7 @@ export interface Replies {
   readonly pledge: Card;
   readonly vote: Answer;
   readonly renew: { readonly keeper: string; readonly grant?: Grant | undefined; readonly refusal?: Failure };
-  readonly propose: { readonly epoch: number; readonly refusal?: Failure | undefined };
+  readonly propose: { readonly epoch: number; readonly refusal?: ErrorEnvelope | undefined };
 }
 
 export type Call = Extract<Message, { kind: keyof Replies }>;

@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import type { Change } from '../topology/change.ts';
 import type { Replies } from './messages.ts';
 
@@ -28,22 +28,25 @@ export class Requests {
     }
     this.#pending++;
     try {
-      let outcome: Replies['propose'] | undefined;
+      let reply: Replies['propose'] | undefined;
       let isAsking = false;
-      while (!outcome || (!outcome.refusal && this.#host.shownEpoch() < outcome.epoch)) {
+      // A try that got no answer may have been agreed, or may yet be.
+      let isInDoubt = false;
+      while (!reply || (!reply.refusal && this.#host.shownEpoch() < reply.epoch)) {
         check();
-        if (!outcome && !isAsking) {
+        if (!reply && !isAsking) {
           isAsking = true;
-          void this.#host.propose(change).then((reply) => {
+          void this.#host.propose(change).then((given) => {
             isAsking = false;
-            outcome = reply;
-            // Without an outcome, the next try waits for other news or a tick.
-            if (reply) this.wake();
+            isInDoubt ||= !given;
+            reply = given;
+            // Without a reply, the next try waits for other news or a tick.
+            if (given) this.wake();
           });
         }
         await new Promise<void>((resolve) => this.#waiters.push(resolve));
       }
-      if (outcome.refusal) throw new SlotmeshError(outcome.refusal.code, outcome.refusal.message);
+      if (reply.refusal) throw errorFrom(reply.refusal, isInDoubt ? 'unknown' : undefined);
     } finally {
       this.#pending--;
     }

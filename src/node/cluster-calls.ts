@@ -12,6 +12,7 @@ import type { MembershipStatus } from '../topology/health.ts';
 import { isAlive, memberOf, type Topology } from '../topology/topology.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
 import { Balancer } from './balancer.ts';
+import { checkCommand } from './check-command.ts';
 import { statusOf } from './status.ts';
 
 const backlogsShown = 5;
@@ -78,7 +79,7 @@ export class ClusterAnswers {
       find: (filter) => this.#directory.find(filter),
     };
     const admin: ClusterAdminCalls & DirectoryCalls = {
-      command: (command) => this.#view.command(command),
+      command: (command) => this.#view.command(checkCommand(command)),
       topology: () => encodeTopology(this.#topology),
       directory: (message) => this.#directory.handle(message),
       slotWork: () => this.#view.life().engine.meter.slots(),

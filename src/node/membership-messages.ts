@@ -1,5 +1,5 @@
 // What a node's main thread and its membership thread say to each other.
-import type { Failure, Outcome } from '../base/errors.ts';
+import type { ErrorEnvelope } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
 import type { MembershipObserver, MembershipOptions } from '../keeper/contract.ts';
 import type { Membership } from '../keeper/membership.ts';
@@ -38,6 +38,6 @@ export interface Call {
 
 export type Report =
   | { readonly kind: 'answer'; readonly number: number; readonly value: unknown }
-  | { readonly kind: 'failure'; readonly number: number; readonly failure: Failure; readonly outcome: Outcome }
+  | { readonly kind: 'failure'; readonly number: number; readonly failure: ErrorEnvelope }
   | { readonly kind: 'observed'; readonly name: keyof MembershipObserver; readonly value: unknown }
   | { readonly kind: 'log'; readonly level: keyof Log; readonly fields: object; readonly message: string };

@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads';
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import type { Cancel, Link, Log } from '../base/world.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
 import { Keyring } from '../wire/keyring.ts';
@@ -125,7 +125,7 @@ export class MembershipThread {
   }
 
   #call<Name extends keyof Calls>(name: Name, ...args: Parameters<Calls[Name]>): Answer<Name> {
-    if (this.#hasEnded) return Promise.reject(new SlotmeshError('CLOSED', 'the node is closed'));
+    if (this.#hasEnded) return Promise.reject(new SlotmeshError('CLOSED', 'the node is closed', 'not-applied'));
     const call: Call = { number: this.#callCount++, name, args };
     this.#worker.postMessage(call);
     return new Promise((resolve, reject) => this.#waiting.set(call.number, { resolve, reject }));
@@ -140,7 +140,7 @@ export class MembershipThread {
       const { resolve, reject } = this.#waiting.get(report.number)!;
       this.#waiting.delete(report.number);
       if (report.kind === 'answer') resolve(report.value);
-      else reject(new SlotmeshError(report.failure.code, report.failure.message, report.outcome));
+      else reject(errorFrom(report.failure));
     }
   }
 }

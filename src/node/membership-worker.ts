@@ -2,7 +2,7 @@
 import { writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Register } from '../agreement/register.ts';
-import { invariant, SlotmeshError } from '../base/errors.ts';
+import { answerTo, invariant } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Durable, Link, Log } from '../base/world.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
@@ -113,7 +113,6 @@ parentPort!.on('message', async ({ number, name, args }: Call) => {
   try {
     report({ kind: 'answer', number, value: await Reflect.apply(calls[name], undefined, args) });
   } catch (error) {
-    if (!(error instanceof SlotmeshError)) throw error;
-    report({ kind: 'failure', number, failure: { code: error.code, message: error.message }, outcome: error.outcome });
+    report({ kind: 'failure', number, failure: answerTo(name, error, log) });
   }
 });

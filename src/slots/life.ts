@@ -114,7 +114,7 @@ export class Life {
   /** Serves a data link that a client or another node has opened. */
   accept(link: Link): void {
     const { world } = this.#options;
-    const connection = this.#track(new Connection<unknown>(link));
+    const connection = this.#track(new Connection<unknown>(link, world.log));
     const cuts = { ...this.engine, clock: world.clock, isSteady: (epoch: number) => this.#isSteady(epoch) };
     connection.methods = { ...this.#methods[link.role], ...(link.role === 'secret' && cutCalls(cuts, connection)) };
     connection.onFrame = (frame) => {

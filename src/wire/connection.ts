@@ -1,8 +1,8 @@
 import { decode, encode } from '../base/codec.ts';
-import { Bug, type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
+import { answerTo, type ErrorEnvelope, errorFrom, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { tooLarge } from '../base/plain.ts';
-import { type Cancel, type Clock, every, type Link } from '../base/world.ts';
+import { type Cancel, type Clock, every, type Link, type Log, silentLog } from '../base/world.ts';
 import { Kind } from './kinds.ts';
 
 /** The calls that one end of a connection answers, by name. */
@@ -13,7 +13,7 @@ export type ArgsOf<Call> = Call extends (args: infer Args, ...rest: never[]) => 
 export type ResultOf<Call> = Call extends (...args: never[]) => infer Result ? Awaited<Result> : never;
 
 type Call = [id: number, method: string, args: unknown];
-type Result = [id: number, failure: Failure | null, value?: unknown];
+type Result = [id: number, failure: ErrorEnvelope | null, value?: unknown];
 
 const beatMs = 1000;
 /** Silent beats before a link counts as dead. A handler may keep the other end's thread for a few seconds. */
@@ -38,13 +38,15 @@ export class Connection<Remote = Methods> {
 
   readonly #closeListeners = new Set<() => void>();
   readonly #calls = new Map<number, { resolve(value: unknown): void; reject(error: SlotmeshError): void }>();
+  #log: Log;
   #lastCall = 0;
   #serving = 0;
   #silentBeats = 0;
   #stopBeat: Cancel | undefined;
 
-  constructor(link: Link) {
+  constructor(link: Link, log: Log = silentLog) {
     this.link = link;
+    this.#log = log;
     link.onFrame = (frame) => this.#receive(frame);
     link.onClose = (cause) => this.close(cause);
   }
@@ -65,7 +67,7 @@ export class Connection<Remote = Methods> {
   }
 
   call<Name extends keyof Remote & string>(method: Name, args: ArgsOf<Remote[Name]>): Promise<ResultOf<Remote[Name]>> {
-    if (this.cause) return Promise.reject(this.cause);
+    if (this.cause) return Promise.reject(errorFrom(this.cause, 'not-applied'));
     const id = ++this.#lastCall;
     return new Promise((resolve, reject) => {
       this.#send(Kind.call, [id, method, args]);
@@ -83,7 +85,9 @@ export class Connection<Remote = Methods> {
     this.cause = cause;
     this.#stopBeat?.();
     this.link.close();
-    for (const { reject } of this.#calls.values()) reject(cause);
+    // Whatever closed the link, the other end may have had these calls.
+    const lost = errorFrom(cause, 'unknown');
+    for (const { reject } of this.#calls.values()) reject(lost);
     this.#calls.clear();
     for (const listener of this.#closeListeners) listener();
   }
@@ -108,19 +112,24 @@ export class Connection<Remote = Methods> {
 
   #open<Message extends Call | Result>(frame: Buffer): Message {
     const message = decode<Message>(frame, 1);
-    if (Array.isArray(message) && message.length <= 3 && typeof message[0] === 'number') return message;
+    const isWhole = Array.isArray(message) && message.length <= 3 && typeof message[0] === 'number';
+    if (isWhole && (frame[0] === Kind.result || typeof message[1] === 'string')) return message;
     throw new SlotmeshError('BAD_FRAME', 'a call is malformed');
   }
 
   async #serve(id: number, method: string, args: unknown): Promise<void> {
+    let hasRun = false;
     try {
       if (++this.#serving > callsMax) throw new SlotmeshError('OVERLOADED', 'too many calls are under way');
       if (!Object.hasOwn(this.methods, method)) throw new SlotmeshError('FORBIDDEN', this.#notOffered(method));
       const value = await this.methods[method]!(args, this);
+      hasRun = true;
       if (id > 0) this.#send(Kind.result, [id, null, value]);
     } catch (error) {
-      if (error instanceof Bug) throw error;
-      if (id > 0) this.#send(Kind.result, [id, failureOf(error, 'BAD_INPUT')]);
+      const failure = answerTo(method, error, this.#log);
+      // Once for each link, or a caller with malformed arguments could fill the log.
+      if (failure.code === 'INTERNAL') this.#log = silentLog;
+      if (id > 0) this.#send(Kind.result, [id, hasRun ? { ...failure, outcome: 'applied' } : failure]);
     } finally {
       this.#serving--;
     }
@@ -130,10 +139,10 @@ export class Connection<Remote = Methods> {
     return this.link.role === 'token' ? `"${method}" needs the cluster's secret, not a token` : `no call "${method}"`;
   }
 
-  #finish(id: number, failure: Failure | null, value?: unknown): void {
+  #finish(id: number, failure: ErrorEnvelope | null, value?: unknown): void {
     const call = this.#calls.get(id);
     this.#calls.delete(id);
-    if (failure) call?.reject(new SlotmeshError(failure.code, failure.message));
+    if (failure) call?.reject(errorFrom(failure));
     else call?.resolve(value);
   }
 }
