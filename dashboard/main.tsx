@@ -4,7 +4,7 @@ import { useRef, useState } from 'preact/hooks';
 import type { ClusterStatus } from '../src/client/status.ts';
 import type { Layout } from '../src/gateway/layout.ts';
 import type { AppOutline } from '../src/wire/calls.ts';
-import { fetchJson, usePolling } from './api.ts';
+import { fetchJson, isUnauthorized, logIn, usePolling } from './api.ts';
 import { Charts } from './charts.tsx';
 import { DeadLetters } from './dead-letters.tsx';
 import { KeyState } from './key-state.tsx';
@@ -12,13 +12,14 @@ import { Backlogs, HotKeys, Units } from './keys.tsx';
 import { Directory, History } from './membership.tsx';
 import { Nodes } from './nodes.tsx';
 import { type Sample, withSample } from './samples.ts';
+import { onNewPass, sessionPass, takeLinkPass } from './session.ts';
 import { SlotMap } from './slot-map.tsx';
-import { Masthead, Tiles } from './summary.tsx';
+import { Masthead, SignedOut, Tiles } from './summary.tsx';
 
 /** `status` asks every node. The layout costs one node a comparison unless it has changed, so it can follow each step. */
 const periodsMs = { status: 1000, layout: 300, app: 5000 };
 
-function Dashboard(): VNode {
+function Dashboard({ linkFailure }: { linkFailure: string | undefined }): VNode {
   const { value: samples, error } = usePolling<Sample[]>(periodsMs.status, async (last = []) =>
     withSample(last, (await fetchJson<ClusterStatus>('status'))!),
   );
@@ -31,6 +32,7 @@ function Dashboard(): VNode {
   const status = samples?.at(-1)?.status;
   const deadLetters = useRef(0);
   deadLetters.current = status?.deadLetters ?? 0;
+  if (isUnauthorized(error)) return <SignedOut linkFailure={linkFailure} />;
   return (
     <>
       <Masthead status={status} node={layout?.node} error={error} />
@@ -53,4 +55,17 @@ function Dashboard(): VNode {
   );
 }
 
-render(<Dashboard />, document.body);
+async function open(): Promise<void> {
+  const linkPass = takeLinkPass();
+  let linkFailure: string | undefined;
+  try {
+    if (linkPass !== undefined) await logIn(linkPass);
+  } catch (error) {
+    linkFailure = isUnauthorized(error) ? error.message : 'the node did not answer; open the link again';
+  }
+  // Keyed, so that a new session shows nothing that the last one read.
+  render(<Dashboard key={sessionPass()} linkFailure={linkFailure} />, document.body);
+}
+
+onNewPass(open);
+void open();

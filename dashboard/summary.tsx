@@ -1,4 +1,4 @@
-import type { VNode } from 'preact';
+import type { ComponentChildren, VNode } from 'preact';
 import type { ClusterStatus } from '../src/client/status.ts';
 import { Refusal } from './api.ts';
 import { count, duration } from './format.ts';
@@ -23,10 +23,7 @@ export function Masthead({ status, node, error }: MastheadProps): VNode {
   const notes = error ? [trouble] : (status?.notes ?? []);
   return (
     <>
-      <header class="masthead">
-        <img src="dashboard/files/icon.svg" alt="" width="22" height="22" />
-        <h1>Slotmesh</h1>
-        <output class={`pill ${tone}`}>{health}</output>
+      <Heading tone={tone} state={health}>
         <dl>
           {Object.entries(facts ?? {}).map(([name, value]) => (
             <div key={name}>
@@ -35,7 +32,7 @@ export function Masthead({ status, node, error }: MastheadProps): VNode {
             </div>
           ))}
         </dl>
-      </header>
+      </Heading>
       {notes.length > 0 && (
         <ul class={`notes ${tone}`}>
           {notes.map((note) => (
@@ -47,8 +44,31 @@ export function Masthead({ status, node, error }: MastheadProps): VNode {
   );
 }
 
+export function SignedOut({ linkFailure }: { linkFailure: string | undefined }): VNode {
+  return (
+    <>
+      <Heading tone="plain" state="Signed out" />
+      {linkFailure && <p class="notes bad">{linkFailure}</p>}
+      <p class="card signed-out">
+        Run <code>slotmesh dashboard</code> and open the link that it prints.
+      </p>
+    </>
+  );
+}
+
+function Heading({ tone, state, children }: { tone: string; state: string; children?: ComponentChildren }): VNode {
+  return (
+    <header class="masthead">
+      <img src="dashboard/files/icon.svg" alt="" width="22" height="22" />
+      <h1>Slotmesh</h1>
+      <output class={`pill ${tone}`}>{state}</output>
+      {children}
+    </header>
+  );
+}
+
 function healthOf(status: ClusterStatus | undefined, error: Error | undefined): [tone: string, text: string] {
-  if (error) return ['bad', error instanceof Refusal && error.code === 'UNAUTHORIZED' ? 'Signed out' : 'No connection'];
+  if (error) return ['bad', 'No connection'];
   if (!status) return ['plain', 'Connecting'];
   if (status.keeper === null) return ['bad', 'No keeper'];
   return status.healthy ? ['good', 'Healthy'] : ['warn', 'Not healthy'];

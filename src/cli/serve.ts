@@ -32,8 +32,9 @@ export async function serve({ options, app, stop, staysUp, onStarted }: Service)
   if (stop.aborted) return;
   const node = await Node.start(config, { embedded: false });
   config.log.info({ address: node.address, pid: process.pid }, `listening on ${node.address}`);
-  if (node.http)
-    config.log.info({ url: node.http.url }, `the dashboard opens for ten minutes at ${node.http.dashboardLink()}`);
+  // No link: logs are read, at once, by many who may not read the cluster's state.
+  const url = node.http?.url;
+  if (url) config.log.info({ url }, `serving HTTP at ${url}; slotmesh dashboard prints a link to the dashboard`);
   onStarted?.(node);
   if (staysUp) void dropStartUpGarbage(node);
   if (stop.aborted) void node.close();

@@ -3,7 +3,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
 import type { DeadLetter } from '../wire/calls.ts';
-import { answer, answerEmpty, type Exchange } from './exchange.ts';
+import { answer, type Exchange } from './exchange.ts';
 
 /** Found both from `src/` and from `dist/`. */
 const folder = new URL('../../dist/dashboard/', import.meta.url);
@@ -14,6 +14,9 @@ const types = new Map([
   ['main.css', 'text/css; charset=utf-8'],
   ['icon.svg', 'image/svg+xml'],
 ]);
+
+/** Anybody may ask for these files, so each is read once: the threads that read also sync the log. */
+const bodies = new Map<string, Buffer>();
 
 /** The page runs its own script and nothing else, is never framed, and may not turn a string into markup. */
 const pageHeaders = {
@@ -33,22 +36,10 @@ export type LetterPreview = Omit<DeadLetter, 'payload'> & { readonly payload: st
 export async function serveFile(exchange: Exchange, name: string): Promise<void> {
   const type = types.get(name);
   if (!type) throw new SlotmeshError('NOT_FOUND', `the dashboard has no file ${JSON.stringify(name)}`);
-  const body = await readFile(new URL(name, folder));
+  const body = bodies.get(name) ?? (await readFile(new URL(name, folder)));
+  bodies.set(name, body);
   for (const [header, value] of Object.entries(pageHeaders)) exchange.outgoing.setHeader(header, value);
   answer(exchange, 200, type, body);
-}
-
-/** Moves on at once, so that the pass does not stay in the address bar. */
-export function logIn(exchange: Exchange, cookie: string): void {
-  // A browser withholds a strict cookie all along the redirects of a visit that began at another site.
-  if (exchange.incoming.headers['sec-fetch-site'] === 'cross-site') {
-    answerEmpty(exchange, 200, {
-      ...pageHeaders,
-      'set-cookie': cookie,
-      'content-type': 'text/html',
-      refresh: '0; url=./',
-    });
-  } else answerEmpty(exchange, 303, { ...pageHeaders, 'set-cookie': cookie, location: './' });
 }
 
 export async function previewLetters(client: Client): Promise<LetterPreview[]> {

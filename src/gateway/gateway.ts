@@ -120,7 +120,7 @@ export class Gateway {
       streams: this.#streams,
       whyNotReady: () => this.whyNotReady(),
     };
-    for (const [path, serve] of Object.entries(openRoutes(parts))) router.add('GET', path, serve);
+    for (const { method, path, serve } of openRoutes(parts)) router.add(method, path, serve);
     for (const { method, path, serve } of guardedRoutes(parts)) {
       router.add(method, path, (exchange) => this.#serveGuarded(exchange, serve));
     }

@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Access } from './access.ts';
 import type { Backing } from './backing.ts';
-import { logIn, previewLetters, serveFile } from './dashboard.ts';
+import { previewLetters, serveFile } from './dashboard.ts';
 import { eventsRoute } from './events.ts';
 import { answer, answerEmpty, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import { layoutOf } from './layout.ts';
@@ -26,17 +26,30 @@ export interface Route {
   serve(exchange: Exchange, visit: Visit): unknown;
 }
 
-/** What is answered without a token or cookie, by path, and also while the node has not joined. */
-export function openRoutes({ access, whyNotReady }: RouteParts): Record<string, (exchange: Exchange) => void> {
-  return {
-    '/healthz': (exchange) => answerJson(exchange, 200, { alive: true }),
-    '/readyz': (exchange) => {
+export interface OpenRoute extends Omit<Route, 'serve'> {
+  serve(exchange: Exchange): unknown;
+}
+
+/** What is answered without a token or a session, and also while the node has not joined. */
+export function openRoutes({ access, whyNotReady }: RouteParts): OpenRoute[] {
+  const get = (path: string, serve: OpenRoute['serve']): OpenRoute => ({ method: 'GET', path, serve });
+  return [
+    get('/healthz', (exchange) => answerJson(exchange, 200, { alive: true })),
+    get('/readyz', (exchange) => {
       const reason = whyNotReady();
       if (reason) throw new SlotmeshError('NOT_READY', reason);
       answerJson(exchange, 200, { ready: true });
+    }),
+
+    // The page is the same for every cluster, and only its script can present a pass.
+    get('/', (exchange) => serveFile(exchange, 'index.html')),
+    get('/dashboard/files/:name', (exchange) => serveFile(exchange, exchange.params.name!)),
+    {
+      method: 'POST',
+      path: '/login',
+      serve: (exchange) => answerJson(exchange, 200, { pass: access.sessionFor(exchange) }),
     },
-    '/login': (exchange) => logIn(exchange, access.cookieFor(exchange, queryOf(exchange, 'pass') ?? '')),
-  };
+  ];
 }
 
 export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[] {
@@ -56,8 +69,6 @@ export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[]
       answer(exchange, 200, contentType, text);
     }),
 
-    get('/', (exchange) => serveFile(exchange, 'index.html')),
-    get('/dashboard/files/:name', (exchange) => serveFile(exchange, exchange.params.name!)),
     json('/dashboard/app', ({ client }) => client.outline()),
     json('/dashboard/where', ({ client }, exchange) => client.where(queryOf(exchange, 'key') ?? '')),
     json('/dashboard/dead-letters', ({ client }) => previewLetters(client)),

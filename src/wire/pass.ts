@@ -1,14 +1,14 @@
-// A pass stands in for a token where the token itself must not go: in a link, which lands in logs and in a browser's
-// history, and in a cookie. It expires, and is worthless once its token is revoked.
+// A pass stands in for a token where the token itself must not go: in a link, and in a browser's storage. It expires,
+// and is worthless once its token is revoked.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Keyring } from './keyring.ts';
 import type { Credential } from './token.ts';
 
 export const passLifeMs = {
-  /** Long enough to click, and over before anybody reads the log. */
+  /** Long enough to click, and soon worthless wherever the link was left. */
   link: 10 * 60_000,
   /** A working day. */
-  cookie: 12 * 3_600_000,
+  session: 12 * 3_600_000,
 } as const;
 
 type Use = keyof typeof passLifeMs;
@@ -27,9 +27,9 @@ export function readPass(keys: Keyring, use: Use, pass: string, wallMs: number):
   return keys.tokensOf(id).find((token) => timingSafeEqual(Buffer.from(sealOf(token, use, until)), Buffer.from(seal)));
 }
 
-/** Opens the dashboard at `url` for a few minutes from now. */
+/** Opens the dashboard at `url` for a few minutes from now. A browser sends a fragment to no server, nor in a Referer. */
 export function dashboardLink(url: string, token: Credential): string {
-  return new URL(`login?pass=${makePass(token, 'link', Date.now())}`, url).href;
+  return new URL(`#pass=${makePass(token, 'link', Date.now())}`, url).href;
 }
 
 function sealOf({ key }: Credential, use: Use, until: string): string {

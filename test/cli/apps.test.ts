@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { logIn } from '../gateway/rig.ts';
 import { freeAddress, inProject, workplace } from './rig.ts';
 
 const { folder, start, slotmesh, write } = workplace();
@@ -84,8 +85,8 @@ test('dev takes a saved import and keeps the state, and runs on when a save does
   await dev.says(/is running/);
   expect(await add()).toBe(1);
   const link = (await slotmesh(['dashboard', '--cluster', address])).stdout.trim();
-  await dev.says(new RegExp(`dashboard: ${new URL(link).origin}/login`));
-  expect((await fetch(link, { redirect: 'manual' })).status).toBe(303);
+  await dev.says(new RegExp(`dashboard: ${new URL(link).origin}/#pass=`));
+  expect((await logIn(link)).status).toBe(200);
 
   renameSync(write('dev/step.tmp', 'export const step = 10;'), join(folder, 'dev/step.ts'));
   await dev.says(/reloaded/);

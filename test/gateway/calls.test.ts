@@ -46,17 +46,18 @@ test('any key can be read', async () => {
   for (const path of ['/%FF', '?key=%FF']) expect((await caller.call(`/state/counter${path}`)).status).toBe(404);
 });
 
-test('all but the probes need a token', async () => {
+test("all but the probes and the dashboard's own files need a token", async () => {
   const stranger = new Caller(caller.url, makeToken('the secret of some other cluster than this'));
-  const paths = ['/', '/status', '/metrics', '/openapi.json', '/state/counter/one', '/topics/notes', '/nowhere'];
-  for (const path of [...paths, '/dashboard/layout', '/dashboard/files/main.js', '/login', '/state/counter/a%0Ab']) {
+  const paths = ['/status', '/metrics', '/openapi.json', '/state/counter/one', '/topics/notes', '/nowhere'];
+  for (const path of [...paths, '/dashboard/layout', '/dashboard/app', '/login', '/state/counter/a%0Ab']) {
     const bare = await fetch(caller.url + path);
     expect([bare.status, bare.headers.get('www-authenticate')], path).toEqual([401, 'Bearer realm="slotmesh"']);
     expect(await stranger.call(path), path).toEqual(failure(401, 'UNAUTHORIZED'));
   }
   expect(await stranger.post('add', { key: 'stranger' })).toEqual(failure(401, 'UNAUTHORIZED', 'slotmesh token'));
   expect(await caller.call('/state/counter/stranger')).toEqual(failure(404, 'NOT_FOUND'));
-  for (const path of ['/healthz', '/readyz']) expect((await fetch(caller.url + path)).status).toBe(200);
+  for (const path of ['/healthz', '/readyz', '/', '/dashboard/files/main.js'])
+    expect((await fetch(caller.url + path)).status).toBe(200);
 });
 
 test('each kind of bad call gets its status, its cause and its outcome', async () => {

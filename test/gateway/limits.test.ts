@@ -79,12 +79,12 @@ test('with certificate files it speaks HTTPS, and takes a renewed certificate wi
   issue();
   const secure = await startGateway({ httpCert, httpKey });
   onTestFinished(() => secure.node.close());
-  const logIn = async () => {
+  const openPage = async () => {
     const options = { ca: readFileSync(httpCert), agent: false };
     const [response] = await once(get(secure.node.http.dashboardLink(), options), 'response');
-    return response.resume().headers['set-cookie'][0];
+    return response.resume().statusCode;
   };
-  expect(await logIn()).toContain('Secure');
+  expect(await openPage()).toBe(200);
   issue();
-  await until('the new certificate', logIn);
+  await until('the new certificate', openPage);
 });

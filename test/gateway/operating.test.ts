@@ -4,13 +4,12 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { connect } from 'slotmesh';
 import { expect } from 'vitest';
-import { makePass, passLifeMs } from '../../src/wire/pass.ts';
-import { makeToken, parseToken } from '../../src/wire/token.ts';
+import { makeToken } from '../../src/wire/token.ts';
 import { commandFile } from '../cluster/harness/node-process.ts';
 import { test } from '../cluster/harness/test.ts';
 import { until } from '../cluster/harness/until.ts';
 import { Add, counter } from './app.ts';
-import { Caller } from './rig.ts';
+import { Caller, logIn } from './rig.ts';
 
 const app = fileURLToPath(new URL('app.ts', import.meta.url));
 const ids = ['a', 'b', 'c'];
@@ -71,17 +70,16 @@ test('a revoked token is refused everywhere, also by a node that was away and ha
   const [token, kept] = made.map(({ stdout }) => stdout.trim());
   const [[a, , c], [keptA]] = [callersWith(token), callersWith(kept)];
   const link = (await cluster.command('dashboard', '--token', token)).stdout.trim();
-  const cookie = (await fetch(link, { redirect: 'manual' })).headers.get('set-cookie').split(';')[0];
-  const byCookie = async () => (await fetch(new URL('/status', link), { headers: { cookie } })).status;
+  const session = await logIn(link);
   const stream = await a.stream('/topics/notes');
   const client = await connect(nodes[0].address, { token });
   cluster.onClose(() => client.close({ timeoutMs: 0 }));
-  expect([await byCookie(), await client.request(Add, { key: 'k' })]).toEqual([200, 1]);
+  expect([await session.statusOf('status'), await client.request(Add, { key: 'k' })]).toEqual([200, 1]);
 
   await nodes[2].terminate();
   expect((await cluster.command('token', '--revoke', 'shop')).status).toBe(0);
   expect(JSON.parse((await stream.next()).data).code).toBe('UNAUTHORIZED');
-  expect([(await a.call('/status')).status, await byCookie()]).toEqual([401, 401]);
+  expect([(await a.call('/status')).status, await session.statusOf('status')]).toEqual([401, 401]);
   await expect(client.request(Add, { key: 'k' })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
   expect((await keptA.post('add', { key: 'k' })).body).toBe(2);
   const listed = (await cluster.command('token', '--list')).stdout
@@ -123,6 +121,7 @@ test('the secret is rotated under load with no failed call, and takes its tokens
       nodes.every(({ log }) => log.split('secrets have changed').length > times),
     );
   const [oldCaller] = callersWith(await token('--name', 'old'));
+  const session = await logIn((await cluster.command('dashboard', '--secret-file', secretFile)).stdout.trim());
   const lives = await cluster.lives();
   const client = await connect(nodes[0].address, { secretFile });
   cluster.onClose(() => client.close({ timeoutMs: 0 }));
@@ -138,6 +137,7 @@ test('the secret is rotated under load with no failed call, and takes its tokens
   write(fresh, old);
   await changed(2);
   [caller] = callersWith(await token('--name', 'new'));
+  expect(await session.statusOf('status')).toBe(200);
   write(fresh);
   await changed(3);
   await until('a healthy cluster', async () => (await client.status()).healthy);
@@ -145,26 +145,19 @@ test('the secret is rotated under load with no failed call, and takes its tokens
   for (const [worker, n] of (await stop()).entries()) expect(await client.get(counter, `key-${worker}`)).toEqual({ n });
   const { members } = await client.admin.topology();
   expect(Object.fromEntries(members.map(({ id, incarnation }) => [id, incarnation]))).toEqual(lives);
-  expect((await oldCaller.call('/status')).status).toBe(401);
+  expect([(await oldCaller.call('/status')).status, await session.statusOf('status')]).toEqual([401, 401]);
   await expect(connect(nodes[1].address, { secret: old })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
   await token('--prune');
   expect(JSON.parse(await token('--list'))).toMatchObject({ name: 'new', secret: 'current' });
 });
 
-test('the link in the log is no token and expires, and a token can be made before there is a cluster', async ({
-  cluster,
-}) => {
+test('the log holds no pass, and a token can be made before there is a cluster', async ({ cluster }) => {
   const nowhere = `127.0.0.1:${await cluster.freePort()}`;
   const node = (await cluster.add('a', { flags: ['--slots', 64, '--http', '127.0.0.1:0'] })).start();
   const { status, stdout, stderr } = await cluster.run([process.execPath, commandFile, 'token', '--cluster', nowhere]);
   expect([status, stderr]).toEqual([0, expect.stringContaining('not listed')]);
-  const link = new URL(await node.says(/http:[^"\s]+pass=[^"\s]+/));
-  const pass = link.searchParams.get('pass');
-  const statusOf = async (path, headers) => (await fetch(new URL(path, link), { headers, redirect: 'manual' })).status;
-  const expired = makePass(parseToken(stdout.trim()), 'link', Date.now() - passLifeMs.link - 2000);
-  await until('the node to be ready', async () => (await statusOf('/readyz')) === 200);
-  expect(await statusOf('/status', { authorization: `Bearer ${stdout.trim()}` })).toBe(200);
-  expect([await statusOf(link), await statusOf(`/login?pass=${expired}`)]).toEqual([303, 401]);
-  expect(await statusOf('/status', { authorization: `Bearer ${pass}` })).toBe(401);
-  expect(await statusOf('/status', { cookie: `slotmesh-${link.port}=${pass}` })).toBe(401);
+  const caller = new Caller(await node.says(/http:\/\/[\d.:]+/), stdout.trim());
+  await until('the node to be ready', () => caller.isReady());
+  expect((await caller.call('/status')).status).toBe(200);
+  expect(node.log, 'a reader of the log cannot open the dashboard').not.toMatch(/pass=|smt_/);
 });

@@ -68,6 +68,16 @@ export class Caller {
   }
 }
 
+/** Does with a dashboard link what its page does. `statusOf` then goes with the session's pass. */
+export async function logIn(link: string) {
+  const send = (path: string, pass: string, method = 'GET') =>
+    fetch(new URL(path, link), { method, headers: { 'slotmesh-pass': pass } });
+  const response = await send('login', new URL(link).hash.replace('#pass=', ''), 'POST');
+  const { pass } = await response.json();
+  const statusOf = async (path: string, method?: string) => (await send(path, pass, method)).status;
+  return { status: response.status, pass, statusOf };
+}
+
 export type Started = Awaited<ReturnType<typeof startGateway>>;
 
 /** A node in this process, once it is ready. */
