@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
@@ -8,9 +9,16 @@ import type { WaitOptions } from './patience.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 import { Pool, slotPages } from './stream.ts';
 
+export interface SnapshotHead {
+  readonly kind: 'head';
+  readonly id: string;
+  readonly slots: number;
+  readonly time: number;
+}
+
 /** A snapshot is a `head`, then any number of `slot` parts. */
 export type SnapshotPart =
-  | { readonly kind: 'head'; readonly id: string; readonly slots: number; readonly time: number }
+  | SnapshotHead
   | {
       readonly kind: 'slot';
       readonly slot: number;
@@ -65,18 +73,12 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
 export async function restoreSnapshot(
   peers: Peers,
   parts: AsyncIterable<SnapshotPart>,
-  options: WaitOptions,
+  wait: WaitOptions,
 ): Promise<void> {
-  const slots = [...peers.routes.owners.keys()];
-  const forAll = async <Result>(ask: (slot: number) => Promise<Result>): Promise<Result[]> => {
-    const results: Result[] = [];
-    const read = async (slot: number): Promise<{ result: Result; next: undefined }> => ({
-      result: await ask(slot),
-      next: undefined,
-    });
-    for await (const [, { result }] of slotPages(slots, 16 * slotsAtOnce, read)) results.push(result);
-    return results;
-  };
+  // Each of many calls at once listens to it.
+  const signal = AbortSignal.any(wait.signal ? [wait.signal] : []);
+  setMaxListeners(0, signal);
+  const options = { ...wait, signal };
   let snapshot = '';
   const write = (slot: number, isLast: boolean, part?: SnapshotPart & { kind: 'slot' }): Promise<void> => {
     const { rows = [], undelivered = [] } = part ?? {};
@@ -86,22 +88,8 @@ export async function restoreSnapshot(
   const lastWrites = new Map<number, Promise<void>>();
   for await (const part of parts) {
     if (part.kind === 'head') {
-      if (part.slots !== slots.length) {
-        const advice = `found the cluster with --slots ${part.slots}`;
-        throw new SlotmeshError(
-          'BAD_INPUT',
-          `the snapshot has ${part.slots} slots and the cluster ${slots.length}; ${advice}`,
-        );
-      }
       snapshot = part.id;
-      const states = await forAll((slot) => peers.askOwner('restoreState', { slot, snapshot }, options));
-      if (states.every((state) => state === 'done')) {
-        throw new SlotmeshError(
-          'BAD_INPUT',
-          'the cluster was restored from this snapshot already; restore needs a new, empty one',
-        );
-      }
-      await forAll((slot) => write(slot, false));
+      await reserveAll(peers, part, options);
       continue;
     }
     // One slot's parts go in order, which is the order of its undelivered events.
@@ -111,7 +99,39 @@ export async function restoreSnapshot(
     if (pool.size >= slotsAtOnce) await pool.take();
   }
   while (pool.size > 0) await pool.take();
-  await forAll((slot) => write(slot, true));
+  // An empty part fails where a slot has lost the others, and that must be known before any slot opens.
+  await forAllSlots(peers, (slot) => write(slot, false));
+  await forAllSlots(peers, (slot) => write(slot, true));
+}
+
+/** Closes every slot to events, unless the cluster holds anything but an unfinished restore of this snapshot. */
+async function reserveAll(peers: Peers, { id: snapshot, slots }: SnapshotHead, options: WaitOptions): Promise<void> {
+  const slotCount = peers.routes.owners.length;
+  if (slots !== slotCount) {
+    const advice = `found the cluster with --slots ${slots}`;
+    throw new SlotmeshError('BAD_INPUT', `the snapshot has ${slots} slots and the cluster ${slotCount}; ${advice}`);
+  }
+  const refusal = (cause: string): SlotmeshError =>
+    new SlotmeshError('BAD_INPUT', `the cluster ${cause}; restore needs a new, empty one`);
+  // Looking first spares a cluster that is in use, and was named by mistake, the closing of its empty slots.
+  for (const step of ['restoreState', 'reserve'] as const) {
+    const states = await forAllSlots(peers, (slot) => peers.askOwner(step, { slot, snapshot }, options));
+    if (states.every((state) => state === 'done')) throw refusal('was restored from this snapshot already');
+    if (!states.includes('occupied')) continue;
+    if (states.includes('reserved') && !states.includes('begun') && !states.includes('done')) {
+      await forAllSlots(peers, (slot) => peers.askOwner('unreserve', { slot, snapshot }, options));
+    }
+    throw refusal('already holds data');
+  }
+}
+
+async function forAllSlots<Result>(peers: Peers, ask: (slot: number) => Promise<Result>): Promise<Result[]> {
+  const results: Result[] = [];
+  const read = async (slot: number) => ({ result: await ask(slot), next: undefined });
+  for await (const [, { result }] of slotPages([...peers.routes.owners.keys()], 16 * slotsAtOnce, read)) {
+    results.push(result);
+  }
+  return results;
 }
 
 /** Tries until every owner pauses in one epoch. The connections are its own: a node keeps its cut while one is open. */
@@ -119,17 +139,21 @@ function cutAll(peers: Peers, options: WaitOptions): Promise<NodeCut[]> {
   const dialler = new Dialler(peers.world);
   return peers.within(options, async (patience) => {
     for (;;) {
-      const { epoch } = peers.routes;
+      const { cluster, epoch } = peers.routes;
       const owners = [...new Set(peers.addressBySlot)];
       const connections = owners.filter(Boolean).map((address) => dialler.dial<Remote>(address));
+      // A new epoch ends the attempt, so that the others do not stay paused for a node that was declared down.
       const all = <Result>(ask: (to: Connection<Remote>) => Promise<Result>): Promise<Result[]> =>
-        patience.race(Promise.all(connections.map(ask)));
+        patience.race(peers.until(() => peers.routes.epoch !== epoch, Promise.all(connections.map(ask))));
       try {
         if (owners.includes('')) throw new SlotmeshError('REFUSED', 'some slots have no live owner');
-        // The first round only completes the handshakes, which would otherwise lengthen the pause.
-        await all((to) => to.call('outline', null));
+        // The first round completes the handshakes, which would otherwise lengthen the pause.
+        const routes = await all((to) => to.call('routes', null));
+        if (routes.some((theirs) => theirs.cluster !== cluster || theirs.epoch !== epoch)) {
+          throw new SlotmeshError('REFUSED', 'the nodes do not agree on the slot table');
+        }
         await all((to) => to.call('pause', { epoch }));
-        return await all(async (connection) => ({ connection, ...(await connection.call('cut', null)) }));
+        return await all(async (connection) => ({ connection, ...(await connection.call('resume', null)) }));
       } catch (error) {
         for (const connection of connections) connection.close();
         if (patience.reason || !isPassing(error, ['REFUSED'])) throw error;

@@ -6,7 +6,7 @@ import { dirname } from 'node:path';
 import { decode, encode } from '../base/codec.ts';
 import { invariant, messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import type { SnapshotPart } from '../client/snapshot.ts';
+import type { SnapshotHead, SnapshotPart } from '../client/snapshot.ts';
 import { fileMode, syncFolder, unlessMissing } from '../storage/files.ts';
 import { bodyOf, frameBytes, frameHeadBytes, frameOf } from '../storage/frame.ts';
 
@@ -16,8 +16,6 @@ const endMark = Buffer.from('\nend of snapshot\n');
 const hashBytes = 32;
 /** A part crosses a link in one frame; a length far beyond that is damage, and must not be allocated. */
 const partBytesMax = 2 * limits.frameBytes;
-
-type Head = Extract<SnapshotPart, { kind: 'head' }>;
 
 /** Returns the file's size. The file is for its owner only, and is the old one or the whole new one at any moment. */
 export async function writeSnapshotFile(path: string, parts: AsyncIterable<SnapshotPart>): Promise<number> {
@@ -49,8 +47,8 @@ export async function writeSnapshotFile(path: string, parts: AsyncIterable<Snaps
 }
 
 /** Reads the whole file, and throws unless all of it is sound. */
-export async function checkSnapshotFile(path: string): Promise<Head> {
-  let head: Head | undefined;
+export async function checkSnapshotFile(path: string): Promise<SnapshotHead> {
+  let head: SnapshotHead | undefined;
   for await (const part of readSnapshotFile(path)) if (part.kind === 'head') head = part;
   invariant(head, 'a sound snapshot has a head');
   return head;

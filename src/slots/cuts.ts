@@ -25,39 +25,48 @@ export interface CutsParts {
 }
 
 /**
- * One connection's part in a snapshot. Every owner pauses before any takes its cut, so all the cuts show one instant.
+ * One connection's part in a snapshot. Each owner pauses and takes its cut. Only when all have is each asked to resume,
+ * and to vouch that its slots have stood still since. So there was an instant at which all the cuts were true at once.
  * The pause lasts two round trips; the rows are read afterwards, while the node goes on.
  */
 export function cutCalls(parts: CutsParts, connection: Connection<unknown>): CutCalls {
   const { clock, storage, journal, served, batches } = parts;
   let paused: { readonly epoch: number; readonly stops: Cancel[] } | undefined;
   let taken: { readonly cut: Cut; readonly outbox: Undelivered[] } | undefined;
-  const resume = (): void => {
+  const endPause = (): void => {
     for (const stop of paused?.stops ?? []) stop();
     paused = undefined;
   };
   const forget = (): void => {
-    resume();
+    endPause();
     taken?.cut.close().catch(() => {});
     taken = undefined;
   };
-  const refusal = (): SlotmeshError => new SlotmeshError('REFUSED', 'slots are moving');
+  const refusal = (cause = 'slots are moving'): SlotmeshError => new SlotmeshError('REFUSED', cause);
+  const requireStill = (): void => {
+    if (!paused) throw refusal(`the nodes did not all pause within ${pauseMaxMs} ms`);
+    // Without a lease, a node that is not paused may have taken these slots over.
+    if (!parts.isSteady(paused.epoch) || !journal.hasLease) throw refusal();
+  };
   connection.onClose(forget);
 
   return {
     async pause({ epoch }) {
       forget();
       if (!parts.isSteady(epoch)) throw refusal();
-      paused = { epoch, stops: [batches.pause(), clock.after(pauseMaxMs, resume)] };
+      paused = { epoch, stops: [batches.pause(), clock.after(pauseMaxMs, endPause)] };
+      // Storage shows a batch before it is committed, and a failover could still undo it.
       await journal.committed();
+      requireStill();
+      // Not later: other owners' records raise this storage's floors, paused or not, as soon as one of them resumes.
+      taken ??= { cut: storage.cut(served.slots), outbox: [] };
     },
 
-    cut() {
-      const isValid = paused !== undefined && parts.isSteady(paused.epoch);
-      resume();
-      if (!isValid) throw refusal();
-      const cut = storage.cut(served.slots);
-      const outbox: Undelivered[] = [];
+    resume() {
+      requireStill();
+      endPause();
+      if (!taken) throw refusal();
+      const { cut, outbox } = taken;
       const numbers = new Map<string, number[]>();
       for (const { kind, slot, sender, number, value } of cut.notes) {
         // Receipts and reports of clients mean nothing to a restored cluster, which has other clients.
@@ -65,7 +74,6 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
         if (kind === 'outbox') outbox.push([slot, sender, number, value]);
         else if (!numbers.get(sender)?.push(number)) numbers.set(sender, [number]);
       }
-      taken = { cut, outbox };
       const floors = new Map([...cut.floors].filter(([sender]) => !isClient(sender)));
       return { slots: [...served.slots], floors, taken: numbers };
     },

@@ -14,6 +14,8 @@ const pageBytes = 1024 * 1024;
 export interface Restored {
   readonly snapshot: string;
   readonly isDone: boolean;
+  /** No part has been written yet. */
+  readonly isBlank?: true;
 }
 
 export const restoredRow = (slot: number): string => `restored ${slot}`;

@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { Table } from '../container/rows.ts';
-import type { SlotAdminCalls } from '../wire/calls.ts';
+import type { RestoreState, RestoreTarget, SlotAdminCalls } from '../wire/calls.ts';
 import { type Opening, type Restored, restoredRow } from './opening.ts';
 import type { ReadsParts } from './reads.ts';
 
@@ -12,6 +12,30 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
     return around.rows.getValue<Restored>(slot, Table.slot, restoredRow(slot));
   };
 
+  const mark = (slot: number, restored: Restored): void =>
+    around.rows.putValue(slot, Table.slot, restoredRow(slot), restored);
+
+  /** Calls `use` within a batch. It is queued as the slot is looked at, and so runs before any further event. */
+  const withState = ({ slot, snapshot }: RestoreTarget, use: (state: RestoreState) => RestoreState) =>
+    storage
+      .scan({ slot, maxBytes: 4096 }, ({ rows, next }) => {
+        const wasOwn = served.has(slot) || opening.restoring.has(slot);
+        const state = batches.run(() => {
+          if (!wasOwn) throw new SlotmeshError('REFUSED', `slot ${slot} has only just arrived`);
+          const restored = restoredOf(slot);
+          if (!restored) return use(rows.length > 0 || next ? 'occupied' : 'empty');
+          if (restored.snapshot !== snapshot) return use('occupied');
+          return use(restored.isDone ? 'done' : restored.isBlank ? 'reserved' : 'begun');
+        });
+        return { state };
+      })
+      .then(({ state }) => state);
+
+  /** Unless the slot has moved away meanwhile. */
+  const reopen = async (slot: number): Promise<void> => {
+    if (opening.restoring.delete(slot)) await opening.open([slot]);
+  };
+
   return {
     removeLetter: ({ slot, id, call, retry }) =>
       batches.run(() => {
@@ -19,28 +43,41 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
         container.once.run(slot, call, () => container.letters.remove(slot, id, retry));
       }),
 
-    async restoreState({ slot, snapshot }) {
-      const restored = await batches.run(() => restoredOf(slot));
-      if (restored?.snapshot === snapshot) return restored.isDone ? 'done' : 'begun';
-      const holdsAny = await storage.scan({ slot, maxBytes: 4096 }, ({ rows, next }) => rows.length > 0 || next);
-      if (!holdsAny) return 'empty';
-      throw new SlotmeshError('BAD_INPUT', 'the cluster already holds data; restore needs a new, empty one');
+    restoreState: (target) => withState(target, (state) => state),
+
+    reserve: ({ slot, snapshot }) =>
+      withState({ slot, snapshot }, (state) => {
+        if (state !== 'empty') return state;
+        opening.close([slot]);
+        opening.restoring.add(slot);
+        mark(slot, { snapshot, isDone: false, isBlank: true });
+        return 'reserved';
+      }),
+
+    async unreserve({ slot, snapshot }) {
+      const before = await withState({ slot, snapshot }, (state) => {
+        if (state === 'reserved') around.rows.delete(slot, Table.slot, restoredRow(slot));
+        return state;
+      });
+      if (before === 'reserved') await reopen(slot);
     },
 
     async restore({ slot, snapshot, rows, undelivered, isLast }) {
       const isWritten = await batches.run(() => {
-        if (restoredOf(slot)?.isDone) return false;
-        if (served.has(slot)) opening.close([slot]);
-        opening.restoring.add(slot);
+        const restored = restoredOf(slot);
+        if (restored?.snapshot !== snapshot) {
+          throw new SlotmeshError('DATA_DAMAGED', `slot ${slot} lost its data during the restore; run it again`);
+        }
+        if (restored.isDone) return false;
         for (const [table, name, value] of rows) around.rows.put(slot, table, name, value, 0, value.length);
         for (const [, sender, number, parcel] of undelivered) {
           journal.note('outbox', slot, sender, number, parcel, 0, parcel.length);
         }
-        around.rows.putValue(slot, Table.slot, restoredRow(slot), { snapshot, isDone: isLast } satisfies Restored);
+        mark(slot, { snapshot, isDone: isLast });
         batches.splitIfLarge(slot);
         return true;
       });
-      if (isWritten && isLast && opening.restoring.delete(slot)) await opening.open([slot]);
+      if (isWritten && isLast) await reopen(slot);
     },
   };
 }

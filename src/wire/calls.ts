@@ -104,6 +104,14 @@ export interface SlotCalls {
   letters(args: { slot: number; after: string | undefined }): Promise<PageOf<DeadLetter>>;
 }
 
+export interface RestoreTarget {
+  readonly slot: number;
+  readonly snapshot: string;
+}
+
+/** How far a snapshot has been restored to a slot. An `occupied` one holds something else. */
+export type RestoreState = 'empty' | 'reserved' | 'begun' | 'done' | 'occupied';
+
 /** Like `SlotCalls`, for holders of the secret only. */
 export interface SlotAdminCalls {
   /** `call` is random, so that a call which is made again after a lost link meets its own success. */
@@ -113,9 +121,12 @@ export interface SlotAdminCalls {
     call: string;
     retry: { origin: string; era: number } | undefined;
   }): Promise<void>;
-  /** How far this snapshot has been restored to the slot. Fails if the slot holds anything else. */
-  restoreState(args: { slot: number; snapshot: string }): Promise<'empty' | 'begun' | 'done'>;
-  /** The slot takes no events from its first part until `isLast`. */
+  restoreState(args: RestoreTarget): Promise<RestoreState>;
+  /** Closes the slot to events if it is empty, in one step. Gives its state after that. */
+  reserve(args: RestoreTarget): Promise<RestoreState>;
+  /** Opens the slot again if it is only reserved. */
+  unreserve(args: RestoreTarget): Promise<void>;
+  /** Writes a part to a slot that was reserved. It opens with `isLast`. */
   restore(args: {
     slot: number;
     snapshot: string;
@@ -146,10 +157,10 @@ export interface NodeCalls {
 
 /** The steps of a snapshot, for holders of the secret only. Closing the connection ends it. */
 export interface CutCalls {
-  /** Stops committing, for a short while at most. */
+  /** Stops committing, for a short while at most, and fixes what the node holds. */
   pause(args: { epoch: number }): Promise<void>;
-  /** Fixes what the node holds, and ends the pause. Fails if the pause has ended by itself. */
-  cut(args: null): CutOutline;
+  /** Call it once every owner has paused. Fails if the pause has ended by itself, or the slots may have moved. */
+  resume(args: null): CutOutline;
   cutRows(args: { slot: number; after: RowName | undefined }): Promise<PageOf<StoredRow, RowName>>;
   cutOutbox(args: { after: number | undefined }): PageOf<Undelivered, number>;
 }

@@ -4,6 +4,7 @@ import { SimulatedCluster } from '../simulator/cluster.ts';
 import { appOn } from './app.ts';
 import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
+import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
 import { Workload } from './workload.ts';
 
@@ -11,12 +12,15 @@ export interface SimulationOptions {
   /** Only these kinds of fault. */
   readonly faults?: readonly string[];
   readonly prepare?: (cluster: SimulatedCluster) => void;
+  /** Whether snapshots are taken and restored. By default, in one run of four. */
+  readonly snapshots?: boolean;
   readonly trace?: boolean;
 }
 
 export interface SimulationResult {
   readonly faults: readonly string[];
   readonly calls: number;
+  readonly restores: number;
   readonly simulatedMs: number;
   readonly steps: number;
 }
@@ -36,6 +40,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const clients = [await cluster.connect(), await cluster.connect()];
     const workload = new Workload(cluster, clients);
     const faults = new Faults(cluster, clients[0]!);
+    const snapshots = (options.snapshots ?? seed % 4 === 0) ? await Snapshots.of(cluster, workload) : undefined;
     const struck: string[] = [];
     const features = new FeatureLoad(stageOf(cluster, clients[1]!), { keys: 1, restMaxMs: 500 });
     await scheduler.settle(features.start());
@@ -48,6 +53,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
         features.upgrade();
         await scheduler.run(draw() ** 2 * 100);
       }
+      if (strike % 2 === 0) snapshots?.take();
       const name = faults.strike(options.faults);
       if (name) struck.push(name);
     }
@@ -59,7 +65,14 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     await scheduler.settle(features.finish(), 120_000);
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
-    return { faults: struck, calls: workload.succeeded, simulatedMs: scheduler.nowMs, steps: scheduler.steps };
+    const restores = (await snapshots?.check()) ?? 0;
+    return {
+      faults: struck,
+      calls: workload.succeeded,
+      restores,
+      simulatedMs: scheduler.nowMs,
+      steps: scheduler.steps,
+    };
   } catch (error) {
     throw new Error(`seed ${seed} failed; replay it with: npm run simulate -- --seed ${seed} --trace\n${error}`, {
       cause: error,

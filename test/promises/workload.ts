@@ -18,6 +18,14 @@ import { checkLinearizable, type Operation } from './history.ts';
 
 type Outcome = Operation['outcome'];
 
+/** What callers have been told so far. */
+export interface Acknowledged {
+  /** The appends and transfers that were applied. */
+  readonly ops: readonly string[];
+  /** The alarms whose callers are done with them, and whether each is to ring. */
+  readonly alarms: readonly (readonly [op: string, rings: boolean])[];
+}
+
 const keyCount = 6;
 const patientMs = 120_000;
 
@@ -56,6 +64,15 @@ export class Workload {
 
   stop(): void {
     this.#stopCalling();
+  }
+
+  acknowledged(): Acknowledged {
+    const appends = [...this.#histories.values()].flat().filter(({ kind }) => kind === 'append');
+    const outcomes = [...appends.map(({ op, outcome }) => [op, outcome] as const), ...this.#transfers];
+    return {
+      ops: outcomes.filter(([, outcome]) => outcome === 'applied').map(([op]) => op),
+      alarms: [...this.#alarms].map(([op, { disarmed }]) => [op, disarmed !== true]),
+    };
   }
 
   /** Call it once the faults have ended. */
