@@ -39,22 +39,21 @@ export interface Entries {
 export interface StoreView {
   /** In the order of their keys' bytes, stopping at about `maxBytes`. */
   range(from: Buffer, before: Buffer, maxBytes: number): Promise<Entries>;
-  close(): Promise<void>;
 }
 
 /** Changes that reach the disk together. Values are copied at once, and keys must stay as they are. */
 export interface StoreBatch {
   put(key: Buffer, value: Buffer): void;
   delete(key: Buffer): void;
-  /** Resolves once the changes are synced. One batch is built and committed at a time. */
+  /** Resolves once the changes are synced. Batches that are under way together share no key. */
   commit(): Promise<void>;
 }
 
-/** Where checkpoints go. Keys that start with a zero byte are the store's own. */
+/** Where checkpoints go. Keys that start with the byte 0 or 255 are the store's own. */
 export interface Store extends StoreView {
   get(key: Buffer): Buffer | undefined;
   batch(): StoreBatch;
-  snapshot(): StoreView;
+  close(): Promise<void>;
 }
 
 export function syncFile(file: DiskFile): Promise<void> {

@@ -156,11 +156,22 @@ export class Engine implements Storage {
   cut(slots: ReadonlySet<number>): Cut {
     const { rows, notes } = this.#contents;
     const sources = rows.snapshot(slots);
+    let closing: Promise<void> | undefined;
+    const close = async (): Promise<void> => {
+      sources.release();
+      // The spill that is running may have more of the undo log to commit.
+      await this.#saving;
+      await sources.store.discard(this.#slices()).catch((error: unknown) => this.#parts.breaker.trip(error));
+    };
     return {
-      scan: async (range) => mergePage(sources.layers, await this.#guard(readStored(sources, range)), range),
+      scan: async (range) => {
+        const stored = await this.#guard(readStored(sources, range));
+        if (closing) throw new SlotmeshError('CLOSED', 'the cut is closed');
+        return mergePage(sources.layers, stored, range);
+      },
       notes: this.notes(slots),
       floors: notes.floors(),
-      close: sources.close,
+      close: () => (closing ??= close()),
     };
   }
 
@@ -234,14 +245,19 @@ export class Engine implements Storage {
     return this.#unsavedBytes >= this.#parts.sizes.checkpointLogBytes;
   }
 
-  #saveIfDue(): void {
+  #slices(): Slices {
     const { breaker, journal, sizes, world } = this.#parts;
-    const { rows } = this.#contents;
-    if (this.#saving || breaker.error || !(this.#isCheckpointDue || rows.isFull)) return;
-    const slices = new Slices(rows.store, sizes.sliceEntries, {
+    return new Slices(this.#contents.rows.store, sizes.sliceEntries, {
       logged: () => breaker.until((done) => journal.sync(done)),
       pause: () => breaker.until((done) => world.clock.soon(done)),
     });
+  }
+
+  #saveIfDue(): void {
+    const { breaker } = this.#parts;
+    const { rows } = this.#contents;
+    if (this.#saving || breaker.error || !(this.#isCheckpointDue || rows.isFull)) return;
+    const slices = this.#slices();
     this.#saving = (this.#isCheckpointDue ? this.#checkpoint(slices) : rows.spill(slices))
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {

@@ -1,15 +1,20 @@
 // The store on disk: LevelDB, and the checks that it leaves out.
+//
+// The LevelDB in classic-level is 1.20, which can compact a key's newer version past its older one when the two lie in
+// neighbouring tables (google/leveldb#320). A compaction keeps two versions only for a snapshot that is older than a
+// write. So we take no snapshots, and never write while an iterator is open, as each holds one. `get`, `getMany` and
+// `has` hold one too; `getSync` does not.
 import { access } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { type BatchOperation, ClassicLevel } from 'classic-level';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { crc32c } from './crc32c.ts';
-import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch, type StoreView } from './disk.ts';
+import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch } from './disk.ts';
 import { unlessMissing } from './files.ts';
+import { adoptRewrite, isMarkedSound, type Level, markSound, rewrite } from './level-rewrite.ts';
 import { isTableSound, listTables, type TableFile } from './level-tables.ts';
-
-type Level = ClassicLevel<Buffer, Buffer>;
+import { ReadWriteLock } from './read-write-lock.ts';
 
 export const levelOptions = {
   keyEncoding: 'buffer',
@@ -49,6 +54,7 @@ export async function openLevelStore(
   onDamage: (error: SlotmeshError) => void,
   scrubPeriodMs: number = defaultScrubPeriodMs,
 ): Promise<Store> {
+  await adoptRewrite(path);
   const oldTables = (await unlessMissing(listTables(path))) ?? [];
   // LevelDB would take a folder without this file for a new store, and delete the tables in it.
   if (oldTables.length > 0) {
@@ -65,10 +71,23 @@ export async function openLevelStore(
   const level: Level = new ClassicLevel(path, levelOptions);
   try {
     await level.open();
-    // A crash leaves half-written tables too. Those LevelDB has deleted by now, or written again.
-    for (const table of await listTables(path)) {
-      if (unsound.some((old) => old.path === table.path && old.changedMs === table.changedMs)) throw badTable(table);
+    const isOld = !isMarkedSound(level) && tablesInUse(level).size > 0;
+    const checkTables = async (): Promise<void> => {
+      const inUse = tablesInUse(level);
+      for (const table of await listTables(path)) {
+        // A crash leaves half-written tables too. Those LevelDB has deleted by now, or written again.
+        if (unsound.some((old) => old.path === table.path && old.changedMs === table.changedMs)) throw badTable(table);
+        // A rewrite would hide damage in any table.
+        if (isOld && inUse.has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
+      }
+    };
+    if (isOld) {
+      await rewrite(level, levelOptions, checkTables);
+      await level.close();
+      return await openLevelStore(path, onDamage, scrubPeriodMs);
     }
+    await checkTables();
+    if (!isMarkedSound(level)) await markSound(level);
     const store = new LevelStore(level, path);
     await store.findLastBatch();
     store.scrub(checkedBytes >= openingCheckBytes ? 0 : scrubPeriodMs, scrubPeriodMs, onDamage);
@@ -83,6 +102,7 @@ class LevelStore implements Store {
   readonly #level: Level;
   readonly #path: string;
   readonly #closed = new AbortController();
+  readonly #lock = new ReadWriteLock();
   #lastBatch = -1;
 
   constructor(level: Level, path: string) {
@@ -110,7 +130,7 @@ class LevelStore implements Store {
   }
 
   range(from: Buffer, before: Buffer, maxBytes: number): Promise<Entries> {
-    return this.#range(from, before, maxBytes, undefined);
+    return this.#lock.read(() => this.#range(from, before, maxBytes));
   }
 
   batch(): StoreBatch {
@@ -131,7 +151,7 @@ class LevelStore implements Store {
         const place = this.#lastBatch % batchKeyCount;
         put(Buffer.of(0, place >>> 8, place & 0xff), number);
         try {
-          await changes!.write({ sync: true });
+          await this.#lock.write(() => changes!.write({ sync: true }));
         } catch (error) {
           throw translate(this.#path, error);
         }
@@ -139,17 +159,9 @@ class LevelStore implements Store {
     };
   }
 
-  snapshot(): StoreView {
-    const snapshot = this.#level.snapshot();
-    return {
-      range: (from, before, maxBytes) => this.#range(from, before, maxBytes, snapshot),
-      close: () => snapshot.close(),
-    };
-  }
-
   close(): Promise<void> {
     this.#closed.abort();
-    return this.#level.close();
+    return this.#lock.write(() => this.#level.close());
   }
 
   /** Checks every table again and again, until the store is closed. */
@@ -160,7 +172,7 @@ class LevelStore implements Store {
       for (await pause(firstDelayMs); ; await pause(periodMs)) {
         for (const table of (await listTables(this.#path)).reverse()) {
           // Only a table in use is known to be complete.
-          if (this.#isInUse(table) && !(await isTableSound(table))) throw badTable(table);
+          if (tablesInUse(this.#level).has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
           await pause(table.bytes / scrubBytesPerMs);
         }
       }
@@ -168,19 +180,10 @@ class LevelStore implements Store {
     run().catch((error: unknown) => signal.aborted || onDamage(translate(this.#path, error)));
   }
 
-  #isInUse({ path, bytes }: TableFile): boolean {
-    return this.#level.getProperty('leveldb.sstables').includes(`\n ${Number.parseInt(basename(path), 10)}:${bytes}[`);
-  }
-
-  async #range(
-    gte: Buffer,
-    lt: Buffer,
-    maxBytes: number,
-    snapshot: ReturnType<Level['snapshot']> | undefined,
-  ): Promise<Entries> {
+  async #range(gte: Buffer, lt: Buffer, maxBytes: number): Promise<Entries> {
     const highWaterMarkBytes = Math.min(maxBytes, 2 ** 30);
     try {
-      const iterator = this.#level.iterator({ gte, lt, snapshot, highWaterMarkBytes });
+      const iterator = this.#level.iterator({ gte, lt, highWaterMarkBytes });
       try {
         const found = await iterator.nextv(rangeEntriesMax);
         const bytes = found.reduce((sum, [key, sealed]) => sum + key.length + sealed.length, 0);
@@ -231,6 +234,15 @@ function seal(key: Buffer, value: Buffer): Buffer {
   sealed.set(value);
   sealed.writeInt32LE(checksum(key, value, value.length), value.length);
   return sealed;
+}
+
+/** Each as LevelDB lists it: its number and its size. */
+function tablesInUse(level: Level): Set<string> {
+  return new Set(level.getProperty('leveldb.sstables').match(/(?<=^ )\d+:\d+/gm));
+}
+
+function labelOf({ path, bytes }: TableFile): string {
+  return `${Number.parseInt(basename(path), 10)}:${bytes}`;
 }
 
 function badTable({ path }: TableFile): SlotmeshError {

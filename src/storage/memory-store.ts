@@ -1,21 +1,18 @@
-import type { Entries, Entry, Store, StoreBatch, StoreView } from './disk.ts';
+import type { Entries, Entry, Store, StoreBatch } from './disk.ts';
 
-/** Keys that share this many first bytes, a slot's rows for one, are sorted and copied together. */
+/** Keys that share this many first bytes, a slot's rows for one, are sorted together. */
 const groupBytes = 3;
 
 /** Bytes are held as Latin-1 strings, which are a fraction of a Buffer's size and compare in the same order. */
 interface Group {
   readonly values: Map<string, string>;
   sortedKeys: string[] | undefined;
-  /** A group from before the latest snapshot is copied before it is changed. */
-  readonly generation: number;
 }
 
 /** The store of a node that keeps nothing on disk, and of the simulator. */
 export class MemoryStore implements Store {
-  #groups = new Map<string, Group>();
+  readonly #groups = new Map<string, Group>();
   #sortedPrefixes: string[] | undefined;
-  #generation = 0;
 
   get(key: Buffer): Buffer | undefined {
     const text = key.toString('latin1');
@@ -45,22 +42,15 @@ export class MemoryStore implements Store {
     };
   }
 
-  snapshot(): StoreView {
-    const snapshot = new MemoryStore();
-    snapshot.#groups = new Map(this.#groups);
-    this.#generation++;
-    return snapshot;
-  }
-
   async close(): Promise<void> {}
 
   #change(key: string, value: string | undefined): void {
     const prefix = key.slice(0, groupBytes);
     let group = this.#groups.get(prefix);
-    if (!group) this.#sortedPrefixes = undefined;
-    if (group?.generation !== this.#generation) {
-      group = { values: new Map(group?.values), sortedKeys: group?.sortedKeys, generation: this.#generation };
+    if (!group) {
+      group = { values: new Map(), sortedKeys: undefined };
       this.#groups.set(prefix, group);
+      this.#sortedPrefixes = undefined;
     }
     const { size } = group.values;
     if (value === undefined) group.values.delete(key);

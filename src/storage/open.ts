@@ -18,6 +18,7 @@ import { defaultSizes, type StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
 import { Mark, markName, openScrap, type Synced } from './small-files.ts';
 import { checkpointKey } from './store-keys.ts';
+import { UndoLog } from './undo-log.ts';
 
 type StorageWorld = Pick<World, 'clock' | 'random' | 'log'>;
 
@@ -43,6 +44,7 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     await contents.notes.load(store, checkpoint);
     // Only segments that are known to be on disk are spilled from, and nothing else needs the event loop yet.
     const slices = new Slices(store, sizes.sliceEntries, { async logged() {}, async pause() {} });
+    await UndoLog.discardAll(store, slices);
     const segments = await replayLog(disk, checkpoint, synced, contents, slices, world.clock.now());
     const replayed = segments.filter(({ number }) => number >= checkpoint.segment);
     // A node that restarts often and writes little must still be rid of its segments.

@@ -11,6 +11,7 @@ import type { StorageSizes } from './sizes.ts';
 import type { Slices } from './slices.ts';
 import { imageKey, imageKeys, pagesOf, shelfOfKey } from './store-keys.ts';
 import { StoredRows } from './stored-rows.ts';
+import type { UndoLog } from './undo-log.ts';
 
 /** Every slot's rows: the memtable, below it the shelves that are on their way to the store, and the store. */
 export class Rows implements RowSink {
@@ -100,17 +101,17 @@ export class Rows implements RowSink {
     return { layers: [this.#memtable.layer, this.#leaving], store: this.store, storedTables: this.#stored.tables };
   }
 
-  /** These slots' rows as they are now. */
-  snapshot(slots: ReadonlySet<number>): RowSources & { close(): Promise<void> } {
+  /** These slots' rows as they are now. After `release`, its undo log is left to be discarded. */
+  snapshot(slots: ReadonlySet<number>): RowSources & { readonly store: UndoLog; release(): void } {
     this.#catchUp();
-    const [top, store] = [this.#memtable.copy(slots), this.store.snapshot()];
+    const [top, store] = [this.#memtable.copy(slots), this.#stored.hold(slots)];
     return {
       layers: [top, this.#leaving.copy(slots)],
       store,
       storedTables: new Map([...this.#stored.tables].map(([slot, tables]) => [slot, new Set(tables)])),
-      close: () => {
+      release: () => {
         this.#memtable.release(top);
-        return store.close();
+        this.#stored.release(store);
       },
     };
   }

@@ -1,16 +1,21 @@
 // How checkpoints are laid out in the store.
 import type { Entry, StoreView } from './disk.ts';
+import type { Slices } from './slices.ts';
 
-const spaces = { checkpoint: 1, shelves: 2, notes: 3, filter: 4, rows: 5, images: 6 } as const;
+const spaces = { checkpoint: 1, shelves: 2, notes: 3, filter: 4, rows: 5, images: 6, undo: 7 } as const;
 
 export const checkpointKey = Buffer.of(spaces.checkpoint);
 export const shelvesKey = Buffer.of(spaces.shelves);
 export const noteKeys = [Buffer.of(spaces.notes), Buffer.of(spaces.notes + 1)] as const;
 export const filterKeys = [Buffer.of(spaces.filter), Buffer.of(spaces.filter + 1)] as const;
 export const imageKeys = [Buffer.of(spaces.images), Buffer.of(spaces.images + 1)] as const;
+export const undoKeys = [Buffer.of(spaces.undo), Buffer.of(spaces.undo + 1)] as const;
 
 /** The space, the slot and the table come before a row's name. */
 export const rowPrefixBytes = 4;
+
+/** The space, the slot and the cut's id come before the row's own key. */
+export const undoPrefixBytes = 9;
 
 export function filterKey(page: number): Buffer {
   return Buffer.of(spaces.filter, page >>> 8, page & 0xff);
@@ -39,6 +44,15 @@ export function imageKey(shelf: number): Buffer {
   return Buffer.of(spaces.images, shelf >>> 16, (shelf >>> 8) & 0xff, shelf & 0xff);
 }
 
+export function undoKey(slot: number, cut: number, row: Buffer = Buffer.of()): Buffer {
+  const key = Buffer.allocUnsafe(undoPrefixBytes + row.length);
+  key[0] = spaces.undo;
+  key.writeUInt16BE(slot, 1);
+  key.writeUIntBE(cut, 3, 6);
+  key.set(row, undoPrefixBytes);
+  return key;
+}
+
 export function shelfOfKey(key: Buffer): number {
   return key.readUIntBE(1, 3);
 }
@@ -57,5 +71,13 @@ export async function* pagesOf(store: StoreView, from: Buffer, before: Buffer): 
     if (entries.length > 0) yield entries;
     if (!more) return;
     start = keyAfter(entries.at(-1)![0]);
+  }
+}
+
+/** Leaves the last of the deletions to be committed. */
+export async function deleteRange(store: StoreView, from: Buffer, before: Buffer, slices: Slices): Promise<void> {
+  for await (const entries of pagesOf(store, from, before)) {
+    for (const [key] of entries) slices.delete(key);
+    if (slices.isFull) await slices.commit();
   }
 }

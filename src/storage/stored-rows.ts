@@ -7,6 +7,7 @@ import type { RowName } from './row-name.ts';
 import type { Shelf } from './shelf.ts';
 import type { Slices } from './slices.ts';
 import { asRowKey, pagesOf, rowKey, rowPrefixBytes, shelvesKey } from './store-keys.ts';
+import { UndoLog } from './undo-log.ts';
 
 /** The rows that memory has no room for. Each is an entry of the store. */
 export class StoredRows {
@@ -14,6 +15,8 @@ export class StoredRows {
   /** By slot. Never lacks a table that has rows in the store, in memory or on disk, wherever a spill is cut short. */
   readonly tables: Map<number, Set<number>>;
   readonly filter = new KeyFilter();
+  readonly #undoLogs = new Set<UndoLog>();
+  #cutCount = 0;
   #areTablesSaved = true;
 
   constructor(store: Store) {
@@ -27,9 +30,21 @@ export class StoredRows {
   }
 
   get(id: number, name: RowName): Buffer | undefined {
-    if (!this.mayHold(id)) return undefined;
-    const key = rowKey(id, name.bytes.subarray(0, name.length));
-    return this.filter.mayHold(key) ? this.store.get(key) : undefined;
+    return this.mayHold(id) ? this.#read(rowKey(id, name.bytes.subarray(0, name.length))) : undefined;
+  }
+
+  /**
+   * Keeps these slots' rows as they are now, until `release`. A batch that is under way may show or not: its rows are
+   * still in the layer that is being taken over, which hides them.
+   */
+  hold(slots: ReadonlySet<number>): UndoLog {
+    const undoLog = new UndoLog(this.store, this.#cutCount++, slots);
+    this.#undoLogs.add(undoLog);
+    return undoLog;
+  }
+
+  release(undoLog: UndoLog): void {
+    this.#undoLogs.delete(undoLog);
   }
 
   /** Takes over a layer's wipes and rows. `onStored` hears of a shelf once the store has all of it. */
@@ -57,7 +72,10 @@ export class StoredRows {
     await this.#saveTables(slices);
   }
 
+  readonly #read = (key: Buffer): Buffer | undefined => (this.filter.mayHold(key) ? this.store.get(key) : undefined);
+
   #write(key: Buffer, value: Buffer | undefined, slices: Slices): void {
+    for (const undoLog of this.#undoLogs) undoLog.preserve(key, slices, this.#read);
     if (!value) {
       slices.delete(key);
       return;
@@ -89,7 +107,7 @@ export class StoredRows {
   async #clear(slot: number, slices: Slices): Promise<void> {
     if (!this.tables.has(slot)) return;
     for await (const entries of pagesOf(this.store, rowKey(shelfOf(slot, 0)), rowKey(shelfOf(slot + 1, 0)))) {
-      for (const [key] of entries) slices.delete(key);
+      for (const [key] of entries) this.#write(key, undefined, slices);
       await slices.commit();
     }
     this.tables.delete(slot);

@@ -1,6 +1,6 @@
 import type { Random } from '../../src/base/random.ts';
 import type { Clock } from '../../src/base/world.ts';
-import { type Disk, type DiskFile, damaged, type Store, type StoreView } from '../../src/storage/disk.ts';
+import { type Disk, type DiskFile, damaged, type Store } from '../../src/storage/disk.ts';
 import { MemoryStore } from '../../src/storage/memory-store.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
 
@@ -200,19 +200,15 @@ export class SimulatedDisk {
     const check = (): void => {
       if (this.#isStoreDamaged) throw damaged('disk/store', 'does not match its checksums');
     };
-    const slow = (view: StoreView): StoreView => ({
+    check();
+    return {
       async range(from, before, maxBytes) {
         // Read now and answered later, so that the caller meets whatever happens in between.
-        const entries = view.range(from, before, maxBytes);
+        const entries = store.range(from, before, maxBytes);
         await later(0.3, check);
         return entries;
       },
       async close() {},
-    });
-    check();
-    return {
-      ...slow(store),
-      snapshot: () => slow(store.snapshot()),
       get(key) {
         check();
         return store.get(key);

@@ -115,8 +115,11 @@ class Trial extends Rig {
     const cut = this.storage.cut(new Set([...slots, countingSlot]));
     const expected = slots.map((slot) => this.model.lines(slot));
     deepStrictEqual([cut.notes, cut.floors], [this.model.notes, this.model.floors]);
-    for (const [index, slot] of slots.entries())
-      deepStrictEqual(await readAll(cut, { slot, maxBytes: 50 }), expected[index]);
+    for (const [index, slot] of slots.entries()) {
+      // Spills and wipes pass under the cut meanwhile.
+      await new Promise<void>((resolve) => this.clock.after(this.random() * 20, resolve));
+      deepStrictEqual(await readAll(cut, { slot, maxBytes: 50 }), expected[index], 'a cut shows one instant');
+    }
     await cut.close();
   }
 

@@ -3,6 +3,7 @@ import { brokenPosition, emptyPosition, senderKeepMs } from '../../src/storage/c
 import { RecordDraft } from '../../src/storage/draft.ts';
 import { frameHeadBytes, frameOf } from '../../src/storage/frame.ts';
 import { segmentsMax } from '../../src/storage/log.ts';
+import { undoKeys } from '../../src/storage/store-keys.ts';
 import { tinySizes } from '../simulator/disk.ts';
 import { readAll } from './model.ts';
 import { Rig } from './rig.ts';
@@ -191,4 +192,25 @@ test('the last table of the last slot holds a name of 4 kB, through a checkpoint
   expect([storage.get(65_535, 255, name), storage.position(65_535)]).toEqual([bytes, position]);
   const lines = await rig.scheduler.settle(readAll(storage, { slot: 65_535, maxBytes: 1 }));
   expect(lines).toEqual([[65_535, 255, name, bytes.toString('hex')]]);
+});
+
+test.each(['is closed', 'dies with its process'])('what the store kept for a cut goes when the cut %s', async (end) => {
+  const rig = await new Rig(1, { memtableBytes: 2048 }).open();
+  const store = await rig.scheduler.settle(rig.disk.mount(rig.clock).openStore(() => {}));
+  const keptCount = async (): Promise<number> =>
+    (await rig.scheduler.settle(store.range(...undoKeys, Infinity))).entries.length;
+  await churn(rig, 100);
+  const cut = rig.storage.cut(new Set([2]));
+  await churn(rig, 200);
+  expect(await keptCount(), 'each row is kept once').toBe(50);
+  if (end === 'is closed') {
+    const scan = cut.scan({ slot: 2, maxBytes: 100 }).catch((error) => error);
+    await rig.scheduler.settle(cut.close());
+    expect(await scan).toMatchObject({ code: 'CLOSED' });
+    await churn(rig, 50);
+  } else {
+    await rig.scheduler.settle(rig.storage.close());
+    await rig.open();
+  }
+  expect([await keptCount(), rig.failures]).toEqual([0, []]);
 });
