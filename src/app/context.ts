@@ -13,7 +13,7 @@ export type HandlerLog = Record<
 export interface QueryContext<State> {
   /** The event's key; `''` for a keyless event. */
   readonly key: string;
-  /** Differs per hop and firing, and is the same on a re-run: an idempotency key for outside calls. */
+  /** An idempotency key for outside calls: one for each event, unit and firing, and the same on every re-run or retry. */
   readonly id: string;
   /** The owner's wall clock, in epoch milliseconds. */
   readonly now: number;

@@ -1,7 +1,7 @@
 import type { AnyEvent } from '../app/event.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
-import { Tracking } from '../wire/entry.ts';
+import { itemOnce, Tracking } from '../wire/entry.ts';
 import { aborted } from './patience.ts';
 import type { Sender } from './sender.ts';
 import { Ticket } from './ticket.ts';
@@ -22,7 +22,7 @@ const windowBytes = 16 * 1024 * 1024;
 const runEvents = 8192;
 
 /** These are about one event. Any other failure would meet the next event too. */
-const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'HANDLER_FAILED'];
+const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'ID_REUSED', 'HANDLER_FAILED'];
 
 /** Among the payloads, this takes up an index and sends nothing. */
 export const gap: unique symbol = Symbol('gap');
@@ -118,7 +118,7 @@ export class Bulk extends Ticket<number> {
     }
     this.#pendingBefore++;
     try {
-      const once = id === undefined ? undefined : `${id}/${index}`;
+      const once = id === undefined ? undefined : itemOnce(id, index);
       this.#sender.post(this.#event, payload, this, index, once, parent);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {

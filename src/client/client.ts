@@ -3,6 +3,7 @@ import type { Fetched } from '../app/context.ts';
 import { type AnyEvent, type EventType, type Key, toKey } from '../app/event.ts';
 import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
+import { senderId } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
@@ -36,7 +37,7 @@ export class Client {
 
   /** Users call `connect`. */
   static async open(world: World, seeds: readonly string[], options?: WaitOptions): Promise<Client> {
-    const peers = new Peers(world, `c${randomId(world.random)}`, seeds);
+    const peers = new Peers(world, senderId('c', randomId(world.random)), seeds);
     try {
       await peers.open(options);
     } catch (error) {

@@ -6,7 +6,7 @@ import { limits } from '../base/limits.ts';
 import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
 import type { Parcel } from '../delivery/parcel.ts';
-import type { Tracking } from '../wire/entry.ts';
+import { callOnce, type Tracking } from '../wire/entry.ts';
 import { Bulk, type Runs } from './bulk.ts';
 import type { Resolve } from './calls.ts';
 import { aborted, timeoutOf, type WaitOptions } from './patience.ts';
@@ -16,7 +16,7 @@ import { stream } from './stream.ts';
 import type { Ticket } from './ticket.ts';
 
 export interface CallOptions extends WaitOptions {
-  /** An idempotency key. For 24 h, another call with the same event, key and id runs nothing and gets the same replies. */
+  /** An idempotency key. For 24 h, a call with the same event, key and id gets the same replies, or `ID_REUSED` if its payload differs. */
   readonly id?: string | undefined;
   /** The W3C `traceparent` of the flow's spans. By default the active span's, if this client has `tracing` on. */
   readonly traceparent?: string | undefined;
@@ -104,7 +104,8 @@ export class Posting {
   ): (() => void) | undefined {
     const signal = options?.signal;
     if (signal?.aborted) throw aborted('not-applied');
-    const parcel = this.#sender.post(event, payload, ticket, stub, idOf(options), this.#parentOf(options));
+    const id = idOf(options);
+    const parcel = this.#sender.post(event, payload, ticket, stub, id && callOnce(id), this.#parentOf(options));
     return signal && this.#abortOn(signal, parcel);
   }
 

@@ -8,7 +8,7 @@ import { Courier } from '../delivery/courier.ts';
 import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
-import { Tracking, writeHead } from '../wire/entry.ts';
+import { spellingOf, Tracking, writeHead } from '../wire/entry.ts';
 import { Addressing } from './addressing.ts';
 import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
@@ -90,7 +90,7 @@ export class Sender {
         'too many events are waiting to be acknowledged; await them, or use sendAll',
       );
     }
-    const slot = this.#addressing.slotFor(event, payload, once);
+    const slot = this.#addressing.slotFor(event, payload, once && spellingOf(once));
     const writer = this.#sheets.next();
     const start = writer.length;
     const { tracking } = ticket;
@@ -126,6 +126,15 @@ export class Sender {
     parcel.ticket.fail(parcel.stub, new SlotmeshError(code, message, outcome));
   }
 
+  /** Whether every event up to this number has its answer and its verdict, or has been given up. */
+  isAcknowledged(last: number): boolean {
+    if (this.courier.unfinished.floor <= last) return false;
+    for (const [number, { parcel }] of this.#flows) {
+      if (number <= last && parcel.ticket.tracking === Tracking.none) return false;
+    }
+    return true;
+  }
+
   close(reason: SlotmeshError): void {
     this.#closedBy = reason;
     this.#stopSweep?.();
@@ -156,7 +165,7 @@ export class Sender {
     else if (status === Status.rejected) {
       const { code, message } = decode<Failure>(source, start, end);
       ticket.fail(stub, new SlotmeshError(code, message, 'not-applied'));
-    } else if (ticket.tracking !== Tracking.none) {
+    } else if (ticket.tracking !== Tracking.none || status === Status.passedOn) {
       if (parcel.is(Mark.ended)) return;
       this.#follow(parcel);
       if (status === Status.report) this.#take(parcel.number, readReport(new Reader(source, start, end)));
@@ -176,9 +185,11 @@ export class Sender {
       const report = readReport(reader);
       // A report may overtake the answer to its flow's first event.
       const parcel = this.#flows.has(flow) ? undefined : this.courier.unfinished.find(flow);
-      if (parcel && parcel.ticket.tracking !== Tracking.none && !parcel.is(Mark.ended)) this.#follow(parcel);
+      const isAwaited = parcel && (parcel.ticket.tracking !== Tracking.none || report.isVerdict);
+      if (isAwaited && !parcel.is(Mark.ended)) this.#follow(parcel);
       this.#take(flow, report);
     }
+    this.#progressed();
   }
 
   #follow(parcel: Sent): void {

@@ -33,7 +33,7 @@ export async function acknowledged(sender: Sender, patience: Patience): Promise<
   const { lastNumber } = sender;
   let check = (): void => {};
   const reached = new Promise<void>((resolve) => {
-    check = () => void (sender.courier.unfinished.floor > lastNumber && resolve());
+    check = () => void (sender.isAcknowledged(lastNumber) && resolve());
   });
   sender.progress.add(check);
   sender.courier.sweep();

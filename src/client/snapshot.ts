@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
+import { restoredSender } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
 import type { CutOutline, PageOf, RowName, StoredRow, Undelivered } from '../wire/calls.ts';
@@ -40,8 +41,6 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
     const id = randomId(peers.world.random);
     yield { kind: 'head', id, slots: peers.routes.owners.length, time: peers.world.clock.wall() };
     const isDelivered = deliveredIn(cuts);
-    // A restored cluster has no record of what was delivered, so the events that were not start under new senders.
-    const renamed = new Map<string, string>();
     for (const { connection, slots } of cuts) {
       const read = (slot: number, after: RowName | undefined): Promise<PageOf<StoredRow, RowName>> =>
         ask(connection.call('cutRows', { slot, after }));
@@ -53,9 +52,9 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
         const bySlot = new Map<number, Undelivered[]>();
         for (const [slot, sender, number, parcel] of page.items) {
           if (isDelivered(sender, number)) continue;
-          if (!renamed.has(sender)) renamed.set(sender, `n${id}-${renamed.size}`);
           if (!bySlot.has(slot)) bySlot.set(slot, []);
-          bySlot.get(slot)!.push([slot, renamed.get(sender)!, number, parcel]);
+          // A restored cluster has no record of what was delivered, so the events that were not start under new senders.
+          bySlot.get(slot)!.push([slot, restoredSender(sender, id), number, parcel]);
         }
         for (const [slot, undelivered] of bySlot) yield { kind: 'slot', slot, rows: [], undelivered };
         after = page.next;

@@ -57,9 +57,9 @@ export class Container {
     this.mailboxes = mailboxes;
     this.timers = timers;
     this.suspects = suspects;
-    this.letters = new Letters(around);
-    this.topics = new Topics(around);
     this.once = new Once(around);
+    this.letters = new Letters(around, this.once);
+    this.topics = new Topics(around);
     this.#stage = {
       around,
       cells,
@@ -138,6 +138,8 @@ export class Container {
       this.topics.closeChunks();
       this.#stage.around.splitIfLarge(arrival.slot);
       this.once.add(home!, readReport(new Reader(source, start, end)));
+    } else if (depth > 0 && name === ownEvents.retried) {
+      this.once.replaceFailure(home!, readReport(new Reader(source, start, end)));
     }
     arrival.answer(Status.done);
     return true;

@@ -4,6 +4,7 @@ import { type AnyEvent, timeOf } from '../app/event.ts';
 import { checkName, shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
 import { decode } from '../base/codec.ts';
+import { unitCallId } from '../base/ids.ts';
 import { limits } from '../base/limits.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../wire/partitions.ts';
@@ -49,7 +50,7 @@ export class HandlerContext implements Ctx {
   }
 
   get id(): string {
-    return this.#arrival.id;
+    return unitCallId(this.#arrival.lastingId, this.#cell.unit.name);
   }
 
   get now(): number {
@@ -177,7 +178,10 @@ export class HandlerContext implements Ctx {
   #timerRow(name: string): string {
     checkName("a timer's name", name, 'INVALID_VALUE');
     // Keyless events share no key, so each has timers of its own.
-    return timerName(this.#arrival.key === undefined ? this.#cell.name + this.id : this.#cell.name, name);
+    return timerName(
+      this.#arrival.key === undefined ? this.#cell.name + this.#arrival.lastingId : this.#cell.name,
+      name,
+    );
   }
 
   /** Notes the `size` bytes that were just written as an output. */

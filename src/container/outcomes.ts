@@ -1,5 +1,6 @@
+import { eventId } from '../base/ids.ts';
 import { encodeReport, type Report, Status } from '../wire/answer.ts';
-import { eventId, ownEvents, type Trace, Tracking } from '../wire/entry.ts';
+import { ownEvents, type Trace, Tracking } from '../wire/entry.ts';
 import type { Arrival, Output, UnitFailure } from './arrival.ts';
 import type { Letters } from './letters.ts';
 import type { Once } from './once.ts';
@@ -47,23 +48,38 @@ export class Outcomes {
 
   fail(arrival: Arrival, failure: UnitFailure): void {
     if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
-    if (!arrival.route?.isQuery) this.#letters.add(arrival, failure);
+    const { id, slot, home, origin, flow, route } = arrival;
     const { code, message } = failure;
-    const report = { id: arrival.id, first: isFirst(arrival), applied: false, replies: none, next: none };
-    this.#report(arrival, { ...report, failure: { code, message } });
+    const report = {
+      id,
+      first: isFirst(arrival),
+      applied: false,
+      replies: none,
+      next: none,
+      failure: { code, message },
+    };
+    this.#report(arrival, report);
+    // Only a retry has a home and no flow. Its operator is not among the key's callers.
+    if (home && flow === 0) this.#around.report(slot, origin, flow, report);
+    if (!route?.isQuery) this.#letters.add(arrival, failure);
+    // It changed nothing and leaves nothing to retry, so its key would only repeat the failure.
+    else if (home?.first) this.#once.forget(home);
   }
 
   /** Sends an event on to its key's slot, as it is. */
   passOn(arrival: Arrival): void {
     if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
-    const { slot, name, once, source, start, end } = arrival;
-    const trace = { ...onward(arrival, arrival.tracking), once };
+    const { slot, name, once, fingerprint, lastingId, source, start, end } = arrival;
+    // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
+    const tracking = arrival.home ? Tracking.all : arrival.tracking;
+    const trace = { ...onward(arrival, tracking), once, fingerprint, firstId: lastingId };
     const number = this.#around.emit(slot, arrival.onward!, name, trace, source, start, end);
+    if (tracking === Tracking.none && once !== undefined && arrival.depth === 0) arrival.answer(Status.passedOn);
     // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
-    if (arrival.tracking === Tracking.none || once !== undefined) this.waiting(arrival);
+    else if (tracking === Tracking.none || once !== undefined) this.waiting(arrival);
     else {
       const next = [eventId(this.#around.sender, number)];
-      this.#report(arrival, { id: arrival.id, first: arrival.depth === 0, applied: false, replies: none, next });
+      this.#report(arrival, { id: arrival.id, first: isFirst(arrival), applied: false, replies: none, next });
     }
   }
 

@@ -44,6 +44,11 @@ export class Timers {
   readonly #heap = new DueHeap<Timer>();
   readonly #writer = new Writer();
   #lastNumber = 0;
+  /** Of this life's settings: the last that an ended batch holds, and the last that is committed. */
+  #endedNumber = 0;
+  #committedNumber = 0;
+  /** Those that came due before their setting was committed, with its number. */
+  readonly #early = new Map<Timer, number>();
   /** The sender of the last timer that was adopted, which the next is likely to share. */
   #lastAdopted = '';
   #alarmMs = Number.POSITIVE_INFINITY;
@@ -115,10 +120,29 @@ export class Timers {
         this.#heap.settle(timer);
       } else {
         this.#heap.remove(timer);
-        due.push(this.#arrivalOf(timer));
+        // A setting that a crash undid would be made again under another id, and so would its handler's outside calls.
+        if (timer.sender === this.#sender && timer.number > this.#committedNumber) this.#early.set(timer, timer.number);
+        else due.push(this.#arrivalOf(timer));
       }
     }
     return due;
+  }
+
+  /** Ends a batch. The returned function lets the timers that it has set fire. */
+  endBatch(): (() => void) | undefined {
+    const last = this.#lastNumber;
+    if (last === this.#endedNumber) return undefined;
+    this.#endedNumber = last;
+    return () => {
+      this.#committedNumber = last;
+      for (const [timer, number] of this.#early) {
+        if (number > last) continue;
+        this.#early.delete(timer);
+        if (timer.number !== number || this.#byName.get(timer.name) !== timer) continue;
+        this.#heap.settle(timer);
+        this.#around.wake();
+      }
+    };
   }
 
   /** Makes sure that there is a batch when the next timer is due. */

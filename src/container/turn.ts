@@ -141,7 +141,7 @@ export class Turn {
   }
 
   #runTraced(arrival: Arrival, tracer: Tracer): Promise<void> | undefined {
-    const { name: event, id, key, slot, depth: hop, tries, parent } = arrival;
+    const { name: event, lastingId: id, key, slot, depth: hop, tries, parent } = arrival;
     const units = arrival.route!.steps.map(({ unit }) => unit.name);
     return tracer.handle({ event, id, key, units, slot, hop, attempt: tries + 1, parent }, (span) => {
       arrival.span = span;

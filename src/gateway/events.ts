@@ -35,10 +35,19 @@ export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Ex
   };
 }
 
+/** The header is a string in the quotes of RFC 8941, which most callers leave out. */
+function idOf(header: string | undefined): string | undefined {
+  if (!header?.startsWith('"')) return header;
+  const quoted = /^"((?:[^"\\]|\\["\\])*)"$/.exec(header)?.[1];
+  if (quoted !== undefined) return quoted.replace(/\\(.)/g, '$1');
+  const rule = 'must end with one, and have a backslash before each quote or backslash within';
+  throw new SlotmeshError('BAD_INPUT', `an Idempotency-Key that starts with a quote ${rule}`);
+}
+
 function optionsOf(headers: IncomingHttpHeaders): CallOptions {
   const waitSeconds = headers.prefer && /\bwait=([1-9]\d{0,3})\b/.exec(String(headers.prefer))?.[1];
   return {
-    id: headers['idempotency-key'] as string | undefined,
+    id: idOf(headers['idempotency-key'] as string | undefined),
     traceparent: headers.traceparent as string | undefined,
     timeoutMs: waitSeconds ? Number(waitSeconds) * 1000 : undefined,
   };

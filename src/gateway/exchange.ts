@@ -40,6 +40,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   UNKNOWN_TOPIC: 404,
   CURSOR_EXPIRED: 410,
   TOO_LARGE: 413,
+  ID_REUSED: 422,
   OVERLOADED: 503,
   NOT_READY: 503,
   UNREACHABLE: 503,

@@ -62,7 +62,11 @@ function eventOperation({ name }: EventOutline): Json {
     summary: `Send ${name}`,
     tags: ['events'],
     parameters: [
-      parameter('Idempotency-Key', 'header', 'For 24 h, the same key runs nothing again and gets the same answer.'),
+      parameter(
+        'Idempotency-Key',
+        'header',
+        'For 24 h, the same key runs nothing again and gets the same answer, or 422 with another payload.',
+      ),
       parameter(
         'Prefer',
         'header',
@@ -76,8 +80,8 @@ function eventOperation({ name }: EventOutline): Json {
       204: { description: 'The flow ended without a reply.' },
       400: failure('The body is not JSON, or does not fit the event.'),
       413: failure('The body or the event is too large.'),
-      422: response('Some lines were rejected, and the others applied.', {
-        allOf: [named('Error'), named('BulkSummary')],
+      422: response('The Idempotency-Key was used with another payload, or some lines of NDJSON were rejected.', {
+        anyOf: [named('Error'), { allOf: [named('Error'), named('BulkSummary')] }],
       }),
       ...commonFailures,
     },

@@ -169,12 +169,14 @@ export class Batches {
     if (entered > 0) this.#clientWeight = 1 + (outbox.count - outboxBefore) / entered;
     for (const bundle of bundles) bundle.forgetEvents();
     const sendEvents = outbox.endBatch();
+    const armTimers = container.timers.endBatch();
     const sendReports = reports.endBatch((slot) => this.splitIfLarge(slot));
 
     journal.seal();
     if (more || journal.isSwollen) this.wake();
     journal.commit(() => {
       sendEvents?.();
+      armTimers?.();
       sendReports?.();
       for (const bundle of bundles) bundle.send(this.#hasBacklog());
       for (const deliver of results) deliver();

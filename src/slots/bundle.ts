@@ -109,8 +109,8 @@ export class Bundle implements Answers {
   }
 }
 
-function checkClientEvent({ depth, home, name, once, origin, parent, sender, start, end }: Arrival): void {
-  check(depth === 0 && origin === sender && !home, 'a client sent a hop');
+function checkClientEvent({ depth, firstId, home, name, once, origin, parent, sender, start, end }: Arrival): void {
+  check(depth === 0 && origin === sender && !home && firstId === undefined, 'a client sent a hop');
   check(
     !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,
     'a client sent an event of the cluster',

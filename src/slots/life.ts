@@ -1,5 +1,6 @@
 import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
+import { senderId } from '../base/ids.ts';
 import { type Cancel, every, type Link, type World } from '../base/world.ts';
 import type { Guard } from '../container/surroundings.ts';
 import { addressesBySlot, routesOf } from '../delivery/routes.ts';
@@ -67,7 +68,7 @@ export class Life {
       switches,
       guard,
       slotCount: topology.settings.slots,
-      sender: `n${self.incarnation}`,
+      sender: senderId('n', self.incarnation),
       connect: (address) => this.connect(address),
     });
     this.engine = engine;

@@ -1,3 +1,4 @@
+import { eventId } from '../base/ids.ts';
 import { Reader } from '../base/reader.ts';
 import type { Clock } from '../base/world.ts';
 import type { Tally } from '../container/surroundings.ts';
@@ -6,7 +7,7 @@ import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import type { Journal } from '../replication/journal.ts';
 import type { Note } from '../storage/contract.ts';
 import type { Connection } from '../wire/connection.ts';
-import { Entry, eventId, isClient, type Trace, writeHead } from '../wire/entry.ts';
+import { Entry, isClient, type Trace, writeHead } from '../wire/entry.ts';
 import type { Tallies } from './tallies.ts';
 
 /** Past these, no client's event is let in. */

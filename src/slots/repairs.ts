@@ -3,10 +3,11 @@ import { Table } from '../container/rows.ts';
 import type { RestoreState, RestoreTarget, SlotAdminCalls } from '../wire/calls.ts';
 import { type Opening, type Restored, restoredRow } from './opening.ts';
 import type { ReadsParts } from './reads.ts';
+import type { Tallies } from './tallies.ts';
 
 /** What an operator may write to a slot: removing a dead letter, and restoring a snapshot. */
-export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls {
-  const { around, storage, journal, served, batches, container } = parts;
+export function slotRepairs(parts: ReadsParts & { readonly tallies: Tallies }, opening: Opening): SlotAdminCalls {
+  const { around, storage, journal, served, batches, container, tallies } = parts;
   const restoredOf = (slot: number): Restored | undefined => {
     if (!opening.restoring.has(slot)) served.require(slot);
     return around.rows.getValue<Restored>(slot, Table.slot, restoredRow(slot));
@@ -37,11 +38,14 @@ export function slotRepairs(parts: ReadsParts, opening: Opening): SlotAdminCalls
   };
 
   return {
-    removeLetter: ({ slot, id, call, retry }) =>
-      batches.run(() => {
+    async removeLetter({ slot, id, call, retry }) {
+      await batches.run(() => {
         served.require(slot);
-        container.once.run(slot, call, () => container.letters.remove(slot, id, retry));
-      }),
+        container.once.run(slot, call, () => container.letters.remove(slot, id, retry && { ...retry, call }));
+      });
+      // Whoever repeats the failed call after this must wait for the retry, and not be given the old failure.
+      await tallies.idle(call);
+    },
 
     restoreState: (target) => withState(target, (state) => state),
 

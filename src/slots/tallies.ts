@@ -56,6 +56,19 @@ export class Tallies {
     return stamp;
   }
 
+  /** Resolves once nothing of this origin is under way here. */
+  idle(origin: string): Promise<void> {
+    return new Promise((resolve) => {
+      const check = (): void => {
+        if (this.stamp(origin, Infinity) === undefined) return;
+        this.listeners.delete(check);
+        resolve();
+      };
+      this.listeners.add(check);
+      check();
+    });
+  }
+
   tidy(): void {
     const nowMs = this.#clock.now();
     this.#last = undefined;

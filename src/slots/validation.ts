@@ -3,6 +3,7 @@ import { unknownEvent } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
 import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../app/schema.ts';
 import { decode } from '../base/codec.ts';
+import { fingerprintOf } from '../base/fingerprint.ts';
 import { limits } from '../base/limits.ts';
 import type { Arrival } from '../container/arrival.ts';
 import type { Surroundings } from '../container/surroundings.ts';
@@ -13,7 +14,7 @@ import { ownEvents } from '../wire/entry.ts';
 
 type Result = StandardSchemaV1.Result<unknown>;
 
-/** Runs schemas on events as they enter the cluster. From here on, an event's payload is its schema's output. */
+/** Takes events' fingerprints and runs their schemas as they enter. From here on, a payload is its schema's output. */
 export class Validation {
   readonly #around: Surroundings;
   readonly #suspects: Suspects;
@@ -34,9 +35,12 @@ export class Validation {
       if (!event && arrival.name !== ownEvents.void && arrival.name !== ownEvents.feed) {
         reject(arrival, unknownEvent(this.#around.app, arrival.name));
       }
-      if (!event?.schema) continue;
+      if (!event?.schema && arrival.once === undefined) continue;
       try {
         const input = decode(arrival.source, arrival.start, arrival.end);
+        // Before the schema, which may add what differs from call to call, such as the time.
+        if (arrival.once !== undefined) arrival.fingerprint = fingerprintOf(input);
+        if (!event?.schema) continue;
         const result = this.#validate(arrival, event.schema, input);
         if (!isPromise(result)) this.#take(arrival, outputOf(event, input, result));
         else {

@@ -14,10 +14,12 @@ export const Status = {
   waiting: 3,
   /** Not a valid event. A `Failure` follows. */
   rejected: 4,
+  /** Like `waiting`, for an untracked event with an idempotency key. Its key's slot will send a verdict. */
+  passedOn: 5,
   /** Not taken: the slot is not served here now. Nor is any later event for it, until the sender starts over. */
-  refused: 5,
+  refused: 6,
   /** Like `refused`, because of a backlog. */
-  busy: 6,
+  busy: 7,
 } as const;
 export type Status = (typeof Status)[keyof typeof Status];
 
@@ -27,19 +29,23 @@ export interface Report {
   readonly id: string;
   /** Whether it is the event that the client sent. */
   readonly first: boolean;
-  /** False if the event failed, or was only passed on to its key's slot. */
+  /** False if the event failed, or was only sent again: to its key's slot, or as a dead letter's retry. */
   readonly applied: boolean;
   /** Encoded. */
   readonly replies: readonly Buffer[];
   /** The ids of the hops that it caused and that will report in their turn. */
   readonly next: readonly string[];
   readonly failure?: Failure | undefined;
+  /** It only says whether an event that was passed on has been taken under its idempotency key. */
+  readonly isVerdict?: boolean;
 }
 
-const Flag = { first: 1, applied: 2, failure: 4 } as const;
+const Flag = { first: 1, applied: 2, failure: 4, verdict: 8 } as const;
 
-export function writeReport(writer: Writer, { id, first, applied, replies, next, failure }: Report): void {
-  writer.u8((first ? Flag.first : 0) | (applied ? Flag.applied : 0) | (failure ? Flag.failure : 0));
+export function writeReport(writer: Writer, report: Report): void {
+  const { id, first, applied, replies, next, failure, isVerdict } = report;
+  const rare = (failure ? Flag.failure : 0) | (isVerdict ? Flag.verdict : 0);
+  writer.u8((first ? Flag.first : 0) | (applied ? Flag.applied : 0) | rare);
   writer.text(id);
   writer.uint(replies.length);
   for (const reply of replies) writer.bytes(reply);
@@ -65,5 +71,6 @@ export function readReport(reader: Reader): Report {
   const next: string[] = [];
   for (let left = reader.uint(); left > 0; left--) next.push(reader.text());
   const failure = flags & Flag.failure ? { code: reader.text() as ErrorCode, message: reader.text() } : undefined;
-  return { id, first: (flags & Flag.first) !== 0, applied: (flags & Flag.applied) !== 0, replies, next, failure };
+  const [first, applied] = [(flags & Flag.first) !== 0, (flags & Flag.applied) !== 0];
+  return { id, first, applied, replies, next, failure, isVerdict: (flags & Flag.verdict) !== 0 };
 }

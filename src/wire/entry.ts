@@ -1,4 +1,5 @@
 // An entry is one event as it is sent, kept in an outbox or kept in a mailbox: a head, then the payload.
+import { eventId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
 
@@ -27,9 +28,13 @@ export interface Trace {
   readonly era: number;
   /** The caller's idempotency key, until the event has reached its key's slot. */
   readonly once: string | undefined;
+  /** Goes with `once`: of the payload as the caller sent it. The node that takes the event in works it out. */
+  readonly fingerprint?: number | undefined;
   readonly home: Home | undefined;
   /** The `traceparent` of the span that caused it, if its flow is traced. */
   readonly parent?: string | undefined;
+  /** The id under which it was first sent, if it has been passed on or retried since. */
+  readonly firstId?: string | undefined;
 }
 
 /** Events that the cluster sends to itself. No user's event starts with `$`. */
@@ -38,15 +43,18 @@ export const ownEvents = {
   void: '$void',
   publish: '$publish',
   report: '$report',
+  /** A report that takes the place of a failure, whose dead letter is being retried. */
+  retried: '$retried',
   /** A batch from a source connector. Unlike the others, it is run by a unit. */
   feed: '$feed',
 } as const;
 
-const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32 } as const;
+const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32, firstId: 64, fingerprint: 128 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, once, home, parent } = trace;
-  const rare = (once === undefined ? 0 : Flag.once) | (home ? Flag.home : 0) | (parent ? Flag.parent : 0);
+  const { depth, once, fingerprint, home, parent, firstId } = trace;
+  const keyed = once === undefined ? 0 : Flag.once | (fingerprint === undefined ? 0 : Flag.fingerprint);
+  const rare = keyed | (home ? Flag.home : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
   writer.u8(trace.tracking | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
   writer.uint(trace.era);
@@ -56,12 +64,14 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     writer.uint(trace.flow);
   }
   if (once !== undefined) writer.text(once);
+  if (keyed & Flag.fingerprint) writer.uint(fingerprint!);
   if (home) {
     writer.u16(home.slot);
     writer.text(home.name);
     writer.u8(home.first ? 1 : 0);
   }
   if (parent) writer.text(parent);
+  if (firstId) writer.text(firstId);
 }
 
 /** An entry as read. The payload stays encoded, in `source` from `start` to `end`. */
@@ -75,8 +85,10 @@ export class Entry implements Trace {
   readonly flow: number;
   readonly era: number;
   once: string | undefined;
+  fingerprint: number | undefined;
   home: Home | undefined;
   readonly parent: string | undefined;
+  readonly firstId: string | undefined;
   source: Buffer;
   start: number;
   end: number;
@@ -94,15 +106,23 @@ export class Entry implements Trace {
     this.origin = isHop ? reader.text(previous?.origin) : sender;
     this.flow = isHop ? reader.uint() : number;
     this.once = flags & Flag.once ? reader.text() : undefined;
+    this.fingerprint = flags & Flag.fingerprint ? reader.uint() : undefined;
     this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
     this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
+    this.firstId = flags & Flag.firstId ? reader.text() : undefined;
     this.source = reader.buffer;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
   }
 
+  /** Names this hop, in reports and dead letters. */
   get id(): string {
     return eventId(this.sender, this.number);
+  }
+
+  /** Names the event for its handlers, however often it is passed on or retried. */
+  get lastingId(): string {
+    return this.firstId ?? this.id;
   }
 
   write(writer: Writer): void {
@@ -111,8 +131,19 @@ export class Entry implements Trace {
   }
 }
 
-export function eventId(sender: string, number: number): string {
-  return `${sender}.${number}`;
+/** The `once` of a `sendAll`'s item. */
+export function itemOnce(id: string, index: number): string {
+  return `${id}/${index}`;
+}
+
+/** The `once` of a single call. One that is spelled like an item's ends in a character that no id may hold. */
+export function callOnce(id: string): string {
+  return /\/\d+$/.test(id) ? `${id}\0` : id;
+}
+
+/** Takes off what `callOnce` may have added. */
+export function spellingOf(once: string): string {
+  return once.endsWith('\0') ? once.slice(0, -1) : once;
 }
 
 /** Clients' ids start with `c`, and those of nodes' lives with `n`. */

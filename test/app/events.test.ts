@@ -101,7 +101,7 @@ describe('schemas', () => {
     const { client } = await start([journal]);
     for (const n of [0, 1, 2, 3]) {
       expect(await client.request(Order, input(n))).toBe('key');
-      expect(await client.request(Order, input(n), { id: 'once' })).toBe('key');
+      expect(await client.request(Order, input(0), { id: 'once' })).toBe('key');
       expect(await all(client.replies(Order, input(n)))).toEqual(['key']);
     }
     expect(await all(client.scan(journal))).toEqual([{ key: 'key', state: Array(9).fill({ key: 'key' }) }]);

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { Validator } from '@seriousme/openapi-schema-validator';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { makeToken } from '../../src/wire/token.ts';
-import { counter } from './app.ts';
+import { Add, counter } from './app.ts';
 import { Caller, programOrSkip, type Started, startGateway } from './rig.ts';
 
 const ndjson = { 'content-type': 'application/x-ndjson' };
@@ -33,6 +33,26 @@ test('a repeated Idempotency-Key runs nothing and gets the same reply, at any no
   expect((await caller.post('add', { key: 'once' }, headers)).body).toBe(1);
   expect((await holder.caller.post('add', { key: 'once' }, headers)).body).toBe(1);
   expect((await caller.post('add', { key: 'once' }, { 'idempotency-key': 'second' })).body).toBe(2);
+});
+
+test('an Idempotency-Key is the same with or without quotes, and for a client, and refuses another payload', async () => {
+  const post = (header, payload = { key: 'quoted', by: 1 }) =>
+    caller.post('add', payload, { 'idempotency-key': header });
+  expect(await front.node.client.request(Add, { by: 1, key: 'quoted' }, { id: 'k"\\1' })).toBe(1);
+  for (const header of ['k"\\1', '"k\\"\\\\1"']) expect(await post(header)).toEqual({ status: 200, body: 1 });
+  expect(await post('k"\\1', { key: 'quoted', by: 2 })).toEqual(failure(422, 'ID_REUSED', 'another payload'));
+  for (const header of ['"k', '"k"1"', '"k\\1"', '""']) expect(await post(header)).toEqual(failure(400, 'BAD_INPUT'));
+});
+
+test('a line of a bulk body that has changed since it was applied is rejected', async () => {
+  const post = (...amounts) =>
+    caller.post('add', amounts.map((by) => JSON.stringify({ key: 'changed', by })).join('\n'), {
+      ...ndjson,
+      'idempotency-key': 'changed',
+    });
+  await post(1, 2);
+  expect(await post(1, 5)).toMatchObject({ status: 422, body: { errors: [{ line: 2, code: 'ID_REUSED' }] } });
+  expect(await front.node.client.get(counter, 'changed')).toEqual({ n: 3 });
 });
 
 test('any key can be read', async () => {

@@ -25,8 +25,13 @@ const flaky = unit('flaky', { attempts: 2 }).on(Flaky, async (_, ctx) => {
   ctx.reply('done');
 });
 
+const Broken = event<{ key: string }>('broken', { key: 'key' });
+const broken = unit('broken').on(Broken, () => {
+  if (spans('process broken').length === 0) throw new Error('broken');
+});
+
 const secret = 's'.repeat(32);
-const app = defineApp({ units: [relay, flaky] });
+const app = defineApp({ units: [relay, flaky, broken] });
 const common = { app, secret, listen: '127.0.0.1:0', durability: 'memory', slots: 16, capacity: 1 } as const;
 const spans = (name: string) => exporter.getFinishedSpans().filter((span) => span.name === name);
 const idOf = (span) => span.spanContext().spanId;
@@ -67,6 +72,15 @@ test('an async handler runs inside its span, and a retry from the mailbox keeps 
   expect(tries.map(({ status }) => status.code)).toEqual([SpanStatusCode.ERROR, SpanStatusCode.UNSET]);
   expect(tries.map(parentOf)).toEqual([parent, parent]);
   expect(spans('database').map(parentOf)).toEqual(tries.map(idOf));
+});
+
+test("a dead letter's retry keeps its parent", async () => {
+  const { client } = nodes[0];
+  const parent = 'c7ad6b7169203331';
+  const traceparent = `00-${'a'.repeat(32)}-${parent}-01`;
+  await expect(client.request(Broken, { key: 'k' }, { traceparent })).rejects.toThrow('broken');
+  for await (const { id } of client.deadLetters()) await client.admin.retryDeadLetter(id).then(() => client.settled());
+  expect(spans('process broken').map(parentOf)).toEqual([parent, parent]);
 });
 
 test('a flow that its caller did not sample leaves no span, and a malformed parent starts a new trace', async () => {

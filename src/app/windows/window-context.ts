@@ -1,3 +1,4 @@
+import { windowCallId } from '../../base/ids.ts';
 import type { Context, HandlerLog } from '../context.ts';
 import type { Pane } from './ledger.ts';
 
@@ -17,11 +18,14 @@ export class PaneContext implements WindowContext<unknown> {
   readonly time: number;
   readonly #ctx: Context<unknown>;
   readonly #pane: Pane;
+  readonly #keptEvent: number | undefined;
 
-  constructor(ctx: Context<unknown>, pane: Pane, time: number) {
+  /** `keptEvent` is the event's place among those that are applied when their window closes. */
+  constructor(ctx: Context<unknown>, pane: Pane, time: number, keptEvent?: number) {
     this.time = time;
     this.#ctx = ctx;
     this.#pane = pane;
+    this.#keptEvent = keptEvent;
   }
 
   get start(): number {
@@ -46,7 +50,7 @@ export class PaneContext implements WindowContext<unknown> {
 
   /** One event may run a handler for several windows, so the event's own id would not tell the calls apart. */
   get id(): string {
-    return `${this.#ctx.id}@${this.start}`;
+    return windowCallId(this.#ctx.id, this.start, this.#keptEvent);
   }
 
   get now(): number {

@@ -101,10 +101,10 @@ export class Windowing {
     const removed = this.#layout.remove(ctx.state, span);
     if (!removed) throw new Error('the window is no longer kept, or was opened with another size, slide or gap');
     const [pane, events] = removed;
-    const applying = inTurn(events, ({ name, time, payload }) => {
+    const applying = inTurn(events, ({ name, time, payload }, index) => {
       const handler = this.handlers.get(name);
       if (!handler) throw new Error(`the window holds an event "${name}", which it no longer takes`);
-      return handler(payload as never, new PaneContext(ctx, pane, time) as never);
+      return handler(payload as never, new PaneContext(ctx, pane, time, index) as never);
     });
     const close = (): Done => this.onClose?.(new PaneContext(ctx, pane, pane.end - 1) as never);
     return applying ? applying.then(close) : close();
@@ -139,13 +139,13 @@ function fedBack(time: number): Error {
 }
 
 /** Runs the task on each item, waiting for each. Returns a promise only if a task did. */
-function inTurn<Item>(items: readonly Item[], task: (item: Item) => Done): Promise<void> | undefined {
+function inTurn<Item>(items: readonly Item[], task: (item: Item, index: number) => Done): Promise<void> | undefined {
   for (let index = 0; index < items.length; index++) {
-    const result = task(items[index]!);
+    const result = task(items[index]!, index);
     if (typeof result?.then !== 'function') continue;
     return (async () => {
       await result;
-      for (const item of items.slice(index + 1)) await task(item);
+      while (++index < items.length) await task(items[index]!, index);
     })();
   }
   return undefined;
