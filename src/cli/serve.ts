@@ -5,7 +5,6 @@ import { configOf } from '../node/config.ts';
 import { evaluateApp } from '../node/load-app.ts';
 import { Node } from '../node/node.ts';
 import type { NodeOptions } from '../node/options.ts';
-import { dropStartUpGarbage } from './start-up-garbage.ts';
 import { denyExit, surviveStrayErrors } from './stray-errors.ts';
 
 /** A node's options as plain data, which can be sent to another process. */
@@ -36,7 +35,6 @@ export async function serve({ options, app, stop, staysUp, onStarted }: Service)
   const url = node.http?.url;
   if (url) config.log.info({ url }, `serving HTTP at ${url}; slotmesh dashboard prints a link to the dashboard`);
   onStarted?.(node);
-  if (staysUp) void dropStartUpGarbage(node);
   if (stop.aborted) void node.close();
   stop.addEventListener('abort', () => void node.close());
   const failure = await node.closed;
