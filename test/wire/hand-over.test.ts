@@ -6,3 +6,14 @@ test('sockets cross threads without leaking a descriptor or closing a stranger, 
   expect(report).toMatchObject({ echoed: 2000, leaked: 0, fileErrors: [] });
   expect(report.fileReads).toBeGreaterThan(0);
 });
+
+test('a node refuses to start, and names the cause, on a Node whose internals have changed', async () => {
+  const { nothing, ...changed } = await runProgram('changed-node');
+  expect(nothing).toBe('listens');
+  expect(Object.keys(changed)).toHaveLength(7);
+  for (const [change, outcome] of Object.entries(changed)) {
+    expect(outcome, change).toContain(
+      `REFUSED: a socket cannot be moved between threads on Node.js ${process.version}`,
+    );
+  }
+});
