@@ -8,6 +8,7 @@ export const checkpointKey = Buffer.of(spaces.checkpoint);
 export const shelvesKey = Buffer.of(spaces.shelves);
 export const noteKeys = [Buffer.of(spaces.notes), Buffer.of(spaces.notes + 1)] as const;
 export const filterKeys = [Buffer.of(spaces.filter), Buffer.of(spaces.filter + 1)] as const;
+export const rowKeys = [Buffer.of(spaces.rows), Buffer.of(spaces.rows + 1)] as const;
 export const imageKeys = [Buffer.of(spaces.images), Buffer.of(spaces.images + 1)] as const;
 export const undoKeys = [Buffer.of(spaces.undo), Buffer.of(spaces.undo + 1)] as const;
 

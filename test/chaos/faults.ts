@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import { cp, rename, rm } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Random, shuffled } from '../../src/base/random.ts';
 import { graceMs } from '../../src/leases/periods.ts';
@@ -15,6 +17,8 @@ export interface Fault {
 }
 
 const [nodesMin, nodesMax] = [3, 5];
+
+const backupOf = ({ data }: NodeProcess): string => `${data}.backup`;
 
 /** The faults that fit the cluster as it is now. */
 export function faultsOf(cluster: Cluster, random: Random): Fault[] {
@@ -51,6 +55,25 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
     await serving(first);
     await cluster.client.admin.command({ kind: 'capacity', node: first.id, capacity: 1 + Math.floor(upTo(3)) });
   };
+  const copyFolder = async (): Promise<void> => {
+    await serving(first);
+    await first.kill();
+    await rm(backupOf(first), { recursive: true, force: true });
+    await cp(first.data, backupOf(first), { recursive: true });
+    first.start();
+  };
+  // From one healthy cluster to the next, so that no slot loses its last copy.
+  const loseFolder = async (node: NodeProcess, replace: () => Promise<void>): Promise<void> => {
+    await cluster.healthy();
+    await node.kill();
+    await rm(node.data, { recursive: true });
+    await replace();
+    await sleep(soon());
+    // The nodes that it first joined through may all have left.
+    node.start('--join', cluster.running.map(({ address }) => address).join());
+    await cluster.healthy();
+  };
+  const backedUp = cluster.running.find((node) => existsSync(backupOf(node)));
   const soon = (): number => upTo(2500);
 
   return [
@@ -68,6 +91,13 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
     },
     { name: 'SIGTERM', weight: 3, strike: terminate },
     { name: 'change a capacity', weight: 1, strike: resize },
+    { name: 'copy a folder', weight: backedUp ? 0.5 : 2, strike: copyFolder },
+    {
+      name: 'put an older copy of a folder back',
+      weight: backedUp ? 2 : 0,
+      strike: () => loseFolder(backedUp!, () => rename(backupOf(backedUp!), backedUp!.data)),
+    },
+    { name: 'empty a folder', weight: 1, strike: () => loseFolder(first, async () => {}) },
     { name: 'join', weight: size < nodesMax ? 3 : 0, strike: () => cluster.join(`n${cluster.nodes.length}`) },
     { name: 'leave', weight: size > nodesMin ? 2 : 0, strike: () => leave() },
     {

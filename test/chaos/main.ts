@@ -10,15 +10,23 @@ import { Cluster } from '../cluster/harness/cluster.ts';
 import { Load } from '../cluster/harness/load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { choose, faultsOf } from './faults.ts';
+import { countSpilledRows, hasCheckpointed } from './folders.ts';
+import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
 
 /** Faults can follow each other for longer than a call waits by default. */
 const timeoutMs = 120_000;
 /** A pair of deploys begins with the first fault, and again after this many. */
 const faultsPerUpgrade = 8;
+/** The least memory that a node takes, so that most of the bulky states spill. */
+const setup = { flags: ['--state-memory-mb', 16] };
+/** A short run goes on for up to this long, until it has seen a checkpoint and a snapshot. */
+const overtimeMs = 5 * 60_000;
 
 const { minutes, seed } = new Command('npm run chaos --')
-  .description('Kills, freezes, restarts, adds and removes nodes under load, and checks every total and order.')
+  .description(
+    'Kills, freezes, adds and removes nodes and harms their folders, under load and snapshots, and checks every total and order.',
+  )
   .option('--minutes <n>', 'how long faults go on', amount, 1)
   .option('--seed <n>', 'for the choice of faults', wholeNumber(0), randomInt(2 ** 31))
   .parse()
@@ -32,20 +40,29 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
   process.on(signal, () => void cluster.close().then(() => process.exit(128 + constants.signals[signal])));
 }
 
+const sum = (counts: Iterable<number>): number => [...counts].reduce((total, count) => total + count, 0);
+
 function checkNodes(): void {
   for (const { id, ownEndings } of cluster.nodes) assert.deepEqual(ownEndings, [], `node ${id} ended by itself`);
 }
 
-async function run(): Promise<[Load, FeatureLoad]> {
-  await cluster.found(['n0', 'n1', 'n2']);
+async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
+  await cluster.found(['n0', 'n1', 'n2'], setup);
   // Its own source, as its draws come in no fixed order and must not change the choice of faults.
   const stage = await stageOf(cluster, seededRandom(~seed), timeoutMs);
   await stage.deploy(1);
   const features = new FeatureLoad(stage, { keys: 12, restMaxMs: 200 });
   await features.start();
-  const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true });
+  const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
+  const sampleSize = 1 + Math.ceil(minutes);
+  const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
+  const checkpointed = new Set<string>();
+  const hasSeenAll = (): boolean => checkpointed.size > 0 && snapshots.taken > 0;
   let struck = 0;
-  for (const endMs = performance.now() + minutes * 60_000; performance.now() < endMs; ) {
+  for (
+    const endMs = performance.now() + minutes * 60_000;
+    performance.now() < endMs + (hasSeenAll() ? 0 : overtimeMs);
+  ) {
     const { name, strike } = choose(faultsOf(cluster, random), random);
     console.error(`${new Date().toISOString()} ${name} (${cluster.running.length} nodes, ${load.calls} calls so far)`);
     faults[name] = (faults[name] ?? 0) + 1;
@@ -56,18 +73,33 @@ async function run(): Promise<[Load, FeatureLoad]> {
     await sleep(random() * 1000);
     checkNodes();
     features.check();
+    for (const { id } of cluster.running.filter(hasCheckpointed)) checkpointed.add(id);
   }
+  await snapshots.stop();
+  assert(checkpointed.size > 0, 'no node took a checkpoint');
+  assert(snapshots.taken > 0, 'no snapshot succeeded');
   await cluster.healthy();
   await features.finish();
   await load.finish();
   checkNodes();
-  return [load, features];
+
+  const last = cluster.running;
+  await Promise.all(last.map((node) => node.kill()));
+  const spilled = sum(await Promise.all(last.map(countSpilledRows)));
+  assert(spilled > 0, 'no row spilled into a store');
+  const storage = {
+    'rows in the stores at the end': spilled,
+    'nodes that took a checkpoint': checkpointed.size,
+    'snapshots taken': snapshots.taken,
+    'snapshots that failed, and left no file': snapshots.failed,
+    'snapshots restored and checked': await snapshots.check(setup),
+  };
+  return [load, features, storage];
 }
 
 console.error(`seed ${seed}; logs and data in ${cluster.folder}`);
 try {
-  const [{ calls, books }, { totals }] = await run();
-  const sum = (counts: Iterable<number>): number => [...counts].reduce((total, count) => total + count, 0);
+  const [{ calls, books }, { totals }, storage] = await run();
   console.table({ ...faults, 'all faults': sum(Object.values(faults)) });
   console.table({
     'calls answered': calls,
@@ -84,6 +116,8 @@ try {
     'migrations, each once': totals.migrations,
     'failed migrations that left the old state': totals.failedMigrations,
     'events blamed for a kill, and retried': books.retried.length,
+    'writes to bulky states, each checked by its reply': sum(books.crates.values()),
+    ...storage,
   });
   console.log(`seed ${seed}, ${minutes} min: money is conserved, and nothing was lost, doubled or reordered`);
   await cluster.close();

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import type { Client, SlotmeshError } from 'slotmesh';
-import { Add, Arm, Echoes, Step, Transfer } from '../programs/app.ts';
-import { Books } from './books.ts';
+import type { Client, DeadLetter, SlotmeshError } from 'slotmesh';
+import { Add, Arm, Echoes, Pack, Step, Transfer } from '../programs/app.ts';
+import { Books, burst } from './books.ts';
 import type { Cluster } from './cluster.ts';
 import { until } from './until.ts';
 
@@ -18,11 +18,13 @@ export interface LoadOptions {
   readonly timeoutMs?: number;
   /** Repeated kills can make a dead letter of an innocent event. Retry those at the end, instead of failing. */
   readonly retriesBlamed?: boolean;
+  /** Also keeps rewriting 40 MB of states, which makes nodes with little memory spill and take checkpoints. */
+  readonly isBulky?: boolean;
 }
 
 const accounts = 40;
-/** Events that a caller has in flight at once, so that a refusal or a resend has something to reorder. */
-const burst = 4;
+const crates = 1000;
+const cratesAtOnce = 20;
 /** A sequence moves to a new key after this many steps, so that sequences visit all slots and stay short. */
 const stepsPerKey = 40;
 
@@ -69,6 +71,7 @@ export class Load {
       (round) => this.#arm(round),
       (round) => this.#addTwice(round),
     ];
+    if (options.isBulky) kinds.push((round) => this.#pack(round));
     this.#callers = kinds.map((kind, index) => this.#repeat(kind, index));
     this.#listen().catch((error) => this.#errors.push(error));
   }
@@ -112,11 +115,7 @@ export class Load {
       await this.#answer(client.settled(this.#wait)).catch((error) => this.#errors.push(error));
     }
     if (!this.#options.retriesBlamed) return;
-    for await (const letter of this.#client.deadLetters()) {
-      if (!isBlame(letter)) this.#errors.push(letter);
-      this.books.retried.push(letter);
-      await this.#client.admin.retryDeadLetter(letter.id);
-    }
+    this.books.retried.push(...(await retryBlamed(this.#client, (letter) => this.#errors.push(letter))));
   }
 
   async #repeat(kind: (round: number) => Promise<unknown>, index: number): Promise<void> {
@@ -176,10 +175,36 @@ export class Load {
     if (!this.books.behind.has(key)) assert.deepEqual(replies, [total, total], `the replies of ${key}`);
   }
 
+  /** Each reply shows that the state which was read, most likely from the store, was the last one written. */
+  #pack(round: number): Promise<unknown> {
+    const pack = async (index: number): Promise<void> => {
+      // The round's calls go to different crates, and a crate rests for an uneven number of rounds.
+      const number = (Math.imul(round + 1, 0x9e3779b1 + 2 * index) >>> 8) % (crates / cratesAtOnce);
+      const key = `crate-${number * cratesAtOnce + index}`;
+      const count = (this.books.crates.get(key) ?? 0) + 1;
+      this.books.crates.set(key, count);
+      const reply = await this.#answer(this.#client.request(Pack, { key }, this.#wait));
+      if (reply === undefined) this.books.behind.add(key);
+      if (!this.books.behind.has(key)) assert.equal(reply, count, `${key} replied ${reply} where ${count} is right`);
+    };
+    return Promise.all(Array.from({ length: cratesAtOnce }, (_, index) => pack(index)));
+  }
+
   async #listen(): Promise<void> {
     const publications = this.#twin.subscribe(Echoes, { from: 'start', timeoutMs: Number.POSITIVE_INFINITY });
     for await (const { value } of publications) this.books.hear(value);
   }
+}
+
+/** Sends the events that were blamed for a kill again, and returns them. */
+export async function retryBlamed(client: Client, onOther?: (letter: DeadLetter) => void): Promise<DeadLetter[]> {
+  const blamed: DeadLetter[] = [];
+  for await (const letter of client.deadLetters()) {
+    if (isBlame(letter)) blamed.push(letter);
+    else onOther?.(letter);
+  }
+  for (const { id } of blamed) await client.admin.retryDeadLetter(id);
+  return blamed;
 }
 
 function inBurst(round: number, call: (number: number) => Promise<unknown>): Promise<unknown> {

@@ -1,0 +1,22 @@
+// What the nodes' data folders show of the work that storage did.
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { openLevelStore } from '../../src/storage/level-store.ts';
+import { segmentName } from '../../src/storage/segment.ts';
+import { pagesOf, rowKeys } from '../../src/storage/store-keys.ts';
+import type { NodeProcess } from '../cluster/harness/node-process.ts';
+
+/** Only a finished checkpoint removes the log's first segment. */
+export function hasCheckpointed({ data }: NodeProcess): boolean {
+  const names = existsSync(join(data, 'slots')) ? readdirSync(join(data, 'slots')) : [];
+  return names.some((name) => name.endsWith('.log')) && !names.includes(segmentName(1));
+}
+
+/** Of a node that has stopped. */
+export async function countSpilledRows({ data }: NodeProcess): Promise<number> {
+  const store = await openLevelStore(join(data, 'slots', 'store'), () => {});
+  let count = 0;
+  for await (const entries of pagesOf(store, ...rowKeys)) count += entries.length;
+  await store.close();
+  return count;
+}
