@@ -15,6 +15,7 @@ import { unlessMissing } from './files.ts';
 import { adoptRewrite, isMarkedSound, type Level, markSound, rewrite } from './level-rewrite.ts';
 import { isTableSound, listTables, type TableFile } from './level-tables.ts';
 import { ReadWriteLock } from './read-write-lock.ts';
+import { pagesOf } from './store-keys.ts';
 
 export const levelOptions = {
   keyEncoding: 'buffer',
@@ -42,6 +43,9 @@ const openingCheckBytes = 256 * 1024 * 1024;
 /** Checks in the background read about 20 MB a second, and start over this long after they finish. */
 const scrubBytesPerMs = 20_000;
 const defaultScrubPeriodMs = 60 * 60 * 1000;
+
+/** An entry counts as this many bytes more, so that small ones do not keep the event loop busy. */
+const scrubEntryBytes = 512;
 
 /**
  * LevelDB passes over damage in its own log in silence. So every batch leaves its number in one of this many keys,
@@ -164,7 +168,7 @@ class LevelStore implements Store {
     return this.#lock.write(() => this.#level.close());
   }
 
-  /** Checks every table again and again, until the store is closed. */
+  /** Checks every table and every entry again and again, until the store is closed. */
   scrub(firstDelayMs: number, periodMs: number, onDamage: (error: SlotmeshError) => void): void {
     const { signal } = this.#closed;
     const pause = (delayMs: number): Promise<void> => delay(delayMs, undefined, { signal, ref: false });
@@ -174,6 +178,10 @@ class LevelStore implements Store {
           // Only a table in use is known to be complete.
           if (tablesInUse(this.#level).has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
           await pause(table.bytes / scrubBytesPerMs);
+        }
+        // A compaction gives a damaged key fresh block checksums, but the entry's own checksum still fails.
+        for await (const entries of pagesOf(this, Buffer.of(0), Buffer.of(0xff))) {
+          await pause(entries.reduce((sum, [, value]) => sum + scrubEntryBytes + value.length, 0) / scrubBytesPerMs);
         }
       }
     };

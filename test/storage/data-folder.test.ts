@@ -5,11 +5,12 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { ClassicLevel } from 'classic-level';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { SlotmeshError } from '../../src/base/errors.ts';
 import type { Storage } from '../../src/storage/contract.ts';
 import { openDataFolder, openDurable } from '../../src/storage/data-folder.ts';
-import { openLevelStore } from '../../src/storage/level-store.ts';
+import { levelOptions, openLevelStore } from '../../src/storage/level-store.ts';
 import { checkRecords, openIn, rowCount, writeRecords } from './folder-rig.ts';
 import { readAll } from './model.ts';
 
@@ -97,16 +98,23 @@ test('a fresh volume is taken, and closed to other users', async () => {
     expect(fs.statSync(join(path, name)).mode & 0o77).toBe(0);
 });
 
-test('a durable value is the last one written, and damage is not taken for absence', async () => {
+test('a durable value is the last one written, and neither damage nor loss is taken for absence', async () => {
   const folder = await openDataFolder(newFolder());
   onTestFinished(folder.close);
   const durable = folder.durable('votes');
   expect(await durable.read()).toBeUndefined();
   await Promise.all(['a long first value', 'second'].map((text) => durable.write(Buffer.from(text))));
   expect(String(await openDurable(durable.path).read())).toBe('second');
-  for (const harm of [() => flip(durable.path, 9), () => fs.truncateSync(durable.path, 0)]) {
+  for (const harm of [
+    () => flip(durable.path, 9),
+    () => fs.truncateSync(durable.path, 0),
+    () => fs.rmSync(durable.path),
+  ]) {
     harm();
-    await expect(durable.read()).rejects.toMatchObject({ code: 'DATA_DAMAGED' });
+    await expect(
+      openDurable(durable.path).read(),
+      'a value that was written never reads as unwritten',
+    ).rejects.toMatchObject({ code: 'DATA_DAMAGED' });
   }
 });
 
@@ -223,6 +231,25 @@ describe('the store', () => {
     flip(find(path, '.ldb'), 10_000);
     await vi.waitUntil(() => found.length > 0, { interval: 2, timeout: 30_000 });
     expect(found[0]!.message).toContain(find(path, '.ldb'));
+  });
+
+  test('finds a damaged key that a compaction has put under fresh block checksums', async () => {
+    const path = newFolder();
+    await fill(path, 1);
+    const level = new ClassicLevel<Buffer, Buffer>(path, levelOptions);
+    await level.open();
+    await level
+      .batch()
+      .put(Buffer.of(0x11), level.getSync(Buffer.of(1))!)
+      .del(Buffer.of(1))
+      .write();
+    await level.close();
+    const found: SlotmeshError[] = [];
+    const store = await openLevelStore(path, (error) => found.push(error), 1);
+    onTestFinished(() => store.close());
+    const isReported = () =>
+      expect(found, 'a row that looks absent is reported').toMatchObject([{ code: 'DATA_DAMAGED' }]);
+    await vi.waitFor(isReported, { interval: 2, timeout: 10_000 });
   });
 });
 
