@@ -19,6 +19,7 @@ export { type ConnectOptions, connect } from './client/connect.ts';
 export type { Deployed } from './client/deploying.ts';
 export type { WaitOptions } from './client/patience.ts';
 export type { CallOptions, SendAllOptions } from './client/posting.ts';
+export { SendAllError, type SendAllItems } from './client/send-all-error.ts';
 export type { ClusterStatus, HotKey, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';
 export type { Publication, SubscribeOptions } from './client/subscription.ts';
 export type { Filter } from './directory/records.ts';

@@ -1,10 +1,9 @@
 // Files into a cluster, for `run` and `send`.
 import { type Command, Option } from 'commander';
 import type { AnyEvent } from '../app/event.ts';
-import { Runs } from '../client/bulk.ts';
 import type { Client } from '../client/client.ts';
+import { type LineRecord, sendRecords } from '../client/records.ts';
 import { type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
-import type { InputRecord } from '../connectors/files/records.ts';
 import type { EventOutline } from '../wire/calls.ts';
 import { exitStatus } from './exit.ts';
 import { counted, note, showProgress } from './output.ts';
@@ -23,8 +22,6 @@ export interface Fed {
   readonly rejected: number;
 }
 
-/** Many times what `sendAll` has under way at once. */
-const linesRemembered = 1 << 20;
 const progressMs = 100;
 
 export function addInputFlags(command: Command): Command {
@@ -52,37 +49,23 @@ export async function feed(
   sources: readonly string[],
   { input, timeoutMs, id }: FeedOptions,
 ): Promise<Fed> {
-  const origins = new Origins();
   const fed = { read: 0, rejected: 0 };
-  const reject = (origin: string, cause: string): void => {
-    fed.rejected++;
-    process.exitCode = exitStatus.failure;
-    note(`${origin}: ${cause}`);
-  };
-  function* payloadsOf(records: readonly InputRecord[], source: string): Generator<unknown> {
-    for (const record of records) {
-      if ('problem' in record) reject(`${sourceName(source)} line ${record.line}`, record.problem);
-      else {
-        origins.add(record.line);
-        yield record.payload;
-      }
-    }
-  }
-  async function* runs(): AsyncGenerator<Iterable<unknown>> {
-    for (const source of sources) {
-      origins.open(source);
-      for await (const records of readRecords(source, input)) {
-        fed.read += records.length;
-        yield payloadsOf(records, source);
-      }
+  async function* recordsOf(source: string): AsyncGenerator<LineRecord[]> {
+    for await (const records of readRecords(source, input)) {
+      fed.read += records.length;
+      yield records;
     }
   }
   const ticker = setInterval(() => showProgress(`${counted(fed.read, 'record')} read`), progressMs);
   try {
-    await client.sendAll(event, new Runs(runs()), {
+    await sendRecords(client, event, sources.map(recordsOf), {
       timeoutMs,
       id,
-      onReject: (error, index) => reject(origins.of(index), error.message),
+      onReject({ message }, line, source) {
+        fed.rejected++;
+        process.exitCode = exitStatus.failure;
+        note(`${sourceName(sources[source]!)} line ${line}: ${message}`);
+      },
     });
     return fed;
   } finally {
@@ -93,27 +76,4 @@ export async function feed(
 
 export function describeFed({ read, rejected }: Fed): string {
   return `${counted(read, 'record')} read${rejected > 0 ? `, ${rejected} rejected` : ''}`;
-}
-
-/** Where the latest payloads came from, by their number. */
-class Origins {
-  readonly #lines = new Float64Array(linesRemembered);
-  readonly #sources: { readonly name: string; readonly first: number }[] = [];
-  #count = 0;
-
-  open(source: string): void {
-    this.#sources.push({ name: sourceName(source), first: this.#count });
-  }
-
-  add(line: number): void {
-    this.#lines[this.#count++ % linesRemembered] = line;
-  }
-
-  of(index: number): string {
-    const { name, first } = this.#sources.findLast((source) => source.first <= index)!;
-    const isRemembered = this.#count - index <= linesRemembered;
-    return isRemembered
-      ? `${name} line ${this.#lines[index % linesRemembered]}`
-      : `${name} record ${index - first + 1}`;
-  }
 }

@@ -1,8 +1,10 @@
 import type { AnyEvent } from '../app/event.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
+import type { Parcel } from '../delivery/parcel.ts';
 import { itemOnce, Tracking } from '../wire/entry.ts';
 import { aborted } from './patience.ts';
+import { withItems } from './send-all-error.ts';
 import type { Sender } from './sender.ts';
 import { Ticket } from './ticket.ts';
 
@@ -24,8 +26,14 @@ const runEvents = 8192;
 /** These are about one event. Any other failure would meet the next event too. */
 const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'ID_REUSED', 'HANDLER_FAILED'];
 
-/** Among the payloads, this takes up an index and sends nothing. */
-export const gap: unique symbol = Symbol('gap');
+/** Among the payloads, this sends nothing and gives the next one its index. */
+export class Seek {
+  readonly index: number;
+
+  constructor(index: number) {
+    this.index = index;
+  }
+}
 
 /** Payloads that arrive many at a time, such as the lines of a chunk. It spares `sendAll` a promise for each. */
 export class Runs<Payload> {
@@ -36,13 +44,20 @@ export class Runs<Payload> {
   }
 }
 
+export type Source = Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>;
+
 /** One `sendAll`. An event's stub is its index in the source. */
 export class Bulk extends Ticket<number> {
   readonly #options: BulkOptions;
   readonly #sender: Sender;
   readonly #clock: Clock;
   readonly #event: AnyEvent;
+  #index = 0;
   #count = 0;
+  #committed = 0;
+  /** The failed items of which `onReject` has not heard. The first stops the call, so they are a window's at most. */
+  readonly #notApplied: number[] = [];
+  readonly #unknown: number[] = [];
   #pending = 0;
   #pendingBefore = 0;
   #stoppedBy: { readonly error: unknown } | undefined;
@@ -57,46 +72,72 @@ export class Bulk extends Ticket<number> {
   }
 
   /** Resolves with the number of events read from the source. Whatever happens, it waits for those in flight. */
-  async run(payloads: Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>): Promise<number> {
+  async run(payloads: Source): Promise<number> {
     const { signal } = this.#options;
-    const abort = (): void => {
-      this.#stoppedBy ??= { error: aborted() };
-      for (const parcel of this.#sender.courier.unfinished) {
-        if (parcel.ticket === this) this.#sender.giveUp(parcel, aborted());
-      }
-      this.#wake?.();
-    };
-    if (signal?.aborted) throw aborted('not-applied');
+    let abort = (): void => {};
+    // An abort does not wait for a source that has nothing to give.
+    const aborting = new Promise<void>((resolve) => {
+      abort = () => {
+        this.#stoppedBy ??= { error: aborted() };
+        this.#giveUp(() => true, aborted());
+        this.#wake?.();
+        resolve();
+      };
+    });
     signal?.addEventListener('abort', abort);
     this.#sender.progress.add(this.#progressed);
-    try {
-      if (payloads instanceof Runs) {
-        for await (const run of payloads.runs) if (!(await this.#postAll(run))) break;
-      } else if (Symbol.asyncIterator in Object(payloads)) {
-        for await (const payload of payloads) if (this.#post(payload) && !(await this.#pause())) break;
-      } else await this.#postAll(payloads as Iterable<unknown>);
-    } finally {
-      while (this.#pending > 0) await this.#progress();
-      signal?.removeEventListener('abort', abort);
-      this.#sender.progress.delete(this.#progressed);
-    }
-    if (this.#stoppedBy) throw this.#stoppedBy.error;
-    return this.#count;
+    if (signal?.aborted) abort();
+    else await Promise.race([this.#read(payloads), aborting]);
+    while (this.#pending > 0) await this.#progress();
+    signal?.removeEventListener('abort', abort);
+    this.#sender.progress.delete(this.#progressed);
+    if (!this.#stoppedBy) return this.#count;
+    const rising = (indexes: number[]): number[] => indexes.sort((a, b) => a - b);
+    throw withItems(this.#stoppedBy.error, {
+      read: this.#count,
+      committed: this.#committed,
+      notApplied: rising(this.#notApplied),
+      unknown: rising(this.#unknown),
+    });
   }
 
   reply(): void {}
 
   end(): void {
     this.#pending--;
+    this.#committed++;
   }
 
   fail(index: number, error: SlotmeshError): void {
     this.#pending--;
+    const { onReject } = this.#options;
     try {
-      if (this.#options.onReject && eventCodes.includes(error.code)) this.#options.onReject(error, index);
-      else throw new SlotmeshError(error.code, `item ${index}: ${error.message}`, error.outcome);
+      if (!eventCodes.includes(error.code)) throw error;
+      if (!onReject) throw new SlotmeshError(error.code, `item ${index}: ${error.message}`, error.outcome);
+      onReject(error, index);
     } catch (thrown) {
-      this.#stoppedBy ??= { error: thrown };
+      (error.outcome === 'not-applied' ? this.#notApplied : this.#unknown).push(index);
+      if (this.#stoppedBy) return;
+      this.#stoppedBy = { error: thrown };
+      this.#giveUp((parcel) => (parcel.stub as number) > index && !parcel.mayHaveArrived, aborted());
+    }
+  }
+
+  #giveUp(isChosen: (parcel: Parcel) => boolean, reason: SlotmeshError): void {
+    for (const parcel of this.#sender.open()) {
+      if (parcel.ticket === this && isChosen(parcel)) this.#sender.giveUp(parcel, reason);
+    }
+  }
+
+  async #read(payloads: Source): Promise<void> {
+    try {
+      if (payloads instanceof Runs) {
+        for await (const run of payloads.runs) if (!(await this.#postAll(run))) break;
+      } else if (Symbol.asyncIterator in Object(payloads)) {
+        for await (const payload of payloads) if (this.#post(payload) && !(await this.#pause())) break;
+      } else await this.#postAll(payloads as Iterable<unknown>);
+    } catch (error) {
+      this.#stoppedBy ??= { error };
     }
   }
 
@@ -110,8 +151,12 @@ export class Bulk extends Ticket<number> {
   #post(payload: unknown): boolean {
     if (this.#stoppedBy) return true;
     const { id, parent } = this.#options;
-    const index = this.#count++;
-    if (payload === gap) return false;
+    if (payload instanceof Seek) {
+      this.#index = payload.index;
+      return false;
+    }
+    const index = this.#index++;
+    this.#count++;
     if (this.#pending++ === 0) {
       this.deadlineMs = Number.POSITIVE_INFINITY;
       this.#sender.start(this);
@@ -123,6 +168,7 @@ export class Bulk extends Ticket<number> {
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {
         this.#pending--;
+        this.#notApplied.push(index);
         throw error;
       }
       this.fail(index, error);

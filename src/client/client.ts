@@ -99,7 +99,8 @@ export class Client {
 
   /**
    * Sends all payloads, reading the source only as fast as the cluster takes them, and resolves with their number.
-   * It stops at the first one that is refused, unless `onReject` is given. `timeoutMs` bounds a wait without progress.
+   * Once one is refused it sends no more, unless `onReject` is given; its `SendAllError` tells which were committed.
+   * `timeoutMs` bounds a wait without progress.
    *
    * @example
    * await client.sendAll(Line, lines.map((text) => ({ text })));
@@ -217,11 +218,11 @@ export class Client {
 
   /** One of the running app's events, for a program that does not import the app. */
   async event(name: string, options?: WaitOptions): Promise<AnyEvent> {
-    const { events } = await this.outline(options);
+    const { events, switches } = await this.outline(options);
     const outline = events.find((event) => event.name === name);
     const names = events.map((event) => event.name);
     if (!outline) throw unknownName('event', name, names);
-    return eventFrom(outline);
+    return eventFrom(outline, switches);
   }
 
   /** Waits a few seconds for events that have no answer yet, fails whatever is left, and closes the connections. */

@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { type Outcome, SlotmeshError } from '../base/errors.ts';
 import type { Report } from '../wire/answer.ts';
 
 /** A report comes again only around a move or a new connection, so a short memory is enough. */
@@ -13,6 +13,8 @@ export class Failures {
   readonly #known = new Set<string>();
   #first: SlotmeshError | undefined;
   #count = 0;
+  /** What holds for all of them. */
+  #outcome: Outcome | undefined;
 
   /** A caller has been told of this one. */
   told({ id }: Report): void {
@@ -24,7 +26,8 @@ export class Failures {
     if (!report.failure || this.#known.has(report.id)) return;
     this.told(report);
     this.#first ??= errorOf(report, !report.first);
-    this.#count++;
+    const outcome = report.first ? 'not-applied' : 'applied';
+    this.#outcome = this.#count++ === 0 || this.#outcome === outcome ? outcome : 'unknown';
   }
 
   /** One error for all since the last call. */
@@ -34,6 +37,6 @@ export class Failures {
     this.#count = 0;
     if (!first || more === 0) return first;
     const message = `${first.message} (and ${more} more; "slotmesh dead-letters" lists them)`;
-    return new SlotmeshError(first.code, message, first.outcome);
+    return new SlotmeshError(first.code, message, this.#outcome);
   }
 }

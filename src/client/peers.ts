@@ -1,14 +1,14 @@
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { type Cancel, every, sleep, type World } from '../base/world.ts';
 import { addressesBySlot } from '../delivery/routes.ts';
-import type { ClientCalls, CutCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
+import type { ClientCalls, CutCalls, KeyCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import type { DeployCalls } from './deploying.ts';
 import { closed, Patience, type WaitOptions } from './patience.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
-type OwnerCalls = SlotCalls & SlotAdminCalls;
+type OwnerCalls = SlotCalls & SlotAdminCalls & KeyCalls;
 type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls;
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls;
 
@@ -35,7 +35,7 @@ export class Peers {
   readonly world: World;
   readonly id: string;
   listener: PeersListener | undefined;
-  routes: Routes = { cluster: '', epoch: -1, addresses: [], owners: [] };
+  routes: Routes = { cluster: '', epoch: -1, switches: 0, addresses: [], owners: [] };
   addressBySlot: readonly string[] = [];
   /** Why a connection failed last. */
   trouble: SlotmeshError | undefined;
@@ -126,17 +126,19 @@ export class Peers {
     }
   }
 
-  /** Asks a slot's owner, through moves and failures. */
+  /** Asks a slot's owner, through moves and failures. `onLost` hears of each try that may have arrived and got no answer. */
   askOwner<Name extends keyof OwnerCalls>(
     method: Name,
     args: ArgsOf<Remote[Name]> & { slot: number },
     options: WaitOptions | undefined,
+    onLost?: () => void,
   ): Promise<ResultOf<Remote[Name]>> {
-    return this.#retry(options, ['REFUSED'], () => {
+    const attempt = (): Promise<ResultOf<Remote[Name]>> => {
       const address = this.addressBySlot[args.slot];
       if (!address) throw new SlotmeshError('REFUSED', `slot ${args.slot} has no live owner`);
       return this.until(() => this.addressBySlot[args.slot] !== address, this.to(address).call(method, args));
-    });
+    };
+    return this.#retry(options, ['REFUSED'], attempt, onLost);
   }
 
   /** Asks a node that owns slots. One of capacity 0 need not have the app. */
@@ -204,7 +206,12 @@ export class Peers {
     return errorFrom(this.trouble ?? { code: 'UNREACHABLE', message }, 'not-applied');
   }
 
-  #retry<Result>(options: WaitOptions | undefined, codes: string[], attempt: () => Promise<Result>): Promise<Result> {
+  #retry<Result>(
+    options: WaitOptions | undefined,
+    codes: string[],
+    attempt: () => Promise<Result>,
+    onLost?: () => void,
+  ): Promise<Result> {
     return this.within(options, async (patience) => {
       // A node that refuses a try speaks for that try alone.
       let isInDoubt = false;
@@ -215,7 +222,10 @@ export class Peers {
           if (patience.reason) throw patience.reason;
           if (!(error instanceof SlotmeshError)) throw error;
           if (error !== moved && !isPassing(error, codes)) throw isInDoubt ? errorFrom(error, 'unknown') : error;
-          isInDoubt ||= error.outcome !== 'not-applied';
+          if (error.outcome !== 'not-applied') {
+            isInDoubt = true;
+            onLost?.();
+          }
           patience.trouble = error.message;
         }
         await patience.race(sleep(this.world.clock, delayMs));

@@ -7,7 +7,7 @@ import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
 import type { Parcel } from '../delivery/parcel.ts';
 import { callOnce, type Tracking } from '../wire/entry.ts';
-import { Bulk, type Runs } from './bulk.ts';
+import { Bulk, type Source } from './bulk.ts';
 import type { Resolve } from './calls.ts';
 import { aborted, timeoutOf, type WaitOptions } from './patience.ts';
 import { Replies } from './replies.ts';
@@ -79,11 +79,7 @@ export class Posting {
     }
   }
 
-  all(
-    event: AnyEvent,
-    payloads: Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>,
-    options: SendAllOptions | undefined,
-  ): Promise<number> {
+  all(event: AnyEvent, payloads: Source, options: SendAllOptions | undefined): Promise<number> {
     const bulk = {
       timeoutMs: this.#timeoutOf(options),
       signal: options?.signal,

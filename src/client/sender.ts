@@ -8,11 +8,12 @@ import { Courier } from '../delivery/courier.ts';
 import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
-import { spellingOf, Tracking, writeHead } from '../wire/entry.ts';
-import { Addressing } from './addressing.ts';
+import { Entry, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
+import { Addressing, runSchema } from './addressing.ts';
 import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
 import { Flow } from './flow.ts';
+import { HeldEvents } from './held-events.ts';
 import type { Peers } from './peers.ts';
 import type { Ticket } from './ticket.ts';
 
@@ -35,10 +36,15 @@ export class Sender {
   readonly resendMaxMs: number;
   era = 0;
   lastNumber = 0;
+  /** The number under which an event was last sent anew, to the slot that a node named. */
+  lastRedirected = 0;
 
   readonly #peers: Peers;
   readonly #clock: Clock;
   readonly #addressing: Addressing;
+  readonly #held: HeldEvents;
+  /** What stands for each event that was sent anew. */
+  readonly #redirects = new WeakMap<Sent, Sent>();
   readonly #sheets = new Sheets();
   /** The tracked flows that have not ended with their answer, by number. */
   readonly #flows = new Map<number, { readonly parcel: Sent; readonly flow: Flow }>();
@@ -52,7 +58,12 @@ export class Sender {
     const { clock } = peers.world;
     this.#peers = peers;
     this.#clock = clock;
-    this.#addressing = new Addressing(peers.id, peers.routes.owners.length);
+    this.#addressing = new Addressing(peers);
+    this.#held = new HeldEvents(peers, {
+      send: (parcel) => this.courier.send(parcel),
+      refuse: (parcel, failure) => this.giveUp(parcel, failure),
+      onProgress: () => this.#progressed(),
+    });
     this.resendMaxMs = senderKeepMs(peers.id) / 2;
     this.courier = new Courier<Ticket>({
       clock,
@@ -90,16 +101,21 @@ export class Sender {
         'too many events are waiting to be acknowledged; await them, or use sendAll',
       );
     }
-    const slot = this.#addressing.slotFor(event, payload, once && spellingOf(once));
+    let slot = this.#addressing.slotFor(event, payload, once && spellingOf(once));
     const writer = this.#sheets.next();
     const start = writer.length;
     const { tracking } = ticket;
     const trace = { tracking, depth: 0, origin: '', flow: 0, era: this.era, once, home: undefined, parent };
     writeHead(writer, event.name, trace);
-    writer.value(payload, 'payload', limits.eventBytes);
-    const parcel = new Parcel(this.#peers.id, ++this.lastNumber, slot, writer.buffer, start, writer.length, ticket);
+    const size = writer.value(payload, 'payload', limits.eventBytes);
+    const { buffer, length: end } = writer;
+    // On a copy: the schema sees what the node's will, and cannot change the caller's payload.
+    if (slot === runSchema) slot = this.#addressing.slotAfterSchema(event, decode(buffer, end - size, end));
+    const parcel = new Parcel(this.#peers.id, ++this.lastNumber, slot, buffer, start, end, ticket);
     parcel.stub = stub;
-    courier.post(parcel);
+    courier.keep(parcel);
+    if (slot >= 0 && this.#held.isEmpty) courier.send(parcel);
+    else this.#held.add(parcel);
     return parcel;
   }
 
@@ -117,12 +133,14 @@ export class Sender {
   }
 
   /** Fails an event's call, with what is known of its outcome. Does nothing if the call has ended. */
-  giveUp(parcel: Sent, { code, message }: Failure): void {
+  giveUp(posted: Sent, { code, message }: Failure): void {
+    const parcel = this.#redirects.get(posted) ?? posted;
     const followed = this.#flows.get(parcel.number);
     if (parcel.is(Mark.ended) || (parcel.is(Mark.finished) && !followed)) return;
     let outcome: Outcome = followed?.flow.applied ? 'applied' : 'unknown';
     if (!parcel.is(Mark.finished) && !this.courier.giveUp(parcel) && !followed) outcome = 'not-applied';
     this.#end(parcel);
+    this.#held.wake();
     parcel.ticket.fail(parcel.stub, new SlotmeshError(code, message, outcome));
   }
 
@@ -133,6 +151,11 @@ export class Sender {
       if (number <= last && parcel.ticket.tracking === Tracking.none) return false;
     }
     return true;
+  }
+
+  /** The events whose calls have not ended. */
+  open(): Set<Sent> {
+    return new Set([...this.courier.unfinished, ...[...this.#flows.values()].map(({ parcel }) => parcel)]);
   }
 
   close(reason: SlotmeshError): void {
@@ -162,6 +185,7 @@ export class Sender {
     const { ticket, stub } = parcel;
     if (status === Status.reply) ticket.reply(stub, decode(source, start, end));
     else if (status === Status.done) ticket.end(stub);
+    else if (status === Status.misdirected) this.#redirect(parcel, decode(source, start, end));
     else if (status === Status.rejected) {
       const { code, message } = decode<Failure>(source, start, end);
       ticket.fail(stub, new SlotmeshError(code, message, 'not-applied'));
@@ -177,6 +201,22 @@ export class Sender {
         ticket.end(stub);
       }
     } else ticket.end(stub);
+  }
+
+  /** The old number is spent, since the answer is kept under it. The event goes ahead of the held ones, which are later. */
+  #redirect(parcel: Sent, slot: number): void {
+    const { sender, number, source, start, end, ticket } = parcel;
+    const entry = new Entry(new Reader(source, start, end), sender, number);
+    this.#addressing.misdirected(entry.name);
+    const writer = this.#sheets.next();
+    const from = writer.length;
+    writeHead(writer, entry.name, { ...entry, firstId: entry.id });
+    writer.bytes(source, entry.start, entry.end);
+    this.lastRedirected = ++this.lastNumber;
+    const again = new Parcel(sender, this.lastNumber, slot, writer.buffer, from, writer.length, ticket);
+    again.stub = parcel.stub;
+    this.#redirects.set(parcel, again);
+    this.courier.post(again);
   }
 
   #reported(dispatches: Buffer): void {
@@ -226,12 +266,8 @@ export class Sender {
     parcel.mark(Mark.ended);
   }
 
-  #open(): Set<Sent> {
-    return new Set([...this.courier.unfinished, ...[...this.#flows.values()].map(({ parcel }) => parcel)]);
-  }
-
   #giveUpAll(reason: Failure): void {
-    for (const parcel of this.#open()) this.giveUp(parcel, reason);
+    for (const parcel of this.open()) this.giveUp(parcel, reason);
     this.#progressed();
   }
 
@@ -248,7 +284,7 @@ export class Sender {
       const nowMs = this.#clock.now();
       let nextMs = Number.POSITIVE_INFINITY;
       this.#sweepMs = nextMs;
-      for (const parcel of this.#open()) {
+      for (const parcel of this.open()) {
         if (parcel.ticket.deadlineMs <= nowMs) this.giveUp(parcel, this.#lateness(parcel));
         else nextMs = Math.min(nextMs, parcel.ticket.deadlineMs);
       }
@@ -264,6 +300,8 @@ export class Sender {
       return { code: 'TIMEOUT', message: `${late}: the event is committed, and its flow has not ended` };
     if (parcel.is(Mark.metBacklog))
       return { code: 'OVERLOADED', message: `${late}: the cluster has too long a backlog` };
+    if (parcel.order === 0)
+      return { code: 'TIMEOUT', message: `${late}: no node has worked out its key, or that of an earlier event` };
     const address = this.#peers.addressBySlot[slot];
     return {
       code: 'TIMEOUT',

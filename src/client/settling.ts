@@ -30,7 +30,12 @@ export async function settle(peers: Peers, sender: Sender, patience: Patience): 
 
 /** Waits until every event sent so far has its answer, or has been given up. */
 export async function acknowledged(sender: Sender, patience: Patience): Promise<void> {
-  const { lastNumber } = sender;
+  await finishedUpTo(sender.lastNumber, sender, patience);
+  // Some may have been sent anew under later numbers, which happens once to each at most.
+  if (sender.lastRedirected > 0) await finishedUpTo(sender.lastRedirected, sender, patience);
+}
+
+async function finishedUpTo(lastNumber: number, sender: Sender, patience: Patience): Promise<void> {
   let check = (): void => {};
   const reached = new Promise<void>((resolve) => {
     check = () => void (sender.isAcknowledged(lastNumber) && resolve());

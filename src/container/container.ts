@@ -89,6 +89,12 @@ export class Container {
       arrival.answer(Status.rejected, encode({ code: failure.code, message: failure.message }));
       return true;
     }
+    // Passed on from here, it could be overtaken by what its client sends once it has this answer.
+    // It is sent back only once, since its schema may make up a new key each time.
+    if (depth === 0 && arrival.onward !== undefined && arrival.firstId === undefined) {
+      arrival.answer(Status.misdirected, encode(arrival.onward));
+      return true;
+    }
     const mailbox = depth === 0 ? this.mailboxes.of(arrival) : undefined;
     if (mailbox && mailbox.end - mailbox.first >= keyBacklogMax) return false;
     this.#chains.add(arrival);

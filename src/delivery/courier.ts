@@ -86,10 +86,20 @@ export class Courier<Ticket> {
   }
 
   post(parcel: Parcel<Ticket>): void {
-    parcel.order = ++this.#lastOrder;
+    this.keep(parcel);
+    this.send(parcel);
+  }
+
+  /** The first half of `post`: the parcel counts as unfinished, and can be given up. */
+  keep(parcel: Parcel<Ticket>): void {
     if (parcel.sender === this.#options.sender) this.unfinished.add(parcel);
     this.count++;
     this.bytes += parcel.end - parcel.start;
+  }
+
+  /** The second half. */
+  send(parcel: Parcel<Ticket>): void {
+    parcel.order = ++this.#lastOrder;
     const lane = this.#laneBySlot[parcel.slot];
     if (lane) lane.add(parcel);
     else if (this.#stalled.has(parcel.slot)) this.#stall([parcel]);

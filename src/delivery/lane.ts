@@ -1,7 +1,7 @@
 import type { Clock } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import type { Connection } from '../wire/connection.ts';
-import { frameEventsMax, Suspicion, writeEventsHead } from '../wire/events-frame.ts';
+import { frameEventsMax, hangMinMs, Suspicion, writeEventsHead } from '../wire/events-frame.ts';
 import { Mark, type Parcel } from './parcel.ts';
 
 /** A frame is closed once it is this large. */
@@ -9,8 +9,6 @@ const frameBytesMax = 512 * 1024;
 /** What may be in flight to one node. Enough to keep it busy, and all that it ever has to hold for this sender. */
 const windowEvents = 4 * frameEventsMax;
 const windowBytes = 4 * 1024 * 1024;
-/** A node that hangs is silent for a second at least before it ends itself. One that is lost sooner has crashed. */
-const hangMinMs = 500;
 
 /** Parcels of one sender with rising numbers, and their bytes. */
 class Frame<Ticket> {

@@ -20,7 +20,8 @@ export const Mark = {
 export class Parcel<Ticket = unknown> {
   readonly sender: string;
   readonly number: number;
-  readonly slot: number;
+  /** Negative while its client holds it back to learn its slot. */
+  slot: number;
   source: Buffer;
   start: number;
   end: number;
@@ -28,7 +29,7 @@ export class Parcel<Ticket = unknown> {
   readonly ticket: Ticket;
   /** Tells it from others with the same ticket. */
   stub: unknown;
-  /** Its place in the order of posting. */
+  /** Its place in the order of sending, from 1. */
   order: number;
   /** The frame that it is in, which has no body once it has been sent. */
   frame: { readonly body: unknown } | undefined;

@@ -1,12 +1,10 @@
 import type { AnyEvent } from '../app/event.ts';
 import type { Log } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
+import type { LineRecord } from '../client/records.ts';
 import type { HistoryEntry } from '../topology/history.ts';
 import type { Topology } from '../topology/topology.ts';
 import type { Keyring } from '../wire/keyring.ts';
-
-/** A line of a bulk body: its payload, or why it has none. Blank lines are left out. */
-export type BodyLine = { line: number; payload: unknown } | { line: number; problem: string };
 
 /** All that the gateway needs of the node on which it runs. */
 export interface Backing {
@@ -26,5 +24,5 @@ export interface Backing {
   onAnswered(route: string, status: number, durationMs: number): void;
   /** The readers of input files, so that a body and a file are held to the same rules. Both throw `BAD_INPUT`. */
   readJson(text: string): unknown;
-  readNdjson(chunks: AsyncIterable<Buffer>, jsonSchema: object | undefined): AsyncIterable<BodyLine[]>;
+  readNdjson(chunks: AsyncIterable<Buffer>, jsonSchema: object | undefined): AsyncIterable<LineRecord[]>;
 }

@@ -78,7 +78,7 @@ function checkHeaders({ headers }: IncomingMessage, bytesMax: number): void {
   }
 }
 
-const tooSlow = (cause: string): SlotmeshError => new HttpError(408, 'TIMEOUT', cause);
+const tooSlow = (cause: string): SlotmeshError => new HttpError(408, 'TIMEOUT', cause, 'not-applied');
 const cutShort = (): SlotmeshError => new SlotmeshError('BAD_INPUT', 'the connection closed before the body ended');
 
 function tooLarge(bytesMax: number): SlotmeshError {

@@ -1,8 +1,8 @@
 import type { AnyEvent } from '../app/event.ts';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
-import { gap, Runs } from '../client/bulk.ts';
 import type { CallOptions } from '../client/posting.ts';
-import type { BodyLine } from './backing.ts';
+import { type LineRecord, sendRecords } from '../client/records.ts';
+import { SendAllError } from '../client/send-all-error.ts';
 import { answerFailure, answerJson, type Exchange, HttpError, type Visit } from './exchange.ts';
 
 /** Enough to see what is wrong with a file. The rest are counted. */
@@ -13,41 +13,27 @@ export async function postBulk(
   exchange: Exchange,
   visit: Visit,
   event: AnyEvent,
-  chunks: AsyncIterable<BodyLine[]>,
+  chunks: AsyncIterable<LineRecord[]>,
   options: CallOptions,
 ): Promise<void> {
   const errors: (Failure & { line: number })[] = [];
   let [read, rejected] = [0, 0];
-  const reject = (line: number, { code, message }: Failure): void => {
+  const onReject = ({ code, message }: Failure, line: number): void => {
     if (rejected++ < errorsShown) errors.push({ line, code, message });
   };
-
-  // Each line is one item, so that an index names a line, and a mended body has the same idempotency keys.
-  let lastLine = 0;
-  function* itemsOf(lines: BodyLine[]): Generator<unknown> {
-    for (const record of lines) {
-      while (++lastLine < record.line) yield gap;
-      if ('problem' in record) reject(record.line, { code: 'BAD_INPUT', message: record.problem });
-      read++;
-      yield 'problem' in record ? gap : record.payload;
-    }
-  }
-  async function* runs(): AsyncGenerator<Iterable<unknown>> {
+  async function* allowed(): AsyncGenerator<LineRecord[]> {
     for await (const lines of chunks) {
       if (!visit.isAllowed()) throw new SlotmeshError('UNAUTHORIZED', 'the token was withdrawn during the call');
-      yield itemsOf(lines);
+      read += lines.length;
+      yield lines;
     }
   }
 
   try {
-    await visit.client.sendAll(event, new Runs(runs()), {
-      ...options,
-      onReject: (error, index) => reject(index + 1, error),
-    });
+    await sendRecords(visit.client, event, [allowed()], { ...options, onReject });
   } catch (error) {
-    if (!(error instanceof SlotmeshError) || read === 0) throw error;
-    // Some of the lines before the failure are applied, and nobody can say which.
-    throw Object.assign(error, { outcome: 'unknown' });
+    if (!(error instanceof SendAllError && error.cause instanceof HttpError)) throw error;
+    throw new HttpError(error.cause.status, error.code, error.message, error.outcome);
   }
   const summary = { accepted: read - rejected, rejected, errors: errors.sort((a, b) => a.line - b.line) };
   const [first] = errors;

@@ -5,7 +5,7 @@ import type { Client } from '../client/client.ts';
 import type { EventOutline } from '../wire/calls.ts';
 import type { Backing } from './backing.ts';
 
-/** An event that changes its key takes a detour for this long at most. */
+/** After a deploy, a node is asked for each event's slot for this long at most. */
 const freshMs = 2000;
 
 export interface Listing {
@@ -41,9 +41,9 @@ export class Catalog {
   #refresh(client: Client): Promise<void> {
     this.#refreshing ??= client
       .outline()
-      .then(({ events }) => {
+      .then(({ events, switches }) => {
         const listingOf = (outline: EventOutline): Listing => ({
-          event: eventFrom(outline, this.#backing.event(outline.name)?.key),
+          event: eventFrom(outline, switches, this.#backing.event(outline.name)),
           jsonSchema: outline.jsonSchema,
         });
         this.#listings = new Map(events.map((outline) => [outline.name, listingOf(outline)]));

@@ -68,12 +68,13 @@ export function withCertificate<Result>(
 
 function causeOf({ code }: NodeJS.ErrnoException, { headersMs }: HttpLimits): HttpError {
   if (code === 'ERR_HTTP_REQUEST_TIMEOUT') {
-    return new HttpError(408, 'TIMEOUT', `the headers did not arrive within ${headersMs / 1000} s`);
+    return new HttpError(408, 'TIMEOUT', `the headers did not arrive within ${headersMs / 1000} s`, 'not-applied');
   }
   if (code === 'HPE_HEADER_OVERFLOW') {
     return new HttpError(431, 'TOO_LARGE', `the headers are larger than the limit of ${http.maxHeaderSize} bytes`);
   }
-  return new HttpError(400, 'BAD_INPUT', 'that is not a well-formed HTTP/1.1 request');
+  // The fault may lie in the middle of a bulk body, or behind a call that is being served.
+  return new HttpError(400, 'BAD_INPUT', 'that is not a well-formed HTTP/1.1 request', 'unknown');
 }
 
 /** For a request that Node could not read, and so made no response for. */

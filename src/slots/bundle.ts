@@ -110,7 +110,8 @@ export class Bundle implements Answers {
 }
 
 function checkClientEvent({ depth, firstId, home, name, once, origin, parent, sender, start, end }: Arrival): void {
-  check(depth === 0 && origin === sender && !home && firstId === undefined, 'a client sent a hop');
+  check(depth === 0 && origin === sender && !home, 'a client sent a hop');
+  check(firstId === undefined || /^(.*)\.\d{1,16}$/.exec(firstId)?.[1] === sender, "a client used another's id");
   check(
     !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,
     'a client sent an event of the cluster',

@@ -16,6 +16,7 @@ import { Kind } from '../wire/kinds.ts';
 import { localLink } from '../wire/local-link.ts';
 import { cutCalls } from './cuts.ts';
 import { Engine } from './engine.ts';
+import { keyCalls } from './key-slots.ts';
 import { outlineOf } from './outline.ts';
 import { news, slotReads } from './reads.ts';
 import { slotRepairs } from './repairs.ts';
@@ -88,7 +89,7 @@ export class Life {
     );
     const reads = slotReads(engine);
     const scan: typeof reads.scan = (args) => engine.gate.pass(() => reads.scan(args));
-    const open = { ...reads, scan, ...this.#nodeCalls(), ...options.methods.open };
+    const open = { ...reads, scan, ...keyCalls(engine), ...this.#nodeCalls(), ...options.methods.open };
     const admin = { ...slotRepairs(engine, engine.opening), ...this.#backup.methods, ...options.methods.admin };
     this.#methods = { token: open, secret: { ...open, ...admin } };
     this.#stopTidying = every(world.clock, tidyMs, () => this.#backup.tidy());
@@ -185,7 +186,7 @@ export class Life {
     };
     const calls: Omit<NodeCalls, 'hello' | 'meet'> = {
       routes: () => this.#routes,
-      outline: () => gate.pass(() => outlineOf(around.app)),
+      outline: () => gate.pass(() => outlineOf(around.app, gate.running)),
       acknowledge: ({ client, lot }) => reports.acknowledge(client, lot),
       settle: async ({ client, era }) => {
         if (tallies.stamp(client, era) === undefined) {

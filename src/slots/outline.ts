@@ -3,8 +3,9 @@ import { jsonSchemaOf } from '../app/schema.ts';
 import type { AppOutline } from '../wire/calls.ts';
 
 /** What the command and the gateway need to know of an app that they have not loaded. */
-export function outlineOf(app: App): AppOutline {
+export function outlineOf(app: App, switches = 0): AppOutline {
   return {
+    switches,
     events: publicEvents(app).map((event) => ({
       name: event.name,
       keyField: typeof event.key === 'string' ? event.key : undefined,

@@ -16,10 +16,12 @@ export const Status = {
   rejected: 4,
   /** Like `waiting`, for an untracked event with an idempotency key. Its key's slot will send a verdict. */
   passedOn: 5,
+  /** Not run: a client's event whose key is in another slot. That slot's number follows, as a value. */
+  misdirected: 6,
   /** Not taken: the slot is not served here now. Nor is any later event for it, until the sender starts over. */
-  refused: 6,
+  refused: 7,
   /** Like `refused`, because of a backlog. */
-  busy: 7,
+  busy: 8,
 } as const;
 export type Status = (typeof Status)[keyof typeof Status];
 

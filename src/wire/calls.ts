@@ -1,11 +1,14 @@
 // The calls on a data link. Events do not go this way: they have frames of their own.
-import type { ErrorCode } from '../base/errors.ts';
+import type { ErrorCode, Failure } from '../base/errors.ts';
+import type { Suspicion } from './events-frame.ts';
 import type { Place } from './partitions.ts';
 
 /** The slot table as a client needs it. */
 export interface Routes {
   readonly cluster: string;
   readonly epoch: number;
+  /** The count of deploys and rollbacks. */
+  readonly switches: number;
   /** The addresses of the live members that hold slots or may come to. */
   readonly addresses: readonly string[];
   /** By slot: an index into `addresses`, or -1 while the slot is served nowhere. */
@@ -23,6 +26,8 @@ export interface EventOutline {
 }
 
 export interface AppOutline {
+  /** The count of deploys and rollbacks at which this became the cluster's app. */
+  readonly switches: number;
   readonly events: readonly EventOutline[];
   readonly units: readonly { readonly name: string; readonly hasState: boolean; readonly events: readonly string[] }[];
   readonly topics: readonly string[];
@@ -134,6 +139,18 @@ export interface SlotAdminCalls {
     undelivered: readonly Undelivered[];
     isLast: boolean;
   }): Promise<void>;
+}
+
+/** The events that one `keySlots` takes at most. */
+export const keySlotsMax = 2048;
+
+/** The slot to which an event belongs, or why it is not valid. */
+export type KeySlot = number | Failure;
+
+/** Answered by any node that owns slots. `slot` only chooses the node. */
+export interface KeyCalls {
+  /** `entries` holds each event's number and then its entry. */
+  keySlots(args: { slot: number; client: string; entries: Buffer; suspicion: Suspicion }): Promise<KeySlot[]>;
 }
 
 /** Answered by any node, about itself. */

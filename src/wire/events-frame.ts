@@ -10,6 +10,9 @@ export const frameEventsMax = 4096;
 export const Suspicion = { none: 0, crash: 1, crashOrHang: 2 } as const;
 export type Suspicion = (typeof Suspicion)[keyof typeof Suspicion];
 
+/** A node that hangs is silent for a second at least before it ends itself. One that is lost sooner has crashed. */
+export const hangMinMs = 500;
+
 /** Starts an `events` frame. Each event follows as its slot, its number and its entry, with numbers rising. */
 export interface EventsHead {
   /** Counts the link's frames. The answers name it. */

@@ -47,7 +47,7 @@ describe('keys', () => {
 });
 
 describe('schemas', () => {
-  test('a schema runs once, on entry: handlers and emit use its output', async () => {
+  test('a schema runs on entry only, in the client and on the node: handlers and emit use its output', async () => {
     let runs = 0;
     const doubled = (text) => {
       runs++;
@@ -61,7 +61,16 @@ describe('schemas', () => {
       key === 'first' ? ctx.emit(Order, { key: 'second', n: n + 1 }) : ctx.reply(n),
     );
     const { client } = await start([orders]);
-    expect([await client.request(Order, { key: 'first', n: '4' }), runs]).toEqual([9, 1]);
+    expect([await client.request(Order, { key: 'first', n: '4' }), runs]).toEqual([9, 2]);
+  });
+
+  test("a schema that changes its input, or fails only in the client, does not change what the node's is given", async () => {
+    const spoiling = z.preprocess((input) => Object.assign(input, { n: input.n + 1 }), z.any());
+    const journal = journalOf(event('order', { key: 'key', schema: spoiling }));
+    const { client } = await start([journal]);
+    const payload = { key: 'k', n: 0 };
+    for (const schema of [spoiling, z.never()]) await client.send(event('order', { key: 'key', schema }), payload);
+    expect([payload.n, (await client.get(journal, 'k')).map(({ n }) => n)]).toEqual([0, [1, 1]]);
   });
 
   test('a refused event names its field and value, is not a dead letter, and spares its neighbours', async () => {

@@ -60,6 +60,18 @@ test('what is sent can be read by get, dump and subscribe, and an idempotency ke
   expect(rest.rows).toMatchObject([{ topic: 'totals', key: 'ann', value: 3 }]);
 });
 
+test('send --id applies each record once when its files are sent again, mended', async () => {
+  const send = async (note, cap) => {
+    write('first.csv', `user,item,qty\nmo,pen,1\nmo,${note},2\n\nmo,ink,4\n`);
+    write('second.ndjson', [order('mo', 'pad', 8), '', cap, order('mo', 'nib', 32)].join('\n'));
+    return ask(['send', 'order', 'first.csv', 'second.ndjson', '--id', 'mended']);
+  };
+  const { stderr } = await send('"two\nlines', order('mo', 'cap', 'many'));
+  expect(stderr).toMatch(/first\.csv line 3: .*first\.csv line 4: .*second\.ndjson line 3: /s);
+  expect(await send('"two\nlines"', order('mo', 'cap', 16))).toMatchObject({ status: 0 });
+  expect((await ask(['get', 'basket', 'mo'])).rows).toMatchObject([{ qty: 63 }]);
+});
+
 test('where, locate and find describe the nodes', async () => {
   const [place] = (await ask(['where', 'ann'])).rows;
   expect((await ask(['locate', place.owner])).rows).toMatchObject([
@@ -102,7 +114,7 @@ test('a snapshot is private, and restores onto a cluster of another size, whose 
   await node.says(/is the keeper/);
   expect((await ask(['restore', 'shop.snapshot', '--cluster', other])).status).toBe(0);
   const { rows } = await ask(['dump', 'basket', '--cluster', other]);
-  expect(rows).toHaveLength(3);
+  expect(rows).toHaveLength(4);
   expect(rows).toEqual((await ask(['dump', 'basket'])).rows);
   node.child.kill('SIGTERM');
   expect((await node.done).status).toBe(0);

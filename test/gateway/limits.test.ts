@@ -31,6 +31,7 @@ test('slow, endless and malformed requests are told why and cut off, and the nod
     ['GET /status HTTP/1.1\r\nHost: a', 408, 'the headers did not arrive'],
     [`${post}Content-Length: 20\r\n\r\n{"key"`, 408, 'the body did not arrive'],
     [`${bulk}Content-Length: 99\r\n\r\n{"key":"a"}\n{`, 408, '"outcome":"unknown"'],
+    [`${bulk}Transfer-Encoding: chunked\r\n\r\nc\r\n{"key":"a"}\n\r\nzz`, 400, '"outcome":"unknown"'],
     [`${post}Content-Length: 9999999999\r\n\r\n`, 413, 'TOO_LARGE'],
     [post + chunked(3e6), 413, 'TOO_LARGE'],
     [bulk + chunked(2e5), 413, 'TOO_LARGE'],

@@ -5,6 +5,7 @@ import { Letters } from '../../src/container/letters.ts';
 import { defineApp, event, SlotmeshError, unit } from '../../src/index.ts';
 import { Requests } from '../../src/keeper/requests.ts';
 import { memberOf } from '../../src/topology/topology.ts';
+import { Connection } from '../../src/wire/connection.ts';
 import { Dialler } from '../../src/wire/dialler.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
@@ -101,6 +102,33 @@ test.each(['token', 'secret'] as const)('malformed arguments from a holder of a 
     }
   }
   await scheduler.settle(client.send(Add, { key: 'a' }));
+});
+
+test('a deploy that runs out of time tells whether the switch was agreed', async () => {
+  const { cluster, client, failure } = await started(1);
+  const { host } = cluster.machine('n1');
+  const never = () => new Promise(() => {});
+  const loaded = { keepBundle() {}, loadBundle: () => ({ now: new Map(), next: new Map() }) };
+  const accept = host.life!.accept.bind(host.life);
+  let methods = {};
+  // A simulated node has no store for bundles, so the test answers for it.
+  host.life!.accept = (link) => {
+    const onClose = vi.spyOn(Connection.prototype, 'onClose');
+    accept(link);
+    Object.assign((onClose.mock.contexts[0] as Connection).methods, methods);
+    onClose.mockRestore();
+  };
+  for (const [stall, outcome] of [
+    [{ loadBundle: never }, 'not-applied'],
+    [{ command: never }, 'unknown'],
+    [{ switches: never }, 'applied'],
+  ] as const) {
+    methods = { ...loaded, ...stall };
+    const { admin } = await cluster.connect();
+    const deploying = admin.deploy({ name: 'app', code: Buffer.from('code') }, { timeoutMs: 1000 });
+    expect(await failure(deploying)).toMatchObject({ code: 'TIMEOUT', outcome });
+  }
+  expect(await failure(client.admin.rollback())).toMatchObject({ code: 'REFUSED', outcome: 'not-applied' });
 });
 
 test('a restore that fails after it has begun to write is not called not-applied', async () => {
