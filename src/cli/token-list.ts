@@ -1,15 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotmeshError } from '../base/errors.ts';
+import { systemClock, systemRandom } from '../base/system.ts';
+import { AgreedValues } from '../client/agreed-values.ts';
 import type { Client } from '../client/client.ts';
 import type { WaitOptions } from '../client/patience.ts';
-import { type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
+import { activeTokensMax, type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
 import { parseToken } from '../wire/token.ts';
-
-/** The list travels in the topology, and must leave room there for revocations. */
-const activeMax = 200;
-/** A change fails only if another came between, so this many operators can work at once. */
-const attemptsMax = 50;
-const backOffMaxMs = 100;
 
 type Records = readonly TokenRecord[];
 
@@ -37,8 +32,11 @@ export class TokenList {
           `a token is named "${record.name}" already; revoke it, or choose another name`,
         );
       }
-      if (active.length >= activeMax) {
-        throw new SlotmeshError('TOO_LARGE', `the list holds ${activeMax} tokens; revoke those that are not in use`);
+      if (active.length >= activeTokensMax) {
+        throw new SlotmeshError(
+          'TOO_LARGE',
+          `the list holds ${activeTokensMax} tokens; revoke those that are not in use`,
+        );
       }
       return [...records, record];
     });
@@ -47,7 +45,8 @@ export class TokenList {
   /** Takes a token's name, its id or the token itself, and resolves with the id. */
   async revoke(which: string): Promise<string> {
     const listed = await this.read();
-    const named = listed.findLast(({ name }) => name !== '' && name === which);
+    const namesakes = listed.filter(({ name }) => name !== '' && name === which);
+    const named = namesakes.find(({ isRevoked }) => !isRevoked) ?? namesakes.at(-1);
     const id = named?.id ?? parseToken(which)?.id ?? which;
     if (!/^[0-9a-f]{16}$/.test(id)) {
       throw new SlotmeshError('NOT_FOUND', 'no token has that name or id; slotmesh token --list shows them');
@@ -66,15 +65,7 @@ export class TokenList {
   }
 
   async #change(next: (records: Records) => Records): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
-      const expected = tokensIn(await this.#client.admin.topology(this.#wait));
-      const value = next(expected ?? []);
-      try {
-        return await this.#client.admin.command({ kind: 'set', key: tokensKey, expected, value }, this.#wait);
-      } catch (error) {
-        if (!(error instanceof SlotmeshError && error.code === 'REFUSED') || attempt === attemptsMax) throw error;
-        await sleep(Math.random() * backOffMaxMs);
-      }
-    }
+    const values = new AgreedValues(this.#client.admin, { clock: systemClock, random: systemRandom }, this.#wait);
+    await values.change<Records>(tokensKey, (records = []) => next(records));
   }
 }

@@ -71,7 +71,7 @@ export class Admin {
       }
     }
     try {
-      await restoreSnapshot(this.#peers, followed(), options);
+      await restoreSnapshot(this.#peers, this, followed(), options);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) throw error;
       const isUntouched = stage === 'unread' || (stage === 'head' && error.code === 'BAD_INPUT');

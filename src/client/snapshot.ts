@@ -3,9 +3,13 @@ import { SlotmeshError } from '../base/errors.ts';
 import { restoredSender } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
+import { decodeTopology } from '../topology/encoding.ts';
+import { lineageOf, originKey, restoredOrigin } from '../topology/lineage.ts';
+import { mergeTokens, type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
 import type { CutOutline, PageOf, RowName, StoredRow, Undelivered } from '../wire/calls.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
+import { AgreedValues, type Operator } from './agreed-values.ts';
 import type { WaitOptions } from './patience.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 import { Pool, slotPages } from './stream.ts';
@@ -15,6 +19,9 @@ export interface SnapshotHead {
   readonly id: string;
   readonly slots: number;
   readonly time: number;
+  /** The tags of the cluster's ancestors, and then its own. Format 1 has neither these nor tokens. */
+  readonly clusters?: readonly number[];
+  readonly tokens?: readonly TokenRecord[];
 }
 
 /** A snapshot is a `head`, then any number of `slot` parts. */
@@ -39,7 +46,10 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
     peers.within(options, (patience) => patience.race(call));
   try {
     const id = randomId(peers.world.random);
-    yield { kind: 'head', id, slots: peers.routes.owners.length, time: peers.world.clock.wall() };
+    const topology = decodeTopology(await ask(cuts[0]!.connection.call('topology', null)));
+    const { clusters } = lineageOf(topology);
+    const tokens = tokensIn(topology) ?? [];
+    yield { kind: 'head', id, slots: topology.settings.slots, time: peers.world.clock.wall(), clusters, tokens };
     const isDelivered = deliveredIn(cuts);
     for (const { connection, slots } of cuts) {
       const read = (slot: number, after: RowName | undefined): Promise<PageOf<StoredRow, RowName>> =>
@@ -71,6 +81,7 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
  */
 export async function restoreSnapshot(
   peers: Peers,
+  operator: Operator,
   parts: AsyncIterable<SnapshotPart>,
   wait: WaitOptions,
 ): Promise<void> {
@@ -79,9 +90,10 @@ export async function restoreSnapshot(
   setMaxListeners(0, signal);
   const options = { ...wait, signal };
   let snapshot = '';
-  const write = (slot: number, isLast: boolean, part?: SnapshotPart & { kind: 'slot' }): Promise<void> => {
+  let epoch = 0;
+  const write = (slot: number, part?: SnapshotPart & { kind: 'slot' }, opensIn?: number): Promise<void> => {
     const { rows = [], undelivered = [] } = part ?? {};
-    return peers.askOwner('restore', { slot, snapshot, rows, undelivered, isLast }, options);
+    return peers.askOwner('restore', { slot, snapshot, rows, undelivered, opensIn }, options);
   };
   const pool = new Pool<void>();
   const lastWrites = new Map<number, Promise<void>>();
@@ -89,18 +101,19 @@ export async function restoreSnapshot(
     if (part.kind === 'head') {
       snapshot = part.id;
       await reserveAll(peers, part, options);
+      epoch = await inherit(new AgreedValues(operator, peers.world, options), peers.routes.cluster, part);
       continue;
     }
     // One slot's parts go in order, which is the order of its undelivered events.
-    const written = (lastWrites.get(part.slot) ?? Promise.resolve()).then(() => write(part.slot, false, part));
+    const written = (lastWrites.get(part.slot) ?? Promise.resolve()).then(() => write(part.slot, part));
     lastWrites.set(part.slot, written);
     pool.add(written);
     if (pool.size >= slotsAtOnce) await pool.take();
   }
   while (pool.size > 0) await pool.take();
   // An empty part fails where a slot has lost the others, and that must be known before any slot opens.
-  await forAllSlots(peers, (slot) => write(slot, false));
-  await forAllSlots(peers, (slot) => write(slot, true));
+  await forAllSlots(peers, (slot) => write(slot));
+  await forAllSlots(peers, (slot) => write(slot, undefined, epoch));
 }
 
 /** Closes every slot to events, unless the cluster holds anything but an unfinished restore of this snapshot. */
@@ -122,6 +135,25 @@ async function reserveAll(peers: Peers, { id: snapshot, slots }: SnapshotHead, o
     }
     throw refusal('already holds data');
   }
+}
+
+/** Puts the snapshot's tokens and lineage into the topology. Returns the epoch from which slots may open. */
+async function inherit(
+  values: AgreedValues,
+  cluster: string,
+  { clusters, tokens = [] }: SnapshotHead,
+): Promise<number> {
+  const merge = (records: readonly TokenRecord[]) =>
+    records.length > 0 && values.change<TokenRecord[]>(tokensKey, (own = []) => mergeTokens(own, records));
+  await merge(tokens.filter(({ isRevoked }) => isRevoked));
+  const { epoch } = await values.change(originKey, () => restoredOrigin(cluster, clusters));
+  try {
+    await merge(tokens);
+  } catch (error) {
+    // These work without being listed.
+    if (!(error instanceof SlotmeshError && error.code === 'TOO_LARGE')) throw error;
+  }
+  return epoch;
 }
 
 async function forAllSlots<Result>(peers: Peers, ask: (slot: number) => Promise<Result>): Promise<Result[]> {

@@ -1,11 +1,9 @@
 import { type Key, toKey } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
-import { SlotmeshError } from '../base/errors.ts';
-import { hashText } from '../base/hash.ts';
-import { Reader } from '../base/reader.ts';
-import { Writer } from '../base/writer.ts';
 import type { Publications } from '../wire/calls.ts';
-import { type Place, partitionCount, partitionOf, partitionSlot } from '../wire/partitions.ts';
+import { expiredCursor, type Lineage, type Place, placeBefore, resumption, type Span } from '../wire/generations.ts';
+import { partitionOf, partitionSlot, partitions } from '../wire/partitions.ts';
+import { Cursor } from './cursor.ts';
 import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
 import { Pool } from './stream.ts';
@@ -29,16 +27,13 @@ export interface Publication<Value> {
   readonly cursor: string;
 }
 
-const partitions = Array.from({ length: partitionCount }, (_, partition) => partition);
-
 /** One reading of a topic. It asks for more only as the caller takes it, and holds its own place. */
 export class Subscription<Value> {
   /** Resolves once its starting place is fixed. */
-  readonly started: Promise<{ start: Place; end: Place }[]>;
+  readonly started: Promise<{ span: Span; lineage: Lineage }[]>;
   readonly #peers: Peers;
   readonly #topic: string;
   readonly #options: SubscribeOptions;
-  readonly #writer = new Writer();
 
   constructor(peers: Peers, topic: string, options: SubscribeOptions) {
     this.#peers = peers;
@@ -50,63 +45,60 @@ export class Subscription<Value> {
   }
 
   async *read(): AsyncGenerator<Publication<Value>, void> {
-    const { from = 'now', follow = true } = this.#options;
+    const { follow = true, skipExpired } = this.#options;
     const key = this.#options.key === undefined ? undefined : toKey(this.#options.key);
-    const spans = await this.started;
-    const isNamed = from === 'now' || from === 'start';
-    const places = isNamed ? spans.map(({ start, end }) => (from === 'now' ? end : start)) : this.#placesOf(from);
-    if (this.#options.skipExpired) {
-      for (const [partition, { start }] of spans.entries())
-        if (places[partition]![0] < start[0]) places[partition] = start;
-    }
+    const wanted = key === undefined ? partitions : [partitionOf(key)];
+    const answers = await this.started;
+    const spans = answers.map(({ span }) => span);
+    // They differ only if a restore has come between them.
+    let lineage = answers.map((answer) => answer.lineage).reduce(longer);
+    const cursor = this.#firstCursor(spans, lineage);
+    const unread = wanted.filter((partition) => {
+      const span = spans[partition]!;
+      const resumed = resumption(span, lineage, cursor.place(partition));
+      if (!resumed && !skipExpired) throw expiredCursor();
+      if (!resumed) cursor.move(partition, placeBefore(span, span.first));
+      return follow || (resumed?.chunk ?? span.first) < span.end;
+    });
+    this.#options.onStart?.(cursor.text());
+
     const pool = new Pool<[number, Publications]>();
-    const ask = (partition: number, place: Place): void => {
-      if (!follow && place[0] >= spans[partition]!.end[0]) return;
-      const reading = this.#peers.askOwner('read', { ...this.#address(partition), from: place, key }, this.#options);
+    const ask = (partition: number, from: Place): void => {
+      const reading = this.#peers.askOwner('read', { ...this.#address(partition), from, key }, this.#options);
       pool.add(reading.then((publications) => [partition, publications]));
     };
-    const wanted = key === undefined ? partitions : [partitionOf(key)];
-    const isAstray = (partition: number): boolean =>
-      places[partition]![0] < spans[partition]!.start[0] || places[partition]![0] > spans[partition]!.end[0];
-    const astray = wanted.find(isAstray);
-    // Its owner refuses it at once, with the reason.
-    if (astray !== undefined)
-      await this.#peers.askOwner('read', { ...this.#address(astray), from: places[astray]!, key }, this.#options);
-    this.#options.onStart?.(this.#cursorOf(places));
-    for (const partition of wanted) ask(partition, places[partition]!);
+    for (const partition of unread) ask(partition, cursor.place(partition));
     while (pool.size > 0) {
-      const [partition, { items, next }] = await pool.take();
-      ask(partition, next);
-      for (const [publisher, value, ...after] of items) {
-        places[partition] = after;
-        yield { key: publisher, value: decode<Value>(value), cursor: this.#cursorOf(places) };
+      const [partition, { items, next, lineage: theirs }] = await pool.take();
+      if (follow || (next && next.chunk < spans[partition]!.end)) ask(partition, next ?? cursor.place(partition));
+      if (!next) continue;
+      if (longer(lineage, theirs) !== lineage) {
+        lineage = theirs;
+        cursor.carryOver(lineage.clusters);
       }
-      places[partition] = next;
+      for (const [publisher, value, chunk, index] of items) {
+        cursor.move(partition, { generation: next.generation, chunk, index });
+        yield { key: publisher, value: decode<Value>(value), cursor: cursor.text() };
+      }
+      cursor.move(partition, next);
     }
+  }
+
+  #firstCursor(spans: readonly Span[], { clusters }: Lineage): Cursor {
+    const { from = 'now' } = this.#options;
+    if (from === 'now' || from === 'start') {
+      const places = spans.map((span) => placeBefore(span, from === 'now' ? span.end : span.first));
+      return new Cursor(this.#topic, clusters, places);
+    }
+    const cursor = Cursor.parse(this.#topic, from);
+    cursor.carryOver(clusters);
+    return cursor;
   }
 
   #address(partition: number): { slot: number; topic: string; partition: number } {
     const topic = this.#topic;
     return { slot: partitionSlot(topic, partition, this.#peers.routes.owners.length), topic, partition };
   }
-
-  #cursorOf(places: readonly Place[]): string {
-    const writer = this.#writer;
-    writer.length = 0;
-    writer.uint(hashText(this.#topic));
-    for (const place of places) for (const number of place) writer.uint(number);
-    return `c${writer.buffer.toString('base64url', 0, writer.length)}`;
-  }
-
-  #placesOf(cursor: string): Place[] {
-    try {
-      const reader = new Reader(Buffer.from(cursor.slice(1), 'base64url'));
-      reader.uint();
-      const places = partitions.map((): Place => [reader.uint(), reader.uint()]);
-      if (this.#cursorOf(places) === cursor) return places;
-    } catch {
-      // Reported below.
-    }
-    throw new SlotmeshError('BAD_INPUT', `"from" must be "now", "start" or a cursor of the topic "${this.#topic}"`);
-  }
 }
+
+const longer = (a: Lineage, b: Lineage): Lineage => (b.clusters.length > a.clusters.length ? b : a);

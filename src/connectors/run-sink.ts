@@ -38,9 +38,19 @@ export async function runSink<Value>(client: Client, sink: Sink<Value>, options:
     isTopicSeen = true;
     const session = await sink.open({ name, topic });
     let from = session.cursor;
+    let isStarted = false;
+    const onStart = (): void => {
+      isStarted = true;
+    };
     try {
       const skipExpired = expired !== undefined && from === expired;
-      const subscription = client.subscribe<Value>(topic, { from: from ?? 'start', follow, skipExpired, signal });
+      const subscription = client.subscribe<Value>(topic, {
+        from: from ?? 'start',
+        follow,
+        skipExpired,
+        signal,
+        onStart,
+      });
       for await (const publications of batched(measured(subscription), batchBytesMax)) {
         const to = publications.at(-1)!.cursor;
         const refusals = await session.write({ from, to, publications });
@@ -54,6 +64,10 @@ export async function runSink<Value>(client: Client, sink: Sink<Value>, options:
       if (!(error instanceof SlotmeshError)) throw error;
       // A rollback took the topic away. The next attempt waits for it.
       if (error.code === 'UNKNOWN_TOPIC') return 'again';
+      if (error.code === 'BAD_INPUT' && !isStarted) {
+        const advice = 'restore a snapshot of that one, or give the sink a new name to write the whole topic';
+        throw new SlotmeshError(error.code, `${error.message}; ${advice}`);
+      }
       if (error.code !== 'CURSOR_EXPIRED') throw error;
       // Not yet a loss if nothing was ever written, or if another copy has moved on since this one last looked.
       if (from === undefined || from !== session.cursor) return 'again';

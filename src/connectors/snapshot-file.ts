@@ -10,7 +10,7 @@ import type { SnapshotHead, SnapshotPart } from '../client/snapshot.ts';
 import { fileMode, syncFolder, unlessMissing } from '../storage/files.ts';
 import { bodyOf, frameBytes, frameHeadBytes, frameOf } from '../storage/frame.ts';
 
-const formatVersion = 1;
+const formatVersion = 2;
 const startMark = Buffer.from('slotmesh snapshot\n');
 const endMark = Buffer.from('\nend of snapshot\n');
 const hashBytes = 32;

@@ -1,18 +1,25 @@
-import { SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import type { Row } from '../storage/contract.ts';
+import { format1Tag } from '../topology/lineage.ts';
 import type { Publications } from '../wire/calls.ts';
-import { type Place, partitionName, partitionOf } from '../wire/partitions.ts';
+import {
+  continued,
+  expiredCursor,
+  generationAt,
+  type Lineage,
+  type Place,
+  resumption,
+  type Span,
+} from '../wire/generations.ts';
+import { partitionName, partitionOf } from '../wire/partitions.ts';
 import type { Arrival } from './arrival.ts';
 import { separator, Table } from './rows.ts';
 import type { Surroundings } from './surroundings.ts';
 
-/** A partition's chunks are numbered from `first` up to `end`. A chunk is its time, then keys and values. */
-interface Bounds {
-  readonly first: number;
-  readonly end: number;
-}
+/** A partition's row of format 1 lacks them. */
+const format1Generations: Span['generations'] = [{ name: [format1Tag, 0], start: 0 }];
+const emptySpan: Span = { first: 0, end: 0, generations: [] };
 
 const chunkBytesMax = 64 * 1024;
 /** What one read looks through. A subscriber asks for more when it is ready, so a slow one costs a node nothing. */
@@ -21,10 +28,12 @@ const readChunksMax = 1024;
 /** Deleted from a partition each second. A batch writes about one, and a node runs fewer batches than this. */
 const expiringChunksMax = 20_000;
 
-/** The topic partitions of the slots served here. */
+/** The topic partitions of the slots served here. Each is a row with its span, and chunks: a time, then keys and values. */
 export class Topics {
   /** Hears of each publication, with its value still encoded. */
   onAdd: ((topic: string, key: string, value: Buffer) => void) | undefined;
+  /** Set from each topology, before any slot that it brings is served. */
+  lineage!: Lineage;
   readonly #around: Surroundings;
   readonly #slotByPartition = new Map<string, number>();
   readonly #open = new Map<string, Writer>();
@@ -56,16 +65,17 @@ export class Topics {
     for (const [name, chunk] of this.#open) this.#close(name, chunk);
   }
 
-  /** Where the partition starts and ends now. */
-  span(slot: number, name: string): { start: Place; end: Place } {
-    const { first, end } = this.#bounds(slot, name);
-    return { start: [first, 0], end: [end, 0] };
+  span(slot: number, name: string): Span {
+    return continued(this.#stored(slot, name), this.lineage);
   }
 
-  read(slot: number, name: string, [from, skipped]: Place, key: string | undefined): Publications {
-    const { first, end } = this.#bounds(slot, name);
-    if (from < first) throw new SlotmeshError('CURSOR_EXPIRED', "the cursor is older than the topic's retention");
-    if (from > end) throw new SlotmeshError('BAD_INPUT', 'the cursor is not one of this topic in this cluster');
+  read(slot: number, name: string, place: Place, key: string | undefined): Publications {
+    const { lineage } = this;
+    const span = this.span(slot, name);
+    const resumed = resumption(span, lineage, place);
+    if (!resumed) throw expiredCursor();
+    const { chunk: from, index: skipped } = resumed;
+    const { name: generation, end } = generationAt(span, from);
     const items: Publications['items'][number][] = [];
     let chunk = from;
     for (let bytes = 0; chunk < Math.min(end, from + readChunksMax) && bytes < readBytesMax; chunk++) {
@@ -78,7 +88,8 @@ export class Topics {
         items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, index + 1]);
       }
     }
-    return { items, next: [chunk, 0] };
+    // A place that is past a loss stays as it is until something new is read: a later restore may bring more back.
+    return { items, next: chunk > from ? { generation, chunk, index: 0 } : undefined, lineage };
   }
 
   /** Deletes chunks that are past their topic's retention. */
@@ -87,13 +98,14 @@ export class Topics {
     for (const [name, slot] of this.#slotByPartition) {
       const retainMs = app.topics.get(name.slice(0, name.indexOf(separator)))?.retainMs;
       if (retainMs === undefined) continue;
-      const { first, end } = this.#bounds(slot, name);
+      const span = this.#stored(slot, name);
+      const { first, end } = span;
       let kept = first;
       for (; kept < Math.min(end, first + expiringChunksMax); kept++) {
         if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > clock.wall()) break;
         rows.delete(slot, Table.publication, chunkRow(name, kept));
       }
-      if (kept > first) rows.putValue(slot, Table.partition, name, { first: kept, end } satisfies Bounds);
+      if (kept > first) rows.putValue(slot, Table.partition, name, { ...span, first: kept } satisfies Span);
     }
   }
 
@@ -105,15 +117,16 @@ export class Topics {
     for (const [name, slot] of this.#slotByPartition) if (leaves(slot)) this.#slotByPartition.delete(name);
   }
 
-  #bounds(slot: number, name: string): Bounds {
-    return this.#around.rows.getValue<Bounds>(slot, Table.partition, name) ?? { first: 0, end: 0 };
+  #stored(slot: number, name: string): Span {
+    const span = this.#around.rows.getValue<Span>(slot, Table.partition, name) ?? emptySpan;
+    return span.generations ? span : { ...span, generations: format1Generations };
   }
 
   #close(name: string, chunk: Writer): void {
     const slot = this.#slotByPartition.get(name)!;
-    const { first, end } = this.#bounds(slot, name);
+    const { first, end, generations } = this.span(slot, name);
     this.#around.rows.put(slot, Table.publication, chunkRow(name, end), chunk.buffer, 0, chunk.length);
-    this.#around.rows.putValue(slot, Table.partition, name, { first, end: end + 1 } satisfies Bounds);
+    this.#around.rows.putValue(slot, Table.partition, name, { first, end: end + 1, generations } satisfies Span);
     this.#open.delete(name);
   }
 }

@@ -7,6 +7,7 @@ import { addressesBySlot, routesOf } from '../delivery/routes.ts';
 import { Backup } from '../replication/backup.ts';
 import { Custody } from '../replication/custody.ts';
 import type { Storage } from '../storage/contract.ts';
+import { lineageOf } from '../topology/lineage.ts';
 import { switchesOf } from '../topology/releases.ts';
 import { type Arrange, type Identity, isAlive, type Topology } from '../topology/topology.ts';
 import type { ClientCalls, NodeCalls, Routes } from '../wire/calls.ts';
@@ -100,6 +101,7 @@ export class Life {
     this.#topology = topology;
     this.#routes = routesOf(topology);
     this.engine.gate.want(switchesOf(topology));
+    this.engine.container.topics.lineage = lineageOf(topology);
     this.#backup.update(topology);
     this.custody.update(topology);
     this.engine.outbox.courier.route(addressesBySlot(this.#routes));

@@ -161,11 +161,14 @@ export function slotReads({ around, storage, journal, served, batches, container
     openWindows: (range) => cells(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
 
     span: ({ slot, topic, partition }) =>
-      inSlot(slot, () => container.topics.span(slot, partitionOf(topic, partition))),
+      inSlot(slot, () => ({
+        span: container.topics.span(slot, partitionOf(topic, partition)),
+        lineage: container.topics.lineage,
+      })),
 
     read({ slot, topic, partition, from, key }) {
       const read = () => container.topics.read(slot, partitionOf(topic, partition), from, key);
-      return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next[0] > from[0]);
+      return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next !== undefined);
     },
 
     letters: ({ slot, after }) =>

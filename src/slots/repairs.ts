@@ -66,7 +66,11 @@ export function slotRepairs(parts: ReadsParts & { readonly tallies: Tallies }, o
       if (before === 'reserved') await reopen(slot);
     },
 
-    async restore({ slot, snapshot, rows, undelivered, isLast }) {
+    async restore({ slot, snapshot, rows, undelivered, opensIn }) {
+      const isLast = opensIn !== undefined;
+      if (isLast && journal.epoch < opensIn) {
+        throw new SlotmeshError('REFUSED', "the node has not heard of the snapshot's revoked tokens yet");
+      }
       const isWritten = await batches.run(() => {
         const restored = restoredOf(slot);
         if (restored?.snapshot !== snapshot) {

@@ -3,6 +3,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import { planFromRows } from '../placement/plan.ts';
+import { originKey, upgradedOrigin } from './lineage.ts';
 import type { NodeId, Topology } from './topology.ts';
 
 const format = 2;
@@ -48,6 +49,7 @@ export function decodeTopology(bytes: Uint8Array): Topology {
     );
   }
   const head = { ...reader.value<Head>(), ...(found === 1 && sinceFormat1) };
+  if (found === 1) head.values = new Map(head.values).set(originKey, upgradedOrigin);
   const ids = ['', ...head.members.map(({ id }) => id)];
   const node = (): NodeId => ids[reader.uint()]!;
   const list = <Item>(read: () => Item): Item[] => {

@@ -1,7 +1,7 @@
 // The calls on a data link. Events do not go this way: they have frames of their own.
 import type { ErrorCode, Failure } from '../base/errors.ts';
 import type { Suspicion } from './events-frame.ts';
-import type { Place } from './partitions.ts';
+import type { Lineage, Place, Span } from './generations.ts';
 
 /** The slot table as a client needs it. */
 export interface Routes {
@@ -48,10 +48,13 @@ export interface DeadLetter {
   readonly time: number;
 }
 
+/** Some chunks of one generation. */
 export interface Publications {
   /** Each with the place just after it. The value is encoded. */
-  readonly items: readonly (readonly [key: string, value: Buffer, ...after: Place])[];
-  readonly next: Place;
+  readonly items: readonly (readonly [key: string, value: Buffer, chunk: number, index: number])[];
+  /** Nothing if there was no chunk to read. */
+  readonly next: Place | undefined;
+  readonly lineage: Lineage;
 }
 
 export interface PageOf<Item, After = string> {
@@ -97,7 +100,7 @@ export interface SlotCalls {
   }): Promise<PageOf<{ key: string; state: unknown }>>;
   /** The keys for which a window unit has a window open. */
   openWindows(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<{ key: string }>>;
-  span(args: { slot: number; topic: string; partition: number }): Promise<{ start: Place; end: Place }>;
+  span(args: { slot: number; topic: string; partition: number }): Promise<{ span: Span; lineage: Lineage }>;
   /** Waits a while if there is nothing new. */
   read(args: {
     slot: number;
@@ -131,13 +134,13 @@ export interface SlotAdminCalls {
   reserve(args: RestoreTarget): Promise<RestoreState>;
   /** Opens the slot again if it is only reserved. */
   unreserve(args: RestoreTarget): Promise<void>;
-  /** Writes a part to a slot that was reserved. It opens with `isLast`. */
+  /** Writes a part to a slot that was reserved. With `opensIn` it is the last, and needs that epoch or a later. */
   restore(args: {
     slot: number;
     snapshot: string;
     rows: readonly StoredRow[];
     undelivered: readonly Undelivered[];
-    isLast: boolean;
+    opensIn: number | undefined;
   }): Promise<void>;
 }
 

@@ -4,10 +4,9 @@ import { hashText, slotOf } from '../base/hash.ts';
  * A topic is kept in this many partitions, each in one slot. A cursor holds a position for each, so their number
  * trades the nodes that one topic can use against the length of its cursors. Part of the stored format.
  */
-export const partitionCount = 16;
+const partitionCount = 16;
 
-/** The next publication to read: the number of its chunk, and its place within the chunk. */
-export type Place = readonly [chunk: number, index: number];
+export const partitions: readonly number[] = Array.from({ length: partitionCount }, (_, partition) => partition);
 
 export function partitionOf(key: string): number {
   return hashText(key) % partitionCount;

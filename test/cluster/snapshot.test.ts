@@ -1,3 +1,5 @@
+import { join } from 'node:path';
+import { connect } from 'slotmesh';
 import { expect } from 'vitest';
 import { statesOf } from './harness/books.ts';
 import { Load, small } from './harness/load.ts';
@@ -43,4 +45,28 @@ test('a snapshot taken under load, with transfers between their hops, restores o
     },
     10_000,
   );
+});
+
+test('a restored cluster refuses the tokens that were revoked, lists the others, and says what it cannot know', async ({
+  cluster,
+}) => {
+  const [old] = await cluster.found(['old'], small);
+  const make = async (name) => (await cluster.command('token', '--name', name)).stdout.trim();
+  const [leaked, shop] = await Promise.all([make('leaked'), make('shop')]);
+  await cluster.command('token', '--revoke', 'leaked');
+  const file = join(cluster.folder, 'snapshot');
+  await cluster.command('snapshot', file);
+  await old.kill();
+
+  const [node] = await cluster.found(['new'], small);
+  expect((await cluster.command('restore', file)).stderr).toMatch(/revoked after the snapshot.*token --revoke/);
+  const outcomeWith = (token) =>
+    connect(node.address, { token }).then(
+      (client) => client.close().then(() => 'works'),
+      ({ code }) => code,
+    );
+  expect(await outcomeWith(leaked), 'a revoked token works again').toBe('UNAUTHORIZED');
+  expect(await outcomeWith(shop)).toBe('works');
+  await cluster.command('token', '--revoke', 'shop');
+  expect(await outcomeWith(shop)).toBe('UNAUTHORIZED');
 });

@@ -54,7 +54,7 @@ test('a change to any byte is found', async () => {
 });
 
 test('a newer or foreign file is named as such', async () => {
-  const newer = Buffer.concat([good.subarray(0, 18), frameOf(Buffer.from('2'))]);
+  const newer = Buffer.concat([good.subarray(0, 18), frameOf(Buffer.from('3'))]);
   await expect(check(newer)).rejects.toMatchObject({ code: 'DATA_TOO_NEW' });
   await expect(check('user,item\n')).rejects.toThrow(/is not a snapshot/);
   await expect(check('')).rejects.toThrow(/is not a snapshot/);

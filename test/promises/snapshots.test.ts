@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
 import type { SnapshotPart } from '../../src/client/snapshot.ts';
 import type { Client } from '../../src/index.ts';
+import { revokedIn, tokensKey } from '../../src/topology/tokens.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { Append, accounts, appOn, Length, Transfer } from './app.ts';
 import { distantClient, replay } from './snapshots.ts';
@@ -116,4 +117,22 @@ test('a restore fails if a slot loses what was written to it, and is finished by
   await expect(scheduler.settle(client.admin.restore(withLoss()))).rejects.toThrow(/lost .* run it again/);
   await scheduler.settle(client.admin.restore(replay(parts)));
   expect(await scheduler.settle(client.request(Length, { key: 'key0' }))).toBe(1);
+});
+
+test("no node opens a restored slot before it has heard of the snapshot's revoked tokens", async () => {
+  const source = await SimulatedCluster.of(1, options);
+  const operator = await source.connect();
+  const value = [{ id: 'leaked', name: '', secret: '', createdMs: null, isRevoked: true }];
+  await source.scheduler.settle(operator.admin.command({ kind: 'set', key: tokensKey, expected: undefined, value }));
+  const parts = await source.scheduler.settle(snapshotBy(operator));
+
+  const target = await SimulatedCluster.of(3, options);
+  const client = await target.connect();
+  const { host, clock } = target.machine('n3');
+  const hear = host.onTopology.bind(host);
+  host.onTopology = (topology) => void clock.after(100, () => hear(topology));
+  await target.scheduler.settle(client.admin.restore(replay(parts)));
+  for (const machine of target.machines) {
+    expect(revokedIn(machine.host.topology!), `${machine.id} serves a revoked token`).toEqual(['leaked']);
+  }
 });

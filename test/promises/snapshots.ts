@@ -5,7 +5,7 @@ import type { SnapshotPart } from '../../src/client/snapshot.ts';
 import { SlotmeshError } from '../../src/index.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
-import { Appended, accounts, alarms, appOn, logsOn } from './app.ts';
+import { Append, Appended, accounts, alarms, appOn, logsOn } from './app.ts';
 import { Faults } from './faults.ts';
 import { type Acknowledged, collect, type Workload } from './workload.ts';
 
@@ -90,7 +90,10 @@ export class Snapshots {
     const final = await contentsOf(this.#source, await this.#source.connect());
     for (const { parts, acknowledged } of taken) {
       const target = await this.#restore(parts);
-      checkRestored(await contentsOf(target, await target.connect()), final, acknowledged);
+      const client = await target.connect();
+      const restored = await contentsOf(target, client);
+      checkRestored(restored, final, acknowledged);
+      await checkCursor(target, client, final.cursor, restored.logs);
     }
     return taken.length;
   }
@@ -154,12 +157,14 @@ async function contentsOf({ scheduler }: SimulatedCluster, client: Client) {
   const all = <Item>(items: AsyncIterable<Item>): Promise<Item[]> => scheduler.settle(collect(items));
   const logs = await all(client.scan(logsOn(new SimulatedClock(scheduler))));
   const published = new Map<string, string[]>();
-  for (const { key, value } of await all(client.subscribe(Appended, { from: 'start', follow: false }))) {
+  const publications = await all(client.subscribe(Appended, { from: 'start', follow: false }));
+  for (const { key, value } of publications) {
     published.set(key, [...(published.get(key) ?? []), value]);
   }
   return {
     logs: new Map(logs.map(({ key, state }) => [key, [...state.ops]])),
     published,
+    cursor: publications.at(-1)?.cursor ?? 'start',
     accounts: new Map((await all(client.scan(accounts))).map(({ key, state }) => [key, state])),
     rung: (await all(client.scan(alarms))).flatMap(({ state }) => state.rung),
   };
@@ -188,5 +193,17 @@ function checkRestored(restored: Contents, source: Contents, acknowledged: Ackno
   claim(new Set(restored.rung).size === restored.rung.length, 'a timer fired twice');
   for (const [op, rings] of acknowledged.alarms) {
     claim(restored.rung.includes(op) === rings, `the timer ${op} ${rings ? 'never fired' : 'fired though cancelled'}`);
+  }
+}
+
+/** A reader who had all of the source's topic misses nothing new. What was under way may come before it, again. */
+async function checkCursor({ scheduler }: SimulatedCluster, client: Client, from: string, logs: Contents['logs']) {
+  await scheduler.settle(Promise.all([...logs.keys()].map((key) => client.send(Append, { key, op: 'new' }))));
+  await scheduler.settle(client.settled());
+  const read = await scheduler.settle(collect(client.subscribe(Appended, { from, follow: false })));
+  for (const [key, ops] of logs) {
+    const values = read.filter((it) => it.key === key).map(({ value }) => value);
+    const tail = [...ops, 'new'].slice(-Math.max(1, values.length));
+    deepStrictEqual(values, tail, `after a restore, a cursor skipped publications of ${key}`);
   }
 }

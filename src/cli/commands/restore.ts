@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { SnapshotHead } from '../../client/snapshot.ts';
 import { checkSnapshotFile, readSnapshotFile } from '../../connectors/snapshot-file.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { note, showProgress } from '../output.ts';
@@ -12,10 +13,20 @@ export function define(command: Command): void {
     .argument('<file>', 'what slotmesh snapshot wrote')
     .action(async (file: string, flags: ClientFlags) => {
       showProgress('checking the file');
-      const { time } = await checkSnapshotFile(file);
+      const head = await checkSnapshotFile(file);
       showProgress('restoring');
       await withClient(flags, (client, wait) => client.admin.restore(readSnapshotFile(file), wait));
       showProgress('');
-      note(`restored the snapshot of ${new Date(time).toISOString()}`);
+      note(`restored the snapshot of ${new Date(head.time).toISOString()}`);
+      note(unknownRevocations(head));
     });
+}
+
+/** Nodes check a token by the secret alone, and only the old cluster knew what was revoked after the snapshot. */
+function unknownRevocations({ tokens }: SnapshotHead): string {
+  const which = tokens ? 'after the snapshot' : 'in the old cluster (a snapshot of format 1 lists none)';
+  return (
+    `if this cluster has the old one's secret, tokens that were revoked ${which} work again; ` +
+    'revoke them with slotmesh token --revoke, or rotate the secret if you cannot tell which they were'
+  );
 }
