@@ -3,6 +3,8 @@ import { slotOf } from '../../src/base/hash.ts';
 import type { SnapshotPart } from '../../src/client/snapshot.ts';
 import type { Client } from '../../src/index.ts';
 import { revokedIn, tokensKey } from '../../src/topology/tokens.ts';
+import type { CutCalls } from '../../src/wire/calls.ts';
+import { Connection } from '../../src/wire/connection.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { Append, accounts, appOn, Length, Transfer } from './app.ts';
 import { distantClient, replay } from './snapshots.ts';
@@ -56,6 +58,33 @@ test("a snapshot starts over if one node's pause runs out before another's begin
   await transferring(source, 200);
   delays = [0, 2300];
   await expectAllTheMoney(await source.scheduler.settle(snapshotBy(taker)));
+});
+
+test('a node that is cut off gives no cut with an uncommitted event, and vouches for none without its lease', async () => {
+  const cluster = await SimulatedCluster.of(3, options);
+  const { scheduler, network } = cluster;
+  const client = await cluster.connect();
+  const { epoch, owners } = cluster.latest!;
+  const key = keys.find((key) => owners[slotOf(key, slots)] === 'n3')!;
+  const outcomeOf = (call: Promise<unknown>) => {
+    let outcome = 'waits';
+    call.then(
+      () => (outcome = 'succeeds'),
+      ({ code }) => (outcome = code),
+    );
+    return scheduler.run(50).then(() => outcome);
+  };
+  const isolate = () => network.partition(['n3:7400'], ['n1:7400', 'n2:7400']);
+  isolate();
+  expect(await outcomeOf(client.send(Append, { key, op: '1' }))).toBe('waits');
+  const taker = new Connection<CutCalls>(network.endpointAt('client1')!.dial('n3:7400', 'data'));
+  expect(await outcomeOf(taker.call('pause', { epoch })), 'a cut holds an uncommitted event').toBe('waits');
+  network.heal();
+  await scheduler.run(10);
+
+  isolate();
+  await scheduler.until(() => !cluster.machine('n3').serving, 1800);
+  expect(await outcomeOf(taker.call('resume', null)), 'another node may have served its slots').toBe('REFUSED');
 });
 
 test('a restore never writes over an event that was acknowledged as it began, and leaves the cluster serving', async () => {
