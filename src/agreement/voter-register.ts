@@ -19,13 +19,13 @@ const stragglersMs = 50;
 export class VoterRegister implements Register {
   readonly hasVoters = true;
   readonly #clock: Clock;
-  readonly #folder: string;
+  readonly #folder: () => string;
   readonly #store: VoteStore;
   readonly #courier: Courier;
   /** The highest ballot that any voter has shown, or that this node has tried. */
   #highest: Ballot = { round: 0, folder: '' };
 
-  constructor(clock: Clock, folder: string, store: VoteStore, courier: Courier) {
+  constructor(clock: Clock, folder: () => string, store: VoteStore, courier: Courier) {
     this.#clock = clock;
     this.#folder = folder;
     this.#store = store;
@@ -37,14 +37,14 @@ export class VoterRegister implements Register {
   }
 
   async create(value: Value): Promise<void> {
-    invariant(value.voters.length === 1 && value.voters[0]!.folder === this.#folder, 'a founder is the only voter');
+    invariant(value.voters.length === 1 && value.voters[0]!.folder === this.#folder(), 'a founder is the only voter');
     const { promised, accepted } = this.#store.vote;
     if (!accepted) await this.#store.saveVote({ promised, accepted: { ballot: promised, sequence: 0, value } });
   }
 
   async take(patienceMs: number): Promise<Tenure | Denial> {
     let latest = this.#store.vote.accepted;
-    const folder = this.#folder;
+    const folder = this.#folder();
     if (!latest?.value.voters.some((voter) => voter.folder === folder)) return {};
     const poll = await this.#gather([latest.value.voters], { kind: 'poll', folder, patienceMs });
     if (!poll.isWon) return denial(latest.value.voters, poll);

@@ -8,6 +8,7 @@ import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
 import type { Sender } from './sender.ts';
 import { restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
+import type { Survivors } from './status.ts';
 import { stream } from './stream.ts';
 
 /** What only a holder of the cluster's secret may do. */
@@ -28,6 +29,11 @@ export class Admin {
    */
   command(command: Command, options?: WaitOptions): Promise<void> {
     return this.#peers.askAny('command', { id: randomId(this.#peers.world.random), ...command }, options);
+  }
+
+  /** What would be left of the slots of which this node has the last up-to-date copy, if that were given up. */
+  survivors(node: string, options?: WaitOptions): Promise<Survivors> {
+    return this.#peers.askAny('survivors', { node }, options);
   }
 
   /** The agreed record of members, plan, owners and copies. */

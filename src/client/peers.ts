@@ -6,6 +6,7 @@ import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import type { DeployCalls } from './deploying.ts';
 import { closed, Patience, type WaitOptions } from './patience.ts';
+import { requireOneCluster } from './seeds.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
 type OwnerCalls = SlotCalls & SlotAdminCalls & KeyCalls;
@@ -63,8 +64,9 @@ export class Peers {
     await this.within(options, async (patience) => {
       for (;;) {
         const seeds = this.#seeds.map((seed) => this.to(seed));
-        await patience.race(Promise.any(seeds.map((seed) => seed.call('routes', null))).then(this.#adopt, () => {}));
-        if (this.routes.epoch >= 0) return;
+        const answers = seeds.map((seed) => seed.call('routes', null));
+        await patience.race(Promise.any(answers).then(this.#adopt, () => {}));
+        if (this.routes.epoch >= 0) return patience.race(requireOneCluster(clock, this.#seeds, answers));
         const causes = seeds.map(({ cause }) => cause ?? this.trouble!);
         const refusal = causes.find(({ code }) => code !== 'UNREACHABLE' && code !== 'NOT_READY');
         if (refusal) throw refusal;

@@ -15,6 +15,8 @@ export interface HotKey extends KeyPace {
 export interface Work extends Pace {
   /** False if it was started with balancing off, which turns that off for the cluster. */
   readonly balance: boolean;
+  /** How far its machine's clock is ahead of the cluster's, by which it goes instead; 0 while they agree. */
+  readonly clockSkewMs: number;
   /** Events run since the node last joined. */
   readonly handled: number;
   /** Batches committed since then, and the time that their commits took together. */
@@ -80,6 +82,16 @@ export interface Whereabouts {
   readonly backups: readonly string[];
 }
 
+/** What is left of the slots whose last up-to-date copy is given up. */
+export interface Survivors {
+  /** The slots that can go on from an older copy, by the node that has the best. */
+  readonly older: readonly { readonly node: string; readonly slots: readonly number[] }[];
+  /** Those of which no live node has any. */
+  readonly empty: readonly number[];
+  /** The members that are down. The slots wait for them, since they may have a better copy. */
+  readonly awaited: readonly string[];
+}
+
 /** Answered by any node, about the cluster. */
 export interface ClusterCalls {
   status(args: null): Promise<ClusterStatus>;
@@ -91,6 +103,8 @@ export interface ClusterCalls {
 /** For holders of the secret only. */
 export interface ClusterAdminCalls {
   command(args: Command): Promise<void>;
+  /** What `leave --force --accept-loss` of that node would leave. It changes nothing. */
+  survivors(args: { node: string }): Promise<Survivors>;
   /** The encoded topology. */
   topology(args: null): Uint8Array;
 }

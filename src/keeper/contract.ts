@@ -2,6 +2,7 @@
 import type { Register } from '../agreement/register.ts';
 import type { Failure } from '../base/errors.ts';
 import type { Lease } from '../leases/lease.ts';
+import type { LogMarks } from '../replication/marks.ts';
 import type { Change } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import type { Identity, Terms, Topology } from '../topology/topology.ts';
@@ -14,8 +15,10 @@ export interface MembershipOptions {
   readonly expect?: number | undefined;
   /** Only those that the operator gave. */
   readonly settings: Terms;
-  /** It was given an APP, so a cluster that runs deployed code refuses it. */
-  readonly hasOwnApp?: boolean | undefined;
+  /** What its storage says of its own log and of others'. */
+  readonly marks?: LogMarks | undefined;
+  /** The system chose its port, so no cluster can know its address from before. */
+  readonly hasNewAddress?: boolean | undefined;
   /** All the addresses that a `join` entry stands for now. By default, itself. */
   readonly resolve?: ((address: string) => Promise<string[]>) | undefined;
   /** Keeps the topology outside the cluster. By default, voters among the nodes keep it. */

@@ -43,7 +43,8 @@ export class Duties {
       else if (member.state === 'quiet' && ageMs >= periods.quietMs) changes.push({ kind: 'up', ...life });
       else if (!isAlive(member) && !member.retired && ageMs >= graceMs) overdue.push(life);
 
-      const isSpent = member.departing || (member.retired && ageMs >= forgetMs);
+      // A founder that was forgotten would not be called, and could start a second cluster.
+      const isSpent = member.departing || (member.retired && ageMs >= forgetMs && !member.isFounder);
       if (isSpent && !topology.voters.some(({ folder }) => folder === member.folder)) {
         changes.push({ kind: 'remove', ...life });
       }

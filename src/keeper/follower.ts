@@ -4,6 +4,7 @@ import { type Lease, leaseOf, renewalDelayMs } from '../leases/lease.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import { type Identity, liveMember, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
+import type { ClusterTime } from './clock-poll.ts';
 import type { MembershipOptions } from './contract.ts';
 import type { Line } from './line.ts';
 import type { Renewal, Wave } from './messages.ts';
@@ -12,6 +13,8 @@ import { replay } from './waves.ts';
 
 export interface FollowerHost {
   cluster(): string | undefined;
+  /** Whether the node may act on this topology. */
+  accepts(topology: Topology): boolean;
   /** The topology, the leases or the keeper changed. */
   changed(): void;
   lostKeeper(): void;
@@ -29,6 +32,8 @@ export class Follower {
   standing: 'joining' | 'member' | 'down' = 'joining';
   /** The keeper, while it answers. */
   keeper: { readonly id: NodeId; readonly address: string } | undefined;
+  /** The cluster's wall time less this node's monotonic time, as of the last grant. */
+  time: { readonly offsetMs: number; readonly isAgreed: boolean } | undefined;
   readonly #world: World;
   readonly #options: MembershipOptions;
   readonly #peers: Peers;
@@ -37,6 +42,7 @@ export class Follower {
   #leases: Lease[] = [];
   #unansweredMs = 0;
   #needsWhole = false;
+  #mayJoin = false;
   #cancelRenewal: Cancel | undefined;
 
   constructor(world: World, options: MembershipOptions, peers: Peers, host: FollowerHost) {
@@ -72,6 +78,12 @@ export class Follower {
     this.identity = identity;
     this.standing = 'joining';
     this.#leases = [];
+    this.#mayJoin = false;
+  }
+
+  /** The folder will know this life after a crash. */
+  join(): void {
+    this.#mayJoin = true;
     this.#hurry();
   }
 
@@ -111,7 +123,9 @@ export class Follower {
       this.#world.log.warn({ epoch }, "this node's topology differs from the keeper's; fetching the whole");
       line.close();
     } else if (next.epoch > epoch && next.cluster === (this.#host.cluster() ?? next.cluster)) {
-      this.#adopt(next);
+      // The keeper counts it as sent, so only a new line brings it again.
+      if (this.#host.accepts(next)) this.#adopt(next);
+      else line.close();
     }
   }
 
@@ -120,7 +134,7 @@ export class Follower {
     const listedBefore = this.#listedLife();
     this.topology = topology;
     const listed = this.#listedLife();
-    if (this.standing === 'member' || listed === incarnation) {
+    if (this.standing === 'member' || (this.standing === 'joining' && listed === incarnation)) {
       this.standing = liveMember(topology, id, incarnation) ? 'member' : 'down';
     }
     this.#host.changed();
@@ -152,15 +166,24 @@ export class Follower {
     this.keeper = { id: reply.keeper, address };
     this.#unansweredMs = 0;
     if (reply.grant?.incarnation === this.identity.incarnation) {
-      this.#leases.splice(waitingLeasesMax - 1, 1, leaseOf(reply.grant, sentMs));
+      const wallOffsetMs = this.#setTime(reply.time!, sentMs);
+      this.#leases.splice(waitingLeasesMax - 1, 1, { ...leaseOf(reply.grant, sentMs), wallOffsetMs });
     }
     this.#host.changed();
     if (wasLost && renewal.joining && renewal.joining.join.replaces !== this.#listedLife()) this.#hurry();
   }
 
+  /** The keeper read its clock at some moment of the round trip. An offset that fits that stays, so time does not jitter. */
+  #setTime({ wallMs, isAgreed }: ClusterTime, sentMs: number): number {
+    const [leastMs, mostMs] = [wallMs - this.#world.clock.now(), wallMs - sentMs];
+    const offsetMs = Math.min(Math.max(this.time?.offsetMs ?? leastMs, leastMs), mostMs);
+    this.time = { offsetMs, isAgreed };
+    return offsetMs;
+  }
+
   #renewal(): Renewal {
     const { identity } = this;
-    const { settings, hasOwnApp } = this.#options;
+    const { settings } = this.#options;
     const join = { kind: 'join', identity, replaces: this.#listedLife() } as const;
     return {
       kind: 'renew',
@@ -168,7 +191,8 @@ export class Follower {
       node: identity.id,
       incarnation: identity.incarnation,
       epoch: this.#needsWhole ? 0 : (this.topology?.epoch ?? 0),
-      joining: this.standing === 'joining' ? { join, settings, hasOwnApp } : undefined,
+      joining: this.standing === 'joining' && this.#mayJoin ? { join, settings } : undefined,
+      wallMs: this.#world.clock.wall(),
     };
   }
 

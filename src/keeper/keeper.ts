@@ -1,5 +1,6 @@
 import type { Tenure } from '../agreement/register.ts';
 import { type ErrorEnvelope, envelopeOf, SlotmeshError } from '../base/errors.ts';
+import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
 import { Attendance } from '../leases/attendance.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
@@ -9,6 +10,7 @@ import { encodeTopology } from '../topology/encoding.ts';
 import { ownAppConflict } from '../topology/releases.ts';
 import { settingsConflict } from '../topology/settings.ts';
 import { isAlive, type Member, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
+import type { ClockPoll } from './clock-poll.ts';
 import { Duties } from './duties.ts';
 import type { Line } from './line.ts';
 import type { Renewal, Replies } from './messages.ts';
@@ -36,6 +38,7 @@ export class Keeper {
   readonly #id: NodeId;
   readonly #tenure: Tenure;
   readonly #attendance: Attendance;
+  readonly #clocks: ClockPoll;
   readonly #duties: Duties;
   readonly #waves: Waves;
   readonly #sessions = new Map<Line, Session>();
@@ -48,7 +51,8 @@ export class Keeper {
   #ticks = 0;
   #failedRenewals = 0;
 
-  constructor(world: World, id: NodeId, tenure: Tenure, topology: Topology, waveSize: number) {
+  constructor(world: World, id: NodeId, tenure: Tenure, topology: Topology, waveSize: number, clocks: ClockPoll) {
+    this.#clocks = clocks;
     this.#world = world;
     this.#id = id;
     this.#tenure = tenure;
@@ -57,7 +61,7 @@ export class Keeper {
     this.#duties = new Duties(this.#attendance);
     this.#waves = new Waves(world.clock, waveSize, topology.epoch, tenure.value.bytes);
     this.#adopt(topology);
-    if (topology.keeper !== id) this.#enqueue({ change: { kind: 'keeper', node: id } });
+    this.#enqueue({ change: { kind: 'keeper', node: id, tenure: randomId(world.random) } });
   }
 
   get #periods(): Periods {
@@ -79,6 +83,7 @@ export class Keeper {
   tick(): void {
     const periods = this.#periods;
     this.#attendance.tick(periods);
+    this.#clocks.tick(this.#world.clock.now(), this.#topology.pace);
     this.#unconfirmedMs += tickMs;
     // Voters that hear a keeper which cannot hear them would otherwise keep everybody else out.
     if (this.#unconfirmedMs > periods.failureMs) this.resign();
@@ -94,7 +99,7 @@ export class Keeper {
     if ((renewal.cluster ?? cluster) !== cluster) return undefined;
     const session = this.#sessions.get(line) ?? { line, epoch: renewal.epoch, incarnation };
     const isMember = this.#grantable.has(incarnation);
-    const codeConflict = joining?.hasOwnApp ? ownAppConflict(this.#topology) : undefined;
+    const codeConflict = joining?.join.identity.hasOwnApp ? ownAppConflict(this.#topology) : undefined;
     const why =
       joining &&
       (settingsConflict(joining.settings, settings) ?? codeConflict ?? (isMember || this.#admit(renewal, session)));
@@ -106,8 +111,15 @@ export class Keeper {
     if (isMember) this.#attendance.hear(incarnation);
     const periods = this.#periods;
     if (!this.#attendance.holdsLease(periods)) return undefined;
+    const nowMs = this.#world.clock.now();
+    this.#clocks.hear(renewal.node, renewal.wallMs, nowMs);
     if (!isMember) return { keeper: this.#id };
-    return { keeper: this.#id, grant: { incarnation, epoch, lengthMs: this.#attendance.grant(incarnation, periods) } };
+    const grant = { incarnation, epoch, lengthMs: this.#attendance.grant(incarnation, periods) };
+    return { keeper: this.#id, grant, time: this.#clocks.read(this.#topology, nowMs) };
+  }
+
+  hasJustHeard(member: Member): boolean {
+    return this.#duties.wasJustHeard(member, this.#topology);
   }
 
   /** Resolves to nothing if the change should be sent again. */
@@ -115,7 +127,7 @@ export class Keeper {
     if (change.kind === 'command' && change.command.kind === 'leave' && change.command.force) {
       // The operator has seen it die, and the keeper is about to.
       const member = memberOf(this.#topology, change.command.node);
-      if (member && isAlive(member) && !this.#duties.wasJustHeard(member, this.#topology)) return undefined;
+      if (member && isAlive(member) && !this.hasJustHeard(member)) return undefined;
     }
     const outcome = await new Promise<Replies['propose'] | undefined>((settle) => this.#enqueue({ change, settle }));
     const session = this.#sessions.get(line);

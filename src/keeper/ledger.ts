@@ -2,25 +2,46 @@ import { blankVote, type Vote, type VoteStore } from '../agreement/acceptor.ts';
 import { decode, encode } from '../base/codec.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import type { Durable, Log } from '../base/world.ts';
+import { emptyTimeline, type Timeline } from '../topology/timeline.ts';
 
-const format = 1;
+const format = 2;
 
 interface Kept {
-  readonly format: number;
-  readonly cluster: string | undefined;
-  readonly etcd?: string | undefined;
-  readonly addresses: readonly string[];
-  readonly vote: Vote;
+  cluster: string | undefined;
+  /** The id under which the cluster admitted the folder. */
+  node: string | undefined;
+  /** The key prefix, if that cluster keeps its topology in etcd. */
+  etcd: string | undefined;
+  /** Members to ask for the keeper after a restart. */
+  addresses: readonly string[];
+  vote: Vote;
+  /** Of the latest topology that the node has acted on. */
+  timeline: Timeline;
+  /** Counts the folder's incarnations, of which the latest are listed, oldest first. */
+  generation: number;
+  incarnations: readonly string[];
+  /** Added to the ids of the folder and its data once it is found to be an older copy, so that it passes for new. */
+  suffix: string;
+  /** Why the folder must not be used until an operator has chosen between its history and the cluster's. */
+  dispute: string | undefined;
 }
 
 /** What membership keeps across restarts. Changes show at once, and those made during a write share the next. */
 export class Ledger implements VoteStore {
-  cluster: string | undefined;
-  /** The key prefix, if that cluster keeps its topology in etcd. */
-  etcd: string | undefined;
-  /** Members to ask for the keeper after a restart. */
-  addresses: readonly string[] = [];
-  vote: Vote = blankVote;
+  /** Format 1 has the first four of these. */
+  readonly kept: Kept = {
+    cluster: undefined,
+    etcd: undefined,
+    addresses: [],
+    vote: blankVote,
+    node: undefined,
+    timeline: emptyTimeline,
+    generation: 0,
+    incarnations: [],
+    suffix: '',
+    dispute: undefined,
+  };
+
   readonly #durable: Durable;
   readonly #log: Log;
   #writing: Promise<unknown> = Promise.resolve();
@@ -31,21 +52,22 @@ export class Ledger implements VoteStore {
     this.#log = log;
   }
 
+  get vote(): Vote {
+    return this.kept.vote;
+  }
+
   async load(): Promise<void> {
     const bytes = await this.#durable.read();
     if (!bytes) return;
-    const kept = decode<Kept>(bytes);
-    if (kept.format !== format) {
+    const { format: found, ...kept } = decode<Partial<Kept> & { format: number }>(bytes);
+    if (found > format) {
       throw new SlotmeshError('DATA_TOO_NEW', 'the data folder was written by a newer Slotmesh; upgrade this node');
     }
-    this.cluster = kept.cluster;
-    this.etcd = kept.etcd;
-    this.addresses = kept.addresses;
-    this.vote = kept.vote;
+    Object.assign(this.kept, kept);
   }
 
   saveVote(vote: Vote): Promise<boolean> {
-    this.vote = vote;
+    this.kept.vote = vote;
     return this.save();
   }
 
@@ -58,9 +80,8 @@ export class Ledger implements VoteStore {
 
   async #write(): Promise<boolean> {
     this.#next = undefined;
-    const kept: Kept = { format, cluster: this.cluster, etcd: this.etcd, addresses: this.addresses, vote: this.vote };
     try {
-      await this.#durable.write(encode(kept));
+      await this.#durable.write(encode({ format, ...this.kept }));
       return true;
     } catch (error) {
       this.#log.error({ cause: messageOf(error) }, 'membership cannot write to the data folder, so it cannot vote');

@@ -4,17 +4,21 @@ import { VoterRegister } from '../agreement/voter-register.ts';
 import { type Failure, failureOf, invariant, SlotmeshError } from '../base/errors.ts';
 import { checkPlain } from '../base/plain.ts';
 import { randomId } from '../base/random.ts';
-import { type Cancel, type Durable, every, type Link, type World } from '../base/world.ts';
+import { type Cancel, type Durable, every, type Link, sleep, type World } from '../base/world.ts';
 import { tickMs } from '../leases/periods.ts';
+import type { Marks } from '../replication/marks.ts';
 import type { Request } from '../topology/change.ts';
 import { checkCapacity, valuesBytesMax } from '../topology/commands.ts';
 import { backEndConflict } from '../topology/settings.ts';
-import { type Identity, isAlive, paceOf, type Topology } from '../topology/topology.ts';
+import { type Identity, isAlive, memberOf, paceOf, type Topology } from '../topology/topology.ts';
+import { ClockPoll } from './clock-poll.ts';
 import type { MembershipObserver, MembershipOptions } from './contract.ts';
 import { Follower } from './follower.ts';
+import { Introductions } from './introductions.ts';
 import { Keeper } from './keeper.ts';
 import { Ledger } from './ledger.ts';
 import type { Line } from './line.ts';
+import { Lineage } from './lineage.ts';
 import type { Card, Message } from './messages.ts';
 import { Peers } from './peers.ts';
 import { Reporter } from './reporter.ts';
@@ -29,12 +33,17 @@ const commandMs = 10_000;
 /** One change of keeper, with room to spare. */
 const stopMs = 1500;
 
+/** Between tries at writing to a disk that is full. */
+const saveAgainMs = 1000;
+
 /** One node's part in keeping the topology: it follows the keeper, may vote, and may be the keeper. */
 export class Membership {
   readonly #world: World;
   readonly #options: MembershipOptions;
   readonly #observer: MembershipObserver;
   readonly #ledger: Ledger;
+  readonly #lineage: Lineage;
+  readonly #introductions: Introductions;
   readonly #peers: Peers;
   readonly #acceptor: Acceptor;
   readonly #follower: Follower;
@@ -52,24 +61,49 @@ export class Membership {
     this.#options = options;
     this.#observer = observer;
     this.#ledger = new Ledger(durable, world.log);
+    const refuse = (message: string): void => this.#refuse(message);
+    this.#lineage = new Lineage(world, this.#ledger, options.identity, options.marks, {
+      refuse,
+      renewed: () => {
+        this.#keeper?.resign();
+        this.#follower.standing = 'down';
+        this.#report();
+      },
+    });
+    this.#introductions = new Introductions(this.#lineage, {
+      refuse,
+      card: () => this.#card,
+      keeper: () => (this.#keeper ? options.identity.address : this.#follower.keeper?.address),
+      topology: () => this.#knownTopology,
+      remember: (address) => {
+        this.#ledger.kept.addresses = [...this.#ledger.kept.addresses, address];
+      },
+    });
     this.#peers = new Peers(world, options.identity.address, (message, line) => this.#handle(message, line));
     this.#acceptor = new Acceptor(world.clock, this.#ledger);
     this.#follower = new Follower(world, options, this.#peers, {
       cluster: () => this.#cluster,
+      accepts: (topology) => this.#lineage.accepts(topology),
       changed: () => this.#report(),
       // A moment apart, so that voters seldom bid against each other.
       lostKeeper: () =>
         world.clock.after(world.random() * this.#follower.periods.renewalMs * 0.1, () => this.#seeker.seek()),
       refused: fatal,
     });
-    this.#survey = new Survey(world, options, this.#peers, ({ cluster, keeper }) => this.#hint(cluster, keeper));
+    this.#survey = new Survey(world, options, this.#peers, {
+      card: () => this.#card,
+      probeFor: (address) => this.#introductions.introduce({ address }),
+      sighted: (other, line) => {
+        if (this.#phase !== 'closed' && this.#introductions.meet(other, line)) this.#hint(other.cluster, other.keeper);
+      },
+    });
     this.#seeker = new Seeker(world, options, this.#peers, {
       register: options.register ?? this.#voterRegister(),
       survey: this.#survey,
       host: {
         card: () => this.#card,
-        contacts: () => this.#ledger.addresses,
-        epoch: () => this.#follower.topology?.epoch ?? 0,
+        contacts: () => this.#ledger.kept.addresses,
+        epoch: () => this.#ledger.kept.timeline.epoch,
         isLost: () => this.#isActive && !this.#follower.keeper && !this.#keeper,
         took: (tenure, topology) => void this.#becomeKeeper(tenure, topology),
         fail: (error) => this.#fail(error),
@@ -121,14 +155,20 @@ export class Membership {
 
   /** Joins as a new life, also after `stop`. The earlier one must have stopped serving: its slots move with no quiet. */
   rejoin(identity: Identity): void {
-    const { id, folder, address, incarnation } = this.#follower.identity;
+    const { id, folder, address } = this.#options.identity;
     const isSameNode = identity.id === id && identity.folder === folder && identity.address === address;
-    invariant(isSameNode && identity.incarnation !== incarnation, 'a node rejoins as a new life of itself');
-    this.#follower.beginLife(identity);
+    const isNew = identity.incarnation !== this.#follower.identity.incarnation;
+    invariant(isSameNode && isNew, 'a node rejoins as a new life of itself');
+    void this.#beginLife(identity);
     if (this.#phase !== 'stopped') return;
     this.#phase = 'running';
     this.#follower.start();
     this.#seeker.seek();
+  }
+
+  /** Takes note of how far other nodes have synced their logs. */
+  witness(marks: Marks): void {
+    this.#lineage.witness(marks);
   }
 
   /** Declares that this life serves no more, and gives up the keeper's role. The node votes on until `close`. */
@@ -171,7 +211,11 @@ export class Membership {
   }
 
   get #cluster(): string | undefined {
-    return this.#ledger.cluster ?? this.#follower.topology?.cluster ?? this.#seeker.cluster;
+    return this.#ledger.kept.cluster ?? this.#follower.topology?.cluster ?? this.#seeker.cluster;
+  }
+
+  get #knownTopology(): Topology | undefined {
+    return this.#follower.topology ?? this.#seeker.peeked;
   }
 
   get #card(): Card {
@@ -180,7 +224,7 @@ export class Membership {
 
   get #waitingFor(): string | undefined {
     if (this.#follower.keeper) return undefined;
-    const asked = new Set([...this.#options.join, ...this.#ledger.addresses]);
+    const asked = new Set([...this.#options.join, ...this.#ledger.kept.addresses]);
     asked.delete(this.#options.identity.address);
     return this.#seeker.waitingFor ?? (asked.size > 0 ? `a keeper (asking ${[...asked].join(', ')})` : 'a keeper');
   }
@@ -189,23 +233,36 @@ export class Membership {
     await this.#ledger.load();
     if (this.#phase !== 'loading') return;
     checkCapacity(this.#options.identity.capacity);
+    const { kept } = this.#ledger;
     const { etcd } = this.#options.settings;
-    if (this.#ledger.cluster && this.#ledger.etcd !== etcd) {
-      throw new SlotmeshError('REFUSED', backEndConflict(etcd, this.#ledger.etcd));
-    }
-    this.#ledger.etcd = etcd;
+    if (kept.cluster && kept.etcd !== etcd) throw new SlotmeshError('REFUSED', backEndConflict(etcd, kept.etcd));
+    if (this.#lineage.objection) throw new SlotmeshError('REFUSED', this.#lineage.objection);
+    kept.etcd = etcd;
+    await this.#seeker.load();
+    if (this.#phase !== 'loading') return;
+    void this.#beginLife(this.#options.identity);
     this.#phase = 'running';
-    if (this.#ledger.cluster) this.#reporter.pinned();
+    if (kept.cluster) this.#reporter.pinned();
     this.#cancelTicks = every(this.#world.clock, tickMs, () => this.#tick());
     this.#follower.start();
     this.#seeker.seek();
   }
 
+  async #beginLife(given: Identity): Promise<void> {
+    const identity = this.#lineage.begin({ ...given, isFounder: this.#options.join.length === 0 });
+    const isCurrent = (): boolean => this.#follower.identity === identity && this.#phase !== 'closed';
+    this.#follower.beginLife(identity);
+    // A folder that has been in no cluster has nothing to forget, and stays untouched if it is refused.
+    while (this.#cluster && isCurrent() && !(await this.#ledger.save())) await sleep(this.#world.clock, saveAgainMs);
+    if (isCurrent()) this.#follower.join();
+  }
+
   #voterRegister(): Register {
-    return new VoterRegister(this.#world.clock, this.#options.identity.folder, this.#ledger, (voter, ask) => {
+    const own = (): string => this.#lineage.folder;
+    return new VoterRegister(this.#world.clock, own, this.#ledger, (voter, ask) => {
       const { folder } = voter;
-      const { identity } = this.#options;
-      const address = folder === identity.folder ? identity.address : (this.#survey.addressOf(folder) ?? voter.address);
+      const address =
+        folder === own() ? this.#options.identity.address : (this.#survey.addressOf(folder) ?? voter.address);
       return this.#peers.line(address).call({ kind: 'vote', cluster: this.#cluster, folder, ask });
     });
   }
@@ -222,16 +279,16 @@ export class Membership {
       case 'whole':
         return this.#follower.receive(message, line);
       case 'vote':
-        if (message.folder !== this.#options.identity.folder) return undefined;
+        if (message.folder !== this.#lineage.folder || !this.#seeker.hasSurveyed) return undefined;
         if ((cluster ?? message.cluster) !== message.cluster) return undefined;
-        this.#ledger.cluster = message.cluster;
+        this.#ledger.kept.cluster = message.cluster;
         return this.#acceptor.answer(message.ask);
       case 'probe':
         this.#survey.note(message);
-        return {
-          ...this.#card,
-          keeper: this.#keeper ? this.#options.identity.address : this.#follower.keeper?.address,
-        };
+        this.#introductions.meet(message, line);
+        return this.#phase === 'closed' ? undefined : this.#introductions.introduce(message.identity);
+      case 'outdated':
+        return message.folder === this.#lineage.folder ? this.#lineage.outdated(message.timeline) : undefined;
       case 'pledge':
         try {
           return this.#seeker.pledge(message) ? this.#card : undefined;
@@ -252,7 +309,10 @@ export class Membership {
   async #becomeKeeper(tenure: Tenure, topology: Topology): Promise<void> {
     const { identity, experiment } = this.#options;
     const waveSize = experiment?.waveSize ?? waveSizeDefault;
-    const keeper = new Keeper(this.#world, identity.id, tenure, topology, waveSize);
+    if (!this.#lineage.accepts(topology)) return tenure.release();
+    const { time } = this.#follower;
+    const clocks = new ClockPoll(time?.isAgreed ? time.offsetMs : undefined);
+    const keeper = new Keeper(this.#world, identity.id, tenure, topology, waveSize, clocks);
     this.#tenant = keeper;
     if (!this.#isActive) keeper.resign();
     await keeper.confirm();
@@ -270,23 +330,44 @@ export class Membership {
     this.#keeper?.tick();
     this.#follower.tick();
     this.#survey.tick();
+    this.#callFounders();
     this.#seeker.tick(paceOf(this.#follower.topology?.members ?? []));
     if (this.#keeper && !this.#follower.keeper) void this.#follower.try(this.#options.identity.address);
     if (this.#follower.keeper) this.#requests.wake();
     else this.#report();
   }
 
+  /** A founder asks nobody, so if it comes back with an emptied or an old folder, only a call can tell it. */
+  #callFounders(): void {
+    const keeper = this.#keeper;
+    if (!this.#isActive || (!keeper && this.#follower.keeper)) return;
+    for (const member of this.#knownTopology?.members ?? []) {
+      const isMissed = member.isFounder && member.id !== this.#options.identity.id && !keeper?.hasJustHeard(member);
+      if (isMissed) void this.#survey.probe(member.address);
+    }
+  }
+
   #report(): void {
     if (this.#isActive) {
+      const { topology, identity, standing } = this.#follower;
+      this.#lineage.hasServed ||= standing === 'member' && memberOf(topology!, identity.id)!.state !== 'quiet';
       if (this.#follower.keeper) this.#seeker.found();
       this.#reporter.showTopology(() => this.#report());
-      if (this.#follower.topology?.removed.includes(this.#options.identity.folder)) {
+      if (topology?.removed.includes(this.#lineage.folder)) {
         this.#end(() => this.#observer.onRemoved());
       }
     }
     if (this.#phase === 'running') this.#reporter.showLife();
     if (this.#isActive) this.#reporter.showStatus(this.#waitingFor);
     this.#requests.wake();
+  }
+
+  /** The reason may be one that the folder must remember. */
+  #refuse(message: string): void {
+    const saved = this.#ledger.kept.dispute ? this.#ledger.save() : Promise.resolve();
+    if (this.#phase === 'closed') return;
+    this.close();
+    void saved.then(() => this.#observer.onFatal({ code: 'REFUSED', message }));
   }
 
   #fail(error: unknown): void {

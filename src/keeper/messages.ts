@@ -3,7 +3,10 @@ import type { Answer, Ask } from '../agreement/acceptor.ts';
 import type { ErrorEnvelope, Failure } from '../base/errors.ts';
 import type { Grant } from '../leases/lease.ts';
 import type { Change, Join, Life } from '../topology/change.ts';
+import type { Timeline } from '../topology/timeline.ts';
 import type { Identity, Terms } from '../topology/topology.ts';
+import type { ClusterTime } from './clock-poll.ts';
+import type { Testimony } from './lineage.ts';
 
 /** How a node introduces itself. `cluster` is absent until it has been in one. */
 export interface Card {
@@ -13,6 +16,7 @@ export interface Card {
 }
 
 export interface Sighting extends Card {
+  readonly testimony: Testimony;
   /** The address of the keeper that it hears from. */
   readonly keeper: string | undefined;
 }
@@ -23,9 +27,9 @@ export interface Renewal extends Life {
   /** Of the sender's topology. At 0 it is sent the whole. */
   readonly epoch: number;
   /** Present until the sender has seen this life listed. */
-  readonly joining:
-    | { readonly join: Join; readonly settings: Terms; readonly hasOwnApp?: boolean | undefined }
-    | undefined;
+  readonly joining: { readonly join: Join; readonly settings: Terms } | undefined;
+  /** What the sender's own wall clock shows. */
+  readonly wallMs: number;
 }
 
 export type Wave =
@@ -36,7 +40,9 @@ export type Message =
   | Renewal
   | Wave
   | { readonly kind: 'ping' }
-  | ({ readonly kind: 'probe' } & Card)
+  | ({ readonly kind: 'probe' } & Sighting)
+  /** The sender has seen that folder's log go further than it now does. */
+  | { readonly kind: 'outdated'; readonly folder: string; readonly timeline: Timeline }
   /** Asks a new node to found no cluster but the sender's. */
   | ({ readonly kind: 'pledge' } & Card)
   | { readonly kind: 'vote'; readonly cluster: string | undefined; readonly folder: string; readonly ask: Ask }
@@ -50,7 +56,12 @@ export interface Replies {
   readonly probe: Sighting;
   readonly pledge: Card;
   readonly vote: Answer;
-  readonly renew: { readonly keeper: string; readonly grant?: Grant | undefined; readonly refusal?: Failure };
+  readonly renew: {
+    readonly keeper: string;
+    readonly grant?: Grant | undefined;
+    readonly time?: ClusterTime;
+    readonly refusal?: Failure;
+  };
   readonly propose: { readonly epoch: number; readonly refusal?: ErrorEnvelope | undefined };
 }
 

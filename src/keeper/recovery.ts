@@ -16,10 +16,15 @@ export interface Known {
 }
 
 /** Returns what a stopped voter knew. With `writes`, it starts as the only voter next time. */
-export async function recoverQuorum(durable: Durable, folder: string, { writes }: { writes: boolean }): Promise<Known> {
+export async function recoverQuorum(
+  durable: Durable,
+  folderId: string,
+  { writes }: { writes: boolean },
+): Promise<Known> {
   const ledger = new Ledger(durable, silentLog);
   await ledger.load();
   const { promised, accepted } = ledger.vote;
+  const folder = folderId + ledger.kept.suffix;
   const self = accepted?.value.voters.find((voter) => voter.folder === folder);
   if (!accepted || !self) {
     throw new SlotmeshError('REFUSED', 'this folder is not that of a voter, so it holds no topology; try another');
@@ -28,7 +33,10 @@ export async function recoverQuorum(durable: Durable, folder: string, { writes }
   if (writes) {
     const voters = [self];
     const ballot = { round: promised.round + leap, folder };
-    const value = { bytes: encodeTopology({ ...topology, epoch: topology.epoch + leap, voters }), voters };
+    // With no tenures it is at odds with no other history, so every survivor follows it.
+    const timeline = { epoch: topology.epoch + leap, tenures: [] };
+    const value = { bytes: encodeTopology({ ...topology, ...timeline, voters }), voters };
+    Object.assign(ledger.kept, { timeline, dispute: undefined });
     if (!(await ledger.saveVote({ promised: ballot, accepted: { ballot, sequence: 0, value } }))) {
       throw new SlotmeshError('DISK_FAILED', 'cannot write to the data folder; check its space and permissions');
     }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Failure } from '../base/errors.ts';
 import type { World } from '../base/world.ts';
 import type { MembershipStatus } from '../topology/health.ts';
@@ -49,11 +48,11 @@ export class Reporter {
     if (this.#pin === 'none' && standing !== 'joining') void this.#savePin(topology, onPinned);
     // A node that took data and then forgot its cluster could found a second one.
     if (this.#pin !== 'saved') return;
-    const contacts = contactsOf(topology);
-    if (!isDeepStrictEqual(contacts, this.#ledger.addresses)) {
-      this.#ledger.addresses = contacts;
-      void this.#ledger.save();
-    }
+    const { kept } = this.#ledger;
+    if (topology.epoch > kept.timeline.epoch) kept.timeline = { epoch: topology.epoch, tenures: topology.tenures };
+    if (standing === 'member') kept.node = this.#follower.identity.id;
+    kept.addresses = contactsOf(topology);
+    void this.#ledger.save();
     this.#votersInPlace = areVotersInPlace(topology);
     this.shown = topology;
     this.#observer.onTopology(topology);
@@ -62,15 +61,14 @@ export class Reporter {
   /** A new lease, or the end of this life. */
   showLife(): void {
     const follower = this.#follower;
-    if (!this.shown) return;
-    const lease = follower.takeLease(this.shown.epoch);
+    const lease = this.shown && follower.takeLease(this.shown.epoch);
     if (lease && (lease.incarnation !== this.#lease.incarnation || lease.untilMs > this.#lease.untilMs)) {
       this.#lease = lease;
       this.#observer.onLease(lease);
     }
     if (follower.standing === 'down' && this.#endedLife !== follower.identity.incarnation) {
       this.#endedLife = follower.identity.incarnation;
-      this.#world.log.warn({ epoch: this.shown.epoch }, 'this node was declared down, and will join again');
+      this.#world.log.warn({ epoch: this.shown?.epoch }, 'this node counts as down, and will join again');
       this.#observer.onDown();
     }
   }
@@ -98,8 +96,8 @@ export class Reporter {
 
   async #savePin(topology: Topology, onPinned: () => void): Promise<void> {
     this.#pin = 'saving';
-    this.#ledger.cluster = topology.cluster;
-    this.#ledger.addresses = contactsOf(topology);
+    this.#ledger.kept.cluster = topology.cluster;
+    this.#ledger.kept.addresses = contactsOf(topology);
     if (await this.#ledger.save()) {
       this.#pin = 'saved';
       onPinned();

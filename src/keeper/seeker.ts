@@ -1,7 +1,7 @@
 import type { Register, Tenure } from '../agreement/register.ts';
 import { SlotmeshError } from '../base/errors.ts';
-import type { World } from '../base/world.ts';
-import { periodsAt } from '../leases/periods.ts';
+import type { Clock, World } from '../base/world.ts';
+import { periodsAt, tickMs } from '../leases/periods.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import { settingsConflict } from '../topology/settings.ts';
 import { isAlive, memberOf, paceOf, type Topology } from '../topology/topology.ts';
@@ -15,7 +15,7 @@ export interface SeekerHost {
   card(): Card;
   /** Addresses of members, from this run or an earlier one. */
   contacts(): readonly string[];
-  /** Of the latest topology that this node has been sent. */
+  /** Of the latest topology that this node has been sent, in this run or an earlier one. */
   epoch(): number;
   /** It has no keeper, and is not one itself. */
   isLost(): boolean;
@@ -29,6 +29,12 @@ const contactsMax = 5;
 /** A node that has been lost for this many rounds skips most of them, since the outage is not a short one. */
 const eagerRounds = 50;
 
+/**
+ * A node that knows of no other waits this long before it serves alone. Its folder may be an emptied one, or an old
+ * copy, and then its cluster calls it every tick.
+ */
+const listenMs = 3 * tickMs;
+
 /** What a node does while it has no keeper: finds one, becomes one, or founds the cluster. */
 export class Seeker {
   /** The cluster of the value in the register, as far as this node has seen one. */
@@ -40,6 +46,8 @@ export class Seeker {
   readonly #founding: Founding;
   readonly #host: SeekerHost;
   #peeked: { readonly bytes: Uint8Array; readonly topology: Topology } | undefined;
+  readonly #listensUntilMs: number;
+  readonly #clock: Clock;
   #hasSurveyed = false;
   #hasHadKeeper = false;
   #hasSeenCluster = false;
@@ -52,6 +60,24 @@ export class Seeker {
     this.#survey = parts.survey;
     this.#host = parts.host;
     this.#founding = new Founding(world, peers, parts.register);
+    this.#clock = world.clock;
+    const mayBeCalled = options.join.length === 0 && parts.register.hasVoters && !options.hasNewAddress;
+    this.#listensUntilMs = world.clock.now() + (mayBeCalled ? listenMs : 0);
+  }
+
+  /** The topology in the register, which may be stale. */
+  get peeked(): Topology | undefined {
+    return this.#peeked?.topology;
+  }
+
+  /** Whether the nodes that it knows of have had their say, without which its folder may be out of date. */
+  get hasSurveyed(): boolean {
+    return this.#hasSurveyed || this.#hasHadKeeper;
+  }
+
+  /** Reads the topology for which this node last voted, so that its first probes can bear witness. */
+  async load(): Promise<void> {
+    if (this.#register.hasVoters) await this.#peek();
   }
 
   tick(pace: number): void {
@@ -63,7 +89,7 @@ export class Seeker {
   seek(): void {
     if (!this.#host.isLost()) return;
     const contacts = [...this.#host.contacts(), ...(this.#peeked ? contactsOf(this.#peeked.topology) : [])];
-    const round = this.#survey.round(this.#host.card(), contacts);
+    const round = this.#survey.round(contacts);
     // In a failover every moment counts. At the start it matters more to notice a wrong cluster first.
     (this.#hasHadKeeper ? this.#act() : round.then(() => this.#act())).catch((error) => this.#host.fail(error));
   }
@@ -80,11 +106,18 @@ export class Seeker {
     return this.#hasSurveyed && !own.cluster && !this.#hasSeenCluster && this.#founding.pledge(own, founder);
   }
 
+  get #isListening(): boolean {
+    const isAlone = this.#host.contacts().length <= 1;
+    return isAlone && this.#clock.now() < this.#listensUntilMs;
+  }
+
   async #act(): Promise<void> {
-    if (this.#isBusy || !this.#host.isLost()) return;
+    if (this.#isBusy || !this.#host.isLost() || this.#isListening) return;
     this.#isBusy = true;
     try {
-      let waitingFor = (await this.#peek()) ? undefined : await this.#foundIfDue();
+      const isFounded = (await this.#peek()) !== undefined;
+      this.#hasSurveyed = true;
+      let waitingFor = isFounded ? undefined : await this.#foundIfDue();
       const peeked = await this.#peek();
       if (!this.#hasHadKeeper) this.#checkWelcome(peeked);
       if (peeked && this.#host.isLost()) waitingFor = await this.#bid(peeked);
@@ -98,7 +131,6 @@ export class Seeker {
     const bytes = (await this.#register.peek())?.bytes;
     if (bytes && bytes !== this.#peeked?.bytes) this.#peeked = { bytes, topology: decodeTopology(bytes) };
     this.cluster = this.#peeked?.topology.cluster;
-    this.#hasSurveyed = true;
     return this.#peeked?.topology;
   }
 

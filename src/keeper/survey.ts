@@ -1,6 +1,7 @@
 import { type Failure, messageOf } from '../base/errors.ts';
 import { sleep, type World } from '../base/world.ts';
 import type { MembershipOptions } from './contract.ts';
+import type { Line } from './line.ts';
 import type { Card, Sighting } from './messages.ts';
 import type { Peers } from './peers.ts';
 
@@ -9,6 +10,13 @@ const roundMs = 400;
 
 /** How long a node's own word on its address overrides the topology's, which its join then brings up to date. */
 const addressMs = 5000;
+
+export interface SurveyHost {
+  card(): Card;
+  /** This node, as whoever is at that address is to see it. */
+  probeFor(address: string): Sighting;
+  sighted(sighting: Sighting, line: Line): void;
+}
 
 /** Asks around, while a node has no keeper: who is there, in which cluster, and whom they follow. */
 export class Survey {
@@ -19,26 +27,26 @@ export class Survey {
   readonly #world: World;
   readonly #options: MembershipOptions;
   readonly #peers: Peers;
-  readonly #onSighting: (sighting: Sighting) => void;
+  readonly #host: SurveyHost;
   readonly #probes = new Map<string, Promise<void>>();
   readonly #lookups = new Map<string, Promise<unknown>>();
   /** By `join` entry, what it last resolved to. */
   readonly #listed = new Map<string, readonly string[]>();
   readonly #addresses = new Map<string, { readonly address: string; readonly untilMs: number }>();
 
-  constructor(world: World, options: MembershipOptions, peers: Peers, onSighting: (sighting: Sighting) => void) {
+  constructor(world: World, options: MembershipOptions, peers: Peers, host: SurveyHost) {
     this.#world = world;
     this.#options = options;
     this.#peers = peers;
-    this.#onSighting = onSighting;
+    this.#host = host;
   }
 
   /** Asks the `join` list, resolved afresh, and the given addresses. */
-  async round(own: Card, known: readonly string[]): Promise<void> {
+  async round(known: readonly string[]): Promise<void> {
     // A new node also calls back those that called it: they may be its fellow founders.
-    const callers = own.cluster ? [] : [...this.#addresses.values()].map(({ address }) => address);
-    const probes = [...known, ...callers].map((address) => this.#probe(own, address));
-    const lookups = this.#options.join.map((name) => once(this.#lookups, name, () => this.#lookUp(own, name)));
+    const callers = this.#host.card().cluster ? [] : [...this.#addresses.values()].map(({ address }) => address);
+    const probes = [...known, ...callers].map((address) => this.probe(address));
+    const lookups = this.#options.join.map((name) => once(this.#lookups, name, () => this.#lookUp(name)));
     await Promise.race([Promise.all([...probes, ...lookups]), sleep(this.#world.clock, roundMs)]);
   }
 
@@ -66,18 +74,19 @@ export class Survey {
     this.refusals.clear();
   }
 
-  async #lookUp(own: Card, name: string): Promise<void> {
+  async #lookUp(name: string): Promise<void> {
     const addresses = await (this.#options.resolve?.(name) ?? Promise.resolve([name])).catch((error: unknown) => {
       this.#world.log.debug({ name, cause: messageOf(error) }, 'a --join name does not resolve');
       return [];
     });
     this.#listed.set(name, addresses);
-    await Promise.all(addresses.map((address) => this.#probe(own, address)));
+    await Promise.all(addresses.map((address) => this.probe(address)));
   }
 
-  #probe(own: Card, address: string): Promise<void> {
+  probe(address: string): Promise<void> {
     return once(this.#probes, address, async () => {
       const line = this.#peers.line(address);
+      const own = this.#host.probeFor(address);
       const sighting = await line.call({ kind: 'probe', ...own });
       this.sightings.delete(address);
       this.refusals.delete(address);
@@ -85,7 +94,7 @@ export class Survey {
       if (!sighting || sighting.identity.folder === own.identity.folder) return;
       this.sightings.set(address, sighting);
       this.note(sighting);
-      this.#onSighting(sighting);
+      this.#host.sighted(sighting, line);
     });
   }
 }

@@ -6,6 +6,8 @@ export interface Lease {
   readonly incarnation: string;
   readonly epoch: number;
   readonly untilMs: number;
+  /** The cluster's wall time less the node's monotonic time. */
+  readonly wallOffsetMs?: number | undefined;
 }
 
 /** The keeper's answer to one renewal. It gives a length, since clocks of different nodes cannot be compared. */

@@ -1,11 +1,13 @@
 import { toKey } from '../app/event.ts';
 import { slotOf } from '../base/hash.ts';
-import type { Clock, Log } from '../base/world.ts';
+import type { Log } from '../base/world.ts';
 import type { ClusterAdminCalls, ClusterCalls, Work } from '../client/status.ts';
 import { Directory } from '../directory/directory.ts';
 import type { Resources } from '../directory/records.ts';
+import type { ClusterClock } from '../leases/cluster-clock.ts';
 import type { SlotWork } from '../placement/work.ts';
 import type { Life } from '../slots/life.ts';
+import type { Position } from '../storage/contract.ts';
 import type { Command } from '../topology/change.ts';
 import { encodeTopology } from '../topology/encoding.ts';
 import type { MembershipStatus } from '../topology/health.ts';
@@ -14,15 +16,20 @@ import type { Connection, Methods } from '../wire/connection.ts';
 import { Balancer } from './balancer.ts';
 import { checkCommand } from './check-command.ts';
 import { statusOf } from './status.ts';
+import { survivorsWithout } from './survivors.ts';
 
 const backlogsShown = 5;
 
 type NodeDirectory = Directory<Resources & Work>;
-type DirectoryCalls = { directory: NodeDirectory['handle']; slotWork(args: null): SlotWork[] };
+type DirectoryCalls = {
+  directory: NodeDirectory['handle'];
+  slotWork(args: null): SlotWork[];
+  positions(args: { slots: readonly number[] }): Position[];
+};
 
 export interface ClusterView {
   readonly id: string;
-  readonly clock: Clock;
+  readonly clock: ClusterClock;
   readonly log: Log;
   readonly balance: boolean;
   life(): Life;
@@ -81,6 +88,11 @@ export class ClusterAnswers {
     const admin: ClusterAdminCalls & DirectoryCalls = {
       command: (command) => this.#view.command(checkCommand(command)),
       topology: () => encodeTopology(this.#topology),
+      survivors: ({ node }) =>
+        survivorsWithout(node, this.#topology, ({ address }, slots) =>
+          this.#connect(address).call('positions', { slots }),
+        ),
+      positions: ({ slots }) => slots.map((slot) => this.#view.life().engine.storage.position(slot)),
       directory: (message) => this.#directory.handle(message),
       slotWork: () => this.#view.life().engine.meter.slots(),
     };
@@ -107,6 +119,7 @@ export class ClusterAnswers {
     return {
       ...meter.pace(),
       balance: this.#view.balance,
+      clockSkewMs: this.#view.clock.skewMs,
       handled: meter.handled,
       ...journal.committedSoFar,
       backlog: container.mailboxes.count + outbox.count,

@@ -11,6 +11,7 @@ import { givenSettings } from '../topology/settings.ts';
 import type { Settings } from '../topology/topology.ts';
 import { defaultAddress, formatAddress, parseAddress, parseAddressList } from '../wire/address.ts';
 import { loadSecrets, secretFileOf } from '../wire/secret.ts';
+import { defaultFolders, defaultId } from './default-id.ts';
 import { type EtcdConfig, etcdConfigOf } from './etcd-options.ts';
 import { labelsOf } from './labels.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
@@ -51,7 +52,7 @@ const stuckMinMs = 1000;
 const stateMemoryMinMb = 16;
 
 /** Checks the options and fills in the defaults, before anything is opened. */
-export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeConfig {
+export async function configOf(options: NodeOptions, levelByDefault: LogLevel): Promise<NodeConfig> {
   const {
     app = defineApp({ units: [] }),
     expect,
@@ -65,7 +66,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
   const labels = labelsOf(options.label ?? options.labels ?? {});
   const services = [options.service ?? options.services ?? []].flat();
   const listen = parseAddress(options.listen ?? defaultAddress, { anyPort: true });
-  const id = options.id ?? `${hostname()}-${listen.port || process.pid}`;
+  const id = options.id ?? (await defaultId(listen.port, options.data, options.durability !== 'memory'));
   demand(
     /^[\p{L}\p{N}][\p{L}\p{N}_.:@-]{0,63}$/u.test(id),
     `a node's id is 1 to 64 letters, digits and _.:@- signs, found ${shown(id)}`,
@@ -117,7 +118,7 @@ export function configOf(options: NodeOptions, levelByDefault: LogLevel): NodeCo
     services,
     listen: formatAddress(listen),
     advertise: advertise ?? (isWildcard ? formatAddress({ host: hostname(), port: listen.port }) : undefined),
-    data: options.data ?? (options.durability === 'memory' ? undefined : joinPath('.slotmesh', id)),
+    data: options.data ?? (options.durability === 'memory' ? undefined : joinPath(defaultFolders, id)),
     capacity: resolveCapacity(parseCapacity(options.capacity ?? 'auto'), machine, systemClock),
     host: hostname(),
     settings: givenSettings(options),

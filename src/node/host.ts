@@ -1,11 +1,13 @@
 import type { App } from '../app/app.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
-import { type Link, sleep, type World } from '../base/world.ts';
+import { type Cancel, every, type Link, sleep, type World } from '../base/world.ts';
 import type { Guard } from '../container/surroundings.ts';
 import type { Resources } from '../directory/records.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
+import { ClusterClock } from '../leases/cluster-clock.ts';
 import type { Lease } from '../leases/lease.ts';
+import { type LogMarks, type Marks, marksIn, witnessedOf } from '../replication/marks.ts';
 import { Life } from '../slots/life.ts';
 import type { Request } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
@@ -18,11 +20,14 @@ import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 /** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
 const handOverMaxMs = 6000;
 const handOverPollMs = 10;
+/** Less than a node takes to restart, so membership knows how far its log went by the time that it asks. */
+const witnessMs = 250;
 
 /** `Membership`, on this thread or behind another. */
 export interface MembershipPort {
   request(request: Request): Promise<void>;
   rejoin(identity: Identity): unknown;
+  witness(marks: Marks): unknown;
   /** Ends this life, until `rejoin`. */
   stop(): Promise<void>;
 }
@@ -50,6 +55,9 @@ export class Host implements MembershipObserver {
   /** Called after each new topology. */
   readonly watchers = new Set<(topology: Topology) => void>();
 
+  /** The clock by which slots are served. */
+  readonly clock: ClusterClock;
+
   readonly #options: HostOptions;
   readonly #lobby: Lobby;
   readonly #data: SupervisedStorage;
@@ -58,11 +66,15 @@ export class Host implements MembershipObserver {
   /** The life that is joining or serving. None while storage is being opened, or once the node is stopping. */
   #identity: Identity | undefined;
   #running: { readonly life: Life; readonly answers: ClusterAnswers } | undefined;
+  #witnessed: Marks = new Map();
+  readonly #stopWitnessing: Cancel;
   #isClosed = false;
 
   constructor(options: HostOptions) {
     this.#options = options;
     this.#app = options.app;
+    this.clock = new ClusterClock(options.world.clock, options.world.log);
+    this.#stopWitnessing = every(this.clock, witnessMs, () => this.#witness());
     this.#lobby = new Lobby(options.world.clock, () => `node ${options.node.id} is not serving: ${this.whyIdle}`);
     this.#data = new SupervisedStorage({
       world: options.world,
@@ -98,10 +110,10 @@ export class Host implements MembershipObserver {
     this.life?.run(app, switches);
   }
 
-  /** Opens storage, and returns the identity with which to join. */
-  async open(): Promise<Identity> {
+  /** Opens storage, and returns what to join with. */
+  async open(): Promise<{ identity: Identity; marks: LogMarks }> {
     await this.#data.open();
-    return this.#newIdentity();
+    return { identity: this.#newIdentity(), marks: marksIn(this.#data.storage!) };
   }
 
   accept(link: Link): void {
@@ -121,7 +133,8 @@ export class Host implements MembershipObserver {
     for (const watcher of this.watchers) watcher(topology);
   }
 
-  onLease({ incarnation, untilMs }: Lease): void {
+  onLease({ incarnation, untilMs, wallOffsetMs }: Lease): void {
+    this.clock.follow(this.topology!.members.length > 1 ? wallOffsetMs : undefined);
     if (incarnation === this.#identity?.incarnation) this.life?.engine.journal.lease(untilMs);
   }
 
@@ -165,10 +178,22 @@ export class Host implements MembershipObserver {
 
   async close(): Promise<void> {
     this.#isClosed = true;
+    this.#stopWitnessing();
     this.#identity = undefined;
     this.#endLife();
     this.#lobby.empty((link) => link.close());
     await this.#data.close();
+  }
+
+  #witness(): void {
+    const { storage } = this.#data;
+    if (!storage || this.topology?.settings.durability !== 'disk') return;
+    const marks = new Map(
+      this.topology.members.map(({ incarnation }) => [incarnation, witnessedOf(storage, incarnation)]),
+    );
+    const risen = [...marks].filter(([incarnation, batch]) => batch > (this.#witnessed.get(incarnation) ?? 0));
+    this.#witnessed = marks;
+    if (risen.length > 0) this.#options.membership.witness(new Map(risen));
   }
 
   #newIdentity(): Identity {
@@ -178,7 +203,8 @@ export class Host implements MembershipObserver {
   }
 
   #startLife(self: Identity, topology: Topology): void {
-    const { world, guard, membership, resources, balance = true } = this.#options;
+    const { guard, membership, resources, balance = true } = this.#options;
+    const world = { ...this.#options.world, clock: this.clock };
     const answers = new ClusterAnswers(
       {
         id: self.id,

@@ -17,12 +17,14 @@ export interface Setup {
   readonly durablePath: string | undefined;
   readonly handOver: string;
   readonly pulse: Pulse;
+  /** The main thread's wall time less the monotonic time. Its clock is the one that handlers see, whoever has set it. */
+  readonly wallOffset: Float64Array<SharedArrayBuffer>;
   readonly stuckMs: number;
   readonly embedded: boolean;
 }
 
 /** What the main thread can ask. Each is answered with what it returns or resolves to. */
-export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'stop'> {
+export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'witness' | 'stop'> {
   /** Returns the address that was bound. */
   listen(): Promise<string>;
   join(options: JoinOptions): Promise<void>;

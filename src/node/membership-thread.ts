@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
+import { systemClock } from '../base/system.ts';
 import type { Cancel, Link, Log } from '../base/world.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
 import { Keyring } from '../wire/keyring.ts';
@@ -42,6 +43,7 @@ export class MembershipThread {
   readonly #stopBeating: Cancel;
   readonly #unwatchKeys: Cancel;
   readonly #waiting = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
+  readonly #wallOffset = new Float64Array(new SharedArrayBuffer(Float64Array.BYTES_PER_ELEMENT));
   #callCount = 0;
   #address = '';
   #hasEnded = false;
@@ -64,7 +66,16 @@ export class MembershipThread {
   private constructor(options: MembershipThreadOptions, keys: Keyring, dataLinks: LinkReceiver) {
     const { listen, secrets, durablePath, stuckMs = stuckMsDefault, embedded = false } = options;
     const pulse = newPulse();
-    const workerData: Setup = { listen, secrets, durablePath, handOver: dataLinks.handOver, pulse, stuckMs, embedded };
+    const workerData: Setup = {
+      listen,
+      secrets,
+      durablePath,
+      handOver: dataLinks.handOver,
+      pulse,
+      stuckMs,
+      embedded,
+      wallOffset: this.#wallOffset,
+    };
     this.keys = keys;
     this.#log = options.log;
     this.#dataLinks = dataLinks;
@@ -93,6 +104,10 @@ export class MembershipThread {
 
   rejoin(...args: Parameters<Calls['rejoin']>): Answer<'rejoin'> {
     return this.#call('rejoin', ...args);
+  }
+
+  witness(...args: Parameters<Calls['witness']>): Answer<'witness'> {
+    return this.#call('witness', ...args);
   }
 
   stop(...args: Parameters<Calls['stop']>): Answer<'stop'> {
@@ -132,6 +147,8 @@ export class MembershipThread {
   }
 
   #receive(report: Report): void {
+    // A lease comes five times a second, which is often enough.
+    this.#wallOffset[0] = systemClock.wall() - systemClock.now();
     if (report.kind === 'log') {
       this.#log[report.level](report.fields, report.message);
     } else if (report.kind === 'observed') {

@@ -55,7 +55,8 @@ const calls: Calls = {
     const register = etcd && (await etcdRegister(etcd));
     const settings = etcd ? { ...options.settings, etcd: etcd.prefix } : options.settings;
     invariant(!membership, 'a membership thread joins once');
-    const world = { clock: systemClock, random: systemRandom, network: tlsNetwork(keys), log };
+    const clock = { ...systemClock, wall: () => systemClock.now() + setup.wallOffset[0]! };
+    const world = { clock, random: systemRandom, network: tlsNetwork(keys), log };
     const durable = setup.durablePath === undefined ? memoryDurable() : openDurable(setup.durablePath);
     membership = new Membership(world, durable, { ...options, settings, register, resolve: resolveAll }, observer);
     // Not before: a node that is no member yet holds nobody up, however long its app takes to load.
@@ -64,6 +65,7 @@ const calls: Calls = {
   },
   request: (...args) => joined().request(...args),
   rejoin: (...args) => joined().rejoin(...args),
+  witness: (...args) => joined().witness(...args),
   stop: (...args) => joined().stop(...args),
   replaceSecrets: (secrets) => keys.replaceSecrets(secrets),
   close() {

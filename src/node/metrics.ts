@@ -111,6 +111,11 @@ export class Metrics {
     gauge('cluster_nodes_down', 'Members that are down.', ({ members }) => members.filter((it) => !isAlive(it)).length);
     gauge('cluster_healthy', '1 while status says healthy.', (topology) => isHealthy(topology, host.status));
     gauge('cluster_has_keeper', '1 while this node hears from a keeper.', () => host.status.keeper !== undefined);
+    this.#gauge(
+      'clock_skew_seconds',
+      "How far this machine's clock is ahead of the cluster's; 0 while they agree.",
+      () => host.clock.skewMs / 1000,
+    );
     gauge('is_keeper', '1 while this node is the keeper.', () => host.status.keeper === id);
   }
 

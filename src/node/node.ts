@@ -64,9 +64,9 @@ export class Node {
       });
       node = new Node(config, thread, folder, tracer);
       if (config.http) node.http = await (await import('./http.ts')).serveHttp(node, config.http);
-      const identity = await node.host.open();
+      const hasNewAddress = listen.endsWith(':0');
       await thread.join(
-        { identity, join, expect, settings, etcd: config.etcd, hasOwnApp: hasOwnApp(config) },
+        { ...(await node.host.open()), join, expect, settings, etcd: config.etcd, hasNewAddress },
         node.host,
       );
       return node;
@@ -101,10 +101,19 @@ export class Node {
       world: this.#world,
       app: adapt(app),
       guard: interruptingGuard(),
-      node: { id, host, zone, capacity, address: this.address, folder: folder?.id ?? randomId(systemRandom) },
+      node: {
+        id,
+        host,
+        zone,
+        capacity,
+        address: this.address,
+        folder: folder?.id ?? randomId(systemRandom),
+        hasOwnApp: hasOwnApp(config),
+      },
       membership: {
         request: (request) => thread.request(request),
         rejoin: (identity) => thread.rejoin(identity).catch(() => {}),
+        witness: (marks) => thread.witness(marks).catch(() => {}),
         stop: () => thread.stop().catch(() => {}),
       },
       data: this.#storageSource(),

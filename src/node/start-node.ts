@@ -27,7 +27,7 @@ export async function startNode(options: NodeOptions & { readonly signal?: Abort
   // In turn: under a loader hook, Node 20 can fail when pino requires a module that another import is still loading.
   const { configOf } = await import('./config.ts');
   const { Node } = await import('./node.ts');
-  const node = await Node.start(configOf(options, 'warn'), { embedded: true });
+  const node = await Node.start(await configOf(options, 'warn'), { embedded: true });
   const client = await node.connect({ signal: options.signal }).catch(async (error: unknown) => {
     await node.close();
     throw error;

@@ -77,6 +77,11 @@ function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): 
       const cause = `it takes ${Math.round(100 * busy)}% of the time of ${node}`;
       return `the key ${JSON.stringify(key)} is too hot for one node: ${cause}; split it into several keys`;
     });
+  for (const { id, clockSkewMs } of nodes) {
+    if (!clockSkewMs) continue;
+    const skew = `${Math.round(Math.abs(clockSkewMs) / 1000)} s ${clockSkewMs > 0 ? 'ahead of' : 'behind'}`;
+    notes.push(`the clock of ${id} is ${skew} the cluster's, so the node goes by the cluster's; set it right`);
+  }
   const silent = nodes.filter((node) => node.silent).map(({ id }) => id);
   if (silent.length === 0) return notes;
   const named = silent.slice(0, keysShown).join(', ') + (silent.length > keysShown ? ' and others' : '');
@@ -93,11 +98,17 @@ function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): 
       .map((copies) => copies.toSorted().join(' or ')),
   );
   for (const [nodes, slots] of awaited) notes.push(`${slots} slots are waiting for ${nodes}, which has their data`);
-  for (const { node, slots } of stranded) {
-    const remedy = `put it back, or run: slotmesh leave ${node} --force --accept-loss`;
-    notes.push(
-      `${slots.length} slots are waiting for the data that ${node} had before its folder was wiped or damaged; ${remedy}`,
-    );
+  const down = topology.members.filter((member) => !isAlive(member)).map(({ id }) => id);
+  for (const { node, slots, isGivenUp } of stranded) {
+    const cause = isGivenUp
+      ? `${down.join(' and ')}, which may have an older copy of them; start it, or run: slotmesh leave ${down[0]} --force`
+      : `the data that ${node} had before its folder was emptied, damaged or replaced by an older copy; ` +
+        `put it back, or run: slotmesh leave ${node} --force --accept-loss`;
+    notes.push(`${slots.length} slots are waiting for ${cause}`);
+  }
+  for (const { id, lacksApp, capacity } of topology.members) {
+    if (lacksApp && capacity > 0)
+      notes.push(`${id} was started without the APP that the others run, so it takes no slots`);
   }
   const served = [...owners.keys()].filter((slot) => alive.has(owners[slot]!));
   const moving = served.filter((slot) => owners[slot] !== plan.owners[slot]).length;

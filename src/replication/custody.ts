@@ -191,7 +191,7 @@ export class Custody {
 
   #openHeld(view: SlotView): void {
     const { topology, self } = view;
-    if (self.state === 'quiet') return;
+    if (self.state === 'quiet' || self.lacksApp) return;
     const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots));
     const slots = [...this.#phases.keys()]
       .filter((slot) => !this.#open.has(slot) && this.#phases.get(slot) === 'held' && !quiet.has(slot))

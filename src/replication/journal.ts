@@ -1,6 +1,7 @@
 import { invariant } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { NoteKind, OwnDraft, Storage } from '../storage/contract.ts';
+import { marker } from './marks.ts';
 import type { Mirror } from './mirror.ts';
 
 /** The slots that have the same backups, and so share a record. */
@@ -40,7 +41,9 @@ export class Journal {
   #groupBySlot: (Group | undefined)[] = [];
   readonly #groups = new Map<string, Group>();
   readonly #floors = new Map<string, number>();
+  readonly #mark: ReturnType<typeof marker>;
   #lastBatch = 0;
+  #syncedBatch = 0;
 
   readonly #commits: Commit[] = [];
   readonly #written = new Set<Mirror>();
@@ -51,10 +54,13 @@ export class Journal {
   #isClosed = false;
 
   /** `onReady` is called when `isReady` may have become true. */
-  constructor(storage: Storage, clock: Clock, onReady: () => void) {
+  constructor(storage: Storage, clock: Clock, incarnation: string, onReady: () => void) {
     this.#storage = storage;
+    this.#mark = marker(storage.copy, incarnation);
     this.#clock = clock;
     this.#onReady = onReady;
+    // So that even a copy of the folder from before the first write says how far it goes.
+    storage.appendOwn(this.#seal(storage.ownDraft()));
   }
 
   get mayRelease(): boolean {
@@ -137,7 +143,7 @@ export class Journal {
       group.lastSender = '';
       // Only a failure of storage closes the journal with rows unsealed, so no row that was entered outlives its record.
       if (draft.length === 0 || this.#isClosed) continue;
-      const record = draft.seal({ epoch: this.epoch, batch: ++this.#lastBatch });
+      const record = this.#seal(draft);
       for (const mirror of mirrors) {
         mirror.send(record);
         this.#written.add(mirror);
@@ -159,7 +165,9 @@ export class Journal {
     this.#written.clear();
     this.#writtenBytes = 0;
     this.#floors.clear();
+    const batch = this.#lastBatch;
     this.#storage.sync(() => {
+      this.#syncedBatch = batch;
       commit.isSynced = true;
       this.advance();
     });
@@ -185,6 +193,11 @@ export class Journal {
 
   close(): void {
     this.#isClosed = true;
+  }
+
+  #seal(draft: OwnDraft): Buffer {
+    this.#mark(draft, ++this.#lastBatch, this.#syncedBatch);
+    return draft.seal({ epoch: this.epoch, batch: this.#lastBatch });
   }
 
   #groupOf(slot: number): Group {

@@ -26,6 +26,7 @@ export interface EngineOptions {
   readonly world: World;
   readonly storage: Storage;
   readonly slotCount: number;
+  readonly incarnation: string;
   readonly sender: string;
   readonly app: App;
   readonly switches?: number | undefined;
@@ -53,12 +54,12 @@ export class Engine {
   readonly #stops: Cancel[];
   #spreadFloor = 1;
 
-  constructor({ world, storage, slotCount, sender, app, switches = 0, guard, connect }: EngineOptions) {
+  constructor({ world, storage, slotCount, incarnation, sender, app, switches = 0, guard, connect }: EngineOptions) {
     const { clock, log, tracer } = world;
     const retry = (): void => this.batches.retry();
     const wake = (): void => this.batches.wake();
     const served = new Served(slotCount);
-    const journal = new Journal(storage, clock, () => this.batches.retryJournal());
+    const journal = new Journal(storage, clock, incarnation, () => this.batches.retryJournal());
     const rows = new Rows(storage, journal);
     const tallies = new Tallies(clock);
     const outbox = new Outbox({ clock, sender, journal, tallies, connect, onProgress: retry });
@@ -74,7 +75,8 @@ export class Engine {
       guard,
       sender,
       wake,
-      isCongested: () => outbox.isCongested || journal.isSwollen,
+      // Until the node has code, what it is sent waits in mailboxes.
+      isCongested: () => outbox.isCongested || journal.isSwollen || this.around.app.units.size === 0,
       emit: (from, to, name, trace, source, start, end) => outbox.emit(from, to, name, trace, source, start, end),
       report: (slot, origin, flow, report) => reports.add(slot, origin, flow, report),
       tally: (trace) => tallies.of(trace),

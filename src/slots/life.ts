@@ -70,6 +70,7 @@ export class Life {
       switches,
       guard,
       slotCount: topology.settings.slots,
+      incarnation: self.incarnation,
       sender: senderId('n', self.incarnation),
       connect: (address) => this.connect(address),
     });
@@ -112,6 +113,7 @@ export class Life {
   run(app: App, switches: number): void {
     this.engine.around.app = app;
     this.engine.gate.run(switches);
+    this.engine.batches.wake();
     for (const connection of this.#dialled) this.#meet(connection);
   }
 

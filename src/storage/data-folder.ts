@@ -14,7 +14,7 @@ import { lockFolder, lockName } from './lock.ts';
 export { openDurable };
 
 /** Rises with any change that an older version would misread. */
-export const formatVersion = 1;
+export const formatVersion = 2;
 
 const identityName = 'slotmesh.json';
 const slotsName = 'slots';
@@ -22,6 +22,11 @@ const asideName = 'damaged';
 
 /** Each may be as large as the live data, and is only of use to someone who looks for the cause. */
 const asideMax = 2;
+
+interface FolderIdentity {
+  readonly id: string;
+  readonly format: number;
+}
 
 export interface DataFolder {
   /** Random, and kept for as long as the folder is. */
@@ -34,13 +39,18 @@ export interface DataFolder {
   close(): Promise<void>;
 }
 
-/** Whether a node has ever used it. Throws for a folder that `openDataFolder` would refuse. */
-export async function isDataFolder(path: string): Promise<boolean> {
+/** Its id, if a node has ever used it. Throws for a folder that `openDataFolder` would refuse. */
+export async function dataFolderId(path: string): Promise<string | undefined> {
   try {
-    return (await unlessMissing(readId(path))) !== undefined;
+    return (await unlessMissing(readIdentity(path)))?.id;
   } catch (error) {
     throw diskFailure(path, error);
   }
+}
+
+export function durablePath(folder: string, name: string): string {
+  invariant(/^[\w-]+$/.test(name), 'a durable value has a plain name');
+  return join(folder, `${name}.value`);
 }
 
 /** Locks a node's data folder, and makes it if it is missing or empty. A folder that is refused stays untouched. */
@@ -50,16 +60,17 @@ export async function openDataFolder(path: string): Promise<DataFolder> {
     const firstMade = await mkdir(path, { recursive: true, mode: folderMode });
     if (firstMade) await syncFolder(dirname(firstMade));
     const folder = await realpath(path);
-    await readId(folder);
+    await readIdentity(folder);
     unlock = await lockFolder(folder);
     // Read again, since another process may have founded the folder before the lock was ours.
-    const id = (await readId(folder)) ?? (await found(folder));
+    const { id, format } = (await readIdentity(folder)) ?? (await found(folder));
+    // Every reader takes the older layouts too, so this only keeps an older version from opening what is written next.
+    if (format < formatVersion) await writeIdentity(folder, id);
     return {
       id,
       disk: fileDisk(join(folder, slotsName)),
       durable(name) {
-        invariant(/^[\w-]+$/.test(name), 'a durable value has a plain name');
-        const path = join(folder, `${name}.value`);
+        const path = durablePath(folder, name);
         return { ...openDurable(path), path };
       },
       setAside: () => setAside(folder).catch((error: unknown) => Promise.reject(diskFailure(folder, error))),
@@ -72,7 +83,7 @@ export async function openDataFolder(path: string): Promise<DataFolder> {
 }
 
 /** Nothing for a folder that is yet to be founded. */
-async function readId(folder: string): Promise<string | undefined> {
+async function readIdentity(folder: string): Promise<FolderIdentity | undefined> {
   const path = join(folder, identityName);
   const names = await readdir(folder);
   if (!names.includes(identityName)) {
@@ -91,8 +102,9 @@ async function readId(folder: string): Promise<string | undefined> {
       `${folder} has format ${format}, and this version reads up to ${formatVersion}; upgrade Slotmesh`,
     );
   }
-  if (format !== formatVersion || typeof id !== 'string' || checksum !== crc32(id)) throw damaged(path, 'is damaged');
-  return id;
+  const isKnown = typeof format === 'number' && Number.isInteger(format) && format >= 1;
+  if (!isKnown || typeof id !== 'string' || checksum !== crc32(id)) throw damaged(path, 'is damaged');
+  return { id, format };
 }
 
 function parseIdentity(text: string): Record<string, unknown> {
@@ -103,15 +115,17 @@ function parseIdentity(text: string): Record<string, unknown> {
   }
 }
 
-async function found(folder: string): Promise<string> {
+async function found(folder: string): Promise<FolderIdentity> {
   // A mounted volume may belong to someone else. What we make inside it is closed to others all the same.
   await chmod(folder, folderMode).catch(() => {});
   const id = randomId(systemRandom);
-  await replaceFile(
-    join(folder, identityName),
-    `${JSON.stringify({ format: formatVersion, id, checksum: crc32(id) })}\n`,
-  );
-  return id;
+  await writeIdentity(folder, id);
+  return { id, format: formatVersion };
+}
+
+function writeIdentity(folder: string, id: string): Promise<void> {
+  const text = JSON.stringify({ format: formatVersion, id, checksum: crc32(id) });
+  return replaceFile(join(folder, identityName), `${text}\n`);
 }
 
 async function setAside(folder: string): Promise<void> {

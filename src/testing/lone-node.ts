@@ -26,13 +26,14 @@ export async function startLoneNode(app: App, clock: Clock, log: Log): Promise<{
     membership: {
       request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),
       rejoin() {},
+      witness() {},
       async stop() {},
     },
     data: { open: async () => memoryStorage(world), async setAside() {} },
     resources: () => ({ load: 0, freeMemoryBytes: freemem(), labels: {}, services: [] }),
     onEnd() {},
   });
-  const self = await host.open();
+  const { identity: self } = await host.open();
   host.onStatus({ keeper: self.id, voters: [], votersInPlace: true, waitingFor: undefined });
   host.onTopology(foundTopology('test', foundingSettings({ slots, copies: 1, durability: 'memory' }), [self]));
   host.onLease({ incarnation: self.incarnation, epoch: 1, untilMs: Number.POSITIVE_INFINITY });

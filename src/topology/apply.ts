@@ -2,6 +2,7 @@ import type { Change, Life } from './change.ts';
 import { applyCommand } from './commands.ts';
 import { admit, lift, markDown, markStopped, replan, unlist, withMember } from './members.ts';
 import { applyEdits } from './slot-owners.ts';
+import { withTenure } from './timeline.ts';
 import { isAlive, liveMember, type Member, memberOf, nodesWithCopies, paceOf, type Topology } from './topology.ts';
 
 /** Commands whose ids are remembered: far more than are agreed while one is being sent again. */
@@ -55,7 +56,7 @@ function step(topology: Topology, change: Change): Topology | undefined {
       return applyCommand({ ...topology, commands }, change.command);
     }
     case 'keeper':
-      return { ...topology, keeper: change.node };
+      return { ...topology, keeper: change.node, tenures: withTenure(topology, change.tenure) };
     case 'voters':
       return { ...topology, voters: change.voters };
     case 'quicken':

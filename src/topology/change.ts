@@ -14,7 +14,7 @@ export type Command = CommandKind & {
 
 type CommandKind =
   | { readonly kind: 'capacity'; readonly node: NodeId; readonly capacity: number }
-  /** With `force`, a member that is down is removed at once. `acceptLoss` restarts empty what only it holds. */
+  /** With `force`, a member that is down is removed at once. `acceptLoss` gives up the copies that only it holds. */
   | { readonly kind: 'leave'; readonly node: NodeId; readonly force?: boolean; readonly acceptLoss?: boolean }
   | { readonly kind: 'swap'; readonly pairs: readonly (readonly [number, number])[] }
   /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
@@ -42,7 +42,7 @@ export type Change =
   | { readonly kind: 'retire'; readonly lives: readonly Life[] }
   /** Takes a member that holds nothing off the list: for good if it is departing. */
   | ({ readonly kind: 'remove' } & Life)
-  | { readonly kind: 'keeper'; readonly node: NodeId }
+  | { readonly kind: 'keeper'; readonly node: NodeId; readonly tenure: string }
   | { readonly kind: 'voters'; readonly voters: readonly Voter[] }
   /** Every lease from when the cluster was larger has run out. */
   | { readonly kind: 'quicken' };

@@ -7,7 +7,7 @@ import { swap } from '../placement/plan.ts';
 import type { Command } from './change.ts';
 import { replan, unlist, withMember, withPlan } from './members.ts';
 import { dropCopies } from './slot-owners.ts';
-import { isAlive, isHolder, type Member, memberOf, type NodeId, type Topology } from './topology.ts';
+import { isAlive, isHolder, type Member, memberOf, type NodeId, type Stranded, type Topology } from './topology.ts';
 
 /** All of `values` together: they are written to the voters' disks with every change. */
 export const valuesBytesMax = 64 * 1024;
@@ -47,15 +47,16 @@ function depart(topology: Topology, { node, force, acceptLoss }: Of<'leave'>): T
   if (!isForced) requireOtherHolders(topology, member);
   let next = isForced ? dropCopies(topology, member) : topology;
 
-  const lost = next.stranded.filter((stranded) => stranded.node === node).flatMap(({ slots }) => slots);
+  const isLost = (stranded: Stranded): boolean => stranded.node === node && !stranded.isGivenUp;
+  const lost = next.stranded.filter(isLost).flatMap(({ slots }) => slots);
   if (lost.length > 0 && !(force && acceptLoss)) {
     throw new SlotmeshError(
       'REFUSED',
-      `${node} holds the last copy of ${lost.length} slots; bring its data back, ` +
-        'or restart them empty with --force --accept-loss',
+      `${node} holds the last up-to-date copy of ${lost.length} slots; bring its data back, or give it up with ` +
+        '--force --accept-loss: each slot then goes on from the best older copy, or empty if there is none',
     );
   }
-  next = { ...next, stranded: next.stranded.filter((stranded) => stranded.node !== node) };
+  next = { ...next, stranded: next.stranded.map((it) => (isLost(it) ? { ...it, isGivenUp: true } : it)) };
   const departing: Member = { ...member, departing: true, state: isAlive(member) ? 'leaving' : 'down' };
   return isForced ? unlist(next, departing) : replan(withMember(next, departing));
 }
@@ -79,7 +80,8 @@ function setValue(topology: Topology, { key, expected, value }: Of<'set'>): Topo
   if (encode(values).length > valuesBytesMax) {
     throw new SlotmeshError('TOO_LARGE', `"${key}" would take the cluster's values over ${valuesBytesMax} bytes`);
   }
-  return { ...topology, values };
+  // The first deploy gives every node code to run.
+  return replan({ ...topology, values });
 }
 
 function known(topology: Topology, node: NodeId): Member {

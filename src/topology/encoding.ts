@@ -9,7 +9,7 @@ import type { NodeId, Topology } from './topology.ts';
 const format = 2;
 
 /** What a topology of format 1 lacks. */
-const sinceFormat1 = { rewoundAt: 0 };
+const sinceFormat1 = { rewoundAt: 0, tenures: [] };
 
 type Head = Omit<Topology, 'plan' | 'backups' | 'owners' | 'inSync' | 'births'>;
 

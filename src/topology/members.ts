@@ -3,7 +3,8 @@ import { hashText } from '../base/hash.ts';
 import { placeBackups } from '../placement/backups.ts';
 import { found, leave, type Plan, resize } from '../placement/plan.ts';
 import type { Join } from './change.ts';
-import { dropCopies, fillVacancies, restoreCopies, slotsWhere } from './slot-owners.ts';
+import { releasesOf } from './releases.ts';
+import { dropCopies, fillVacancies, restoreCopies, salvage, slotsWhere } from './slot-owners.ts';
 import {
   type Identity,
   isAlive,
@@ -26,7 +27,7 @@ export function foundTopology(
   founders: readonly Identity[],
   voters: readonly Voter[] = [],
 ): Topology {
-  const members = founders.map((identity): Member => ({ ...newMember(identity), state: 'up' }));
+  const members = notingApps(founders.map((identity): Member => ({ ...newMember(identity), state: 'up' })));
   const holders = members.filter(isHolder);
   const plan = found(settings.slots, holders, hashText(cluster));
   const backups = placeBackups(undefined, plan, holders, settings.copies, hashText(cluster));
@@ -43,6 +44,7 @@ export function foundTopology(
     stranded: [],
     births: plan.owners.map(() => 1),
     rewoundAt: 0,
+    tenures: [],
     keeper: members[0]!.id,
     voters,
     pace: paceOf(members),
@@ -96,12 +98,15 @@ export function lift(topology: Topology, incarnation: string): Topology | undefi
 /** The member must be in no in-sync set. */
 export function unlist(topology: Topology, member: Member): Topology {
   const members = topology.members.filter(({ id }) => id !== member.id);
-  const removed = member.departing ? [...topology.removed, member.folder].slice(-removedMax) : topology.removed;
+  // 0.1.0 let a folder join again under a second id.
+  const isBanned = member.departing && !members.some(({ folder }) => folder === member.folder);
+  const removed = isBanned ? [...topology.removed, member.folder].slice(-removedMax) : topology.removed;
   return replan({ ...topology, members, removed });
 }
 
 /** Steps the plan to the members as they are now. */
-export function replan(topology: Topology, haveSitesMoved = false): Topology {
+export function replan(given: Topology, haveSitesMoved = false): Topology {
+  const topology = { ...given, members: notingApps(given.members, releasesOf(given) !== undefined) };
   const seed = seedOf(topology);
   const holders = topology.members.filter(isHolder);
   const staying = new Set(holders.map(({ id }) => id));
@@ -109,7 +114,7 @@ export function replan(topology: Topology, haveSitesMoved = false): Topology {
   const leavers = [...planned.keys()].filter((id) => !staying.has(id));
   let plan = leave(topology.plan, leavers, seed);
   for (const { id, capacity } of holders) if (planned.get(id) !== capacity) plan = resize(plan, id, capacity, seed);
-  return fillVacancies(plan !== topology.plan || haveSitesMoved ? withPlan(topology, plan) : topology);
+  return fillVacancies(salvage(plan !== topology.plan || haveSitesMoved ? withPlan(topology, plan) : topology));
 }
 
 export function withPlan(topology: Topology, plan: Plan): Topology {
@@ -127,9 +132,14 @@ export function voterOf({ id, folder, address }: Voter): Voter {
   return { id, folder, address };
 }
 
-function newMember({ id, incarnation, folder, copy, address, host, zone, capacity }: Identity): Member {
-  const identity = { id, incarnation, folder, copy, address, host, zone, capacity };
-  return { ...identity, state: 'quiet', departing: false, arranged: 0, retired: false, declaredCapacity: capacity };
+function newMember(identity: Identity): Member {
+  const standing = { state: 'quiet', departing: false, arranged: 0, retired: false, lacksApp: false } as const;
+  return { ...identity, ...standing, declaredCapacity: identity.capacity };
+}
+
+function notingApps(members: readonly Member[], runsDeployedCode = false): Member[] {
+  const needsApp = !runsDeployedCode && members.some(({ hasOwnApp, capacity }) => hasOwnApp && capacity > 0);
+  return members.map((member) => ({ ...member, lacksApp: needsApp && member.hasOwnApp === false }));
 }
 
 function seedOf({ cluster, epoch }: Topology): number {

@@ -43,6 +43,10 @@ export function foundingSettings(...given: readonly Terms[]): Settings & Terms {
 /** Why a node that was given these settings cannot be in that cluster, if it cannot. */
 export function settingsConflict(given: Terms, cluster: Terms): string | undefined {
   if (given.etcd !== cluster.etcd) return backEndConflict(given.etcd, cluster.etcd);
+  // Storage is opened before the node joins, so it cannot take this one from the cluster.
+  if (cluster.durability === 'memory' && given.durability === undefined) {
+    return 'the cluster keeps its data in memory only, and this node would write it to disk; give it --durability memory';
+  }
   const name = names.find((some) => (given[some] ?? cluster[some]) !== (cluster[some] ?? given[some]));
   return (
     name &&

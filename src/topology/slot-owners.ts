@@ -1,5 +1,14 @@
 // Who owns each slot now, and who is in sync. The rules here are what keeps an acknowledged write safe.
-import { type Arrange, isAlive, liveMember, type Member, mayInherit, type NodeId, type Topology } from './topology.ts';
+import {
+  type Arrange,
+  admissionOf,
+  isAlive,
+  liveMember,
+  type Member,
+  mayInherit,
+  type NodeId,
+  type Topology,
+} from './topology.ts';
 
 /** A table by slot that is copied on its first change, so that an untouched one stays the same array. */
 class Column<Cell> {
@@ -74,7 +83,8 @@ export function fillVacancies(topology: Topology): Topology {
 }
 
 /** Takes a member that is down out of every in-sync set. Slots that only it held are stranded. */
-export function dropCopies(topology: Topology, { id, copy }: Member): Topology {
+export function dropCopies(topology: Topology, member: Member): Topology {
+  const { id, copy } = member;
   const owners = new Column(topology.owners);
   const inSync = new Column(topology.inSync);
   const slots: number[] = [];
@@ -85,7 +95,9 @@ export function dropCopies(topology: Topology, { id, copy }: Member): Topology {
     if (others.length === 0) slots.push(slot);
   }
   const canReturn = slots.length > 0 && topology.settings.durability === 'disk';
-  const stranded = canReturn ? [...topology.stranded, { node: id, copy, slots }] : topology.stranded;
+  const stranded = canReturn
+    ? [...topology.stranded, { node: id, copy, slots, admission: admissionOf(member) }]
+    : topology.stranded;
   return { ...topology, owners: owners.cells, inSync: inSync.cells, stranded };
 }
 
@@ -96,6 +108,25 @@ export function restoreCopies(topology: Topology, { id, copy }: Member): Topolog
   const inSync = new Column(topology.inSync);
   for (const slot of found.slots) inSync.set(slot, [id]);
   return { ...topology, inSync: inSync.cells, stranded: without(topology.stranded, found) };
+}
+
+/**
+ * Ends the wait of slots whose last in-sync copy was given up. Any member may still have an older copy, so all count
+ * as in sync, and the owner finds the one that has the most as it does after any crash.
+ */
+export function salvage(topology: Topology): Topology {
+  const { members, stranded, plan } = topology;
+  const slots = stranded.flatMap(({ slots, isGivenUp }) => (isGivenUp ? slots : []));
+  if (slots.length === 0 || !members.every(isAlive) || !plan.owners[0]) return topology;
+  const owners = new Column(topology.owners);
+  const inSync = new Column(topology.inSync);
+  const everyone = members.map(({ id }) => id);
+  for (const slot of slots) {
+    owners.set(slot, plan.owners[slot]!);
+    inSync.set(slot, everyone);
+  }
+  const left = stranded.filter(({ isGivenUp }) => !isGivenUp);
+  return { ...topology, owners: owners.cells, inSync: inSync.cells, stranded: left, rewoundAt: topology.epoch };
 }
 
 function readiness(member: Member): number {

@@ -1,4 +1,5 @@
 import type { Plan } from '../placement/plan.ts';
+import type { Timeline } from './timeline.ts';
 
 export type NodeId = string;
 
@@ -33,7 +34,16 @@ export interface Identity {
   readonly host: string;
   readonly zone: string;
   readonly capacity: number;
+  /** Counts the folder's incarnations. This field and those below are missing from a member that 0.1.0 admitted. */
+  readonly generation?: number | undefined;
+  /** It has no `--join`, so with an empty folder it would found a cluster unless this one calls it first. */
+  readonly isFounder?: boolean | undefined;
+  /** It was given an APP, so a cluster that runs deployed code refuses it. */
+  readonly hasOwnApp?: boolean | undefined;
 }
+
+/** The incarnation in which a folder was last admitted. A copy of the folder from before then does not know of it. */
+export type Admission = Pick<Identity, 'id' | 'folder' | 'incarnation' | 'generation'>;
 
 export interface Member extends Identity {
   readonly state: MemberState;
@@ -45,6 +55,8 @@ export interface Member extends Identity {
   readonly retired: boolean;
   /** The capacity that it joined with. An operator's `capacity` outlasts restarts while this stays the same. */
   readonly declaredCapacity: number;
+  /** Others run their own APP and it has none, so it is out of the plan. */
+  readonly lacksApp: boolean;
 }
 
 /** One of the nodes whose majority keeps the topology. */
@@ -61,10 +73,14 @@ export interface Stranded {
   readonly node: NodeId;
   readonly copy: string;
   readonly slots: readonly number[];
+  /** Of the folder that has the copy. */
+  readonly admission?: Admission | undefined;
+  /** The operator has given the copy up. The slots now wait only for members that are down and may have an older one. */
+  readonly isGivenUp?: boolean | undefined;
 }
 
 /** The one agreed record. It is never changed in place: `apply` returns the next one. */
-export interface Topology {
+export interface Topology extends Timeline {
   readonly cluster: string;
   readonly epoch: number;
   readonly settings: Settings & Terms;
@@ -75,7 +91,10 @@ export interface Topology {
   readonly backups: readonly (readonly NodeId[])[];
   /** By slot: who owns it now. A `down` member while no in-sync copy is alive, and `''` while it is stranded. */
   readonly owners: readonly NodeId[];
-  /** By slot: the nodes, its owner among them, that hold all that was acknowledged. Empty only while stranded. */
+  /**
+   * By slot: the nodes, its owner among them, that hold all that was acknowledged. Empty only while stranded. After
+   * an accepted loss it is every node, until the owner has found the one whose copy has the most.
+   */
   readonly inSync: readonly (readonly NodeId[])[];
   readonly quiet: readonly Quiet[];
   readonly stranded: readonly Stranded[];
@@ -123,6 +142,16 @@ export function memberOf(topology: Topology, id: NodeId): Member | undefined {
   return topology.members.find((member) => member.id === id);
 }
 
+export function admissionOf({ id, folder, incarnation, generation }: Identity): Admission {
+  return { id, folder, incarnation, generation };
+}
+
+/** The latest that the topology knows of the folder. */
+export function lastAdmission({ members, stranded }: Topology, folder: string): Admission | undefined {
+  const member = members.findLast((it) => it.folder === folder);
+  return member ? admissionOf(member) : stranded.findLast((it) => it.admission?.folder === folder)?.admission;
+}
+
 /** The nodes that should hold the slot, its planned owner first. Empty while no member has any capacity. */
 export function wantedCopies(topology: Topology, slot: number): NodeId[] {
   const owner = topology.plan.owners[slot];
@@ -151,12 +180,12 @@ export function mayInherit(member: Member): boolean {
 
 /** Whether the plan should give it slots. */
 export function isHolder(member: Member): boolean {
-  return member.capacity > 0 && !member.departing && !member.retired;
+  return member.capacity > 0 && !member.departing && !member.retired && !member.lacksApp;
 }
 
 /** The nodes that are in some in-sync set, or that a stranded slot waits for. */
 export function nodesWithCopies(topology: Topology): Set<NodeId> {
-  const nodes = new Set(topology.stranded.map(({ node }) => node));
+  const nodes = new Set(topology.stranded.filter(({ isGivenUp }) => !isGivenUp).map(({ node }) => node));
   for (const copies of topology.inSync) for (const node of copies) nodes.add(node);
   return nodes;
 }

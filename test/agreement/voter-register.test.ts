@@ -25,11 +25,16 @@ function makeRig({ count = 3, seed = 1, loss = 0, delayMs = 2 } = {}) {
     return from === to || (!cutOff.has(from) && !cutOff.has(to) && random() >= loss);
   };
   const registers = parties.map(({ folder }, from) => {
-    return new VoterRegister(clock, folder, stores[from], async (voter, ask) => {
-      const to = Number(voter.folder);
-      const answer = (await travel(from, to)) ? await acceptors[to].answer(ask) : undefined;
-      return (await travel(to, from)) ? answer : undefined;
-    });
+    return new VoterRegister(
+      clock,
+      () => folder,
+      stores[from],
+      async (voter, ask) => {
+        const to = Number(voter.folder);
+        const answer = (await travel(from, to)) ? await acceptors[to].answer(ask) : undefined;
+        return (await travel(to, from)) ? answer : undefined;
+      },
+    );
   });
   return {
     clock,

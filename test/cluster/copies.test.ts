@@ -38,7 +38,9 @@ test.concurrent('slots whose last copy is away wait for it, and restart empty on
   expect(refused).toMatchObject({ status: 1, stderr: expect.stringContaining('--accept-loss') });
   await expect(client.get(counter, lost, { timeoutMs: 1500 })).rejects.toMatchObject({ code: 'TIMEOUT' });
 
-  expect(await cluster.command('leave', 'c', '--force', '--accept-loss')).toMatchObject({ status: 0 });
+  const accepted = await cluster.command('leave', 'c', '--force', '--accept-loss');
+  expect(accepted).toMatchObject({ status: 0, stderr: expect.stringContaining('their keys start empty') });
+  expect(JSON.parse(accepted.stdout).empty).toContain((await client.where(lost)).slot);
   expect(await client.request(Add, { key: lost })).toBe(1);
   expect(await client.request(Add, { key: kept })).toBe(3);
 });

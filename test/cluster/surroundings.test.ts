@@ -31,7 +31,7 @@ test.concurrent('a node behind a mapped port is reached at its advertised addres
   expect(a.ownEndings).toEqual([]);
 });
 
-test.concurrent('membership does not change when wall clocks jump by an hour, forward or back', async ({
+test.concurrent('membership does not change when wall clocks jump by an hour, and a clock that differs from the others is passed over', async ({
   cluster,
   skip,
 }) => {
@@ -58,18 +58,19 @@ test.concurrent('membership does not change when wall clocks jump by an hour, fo
   const keeper = await cluster.keeper();
   const follower = cluster.nodes.find((node) => node !== keeper);
 
-  const jump = async (node, offsetMs) => {
-    const key = await cluster.keyOn(node, 'clock');
-    setClock(node.id, offsetMs);
-    const aheadMs = async () => (await cluster.client.request(Time, { key })) - Date.now();
-    await until('the clock to jump', async () => Math.abs((await aheadMs()) - offsetMs) < hourMs / 2);
+  const aheadHours = async (node) => {
+    const nowMs = await cluster.client.request(Time, { key: await cluster.keyOn(node, 'clock') });
+    return Math.abs(Math.round((nowMs - Date.now()) / hourMs));
   };
-  await Promise.all([jump(keeper, hourMs), jump(follower, -hourMs)]);
+  const isNoted = (pattern) => cluster.status(`a note like ${pattern}`, ({ notes }) => pattern.test(notes.join()));
+  setClock(keeper.id, hourMs);
+  setClock(follower.id, -hourMs);
+  await isNoted(new RegExp(`clock of ${keeper.id} is 3600 s ahead`));
+  await isNoted(new RegExp(`clock of ${follower.id} is 3600 s behind`));
+  expect([await aheadHours(keeper), await aheadHours(follower)]).toEqual([0, 0]);
   await load.progress();
-  // Timers are due by the wall clock, so those of the load need every clock to end at its latest.
-  await Promise.all([jump(keeper, 0), jump(follower, hourMs)]);
-  await load.progress();
-  await jump(keeper, hourMs);
+  setClock(follower.id, hourMs);
+  await until('the majority to set the time', async () => (await aheadHours(keeper)) === 1);
   await load.finish();
   expect(await cluster.lives()).toEqual(lives);
   expect(await cluster.keeper()).toBe(keeper);

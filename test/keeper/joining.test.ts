@@ -6,14 +6,14 @@ import { SimulatedClock } from '../simulator/clock.ts';
 import { MembershipCluster } from '../simulator/membership-cluster.ts';
 
 describe('founding', () => {
-  test('a lone node founds a cluster, and serves at once after a restart', async () => {
+  test('a lone node founds a cluster, and serves again after a restart, as soon as no cluster has called it', async () => {
     const cluster = new MembershipCluster();
     const node = cluster.add('n1');
-    expect(await cluster.healthy()).toBeLessThan(50);
+    expect(await cluster.healthy()).toBeLessThan(350);
     const { cluster: id } = node.topology;
     node.kill();
     node.start();
-    expect(await cluster.healthy()).toBeLessThan(50);
+    expect(await cluster.healthy()).toBeLessThan(350);
     expect(node.topology.cluster).toBe(id);
   });
 
@@ -194,7 +194,7 @@ describe('leaving', () => {
     await cluster.scheduler.run(300);
     const leave = (more) =>
       cluster.scheduler.settle(cluster.keeper.membership.request({ kind: 'leave', node: 'n4', force: true, ...more }));
-    await expect(leave()).rejects.toThrow('n4 holds the last copy of 4 slots');
+    await expect(leave()).rejects.toThrow('n4 holds the last up-to-date copy of 4 slots');
     await leave({ acceptLoss: true });
     await cluster.healthy();
   });

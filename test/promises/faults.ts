@@ -1,11 +1,18 @@
+import { ok } from 'node:assert';
 import { shuffled } from '../../src/base/random.ts';
 import type { Client } from '../../src/index.ts';
+import { marksIn } from '../../src/replication/marks.ts';
+import { memberOf } from '../../src/topology/topology.ts';
 import type { SimulatedCluster } from '../simulator/cluster.ts';
+import { copyOf, emptyFolder, type SimulatedFolder } from '../simulator/folder.ts';
 import type { Machine } from '../simulator/machine.ts';
 
 /** Each lasts up to about this long: some end before anybody notices, and some outlast every lease. */
 const faultMaxMs = 2500;
 const machinesMax = 6;
+/** How long an operator waits for a healthy cluster before doing without a change. */
+const patienceMs = 8000;
+const dayMs = 86_400_000;
 
 /** All that can go wrong. Faults overlap freely, except that no slot ever loses its last copy for good. */
 export class Faults {
@@ -13,6 +20,8 @@ export class Faults {
   readonly #operator: Client;
   readonly #leaving = new Set<Machine>();
   #hasLostData = false;
+  #hasWrongClock = false;
+  #isCalm = false;
 
   constructor(cluster: SimulatedCluster, operator: Client) {
     this.#cluster = cluster;
@@ -57,11 +66,16 @@ export class Faults {
       Object.assign(weather, { loss: 0.02, delayMaxMs: 1 + this.#below(30) });
       this.#later(() => Object.assign(weather, { loss: 0, delayMaxMs: 0.5 }));
     },
-    'wall clock jump': ({ clock }) => {
-      // Back, and then forward again: timers set meanwhile fire early, and none is put off past the end of the run.
-      const byMs = 3_600_000;
-      clock.jumpWall(-byMs);
-      this.#later(() => clock.jumpWall(byMs));
+    'wrong clock': ({ clock }) => {
+      // One at a time: clocks that are wrong together are the cluster's time.
+      if (this.#hasWrongClock) return;
+      this.#hasWrongClock = true;
+      const byMs = this.#below(3) === 0 ? -2 * dayMs : 2 * dayMs;
+      clock.jumpWall(byMs);
+      this.#later(() => {
+        clock.jumpWall(-byMs);
+        this.#hasWrongClock = false;
+      });
     },
     'slow disk': ({ disk }) => {
       disk.syncMs = 200;
@@ -72,6 +86,14 @@ export class Faults {
       this.#later(() => Object.assign(disk, { isFull: false, failsSyncs: false }));
     },
     'damaged file': (machine) => this.#damage(machine),
+    'emptied folder': (machine) => this.#operate(() => this.#empty(machine)),
+    'older folder': (machine) => this.#operate(() => this.#putBackStopped(machine)),
+    'older folder of a running node': (machine) => this.#operate(() => this.#putBackRunning(machine)),
+    'renamed node': (machine) => this.#operate(() => this.#rename(machine)),
+    'node without the app': () => {
+      const { machines, latest } = this.#cluster;
+      if (machines.length < machinesMax && latest!.members[0]!.hasOwnApp) this.#cluster.add({ hasOwnApp: false });
+    },
     join: () => {
       if (this.#cluster.machines.length < machinesMax) this.#cluster.add({ capacity: 1 + this.#below(2) });
     },
@@ -88,7 +110,7 @@ export class Faults {
   strike(names: readonly string[] = Object.keys(this.kinds)): string | undefined {
     const name = names[this.#below(names.length)]!;
     const machine = this.#pick();
-    if (!machine.isRunning) return undefined;
+    if (!machine.isRunning || this.#isCalm) return undefined;
     this.#cluster.trace?.(`FAULT ${name} ${machine.id}`);
     this.kinds[name]!(machine);
     return name;
@@ -146,6 +168,82 @@ export class Faults {
       }
       this.#start(machine);
     });
+  }
+
+  #operate(work: () => Promise<void>): void {
+    this.#lasting++;
+    void work().then(() => this.#lasting--);
+  }
+
+  /** A founder that nobody can reach has no way to know of its cluster, so no other fault strikes until it is back. */
+  async #empty(machine: Machine): Promise<void> {
+    const { latest, random } = this.#cluster;
+    if (!memberOf(latest!, machine.id)?.isFounder) return this.#swap(machine, emptyFolder(random));
+    if (this.#lasting > 1) return;
+    this.#isCalm = true;
+    await this.#swap(machine, emptyFolder(random));
+    await this.#until(() => machine.isRunning && machine.host.life !== undefined, patienceMs);
+    this.#isCalm = false;
+  }
+
+  async #putBackStopped(machine: Machine): Promise<void> {
+    machine.kill();
+    const backup = await copyOf(machine.folder);
+    machine.start();
+    await this.#swap(machine, backup, true);
+  }
+
+  /** Such a copy differs from a crash only to a node that has seen more of its log, so the operator waits for that. */
+  async #putBackRunning(machine: Machine): Promise<void> {
+    const storageOf = ({ isRunning, host }: Machine) => (isRunning ? host.life?.engine.storage : undefined);
+    const storage = storageOf(machine);
+    if (!storage) return;
+    const { written } = marksIn(storage);
+    const backup = await copyOf(machine.folder);
+    const hasSeenMore = (other: Machine): boolean => {
+      const witnessed = storageOf(other) && marksIn(storageOf(other)!).witnessed;
+      return other === machine || [...written].some(([life, batch]) => (witnessed?.get(life) ?? 0) > batch);
+    };
+    if (!(await this.#until(() => this.#cluster.running.every(hasSeenMore), 2000))) return;
+    await this.#sleep(300);
+    await this.#swap(machine, backup, true);
+  }
+
+  /** Once a run, and in a healthy cluster, so that every slot has another copy and the other voters a majority. */
+  async #swap(machine: Machine, folder: SimulatedFolder, mayStopAll = false): Promise<void> {
+    const cluster = this.#cluster;
+    const isSafe = (): boolean =>
+      cluster.machines.every((it) => it.isRemoved || (it.isRunning && !this.#leaving.has(it))) &&
+      cluster.isHealthy &&
+      cluster.latest!.inSync.every((copies) => copies.length > 1);
+    if (!(await this.#until(isSafe, patienceMs)) || this.#hasLostData || machine.isRemoved) return;
+    this.#hasLostData = true;
+    cluster.trace?.(`FAULT the folder of ${machine.id} is swapped`);
+    this.#outage(mayStopAll && this.#below(2) === 0 ? cluster.running : [machine], (it) => it.kill());
+    machine.folder = folder;
+  }
+
+  async #rename(machine: Machine): Promise<void> {
+    if (!machine.host.life) return;
+    machine.kill();
+    machine.start({ id: `${machine.id}-renamed` });
+    const { clock } = machine;
+    await this.#until(() => clock.state === 'crashed', patienceMs);
+    ok(clock.state === 'crashed', `the folder of ${machine.id} runs under another id`);
+    this.#start(machine);
+  }
+
+  /** Resolves to whether it came to hold. */
+  async #until(holds: () => boolean, withinMs: number): Promise<boolean> {
+    for (let leftMs = withinMs; leftMs > 0; leftMs -= 50) {
+      await this.#sleep(50);
+      if (holds()) return true;
+    }
+    return false;
+  }
+
+  #sleep(delayMs: number): Promise<void> {
+    return new Promise((resolve) => this.#cluster.scheduler.after(delayMs, resolve));
   }
 
   #addresses(): string[] {

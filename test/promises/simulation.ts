@@ -30,12 +30,14 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   const draw = seededRandom(~seed);
   const pick = <Item>(...items: Item[]): Item => items[Math.floor(draw() * items.length)]!;
   const settings = { slots: pick(4, 8, 16), copies: pick(2, 2, 2, 3), minCopies: pick(1, 1, 1, 2) };
-  const cluster = new SimulatedCluster(seed, { app: appOn, settings });
+  // The other clusters get a deploy, which nodes with an app of their own would refuse.
+  const hasOwnApp = pick(undefined, undefined, undefined, true);
+  const cluster = new SimulatedCluster(seed, { app: appOn, settings, hasOwnApp });
   const { scheduler } = cluster;
   if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
   cluster.driftMax = pick(0, 0.01);
   try {
-    await cluster.found(pick(3, 3, 3, 4, 5));
+    await cluster[pick('found', 'found', 'grow')](pick(3, 3, 3, 4, 5));
     options.prepare?.(cluster);
     const clients = [await cluster.connect(), await cluster.connect()];
     const workload = new Workload(cluster, clients);
@@ -49,7 +51,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const upgradeAt = Math.floor(draw() * strikes);
     for (let strike = 0; strike < strikes; strike++) {
       await scheduler.run(draw() ** 2 * 1200);
-      if (strike === upgradeAt) {
+      if (strike === upgradeAt && !hasOwnApp) {
         features.upgrade();
         await scheduler.run(draw() ** 2 * 100);
       }

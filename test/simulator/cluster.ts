@@ -10,7 +10,7 @@ import { tinySizes } from './disk.ts';
 import { Machine, type MachineOptions } from './machine.ts';
 import { SimulatedNetwork } from './network.ts';
 
-export type ClusterOptions = Pick<MachineOptions, 'app' | 'settings'>;
+export type ClusterOptions = Pick<MachineOptions, 'app' | 'settings' | 'hasOwnApp'>;
 
 /** Whole nodes and clients, on a fake clock, network and disks. At every step, no slot has two servers. */
 export class SimulatedCluster {
@@ -46,6 +46,14 @@ export class SimulatedCluster {
     return this.machines.filter(({ isRunning }) => isRunning);
   }
 
+  /** The first founds the cluster alone, with no `--join`, and the others join it. */
+  async grow(count: number): Promise<void> {
+    const { address } = this.add();
+    await this.scheduler.until(() => this.latest);
+    for (let made = 1; made < count; made++) this.add({ join: [address] });
+    await this.healthy();
+  }
+
   async found(count: number): Promise<void> {
     const join = Array.from({ length: count }, (_, at) => `n${at + 1}:7400`);
     for (let made = 0; made < count; made++) this.add({ join, expect: count });
@@ -77,14 +85,19 @@ export class SimulatedCluster {
     );
   }
 
-  /** Waits until every running node serves all its slots by the same, healthy topology. Returns how long that took. */
-  healthy(withinMs = 60_000): Promise<number> {
+  /** Whether every running node serves all its slots by the same, healthy topology. */
+  get isHealthy(): boolean {
     const isWell = ({ id, host, serving }: Machine): boolean =>
       serving !== undefined &&
       host.topology?.epoch === this.latest!.epoch &&
       isHealthy(host.topology, host.status) &&
       host.topology.owners.every((owner, slot) => owner !== id || serving.has(slot));
-    return this.scheduler.until(() => this.running.every(isWell), withinMs, 'the cluster is healthy');
+    return this.running.every(isWell);
+  }
+
+  /** Returns how long it took. */
+  healthy(withinMs = 60_000): Promise<number> {
+    return this.scheduler.until(() => this.isHealthy, withinMs, 'the cluster is healthy');
   }
 
   saw(topology: Topology): void {

@@ -157,6 +157,23 @@ export class SimulatedDisk {
     return name;
   }
 
+  /** All that reads see at this instant, as `cp -r` or a snapshot of the volume has it. */
+  async copy(): Promise<SimulatedDisk> {
+    const copy = new SimulatedDisk(this.#random);
+    for (const [name, { cached }] of this.#files) {
+      const file = { cached: new Image(), durable: new Image(), unsynced: [] };
+      for (const image of [file.cached, file.durable]) image.write({ at: 0, bytes: cached.bytes });
+      copy.#files.set(name, file);
+    }
+    copy.#durableFiles = new Map(copy.#files);
+    copy.#isStoreDamaged = this.#isStoreDamaged;
+    const batch = copy.#store.batch();
+    const { entries } = await this.#store.range(Buffer.of(0), Buffer.of(255), Infinity);
+    for (const [key, value] of entries) batch.put(key, value);
+    await batch.commit();
+    return copy;
+  }
+
   /** As `DataFolder.setAside`, or a new disk: the next storage starts empty. */
   wipe(): void {
     this.#files = new Map();

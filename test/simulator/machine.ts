@@ -1,7 +1,6 @@
 import { ok } from 'node:assert';
-import type { App } from '../../src/app/app.ts';
+import { type App, defineApp } from '../../src/app/app.ts';
 import type { Failure } from '../../src/base/errors.ts';
-import { randomId } from '../../src/base/random.ts';
 import type { Clock, Log } from '../../src/base/world.ts';
 import { Membership } from '../../src/keeper/membership.ts';
 import { Host } from '../../src/node/host.ts';
@@ -10,8 +9,8 @@ import { switchesOf } from '../../src/topology/releases.ts';
 import type { Settings } from '../../src/topology/topology.ts';
 import { SimulatedClock } from './clock.ts';
 import type { SimulatedCluster } from './cluster.ts';
-import { SimulatedDisk } from './disk.ts';
-import { SimulatedDurable } from './durable.ts';
+import type { SimulatedDisk } from './disk.ts';
+import { emptyFolder, type SimulatedFolder } from './folder.ts';
 import type { Endpoint } from './network.ts';
 
 export interface MachineOptions {
@@ -21,6 +20,10 @@ export interface MachineOptions {
   readonly ignoresDeploys?: boolean;
   readonly settings: Partial<Settings>;
   readonly join: readonly string[];
+  /** In place of the machine's own. */
+  readonly id?: string;
+  /** With false, it has no code until a deploy. */
+  readonly hasOwnApp?: boolean;
   readonly expect?: number;
   readonly capacity?: number;
   readonly balance?: boolean;
@@ -35,7 +38,8 @@ const loadMaxMs = 50;
 export class Machine {
   readonly id: string;
   readonly address: string;
-  readonly disk: SimulatedDisk;
+  /** Swap it only while the machine is not running. */
+  folder: SimulatedFolder;
   clock!: SimulatedClock;
   endpoint!: Endpoint;
   host!: Host;
@@ -45,17 +49,18 @@ export class Machine {
 
   readonly #cluster: SimulatedCluster;
   readonly #options: MachineOptions;
-  readonly #durable = new SimulatedDurable();
-  readonly #folder: string;
   #membership: Membership | undefined;
 
   constructor(cluster: SimulatedCluster, id: string, options: MachineOptions) {
     this.id = id;
     this.address = `${id}:7400`;
-    this.disk = new SimulatedDisk(cluster.random);
+    this.folder = emptyFolder(cluster.random);
     this.#cluster = cluster;
     this.#options = options;
-    this.#folder = randomId(cluster.random);
+  }
+
+  get disk(): SimulatedDisk {
+    return this.folder.disk;
   }
 
   /** The slots for which it would release an answer at this instant. True of a paused node too. */
@@ -64,11 +69,14 @@ export class Machine {
     return engine?.journal.mayRelease ? engine.served.slots : undefined;
   }
 
-  start(): void {
+  /** `changed` stands for flags that are different in this run. */
+  start(changed: Partial<MachineOptions> = {}): void {
     ok(!this.isRunning, `${this.id} is running`);
     const cluster = this.#cluster;
     const { random, scheduler, network } = cluster;
-    const { app, settings, join, expect, capacity = 1, labels = {}, services = [] } = this.#options;
+    const options = { ...this.#options, ...changed };
+    const { id = this.id, app, settings, join, expect, hasOwnApp, capacity = 1, labels = {}, services = [] } = options;
+    const { folder } = this;
     const clock = new SimulatedClock(scheduler, {
       drift: (2 * random() - 1) * cluster.driftMax,
       offsetMs: random() * 1e7,
@@ -78,21 +86,22 @@ export class Machine {
     let membership: Membership;
     const host = new Host({
       world,
-      app: app(clock, 1),
+      app: hasOwnApp === false ? defineApp({ units: [] }) : app(clock, 1),
       guard: (task) => task(),
-      node: { id: this.id, address: this.address, folder: this.#folder, host: this.id, zone: '', capacity },
+      node: { id, address: this.address, folder: folder.id, host: this.id, zone: '', capacity, hasOwnApp },
       membership: {
         request: (request) => membership.request(request),
         // Like calls to another thread, these never run within the caller.
         rejoin: (identity) => clock.soon(() => membership.rejoin(identity)),
+        witness: (marks) => clock.soon(() => membership.witness(marks)),
         stop: () => new Promise((resolve) => clock.soon(() => resolve(membership.stop()))),
       },
       data: {
         open: async (onFailure) =>
           settings.durability === 'memory'
             ? memoryStorage(world)
-            : openStorage(this.disk.mount(clock), world, { ...cluster.sizes, onFailure }),
-        setAside: async () => this.disk.wipe(),
+            : openStorage(folder.disk.mount(clock), world, { ...cluster.sizes, onFailure }),
+        setAside: async () => folder.disk.wipe(),
       },
       balance: this.#options.balance,
       resources: () => ({ load: 0, freeMemoryBytes: 0, labels, services }),
@@ -104,15 +113,15 @@ export class Machine {
     });
     host.watchers.add((topology) => cluster.saw(topology));
     if (!this.#options.ignoresDeploys) this.#followDeploys(host, clock);
-    Object.assign(this, { clock, endpoint, host, isRunning: true });
+    Object.assign(this, { clock, endpoint, host, isRunning: true, failure: undefined });
     this.#membership = undefined;
     endpoint.listen('data', (link) => host.accept(link));
     host.open().then(
-      (identity) => {
+      ({ identity, marks }) => {
         membership = new Membership(
           world,
-          this.#durable.open(clock, random),
-          { identity, join, expect, settings },
+          folder.durable.open(clock, random),
+          { identity, marks, join, expect, settings },
           host,
         );
         this.#membership = membership;

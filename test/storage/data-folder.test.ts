@@ -83,7 +83,7 @@ test.each([
   ['that holds something else', 'thesis.txt', 'BAD_SETTING'],
 ])('a folder %s is refused untouched', async (_, name, code) => {
   const path = newFolder();
-  fs.writeFileSync(join(path, name), '{"format":2}');
+  fs.writeFileSync(join(path, name), '{"format":3}');
   const { ctimeMs } = fs.statSync(path);
   await expect(openDataFolder(path)).rejects.toMatchObject({ code });
   expect([fs.readdirSync(path), fs.statSync(path).ctimeMs]).toEqual([[name], ctimeMs]);

@@ -116,19 +116,19 @@ describe('lost data', () => {
   const wiped = apply(topology, restart('a', { copy: 'other' }));
 
   test('strands its slots until that copy is back', () => {
-    expect(wiped.stranded).toEqual([{ node: 'a', copy: 'a-copy', slots }]);
+    expect(wiped.stranded).toMatchObject([{ node: 'a', copy: 'a-copy', slots }]);
     expect(slotsOf(wiped, '')).toEqual(slots);
     const restored = apply(wiped, restart('a', { incarnation: 'a-3' }, 'a-2'));
     expect([slotsOf(restored, 'a'), restored.stranded, restored.births]).toEqual([slots, [], topology.births]);
   });
 
-  test('restarts empty only when the operator accepts the loss', () => {
+  test('is done without only when the operator accepts the loss', () => {
     const leave = { kind: 'leave', node: 'a', force: true };
     for (const before of [wiped, apply(topology, down('a'))]) {
-      expect(() => apply(before, command(leave))).toThrow('a holds the last copy of 30 slots');
+      expect(() => apply(before, command(leave))).toThrow('a holds the last up-to-date copy of 30 slots');
       const next = apply(before, command({ ...leave, acceptLoss: true }));
       expect(slotsOf(next, 'b')).toHaveLength(60);
-      expect(next.births.filter((epoch) => epoch === next.epoch)).toHaveLength(30);
+      expect([next.stranded, next.births, next.rewoundAt]).toEqual([[], topology.births, next.epoch]);
     }
   });
 

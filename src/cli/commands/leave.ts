@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import type { ClusterStatus } from '../../client/status.ts';
+import type { ClusterStatus, Survivors } from '../../client/status.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { usageError } from '../exit.ts';
 import { followStatus } from '../follow-status.ts';
-import { counted, note } from '../output.ts';
+import { counted, note, printValue, showsTables } from '../output.ts';
 
 interface LeaveFlags extends ClientFlags {
   readonly force?: boolean;
@@ -17,7 +17,7 @@ export function define(command: Command): void {
     )
     .argument('<node>', "the node's id")
     .option('--force', 'remove a node that is down at once')
-    .option('--accept-loss', 'with --force: restart empty the slots of which it had the last copy')
+    .option('--accept-loss', 'with --force: go on from older copies, or empty, where it had the last up-to-date one')
     .action(leave);
 }
 
@@ -31,8 +31,22 @@ async function leave(node: string, flags: LeaveFlags): Promise<void> {
     );
   };
   await withClient(flags, async (client, wait) => {
+    const survivors = acceptLoss ? await client.admin.survivors(node, wait) : undefined;
     await client.admin.command({ kind: 'leave', node, force, acceptLoss }, wait);
+    if (survivors) tellLoss(survivors);
+    if (survivors && !showsTables(flags)) await printValue(survivors);
     await followStatus(client, { timeoutMs: flags.timeout, progress });
   });
   note(`${node} has left the cluster`);
+}
+
+function tellLoss({ older, empty, awaited }: Survivors): void {
+  for (const { node, slots } of older) {
+    const missing = 'whatever was acknowledged for them after that copy fell out of sync is missing';
+    note(`${counted(slots.length, 'slot')} can go on from the older copy on ${node}; ${missing}`);
+  }
+  if (empty.length > 0) note(`no live node has any data of ${counted(empty.length, 'slot')}; their keys start empty`);
+  if (awaited.length === 0) return;
+  const remedy = 'start each, or remove it with leave --force';
+  note(`first those slots wait for ${awaited.join(' and ')}, where there may be a better copy; ${remedy}`);
 }

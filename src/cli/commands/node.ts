@@ -19,7 +19,7 @@ export function define(command: Command): void {
         'SIGTERM hands its slots over.',
     )
     .addArgument(appArgument('[app]'))
-    .option('--id <name>', "the node's name (the machine's name and the port)")
+    .option('--id <name>', "the node's name (the one in its folder, or else the machine's name and the port)")
     .option('--listen <host:port>', 'where nodes and clients connect', defaultAddress)
     .option('--advertise <host:port>', 'where others reach it, if not at --listen')
     .option('--data <dir>', 'its data folder (.slotmesh/ID)')

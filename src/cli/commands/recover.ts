@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { SlotmeshError } from '../../base/errors.ts';
 import { recoverQuorum } from '../../keeper/recovery.ts';
-import { isDataFolder, openDataFolder } from '../../storage/data-folder.ts';
+import { dataFolderId, openDataFolder } from '../../storage/data-folder.ts';
 import { jsonFlag } from '../common-flags.ts';
 import { note, type OutputFlags, printRows } from '../output.ts';
 
@@ -13,7 +13,7 @@ interface RecoverFlags extends OutputFlags {
 export function define(command: Command): void {
   command
     .description(
-      'The way back when a majority of the voters is lost for good. Stop every node first. Without --sole-voter it ' +
+      'The way back when a majority of the voters is lost for good, or folders disagree about the past. Stop every node first. Without --sole-voter it ' +
         'only shows what a folder knows: use the survivor with the highest epoch.',
     )
     .requiredOption('--data <dir>', "a stopped voter's data folder")
@@ -23,7 +23,7 @@ export function define(command: Command): void {
 }
 
 async function recover({ data, soleVoter = false, ...flags }: RecoverFlags): Promise<void> {
-  if (!(await isDataFolder(data)))
+  if ((await dataFolderId(data)) === undefined)
     throw new SlotmeshError('NOT_FOUND', `there is no data folder ${data}; check the path`);
   const folder = await openDataFolder(data);
   try {

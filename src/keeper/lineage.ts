@@ -1,0 +1,154 @@
+import { blankVote } from '../agreement/acceptor.ts';
+import { randomId } from '../base/random.ts';
+import type { World } from '../base/world.ts';
+import type { LogMarks, Marks } from '../replication/marks.ts';
+import { areForked, type Timeline } from '../topology/timeline.ts';
+import { type Admission, type Identity, lastAdmission, nodesWithCopies, type Topology } from '../topology/topology.ts';
+import type { Ledger } from './ledger.ts';
+
+/** What a node tells another of the past, so that each can check its folder against it. */
+export interface Testimony {
+  readonly timeline: Timeline;
+  /** The hearer's, or that of whoever had its address. */
+  readonly admission: Admission | undefined;
+  /** How far the speaker's log goes, for its last few incarnations. */
+  readonly written: Marks;
+  readonly hasServed: boolean;
+}
+
+export interface LineageHost {
+  /** The folder has a new id and no vote. This incarnation must end, and the next join as a replacement. */
+  renewed(): void;
+  refuse(message: string): void;
+}
+
+/** Far more than can pass between one that was admitted and the next that hears from the cluster. */
+const incarnationsMax = 64;
+/** An incarnation that nobody has found short by then had no witness. */
+const markedMax = 4;
+
+const choose = 'see "Putting a data folder back" in docs/operations.md';
+
+/**
+ * Tells a data folder from an older copy of itself. Such a copy has forgotten events that it acknowledged and votes
+ * that it gave, so it may count neither as in sync nor as a voter. It joins as a new folder, unless it has been used
+ * since it was put back: then there are two histories, and only an operator can choose.
+ */
+export class Lineage {
+  /** Whether some incarnation of this process has been `up`. */
+  hasServed = false;
+
+  readonly #world: World;
+  readonly #ledger: Ledger;
+  readonly #host: LineageHost;
+  readonly #given: Identity;
+  readonly #written: Marks;
+  readonly #witnessed: Map<string, number>;
+
+  constructor(world: World, ledger: Ledger, given: Identity, marks: LogMarks | undefined, host: LineageHost) {
+    this.#world = world;
+    this.#ledger = ledger;
+    this.#given = given;
+    this.#written = marks?.written ?? new Map();
+    this.#witnessed = new Map(marks?.witnessed);
+    this.#host = host;
+  }
+
+  /** The id by which the cluster knows this folder. */
+  get folder(): string {
+    return this.#given.folder + this.#ledger.kept.suffix;
+  }
+
+  /** Why the node cannot start on this folder, if it cannot. */
+  get objection(): string | undefined {
+    const { node, dispute } = this.#ledger.kept;
+    return dispute ?? (node === undefined || node === this.#given.id ? undefined : belongsTo(node));
+  }
+
+  /** Notes a new incarnation, which must be saved before it joins. Returns it as the cluster is to know it. */
+  begin(identity: Identity): Identity {
+    const { kept } = this.#ledger;
+    kept.incarnations = [...kept.incarnations, identity.incarnation].slice(-incarnationsMax);
+    return { ...identity, folder: this.folder, copy: identity.copy + kept.suffix, generation: ++kept.generation };
+  }
+
+  witness(marks: Marks): void {
+    for (const [incarnation, batch] of marks) this.#witnessed.set(incarnation, batch);
+  }
+
+  testify(admission: Admission | undefined): Testimony {
+    const { timeline, incarnations } = this.#ledger.kept;
+    const marked = incarnations.filter((incarnation) => this.#written.has(incarnation)).slice(-markedMax);
+    const written = new Map(marked.map((incarnation) => [incarnation, this.#written.get(incarnation)!]));
+    return { timeline, admission, written, hasServed: this.hasServed };
+  }
+
+  /** Whether the speaker's log ends before a batch that it told this node it had synced. */
+  outlasts({ written }: Testimony): boolean {
+    return [...written].some(([incarnation, batch]) => batch < (this.#witnessed.get(incarnation) ?? 0));
+  }
+
+  isForkedFrom(timeline: Timeline): boolean {
+    return areForked(this.#ledger.kept.timeline, timeline);
+  }
+
+  /** Checks the folder against a topology before the node acts on it. */
+  accepts(topology: Topology): boolean {
+    const owner = ownerOf(topology, this.folder, this.#given.id);
+    const isUnknown = this.hasForgotten(lastAdmission(topology, this.folder));
+    if (owner !== undefined && owner !== this.#given.id) this.#host.refuse(belongsTo(owner));
+    else if (isUnknown) this.outdated(topology);
+    else if (this.isForkedFrom(topology)) this.refuseFork();
+    else return true;
+    return false;
+  }
+
+  hasForgotten(admission: Admission | undefined): boolean {
+    if (admission?.folder !== this.folder || admission.generation === undefined) return false;
+    const { generation, incarnations } = this.#ledger.kept;
+    const age = generation - admission.generation;
+    return age < incarnations.length && incarnations[incarnations.length - 1 - age] !== admission.incarnation;
+  }
+
+  /** A node on that timeline has shown that the folder is an older copy. */
+  outdated(timeline: Timeline): void {
+    const finding = "this node's data folder is an older copy of the one that it last ran on";
+    if (this.hasServed || this.isForkedFrom(timeline)) {
+      this.#dispute(`${finding}, and has been used since it was put back`);
+      return;
+    }
+    this.#world.log.warn({}, `${finding}; the node joins as a replacement, and is brought up to date by the others`);
+    const blank = { vote: blankVote, generation: 0, incarnations: [] };
+    Object.assign(this.#ledger.kept, blank, { suffix: `-${randomId(this.#world.random)}` });
+    this.#host.renewed();
+  }
+
+  refuseFork(): void {
+    const cause = 'other nodes, or etcd, were put back to older copies and have gone on from there';
+    this.#host.refuse(`this node's data folder has a history that the cluster lacks: ${cause}; ${choose}`);
+  }
+
+  /** That node has served without events of which this folder has a copy. */
+  refuseToLose(node: string): void {
+    this.#dispute(`this node's data folder has events that ${node} lacks, which has served from an older copy`);
+  }
+
+  #dispute(finding: string): void {
+    this.#ledger.kept.dispute = `${finding}; nothing in it was overwritten; ${choose}`;
+    this.#host.refuse(this.#ledger.kept.dispute);
+  }
+}
+
+/** The node whose data is in the folder. 0.1.0 let a folder join under several ids, and then `preferred` may be one. */
+export function ownerOf(topology: Topology, folder: string, preferred?: string): string | undefined {
+  const ids = topology.members.filter((member) => member.folder === folder).map(({ id }) => id);
+  if (ids.length <= 1) return ids[0];
+  const withCopies = nodesWithCopies(topology);
+  const holding = ids.filter((id) => withCopies.has(id));
+  const likely = holding.length > 0 ? holding : ids;
+  return likely.find((id) => id === preferred) ?? likely[0];
+}
+
+function belongsTo(node: string): string {
+  return `the data folder belongs to the node "${node}"; start it with --id ${node}, or give a new node an empty folder`;
+}

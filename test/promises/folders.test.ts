@@ -1,0 +1,226 @@
+import { describe, expect, test } from 'vitest';
+import { slotOf } from '../../src/base/hash.ts';
+import { recoverQuorum } from '../../src/keeper/recovery.ts';
+import { SimulatedClock } from '../simulator/clock.ts';
+import { copyOf, emptyFolder } from '../simulator/folder.ts';
+import { Add, keys, operated } from './operator.ts';
+
+describe('an older copy of a folder', () => {
+  test('does not pass for in sync, though the good copy starts five seconds later', async () => {
+    const { cluster, scheduler, expectAdded, backUp, killAll } = await operated();
+    const [a, b, c] = cluster.machines;
+    await expectAdded(1);
+    const backup = await backUp(a);
+    await expectAdded(2);
+    killAll();
+    a.folder = backup;
+    a.start();
+    b.start();
+    await scheduler.run(5000);
+    c.start();
+    await expectAdded(3);
+    await cluster.healthy();
+    expect(cluster.running).toHaveLength(3);
+  });
+
+  test('does not either if it was taken while its node ran', async () => {
+    const { cluster, scheduler, expectAdded, killAll } = await operated();
+    const [a, b, c] = cluster.machines;
+    await expectAdded(1);
+    const backup = await copyOf(a.folder);
+    await expectAdded(2);
+    await scheduler.run(2500);
+    killAll();
+    a.folder = backup;
+    a.start();
+    b.start();
+    await scheduler.run(5000);
+    c.start();
+    await expectAdded(3);
+    await cluster.healthy();
+    expect(cluster.running).toHaveLength(3);
+  });
+
+  test('from when its node was the only voter joins its cluster, and serves as no second one', async () => {
+    const { cluster, scheduler, expectAdded, backUp } = await operated(1);
+    const [a] = cluster.machines;
+    await expectAdded(1);
+    const backup = await backUp(a);
+    for (const _ of [1, 2]) cluster.add();
+    await cluster.healthy();
+    await expectAdded(2);
+    a.kill();
+    await scheduler.run(3000);
+    a.folder = backup;
+    a.start();
+    await scheduler.until(() => a.serving?.size);
+    expect(a.host.topology.members, 'there is one cluster').toHaveLength(3);
+    await expectAdded(3);
+  });
+
+  test('that served while nobody could tell stops once it is called, and overwrites nothing', async () => {
+    const { cluster, scheduler, expectAdded, backUp, killAll } = await operated(1);
+    const [a] = cluster.machines;
+    const backup = await backUp(a);
+    const others = [cluster.add(), cluster.add()];
+    await cluster.healthy();
+    await expectAdded(1);
+    killAll();
+    a.folder = backup;
+    a.start();
+    await scheduler.until(() => a.serving?.size);
+    for (const other of others) other.start();
+    await scheduler.until(() => a.failure, 3000, 'the second cluster stops');
+    expect(a.failure.message).toContain('has been used since it was put back');
+    await expectAdded(2);
+    killAll();
+    a.start();
+    await scheduler.until(() => a.failure, 3000, 'it stays stopped');
+  });
+
+  test('that makes a majority with a node that was away keeps the newest folder out, whole, for the operator to choose', async () => {
+    const { cluster, scheduler, client, expectAdded, killAll } = await operated(3, {
+      settings: { slots: 16, copies: 3 },
+    });
+    const [a, b, c] = cluster.machines;
+    await expectAdded(1);
+    b.kill();
+    await expectAdded(2);
+    a.kill();
+    const backup = await copyOf(a.folder);
+    a.start();
+    await expectAdded(3);
+    killAll();
+    a.folder = backup;
+    a.start();
+    b.start();
+    await scheduler.until(() => a.serving?.size && b.serving?.size);
+    c.start();
+    await scheduler.until(() => a.failure || c.failure, 3000, 'the two histories are noticed');
+    await scheduler.run(3000);
+
+    killAll();
+    const clock = new SimulatedClock(scheduler);
+    await scheduler.settle(recoverQuorum(c.folder.durable.open(clock, cluster.random), c.folder.id, { writes: true }));
+    c.start();
+    for (const { id } of [a, b]) await scheduler.settle(client.admin.command({ kind: 'leave', node: id, force: true }));
+    const fresh = await cluster.connect();
+    const totals = await scheduler.settle(Promise.all(keys.map((key) => fresh.request(Add, { key }))));
+    expect(totals, 'the newest folder was not overwritten').toEqual(keys.map(() => 4));
+  });
+
+  test('is not taken for the lost data that slots wait for, but is the best that is left of them', async () => {
+    const { cluster, scheduler, client, expectAdded, notes } = await operated(3, {
+      settings: { slots: 16, copies: 1 },
+    });
+    const b = cluster.machine('n2');
+    await expectAdded(1);
+    b.kill();
+    const backup = await copyOf(b.folder);
+    b.start();
+    await expectAdded(2);
+    const own = keys.filter((key) => cluster.latest.owners[slotOf(key, 16)] === b.id);
+    for (const folder of [emptyFolder(cluster.random), backup]) {
+      b.kill();
+      b.folder = folder;
+      b.start();
+      await scheduler.until(() => b.serving);
+    }
+    expect(await notes()).toContain('waiting for the data that n2 had');
+    await scheduler.settle(client.admin.command({ kind: 'leave', node: b.id, force: true, acceptLoss: true }));
+    const totals = await scheduler.settle(Promise.all(own.map((key) => client.request(Add, { key }))));
+    expect(new Set(totals)).toEqual(new Set([2]));
+  });
+});
+
+describe('a founder whose folder was emptied', () => {
+  test.each([
+    [3, 0],
+    [3, 5000],
+    [4, 15_000],
+  ])('rejoins its cluster of %i after %i ms', async (nodes, awayMs) => {
+    const { cluster, scheduler, expectAdded } = await operated(nodes);
+    const [a] = cluster.machines;
+    await expectAdded(1);
+    a.kill();
+    await scheduler.run(awayMs);
+    a.folder = emptyFolder(cluster.random);
+    a.start();
+    await scheduler.until(() => a.host.life);
+    expect(a.host.topology.cluster, 'there is one cluster').toBe(cluster.machine('n2').host.topology.cluster);
+    await expectAdded(2);
+  });
+
+  test('while its cluster was down stops when that is back, and until then no client takes the two for one', async () => {
+    const { cluster, scheduler, expectAdded, killAll } = await operated();
+    const [a, ...others] = cluster.machines;
+    await expectAdded(1);
+    killAll();
+    a.folder = emptyFolder(cluster.random);
+    a.start();
+    await scheduler.until(() => a.host.life);
+    cluster.network.partition(
+      [a.address],
+      others.map(({ address }) => address),
+    );
+    for (const other of others) other.start();
+    await scheduler.until(() => others.every(({ host }) => host.life));
+    await expect(cluster.connect()).rejects.toThrow(/different clusters \(n1:7400 is in \w+, n2:7400 is in/);
+    cluster.network.heal();
+    await scheduler.until(() => a.failure, 3000, 'the second cluster stops');
+    expect(a.failure.message).toContain('to join the other, start with an empty folder');
+    await expectAdded(2);
+  });
+});
+
+describe('an accepted loss', () => {
+  async function lost(nodes) {
+    const rig = await operated(nodes);
+    const { cluster, scheduler, expectAdded } = rig;
+    const [a, b] = cluster.machines.toReversed();
+    await expectAdded(1);
+    await scheduler.settle(b.stop());
+    await scheduler.until(() => cluster.latest.inSync.every((copies) => !copies.includes(b.id)));
+    const slots = [...cluster.latest.inSync.keys()].filter((slot) => cluster.latest.inSync[slot].join() === a.id);
+    expect(slots).not.toEqual([]);
+    a.kill();
+    const leave = () =>
+      scheduler.settle(rig.client.admin.command({ kind: 'leave', node: a.id, force: true, acceptLoss: true }));
+    return { ...rig, a, b, slots, leave };
+  }
+
+  test('goes on from the best copy that is left, and names it', async () => {
+    const { scheduler, client, expectAdded, a, b, slots, leave } = await lost(3);
+    b.start();
+    await scheduler.until(() => b.serving);
+    const survivors = await scheduler.settle(client.admin.survivors(a.id));
+    expect(survivors).toEqual({ older: [{ node: b.id, slots }], empty: [], awaited: [] });
+    await leave();
+    await expectAdded(2);
+  });
+
+  test('waits for a node that is down and may have that copy', async () => {
+    const { scheduler, expectAdded, notes, b, leave } = await lost(5);
+    await scheduler.run(1000);
+    await leave();
+    await scheduler.run(3000);
+    expect(await notes()).toContain(`waiting for ${b.id}, which may have an older copy`);
+    b.start();
+    await expectAdded(2);
+  });
+});
+
+test.each([1, 3])(
+  'a folder is refused under another id, in a cluster of %i, and still starts under its own',
+  async (nodes) => {
+    const { cluster, scheduler, expectAdded } = await operated(nodes);
+    const [a] = cluster.machines;
+    await expectAdded(1);
+    a.kill();
+    a.start({ id: 'renamed' });
+    await scheduler.until(() => a.failure, 3000, 'the folder is refused under another id');
+    expect(a.failure.message).toContain('belongs to the node "n1"; start it with --id n1');
+    a.start();
+    await expectAdded(2);
+  },
+);

@@ -1,0 +1,19 @@
+import { type Random, randomId } from '../../src/base/random.ts';
+import { SimulatedDisk } from './disk.ts';
+import { SimulatedDurable } from './durable.ts';
+
+/** A node's data folder, which an operator can copy and swap. */
+export interface SimulatedFolder {
+  readonly id: string;
+  readonly disk: SimulatedDisk;
+  readonly durable: SimulatedDurable;
+}
+
+export function emptyFolder(random: Random): SimulatedFolder {
+  return { id: randomId(random), disk: new SimulatedDisk(random), durable: new SimulatedDurable() };
+}
+
+export async function copyOf({ id, disk, durable }: SimulatedFolder): Promise<SimulatedFolder> {
+  const { bytes } = durable;
+  return { id, disk: await disk.copy(), durable: Object.assign(new SimulatedDurable(), { bytes }) };
+}
