@@ -17,7 +17,8 @@ interface Lot {
 interface Recipient {
   /** Under which this life notes the client's reports. It starts as a client's id does, so it is forgotten as soon. */
   readonly sender: string;
-  connection: Connection<ClientCalls> | undefined;
+  /** Nearly always one at most. But the greeting on a link that the client has given up may come after its next one's. */
+  readonly connections: Set<Connection<ClientCalls>>;
   lastSeenMs: number;
   /** Those that it has not acknowledged, oldest first, and their bytes. */
   readonly lots: Map<number, Lot>;
@@ -53,13 +54,12 @@ export class Reports {
 
   connect(client: string, connection: Connection<ClientCalls>): void {
     const recipient = this.#recipient(client);
-    recipient.connection = connection;
+    recipient.connections.add(connection);
     connection.onClose(() => {
-      if (recipient.connection !== connection) return;
-      recipient.connection = undefined;
+      recipient.connections.delete(connection);
       recipient.lastSeenMs = this.#clock.now();
     });
-    for (const lot of recipient.lots.values()) if (lot.isCommitted) send(recipient, lot);
+    for (const lot of recipient.lots.values()) if (lot.isCommitted) send(connection, lot);
   }
 
   add(slot: number, client: string, flow: number, report: Report): void {
@@ -90,8 +90,8 @@ export class Reports {
   /** Within a batch: lets go of absent clients, and has every copy of the slots drop what was acknowledged. */
   tidy(slots: ReadonlySet<number>): void {
     for (const [client, recipient] of this.#byClient) {
-      const { connection, lots, lastSeenMs, open } = recipient;
-      const isGone = !connection && !open && (lots.size === 0 || this.#clock.now() - lastSeenMs > absenceMs);
+      const { connections, lots, lastSeenMs, open } = recipient;
+      const isGone = connections.size === 0 && !open && (lots.size === 0 || this.#clock.now() - lastSeenMs > absenceMs);
       if (isGone) this.#byClient.delete(client);
       if (recipient.isSpread && !(isGone && lots.size > 0)) continue;
       if (isGone) lots.clear();
@@ -113,7 +113,7 @@ export class Reports {
     return () => {
       for (const [recipient, lot] of lots) {
         lot.isCommitted = true;
-        send(recipient, lot);
+        for (const connection of recipient.connections) send(connection, lot);
       }
     };
   }
@@ -130,7 +130,7 @@ export class Reports {
 
   #note(slot: number, client: string, write: (writer: Writer) => void): void {
     const recipient = this.#recipient(client);
-    if (!recipient.connection && recipient.bytes >= absentBytesMax) return;
+    if (recipient.connections.size === 0 && recipient.bytes >= absentBytesMax) return;
     if (!recipient.open || recipient.open.writer.length > lotBytesMax) {
       recipient.open = { number: ++this.#lastLot, writer: new Writer(), isCommitted: false };
       recipient.lots.set(recipient.open.number, recipient.open);
@@ -152,7 +152,7 @@ export class Reports {
     if (!recipient) {
       recipient = {
         sender: `${client}/${this.#life}`,
-        connection: undefined,
+        connections: new Set(),
         lastSeenMs: this.#clock.now(),
         lots: new Map(),
         bytes: 0,
@@ -165,6 +165,6 @@ export class Reports {
   }
 }
 
-function send({ connection }: Recipient, { number, writer }: Lot): void {
-  connection?.notify('reports', { lot: number, dispatches: writer.view() });
+function send(connection: Connection<ClientCalls>, { number, writer }: Lot): void {
+  connection.notify('reports', { lot: number, dispatches: writer.view() });
 }
