@@ -1,5 +1,6 @@
 // The ids of senders and events, and the `ctx.id` that is made of them. Outside services keep those, so an event that
 // is stored must show the same one under every later version.
+import { createHash } from 'node:crypto';
 import { hashText } from './hash.ts';
 
 /** What format 1 has stored: senders with hex digits only. */
@@ -17,6 +18,14 @@ export function restoredSender(sender: string, snapshot: string): string {
 
 export function eventId(sender: string, number: number): string {
   return `${original(sender)}.${number}`;
+}
+
+/**
+ * The id of an event that has taken an idempotency key. If a crash undoes its run and ends its client, the call that
+ * repeats it must show the same one. A key is kept for a day, so one that is used anew comes with another `day`.
+ */
+export function keyedEventId(row: string, day: number, fingerprint: number | undefined): string {
+  return `i${createHash('sha256').update(`${day} ${fingerprint} ${row}`).digest('hex').slice(0, 32)}`;
 }
 
 /** The id of one unit's work on an event. Under format 1 all units showed the event's own. */

@@ -8,7 +8,7 @@ import { Courier } from '../delivery/courier.ts';
 import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
-import { Entry, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
+import { dayOf, Entry, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
 import { Addressing, runSchema } from './addressing.ts';
 import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
@@ -105,7 +105,8 @@ export class Sender {
     const writer = this.#sheets.next();
     const start = writer.length;
     const { tracking } = ticket;
-    const trace = { tracking, depth: 0, origin: '', flow: 0, era: this.era, once, home: undefined, parent };
+    const day = once === undefined ? undefined : dayOf(this.#clock.wall());
+    const trace = { tracking, depth: 0, origin: '', flow: 0, era: this.era, once, day, home: undefined, parent };
     writeHead(writer, event.name, trace);
     const size = writer.value(payload, 'payload', limits.eventBytes);
     const { buffer, length: end } = writer;

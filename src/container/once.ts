@@ -5,13 +5,11 @@ import { limits } from '../base/limits.ts';
 import { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
 import { type Report, readReport, Status, writeReport } from '../wire/answer.ts';
-import { type Home, spellingOf, type Trace, Tracking } from '../wire/entry.ts';
+import { type Home, onceKeepMs, spellingOf, type Trace, Tracking } from '../wire/entry.ts';
 import type { Arrival } from './arrival.ts';
 import { separator, Table } from './rows.ts';
 import type { Surroundings } from './surroundings.ts';
 
-/** How long an idempotency key is kept. */
-const keepMs = 24 * 60 * 60 * 1000;
 /** Callers with the same key that hear of reports still to come. Earlier ones have long since retried. */
 const callersMax = 32;
 const timeBytes = 8;
@@ -205,7 +203,7 @@ export class Once {
   }
 
   #newHead(callers: Head['callers'], fingerprint: number | undefined): Head {
-    return { untilMs: this.#around.clock.wall() + keepMs, fingerprint, reports: 0, callers, sole: undefined };
+    return { untilMs: this.#around.clock.wall() + onceKeepMs, fingerprint, reports: 0, callers, sole: undefined };
   }
 
   #head({ slot, name }: Home): Head | undefined {

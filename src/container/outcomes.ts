@@ -69,10 +69,10 @@ export class Outcomes {
   /** Sends an event on to its key's slot, as it is. */
   passOn(arrival: Arrival): void {
     if (arrival.timer !== undefined) this.#timers.cancel(arrival.timer);
-    const { slot, name, once, fingerprint, lastingId, source, start, end } = arrival;
+    const { slot, name, once, day, fingerprint, lastingId, source, start, end } = arrival;
     // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
     const tracking = arrival.home ? Tracking.all : arrival.tracking;
-    const trace = { ...onward(arrival, tracking), once, fingerprint, firstId: lastingId };
+    const trace = { ...onward(arrival, tracking), once, day, fingerprint, firstId: lastingId };
     const number = this.#around.emit(slot, arrival.onward!, name, trace, source, start, end);
     if (tracking === Tracking.none && once !== undefined && arrival.depth === 0) arrival.answer(Status.passedOn);
     // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.

@@ -35,11 +35,11 @@ export class Validation {
       if (!event && arrival.name !== ownEvents.void && arrival.name !== ownEvents.feed) {
         reject(arrival, unknownEvent(this.#around.app, arrival.name));
       }
-      if (!event?.schema && arrival.once === undefined) continue;
+      if (!event?.schema && arrival.day === undefined) continue;
       try {
         const input = decode(arrival.source, arrival.start, arrival.end);
         // Before the schema, which may add what differs from call to call, such as the time.
-        if (arrival.once !== undefined) arrival.fingerprint = fingerprintOf(input);
+        if (arrival.day !== undefined) arrival.fingerprint = fingerprintOf(input);
         if (!event?.schema) continue;
         const result = this.#validate(arrival, event.schema, input);
         if (!isPromise(result)) this.#take(arrival, outputOf(event, input, result));

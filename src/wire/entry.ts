@@ -1,5 +1,5 @@
 // An entry is one event as it is sent, kept in an outbox or kept in a mailbox: a head, then the payload.
-import { eventId } from '../base/ids.ts';
+import { eventId, keyedEventId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
 
@@ -28,13 +28,23 @@ export interface Trace {
   readonly era: number;
   /** The caller's idempotency key, until the event has reached its key's slot. */
   readonly once: string | undefined;
-  /** Goes with `once`: of the payload as the caller sent it. The node that takes the event in works it out. */
+  /** Goes with `once`, except in format 1: the `dayOf` the call. */
+  readonly day?: number | undefined;
+  /** Goes with `day`, from the node that takes the event in: of the payload as the caller sent it. */
   readonly fingerprint?: number | undefined;
   readonly home: Home | undefined;
   /** The `traceparent` of the span that caused it, if its flow is traced. */
   readonly parent?: string | undefined;
-  /** The id under which it was first sent, if it has been passed on or retried since. */
+  /** The id that its handlers know it by, if that is not its sender's and number's. */
   readonly firstId?: string | undefined;
+}
+
+/** How long an idempotency key is kept. */
+export const onceKeepMs = 24 * 60 * 60 * 1000;
+
+/** Differs for two calls between which an idempotency key has expired. */
+export function dayOf(wallMs: number): number {
+  return Math.floor(wallMs / onceKeepMs);
 }
 
 /** Events that the cluster sends to itself. No user's event starts with `$`. */
@@ -49,11 +59,11 @@ export const ownEvents = {
   feed: '$feed',
 } as const;
 
-const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32, firstId: 64, fingerprint: 128 } as const;
+const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32, firstId: 64, day: 128 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, once, fingerprint, home, parent, firstId } = trace;
-  const keyed = once === undefined ? 0 : Flag.once | (fingerprint === undefined ? 0 : Flag.fingerprint);
+  const { depth, once, day, home, parent, firstId } = trace;
+  const keyed = once === undefined ? 0 : Flag.once | (day === undefined ? 0 : Flag.day);
   const rare = keyed | (home ? Flag.home : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
   writer.u8(trace.tracking | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
@@ -64,7 +74,8 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     writer.uint(trace.flow);
   }
   if (once !== undefined) writer.text(once);
-  if (keyed & Flag.fingerprint) writer.uint(fingerprint!);
+  if (keyed & Flag.day) writer.uint(day!);
+  if (keyed & Flag.day && depth > 0) writer.uint(trace.fingerprint!);
   if (home) {
     writer.u16(home.slot);
     writer.text(home.name);
@@ -85,13 +96,14 @@ export class Entry implements Trace {
   readonly flow: number;
   readonly era: number;
   once: string | undefined;
+  readonly day: number | undefined;
   fingerprint: number | undefined;
   home: Home | undefined;
   readonly parent: string | undefined;
-  readonly firstId: string | undefined;
   source: Buffer;
   start: number;
   end: number;
+  readonly #firstId: string | undefined;
 
   /** Texts that equal those of the `previous` entry are shared with it, not decoded again. */
   constructor(reader: Reader, sender: string, number: number, previous?: Entry) {
@@ -106,10 +118,11 @@ export class Entry implements Trace {
     this.origin = isHop ? reader.text(previous?.origin) : sender;
     this.flow = isHop ? reader.uint() : number;
     this.once = flags & Flag.once ? reader.text() : undefined;
-    this.fingerprint = flags & Flag.fingerprint ? reader.uint() : undefined;
+    this.day = flags & Flag.day ? reader.uint() : undefined;
+    this.fingerprint = flags & Flag.day && isHop ? reader.uint() : undefined;
     this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
     this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
-    this.firstId = flags & Flag.firstId ? reader.text() : undefined;
+    this.#firstId = flags & Flag.firstId ? reader.text() : undefined;
     this.source = reader.buffer;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
@@ -118,6 +131,11 @@ export class Entry implements Trace {
   /** Names this hop, in reports and dead letters. */
   get id(): string {
     return eventId(this.sender, this.number);
+  }
+
+  get firstId(): string | undefined {
+    const { home, day } = this;
+    return home && day !== undefined ? keyedEventId(home.name, day, this.fingerprint) : this.#firstId;
   }
 
   /** Names the event for its handlers, however often it is passed on or retried. */

@@ -52,6 +52,19 @@ describe('ctx.id', () => {
     expect(provider.ids).toEqual(Array(3).fill(provider.ids[0]));
   });
 
+  test('is the same for a retry of a call with an idempotency key, and another once that key is used anew', async () => {
+    const { client, provider, operator, retry, advance } = await startTill();
+    provider.isDown = true;
+    await failure(client.request(Pay, { key: 'k' }, { id: 'x' }));
+    provider.isDown = false;
+    await retry();
+    await operator.settled();
+    await advance(day);
+    await client.request(Pay, { key: 'k' }, { id: 'x' });
+    expect(provider.ids.map((id) => id === provider.ids[0])).toEqual([true, true, false]);
+    expect(provider.ids[0]).toMatch(/^[\w.-]{1,45}$/);
+  });
+
   test("differs for each unit, event and firing, and is short ASCII whatever the unit's name", async () => {
     const ids = [];
     const note = ({ again }, ctx) => {

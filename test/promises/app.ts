@@ -2,6 +2,7 @@
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
 import { featureUnitsAt } from './features/units.ts';
+import { Provider, paymentUnitsOf } from './payments.ts';
 
 type Op = { key: string; op: string };
 type Money = { from: string; to: string; amount: number; op: string };
@@ -77,5 +78,8 @@ export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) }
     ctx.state.rung.push(op);
   });
 
-export const appOn = (clock: Clock, version = 1) =>
-  defineApp({ units: [logsOn(clock), accounts, alarms, ...featureUnitsAt(version)], topics: [Appended] });
+export const appOn = (clock: Clock, version = 1, provider = new Provider()) =>
+  defineApp({
+    units: [logsOn(clock), accounts, alarms, ...paymentUnitsOf(provider), ...featureUnitsAt(version)],
+    topics: [Appended],
+  });

@@ -1,9 +1,11 @@
 import { ok } from 'node:assert';
 import { seededRandom } from '../../src/base/random.ts';
+import type { Clock } from '../../src/base/world.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { appOn } from './app.ts';
 import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
+import { Payments, Provider } from './payments.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
 import { Workload } from './workload.ts';
@@ -32,7 +34,9 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   const settings = { slots: pick(4, 8, 16), copies: pick(2, 2, 2, 3), minCopies: pick(1, 1, 1, 2) };
   // The other clusters get a deploy, which nodes with an app of their own would refuse.
   const hasOwnApp = pick(undefined, undefined, undefined, true);
-  const cluster = new SimulatedCluster(seed, { app: appOn, settings, hasOwnApp });
+  const provider = new Provider();
+  const app = (clock: Clock, version: number) => appOn(clock, version, provider);
+  const cluster = new SimulatedCluster(seed, { app, settings, hasOwnApp });
   const { scheduler } = cluster;
   if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
   cluster.driftMax = pick(0, 0.01);
@@ -46,7 +50,9 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const struck: string[] = [];
     const features = new FeatureLoad(stageOf(cluster, clients[1]!), { keys: 1, restMaxMs: 500 });
     await scheduler.settle(features.start());
+    const payments = new Payments(cluster, clients, provider);
     workload.start();
+    if (seed % 2 === 1) payments.start();
     const strikes = pick(2, 3, 4, 6);
     const upgradeAt = Math.floor(draw() * strikes);
     for (let strike = 0; strike < strikes; strike++) {
@@ -64,7 +70,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const before = workload.succeeded;
     await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
     workload.stop();
-    await scheduler.settle(features.finish(), 120_000);
+    await scheduler.settle(Promise.all([features.finish(), payments.finish()]), 120_000);
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
     const restores = (await snapshots?.check()) ?? 0;
