@@ -4,13 +4,20 @@ import { z } from 'zod';
 import { all, day, failure, gate, minute, start } from './rig.ts';
 
 const Pay = event('pay', { key: 'key' }).returns();
-/** Its client cannot work out its key, so it is passed on to its key's slot. */
-const Detour = event('detour', { key: 'key', schema: z.looseObject({ key: z.string().default('k') }) }).returns();
+/** Its schema names a wrong key to its client, and another to the first slot. The second passes it on to `k`. */
+const schemaRuns = new Map();
+const wandering = z.looseObject({}).transform((payload) => {
+  const runs = schemaRuns.get(payload.cents) ?? 0;
+  schemaRuns.set(payload.cents, runs + 1);
+  return { ...payload, key: 'abk'[runs % 3] };
+});
+const Detour = event('detour', { key: 'key', schema: wandering }).returns();
 const Order = event('order', { key: 'key' }).returns();
 const Ask = event('ask', { key: 'key' }).returns();
 
 /** A till whose provider notes the id of every call, and is down until the test says otherwise. */
 async function startTill() {
+  schemaRuns.clear();
   const provider = { ids: [], isDown: false, delay: undefined };
   const charge = (_, ctx) => {
     provider.ids.push(ctx.id);
