@@ -4,7 +4,7 @@ import { eventId } from '../base/ids.ts';
 import type { Row } from '../storage/contract.ts';
 import { encodeReport } from '../wire/answer.ts';
 import type { DeadLetter } from '../wire/calls.ts';
-import { type Home, ownEvents, Tracking } from '../wire/entry.ts';
+import { type Home, onceKeepMs, ownEvents, Tracking } from '../wire/entry.ts';
 import type { Arrival, UnitFailure } from './arrival.ts';
 import type { Once } from './once.ts';
 import { Table } from './rows.ts';
@@ -80,11 +80,14 @@ export class Letters {
     for (const slot of this.#counts.keys()) if (leaves(slot)) this.#counts.delete(slot);
   }
 
-  #retry(slot: number, { id, event, payload, kept = {} }: Stored, { origin, era, call }: Retry): void {
+  #retry(slot: number, { id, event, payload, time, kept = {} }: Stored, { origin, era, call }: Retry): void {
     const around = this.#around;
     const failed = id.slice(id.indexOf('-') + 1);
-    // Its key may have expired and been used anew, and those callers would take a first hop's report for their own.
-    const home = kept.home?.first && !this.#once.holdsReport(kept.home, failed) ? undefined : kept.home;
+    // Its key may have expired and been used anew, by callers who must not hear of this event. A first hop can look.
+    const isKept = kept.home?.first
+      ? this.#once.holdsReport(kept.home, failed)
+      : around.clock.wall() < time + onceKeepMs;
+    const home = isKept ? kept.home : undefined;
     const flow = { tracking: Tracking.none, depth: 1, origin, flow: 0, era, once: undefined, home };
     const tracking = home ? kept.tracking! : Tracking.none;
     const trace = { ...flow, tracking, parent: kept.parent, firstId: kept.firstId ?? failed };

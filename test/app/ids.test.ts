@@ -140,9 +140,11 @@ describe('an idempotency key whose call failed', () => {
       await advance(day);
       provider.isDown = false;
       await client.request(type, payload, { id: 'x' });
+      provider.isDown = true;
       await retry();
-      await operator.settled();
+      await failure(operator.settled());
       expect(await all(client.replies(type, payload, { id: 'x' }))).toEqual([1]);
+      await client.settled();
     },
   );
 
