@@ -12,13 +12,17 @@ export interface Fault {
   readonly name: string;
   /** How often it is chosen, against the others. */
   readonly weight: number;
-  /** Starts again what it stopped, but does not wait for the cluster to mend: the next fault may strike first. */
+  /** Starts again what it stopped, but most do not wait for the cluster to mend: the next fault may strike first. */
   strike(): Promise<unknown>;
 }
 
 const [nodesMin, nodesMax] = [3, 5];
 
 const backupOf = ({ data }: NodeProcess): string => `${data}.backup`;
+
+/** Longer than a test's wait for health, since a whole node's bulky states may have to be copied first. */
+export const mended = (cluster: Cluster): Promise<unknown> =>
+  until('the cluster to mend', () => cluster.healthy(), 180_000);
 
 /** The faults that fit the cluster as it is now. */
 export function faultsOf(cluster: Cluster, random: Random): Fault[] {
@@ -64,14 +68,14 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
   };
   // From one healthy cluster to the next, so that no slot loses its last copy.
   const loseFolder = async (node: NodeProcess, replace: () => Promise<void>): Promise<void> => {
-    await cluster.healthy();
+    await mended(cluster);
     await node.kill();
     await rm(node.data, { recursive: true });
     await replace();
     await sleep(soon());
     // The nodes that it first joined through may all have left.
     node.start('--join', cluster.running.map(({ address }) => address).join());
-    await cluster.healthy();
+    await mended(cluster);
   };
   const backedUp = cluster.running.find((node) => existsSync(backupOf(node)));
   const soon = (): number => upTo(2500);

@@ -9,7 +9,7 @@ import { amount, wholeNumber } from '../../src/cli/flags.ts';
 import { Cluster } from '../cluster/harness/cluster.ts';
 import { Load } from '../cluster/harness/load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
-import { choose, faultsOf } from './faults.ts';
+import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed } from './folders.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
@@ -69,7 +69,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     if (struck++ % faultsPerUpgrade === 0) features.upgrade();
     await strike();
     await load.progress();
-    if (random() < 0.3) await cluster.healthy();
+    if (random() < 0.3) await mended(cluster);
     await sleep(random() * 1000);
     checkNodes();
     features.check();
@@ -78,7 +78,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await snapshots.stop();
   assert(checkpointed.size > 0, 'no node took a checkpoint');
   assert(snapshots.taken > 0, 'no snapshot succeeded');
-  await cluster.healthy();
+  await mended(cluster);
   await features.finish();
   await load.finish();
   checkNodes();
