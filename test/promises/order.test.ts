@@ -85,7 +85,7 @@ test("a client that declares another key than the cluster's is acknowledged only
   expect(await journal('ann')).toEqual(upTo(22));
 });
 
-test('settled waits for an event that a node has sent back, and one whose key is random arrives once', async () => {
+test('settled and close wait for an event that a node has sent back, and one whose key is random arrives once', async () => {
   let runs = 0;
   const Fresh = event('fresh', { key: 'id', schema: z.object({ id: z.string().default(() => `id${runs++}`) }) });
   let handled = 0;
@@ -97,6 +97,7 @@ test('settled waits for an event that a node has sent back, and one whose key is
     await cluster.scheduler.settle(client.settled());
     expect(handled).toBe(count);
   }
+  await cluster.scheduler.settle(Promise.all([client.send(Fresh, {}), client.close()]));
 });
 
 test('events that are held behind a slow schema time out, abort and close as not applied, and free those behind', async () => {
