@@ -1,4 +1,4 @@
-import { deepStrictEqual, ok, strictEqual } from 'node:assert';
+import { deepStrictEqual, notStrictEqual, ok, strictEqual } from 'node:assert';
 import type { Stage } from './stage.ts';
 import { Beat, closings, idleMs, presence } from './units.ts';
 
@@ -28,6 +28,7 @@ export class BeatingKey {
       if (!isBlame(error)) throw error;
     });
     if (!reply) return;
+    notStrictEqual(reply.last, number, `beat ${number} of ${key} was applied twice`);
     // A node may be frozen between reading its clock for the handler and for the state, but only during a call.
     const tookMs = now() - startMs;
     const silenceMs = reply.now - (this.#lastMs ?? Number.NaN);
