@@ -40,7 +40,7 @@ export class Routing {
     if (arrival.failure) return;
     try {
       const route = this.#routeOf(app, arrival.name);
-      arrival.payload = decode(arrival.source, arrival.start, arrival.end);
+      arrival.payload ??= decode(arrival.source, arrival.start, arrival.end);
       arrival.route = route;
       const key = keyOf(route.event, arrival.payload);
       timeOf(route.event, arrival.payload);

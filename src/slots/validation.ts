@@ -40,7 +40,10 @@ export class Validation {
         const input = decode(arrival.source, arrival.start, arrival.end);
         // Before the schema, which may add what differs from call to call, such as the time.
         if (arrival.day !== undefined) arrival.fingerprint = fingerprintOf(input);
-        if (!event?.schema) continue;
+        if (!event?.schema) {
+          arrival.payload = input;
+          continue;
+        }
         const result = this.#validate(arrival, event.schema, input);
         if (!isPromise(result)) this.#take(arrival, outputOf(event, input, result));
         else {
