@@ -23,8 +23,9 @@ export interface LoadOptions {
 }
 
 const accounts = 40;
-const crates = 1000;
-const cratesAtOnce = 20;
+/** Few and large, so that one is often written twice during a snapshot, and its versions fill the store's tables. */
+const crates = 400;
+const cratesAtOnce = 10;
 /** A sequence moves to a new key after this many steps, so that sequences visit all slots and stay short. */
 const stepsPerKey = 40;
 

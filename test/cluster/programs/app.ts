@@ -99,7 +99,7 @@ export const blob = unit('blob', { state: () => ({ bytes: new Uint8Array() as Ui
 export const Pack = event<Keyed>('pack', { key: 'key' }).returns<number>();
 
 /** A bulky state, of which every byte follows from its key and its count. */
-export const crateAt = (key: string, count: number) => ({ count, filling: ''.padEnd(40_000, `${key} ${count} `) });
+export const crateAt = (key: string, count: number) => ({ count, filling: ''.padEnd(100_000, `${key} ${count} `) });
 
 export const crate = unit('crate', { state: () => ({ count: 0, filling: '' }) }).on(Pack, ({ key }, ctx) => {
   ctx.reply(Object.assign(ctx.state, crateAt(key, ctx.state.count + 1)).count);
