@@ -24,8 +24,8 @@ if (process.argv[2] === 'nexmark') {
 }
 
 const options = readOptions();
-const { chosen, isPlain, keys, seconds, rounds, kills, minutes, json, chart } = options;
-const sizes = { keys, seconds, kills, minutes };
+const { chosen, isPlain, keys, seconds, rounds, kills, minutes, scale, json, chart } = options;
+const sizes = { keys, seconds, kills, minutes, scale };
 const isChosen = ({ name }: { name: string }): boolean => chosen.includes(name);
 
 const results = await contest(contenders.filter(isChosen), options);

@@ -8,6 +8,7 @@ import { counterKeys } from './harness/load.ts';
 import { plainFigure } from './harness/table.ts';
 import { headlineSources } from './harness/targets.ts';
 import { defaultInterfaces, interfaces } from './interfaces/index.ts';
+import { fairness } from './operations/fairness.ts';
 import { scenarios } from './operations/index.ts';
 import { largeKeys, type Sizes } from './operations/scenario.ts';
 import { contenders } from './peers/index.ts';
@@ -25,10 +26,11 @@ export interface Options extends Flags {
   readonly isPlain: boolean;
 }
 
-const groups: Record<string, string[]> = {
+const usualGroups: Record<string, string[]> = {
   contenders: namesOf(contenders),
   operations: namesOf(scenarios).filter((name) => headlineSources.includes(name)),
 };
+const groups: Record<string, string[]> = { ...usualGroups, fairness: namesOf(fairness) };
 const names = [...Object.keys(groups), 'features', ...namesOf(contenders), ...namesOf(scenarios)];
 
 export function readOptions(): Options {
@@ -38,7 +40,13 @@ export function readOptions(): Options {
         'Then measures Slotmesh through failures, joins and growth.',
     )
     .addOption(listOption('--only <names>', 'what to run (contenders,operations)', names))
-    .addOption(listOption('--cases <names>', 'features to time, beside the plain counter (all)', namesOf(cases)))
+    .addOption(
+      listOption(
+        '--cases <names>',
+        'features to time beside the plain counter, or backlogs of fairness (all)',
+        namesOf([...cases, ...fairness]),
+      ),
+    )
     .addOption(
       listOption(
         '--through <names>',
@@ -65,14 +73,21 @@ export function readOptions(): Options {
     )
     .option('--kills <n>', 'times that failover kills the keeper, and as often another node', wholeNumber, 3)
     .option('--minutes <n>', 'length of saturation', positive, 10)
+    .option('--scale <n>', 'size of the backlogs of fairness, as a multiple of the usual', positive, 1)
     .option('--json', 'print the results as JSON, and the tables on stderr')
     .option('--chart', 'draw the counter and the word count in docs/images/speed.svg')
     .parse()
     .opts<Flags>();
-  const asked = [...(flags.only ?? []), ...(flags.cases || flags.through ? ['features'] : [])];
-  const usual = flags.workload ? ['contenders'] : Object.keys(groups);
+  const casesAmong = (all: readonly { name: string }[]): string[] | undefined => {
+    const named = namesOf(all).filter((name) => flags.cases?.includes(name));
+    return named.length > 0 ? named : undefined;
+  };
+  const [features, backlogs] = [casesAmong(cases), casesAmong(fairness)];
+  const parts = (flags.only ?? []).filter((name) => !(backlogs && name === 'fairness'));
+  const asked = [...parts, ...(backlogs ?? []), ...(features || flags.through ? ['features'] : [])];
+  const usual = flags.workload ? ['contenders'] : Object.keys(usualGroups);
   const chosen = (asked.length > 0 ? asked : usual).flatMap((name) => groups[name] ?? name);
-  return { ...flags, chosen, isPlain: asked.length === 0 && !flags.workload };
+  return { ...flags, cases: features, chosen, isPlain: asked.length === 0 && !flags.workload };
 }
 
 function listOption(flag: string, description: string, choices: readonly string[]): Option {

@@ -13,6 +13,7 @@ import { residentMegabytes } from './usage.ts';
 const healingMs = 120_000;
 /** Short beside a timed run, of which the wait is a part. */
 const backlogPollMs = 5;
+const memorySampleMs = 100;
 
 type Library = typeof import('slotmesh');
 
@@ -21,6 +22,7 @@ export interface Apps {
   workloads: typeof import('../apps/workloads.ts');
   features: typeof import('../apps/features.ts');
   timers: typeof import('../apps/timers.ts');
+  fairness: typeof import('../apps/fairness.ts');
   nexmark: typeof import('../apps/nexmark.ts');
 }
 
@@ -107,6 +109,21 @@ export class Mesh<App = Apps['workloads']> {
   /** Of each node. */
   residentMegabytes(): number[] {
     return this.nodes.map((node) => residentMegabytes(node.process!.pid!));
+  }
+
+  /** Samples each node's resident megabytes until the result is called, which gives the peaks. */
+  watchMemory(): () => number[] {
+    const peaks = this.residentMegabytes();
+    const sample = (): void => {
+      for (const [index, { process }] of this.nodes.entries())
+        if (process) peaks[index] = Math.max(peaks[index]!, residentMegabytes(process.pid!));
+    };
+    const sampling = setInterval(sample, memorySampleMs);
+    return () => {
+      clearInterval(sampling);
+      sample();
+      return peaks;
+    };
   }
 
   /** Ends the client and every node, to make room for another cluster. */

@@ -27,12 +27,17 @@ const headlines: readonly Target[] = [
   ['a join under load: balanced, ms', 'at most', 10_000, 'start to balanced, ms', 'join'],
   ['a join under load: longest pause, ms', 'at most', 250, 'longest request during the join, ms', 'join'],
   ['100 nodes of mixed capacity: slots from a share', 'at most', 1.1, 'furthest from its share, slots', 'balance'],
+  ['p99 beside 12,000 handlers of 10 ms, ms', 'at most', 250, 'the higher p99, ms', 'slow-handlers'],
+  ['p99 beside a million due timers, ms', 'at most', 250, 'the higher p99, ms', 'due-timers'],
+  ['p99 beside 40 events that each emit 99,999, ms', 'at most', 250, 'the higher p99, ms', 'burst'],
 ];
 
 /** Measured only when asked for. */
 const extras: readonly Target[] = [
   ['a timer reset by each event, × no timers', 'at least', 0.5, 'with against without', 'timers'],
   ['nodes evicted while all cores are saturated', 'at most', 0, 'evictions', 'saturation'],
+  ['p99 beside 9,000 due timers of 15 ms, ms', 'at most', 250, 'the higher p99, ms', 'slow-timers'],
+  ['p99 beside a million due timers after restarts, ms', 'at most', 250, 'the higher p99, ms', 'restarted-timers'],
 ];
 
 export const headlineSources = headlines.map(([, , , , source]) => source);

@@ -1,6 +1,7 @@
 import { balance } from './balance.ts';
 import { collection } from './collection.ts';
 import { failover } from './failover.ts';
+import { fairness } from './fairness.ts';
 import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { join } from './join.ts';
@@ -26,4 +27,5 @@ export const scenarios: readonly Scenario[] = [
   saturation,
   timers,
   nodes,
+  ...fairness,
 ];

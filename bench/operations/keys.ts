@@ -12,7 +12,6 @@ import { Traffic } from './traffic.ts';
  * duplicate records stay bounded.
  */
 const samples = 10;
-const memorySampleMs = 100;
 
 export const keys: Scenario = {
   name: 'keys',
@@ -37,10 +36,7 @@ async function measure(
   prefix: string,
 ): Promise<{ rate: number; figures: Figures }> {
   const mesh = await Mesh.found(servers);
-  let peaks = mesh.nodes.map(() => 0);
-  const sampling = setInterval(() => {
-    peaks = mesh.residentMegabytes().map((now, index) => Math.max(peaks[index]!, now));
-  }, memorySampleMs);
+  const stopWatching = mesh.watchMemory();
 
   const { traffic, ...filling } = await timed(servers, async () => ({
     calls: keys,
@@ -53,7 +49,7 @@ async function measure(
     folders.push(Math.max(...mesh.nodes.map(({ data }) => bytesIn(data))) / megabyte);
   }
   await traffic.check();
-  clearInterval(sampling);
+  const peaks = stopWatching();
   await mesh.close();
 
   const figures = {

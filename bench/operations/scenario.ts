@@ -8,6 +8,8 @@ export interface Sizes {
   readonly seconds: number;
   readonly kills: number;
   readonly minutes: number;
+  /** Of the backlogs of `fairness`; 1 is their full size. */
+  readonly scale: number;
 }
 
 /** By measure, whose name ends with its unit: one figure, or one for each round or sample. `ROW: COLUMN` makes a table. */

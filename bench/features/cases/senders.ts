@@ -1,36 +1,17 @@
 // Cases that differ in who sends, and when.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'slotmesh';
 import { manyAtOnce, oneByOne, type Send } from '../../harness/driver.ts';
+import { openLoop, percentilesOf } from '../../harness/open-loop.ts';
 import type { Case } from '../case.ts';
 
 const clientCount = 200;
 /** Enough that each client has opened its links to all nodes, which is not to be timed. */
 const firstRequests = 16;
 
-/**
- * Sends on a schedule, whatever the cluster does. A latency counts from when its request was due, so a stall is not
- * hidden. It includes the wait for this loop's timer, which is up to a millisecond.
- */
 function onSchedule(perSecond: number, call: () => Promise<unknown>): Send {
   return async (seconds) => {
-    const calls = Math.ceil(perSecond * seconds);
-    const latenciesMs = new Float64Array(calls);
-    const answers: Promise<void>[] = [];
-    const startMs = performance.now();
-    const dueMs = (index: number): number => startMs + (1000 * index) / perSecond;
-    const send = async (index: number): Promise<void> => {
-      await call();
-      latenciesMs[index] = performance.now() - dueMs(index);
-    };
-    while (answers.length < calls) {
-      await sleep(1);
-      const nowMs = performance.now();
-      while (answers.length < calls && dueMs(answers.length) <= nowMs) answers.push(send(answers.length));
-    }
-    await Promise.all(answers);
-    latenciesMs.sort();
-    return { calls, p50Ms: latenciesMs[Math.floor(0.5 * calls)]!, p99Ms: latenciesMs[Math.floor(0.99 * calls)]! };
+    const latenciesMs = await openLoop(perSecond, call, (calls) => calls < perSecond * seconds);
+    return { calls: latenciesMs.length, ...percentilesOf(latenciesMs) };
   };
 }
 
