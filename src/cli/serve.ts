@@ -38,6 +38,11 @@ export async function serve({ options, app, stop, staysUp, onStarted }: Service)
   if (stop.aborted) void node.close();
   stop.addEventListener('abort', () => void node.close());
   const failure = await node.closed;
+  if (node.isHeldByDisk) {
+    config.log.error({ code: failure!.code }, `${failure!.message}; ending the process`);
+    // An exit would wait for the threads that the disk holds.
+    process.kill(process.pid, 'SIGKILL');
+  }
   // The command line was well formed, even if the cluster objects to a setting.
   if (failure) throw new SlotmeshError(failure.code === 'BAD_SETTING' ? 'REFUSED' : failure.code, failure.message);
   config.log.info({}, stop.aborted ? 'stopped' : 'stopped, since it was removed from the cluster');

@@ -3,7 +3,7 @@ import type { Filter, ResourceRecord, Resources } from '../directory/records.ts'
 import type { KeyPace, Pace } from '../placement/work.ts';
 import type { Command } from '../topology/change.ts';
 import type { Release } from '../topology/releases.ts';
-import type { MemberState, Settings } from '../topology/topology.ts';
+import type { DiskCondition, MemberState, Settings } from '../topology/topology.ts';
 
 export interface HotKey extends KeyPace {
   readonly node: string;
@@ -17,6 +17,9 @@ export interface Work extends Pace {
   readonly balance: boolean;
   /** How far its machine's clock is ahead of the cluster's, by which it goes instead; 0 while they agree. */
   readonly clockSkewMs: number;
+  readonly disk: DiskCondition;
+  /** The median of its disk's latest syncs, in steps of 25 ms. */
+  readonly syncMs: number;
   /** Events run since the node last joined. */
   readonly handled: number;
   /** Batches committed since then, and the time that their commits took together. */
@@ -60,7 +63,7 @@ export interface ClusterStatus {
   readonly releases: readonly Release[];
   /** The deployed version that runs. */
   readonly version: number | null;
-  /** Every slot is served, where the plan wants it, and fully copied, and the voters are in place. */
+  /** Every slot is served, where the plan wants it, and fully copied, on sound disks, and the voters are in place. */
   readonly healthy: boolean;
   /** What keeps it from being healthy, and what it would not survive. */
   readonly notes: readonly string[];

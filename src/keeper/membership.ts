@@ -134,7 +134,7 @@ export class Membership {
   /** Resolves once `onTopology` has shown the change. A life's own changes are tried for as long as it lives. */
   async request(request: Request): Promise<void> {
     const { clock, random } = this.#world;
-    if (request.kind === 'arrange' || request.kind === 'leaving') {
+    if (request.kind === 'arrange' || request.kind === 'leaving' || request.kind === 'disk') {
       const check = (): void => {
         const { identity, standing } = this.#follower;
         if (this.#isOver || standing === 'down' || identity.incarnation !== request.incarnation) {

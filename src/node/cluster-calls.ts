@@ -15,6 +15,7 @@ import { isAlive, memberOf, type Topology } from '../topology/topology.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
 import { Balancer } from './balancer.ts';
 import { checkCommand } from './check-command.ts';
+import type { DiskWatch } from './disk-watch.ts';
 import { statusOf } from './status.ts';
 import { survivorsWithout } from './survivors.ts';
 
@@ -32,6 +33,7 @@ export interface ClusterView {
   readonly clock: ClusterClock;
   readonly log: Log;
   readonly balance: boolean;
+  readonly disk: DiskWatch;
   life(): Life;
   membership(): MembershipStatus;
   resources(): Resources;
@@ -120,6 +122,8 @@ export class ClusterAnswers {
       ...meter.pace(),
       balance: this.#view.balance,
       clockSkewMs: this.#view.clock.skewMs,
+      disk: this.#view.disk.condition,
+      syncMs: this.#view.disk.syncMs,
       handled: meter.handled,
       ...journal.committedSoFar,
       backlog: container.mailboxes.count + outbox.count,

@@ -14,6 +14,7 @@ import type { MembershipStatus } from '../topology/health.ts';
 import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
+import { DiskHealth } from './disk-health.ts';
 import { Lobby } from './lobby.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 
@@ -57,6 +58,7 @@ export class Host implements MembershipObserver {
 
   /** The clock by which slots are served. */
   readonly clock: ClusterClock;
+  readonly disk: DiskHealth;
 
   readonly #options: HostOptions;
   readonly #lobby: Lobby;
@@ -76,9 +78,18 @@ export class Host implements MembershipObserver {
     this.clock = new ClusterClock(options.world.clock, options.world.log);
     this.#stopWitnessing = every(this.clock, witnessMs, () => this.#witness());
     this.#lobby = new Lobby(options.world.clock, () => `node ${options.node.id} is not serving: ${this.whyIdle}`);
+    this.disk = new DiskHealth({
+      world: options.world,
+      topology: () => this.topology,
+      identity: () => this.#identity,
+      request: (request) => options.membership.request(request),
+      stepOut: (cause) => this.#data.fail(cause),
+    });
+    this.watchers.add(() => this.disk.update());
     this.#data = new SupervisedStorage({
       world: options.world,
       source: options.data,
+      watch: this.disk.watch,
       onLost: () => this.#stepOut(),
       onBack: () => options.membership.rejoin(this.#newIdentity()),
     });
@@ -211,6 +222,7 @@ export class Host implements MembershipObserver {
         clock: world.clock,
         log: world.log,
         balance,
+        disk: this.disk.watch,
         resources,
         life: () => life,
         membership: () => this.status,

@@ -54,6 +54,7 @@ export class Metrics {
     });
     this.#measureWork();
     this.#measureCluster(measured.id);
+    this.#measureDisk();
     this.#gauge('ready', '1 while /readyz answers 200.', () => measured.isReady());
     this.#gauge('http_streams', 'Open streams of server-sent events.', measured.streams);
     this.#gauge('secrets', 'Secrets that this node accepts. More than 1 during a rotation.', measured.secrets);
@@ -82,6 +83,17 @@ export class Metrics {
     gauge('dead_letters', 'Dead letters in the slots of this node.', ({ container }) => container.letters.count);
     gauge('timers', 'Pending timers in the slots of this node.', ({ container }) => container.timers.count);
     gauge('slots_served', 'Slots for which this node takes events now.', ({ served }) => served.slots.size);
+  }
+
+  #measureDisk(): void {
+    const { watch } = this.#host.disk;
+    this.#gauge('disk_hung', "1 while this node's disk hangs.", () => watch.condition === 'hung');
+    this.#gauge('disk_slow', "1 while this node's disk is slow, but does not hang.", () => watch.condition === 'slow');
+    this.#gauge(
+      'disk_sync_seconds',
+      "The median of the disk's latest syncs, in steps of 25 ms.",
+      () => watch.syncMs / 1000,
+    );
   }
 
   #measureCluster(id: string): void {

@@ -26,6 +26,11 @@ import { MembershipThread } from './membership-thread.ts';
 import { ResourceMeter } from './resources.ts';
 import type { StorageSource } from './supervised-storage.ts';
 
+const closedWithoutDisk: Failure = {
+  code: 'DISK_FAILED',
+  message: 'the disk hangs, so the data folder could not be closed; nothing that was acknowledged is lost',
+};
+
 /** A node with its real clock, disk, port and threads. */
 export class Node {
   readonly config: NodeConfig;
@@ -36,8 +41,10 @@ export class Node {
   readonly credentials: Credentials;
   /** Set from the start, on a node that serves HTTP. */
   http: HttpService | undefined;
-  /** Resolves once the node has closed: with the failure, if it was refused by the cluster. Never rejects. */
+  /** Resolves once the node has closed: with the failure, if the cluster refused it or its disk hangs. Never rejects. */
   readonly closed: Promise<Failure | undefined>;
+  /** It has closed, but some of its threads still wait for a disk that hangs, and its folder stays locked until then. */
+  isHeldByDisk = false;
 
   readonly #world: World;
   readonly #folder: DataFolder | undefined;
@@ -156,10 +163,10 @@ export class Node {
       this.credentials.close();
       if (handsOver) await this.host.stop(askedMs);
       this.#deployment.close();
-      await Promise.allSettled([this.host.close(), this.thread.close()]);
+      const closing = Promise.allSettled([this.host.close(), this.thread.close()]).then(() => this.#folder?.close());
+      this.isHeldByDisk = !(await this.host.disk.finishes(closing));
       this.#resources.close();
-      await this.#folder?.close();
-      this.#announceClosed(failure);
+      this.#announceClosed(failure ?? (this.isHeldByDisk ? closedWithoutDisk : undefined));
     })();
     return this.#closing;
   }
@@ -169,8 +176,8 @@ export class Node {
     const world = this.#world;
     const sizes = sizesFor(this.config.stateMemoryMb);
     return {
-      open: async (onFailure) =>
-        folder ? openStorage(folder.disk, world, { ...sizes, onFailure }) : memoryStorage(world),
+      open: async (onFailure, watched) =>
+        folder ? openStorage(watched(folder.disk), world, { ...sizes, onFailure }) : memoryStorage(world),
       setAside: async () => folder?.setAside(),
     };
   }

@@ -16,8 +16,9 @@ export class Readiness {
   }
 
   whyNot(): string | undefined {
-    const { life, topology, status, whyIdle } = this.#host;
+    const { life, topology, status, whyIdle, disk } = this.#host;
     if (!life || !topology) return whyIdle;
+    if (disk.trouble) return disk.trouble;
     if (!life.engine.journal.hasLease)
       return `it has no lease, and is waiting for ${status.waitingFor ?? 'the keeper'}`;
     const { state } = memberOf(topology, this.#id)!;

@@ -18,7 +18,7 @@ export function statusOf(
   const copied = countBy(topology.inSync.flat());
   const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
   const recordById = new Map(records.map((record) => [record.id, record]));
-  const nodes = topology.members.map(({ id, address, state, capacity, zone }): NodeStatus => {
+  const nodes = topology.members.map(({ id, address, state, capacity, zone, disk = 'ok' }): NodeStatus => {
     const { backlogs: _, hotKeys: __, ...figures } = recordById.get(id) ?? {};
     return {
       id,
@@ -31,6 +31,8 @@ export function statusOf(
       zone,
       voter: membership.voters.includes(id),
       silent: state !== 'down' && !recordById.has(id),
+      // A node's own word is newer, and gets through when too many disks hang for a mark to be agreed.
+      disk: state === 'down' && disk === 'slow' ? 'ok' : disk,
       ...figures,
     };
   });
@@ -46,8 +48,8 @@ export function statusOf(
     settings: topology.settings,
     releases,
     version: releases[0]?.version ?? null,
-    healthy: isHealthy(topology, membership),
-    notes: [...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
+    healthy: isHealthy(topology, membership) && records.every(({ disk }) => disk === 'ok'),
+    notes: [...nodes.flatMap(notesOnDisk), ...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
     nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
     hotKeys,
     backlog: total('backlog'),
@@ -68,6 +70,14 @@ function hotKeysOf(records: readonly NodeRecord[]): HotKey[] {
     .flatMap(({ id, hotKeys }) => hotKeys.map((key) => ({ ...key, node: id, tooHot: key.busy > limit })))
     .sort((a, b) => b.busy - a.busy)
     .slice(0, keysShown);
+}
+
+function notesOnDisk({ id, state, disk, syncMs }: NodeStatus): string[] {
+  if (disk === 'ok') return [];
+  if (state === 'down')
+    return [`${id} is down because its disk hung; if it still runs, it returns once the disk answers`];
+  const pace = syncMs ? `, at about ${syncMs} ms a sync` : '';
+  return [`the disk of ${id} ${disk === 'hung' ? 'hangs' : `is slow${pace}`}; keys with a copy there wait for it`];
 }
 
 function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): string[] {

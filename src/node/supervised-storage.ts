@@ -1,12 +1,15 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { sleep, type World } from '../base/world.ts';
 import type { Storage } from '../storage/contract.ts';
+import type { Disk } from '../storage/disk.ts';
+import type { DiskWatch } from './disk-watch.ts';
 
 const reopenFirstMs = 500;
 const reopenMaxMs = 8000;
 
 export interface StorageSource {
-  open(onFailure: (error: SlotmeshError) => void): Promise<Storage>;
+  /** Storage must reach its disk, if it has one, through `watched`. */
+  open(onFailure: (error: SlotmeshError) => void, watched: (disk: Disk) => Disk): Promise<Storage>;
   /** Makes the next `open` start an empty copy. */
   setAside(): Promise<void>;
 }
@@ -14,13 +17,14 @@ export interface StorageSource {
 interface Parts {
   readonly world: World;
   readonly source: StorageSource;
+  readonly watch: DiskWatch;
   /** Storage has failed. It is not opened again before this has settled. */
   onLost(): Promise<void>;
   /** It is open again, perhaps as an empty copy. */
   onBack(): void;
 }
 
-/** A node's storage, which is opened again after a failure, and set aside if it is damaged. */
+/** A node's storage, which is opened again after a failure or a hang, and set aside if it is damaged. */
 export class SupervisedStorage {
   /** None while it is being opened. */
   storage: Storage | undefined;
@@ -31,6 +35,7 @@ export class SupervisedStorage {
   #reopenMs = reopenFirstMs;
   #lastFailureMs = 0;
   #recovering: Promise<void> | undefined;
+  #isLettingGo = false;
   #hasGivenUp = false;
 
   constructor(parts: Parts) {
@@ -38,15 +43,22 @@ export class SupervisedStorage {
   }
 
   async open(): Promise<void> {
-    const { source } = this.#parts;
-    const onFailure = (error: SlotmeshError): void => {
-      this.#recovering = this.#recover(error);
-    };
-    this.storage = await source.open(onFailure).catch(async (error: unknown) => {
+    const { source, watch } = this.#parts;
+    const open = (): Promise<Storage> =>
+      source.open(
+        (error) => this.fail(error),
+        (disk) => watch.watched(disk),
+      );
+    this.storage = await open().catch(async (error: unknown) => {
       if (!(error instanceof SlotmeshError && error.code === 'DATA_DAMAGED')) throw error;
       await this.#setAside(error);
-      return source.open(onFailure);
+      return open();
     });
+  }
+
+  /** Storage that was given up as hung may yet fail as it closes, which changes nothing. */
+  fail(failure: SlotmeshError): void {
+    if (!this.#isLettingGo) this.#recovering = this.#recover(failure);
   }
 
   /** From now on a failure is final. */
@@ -68,7 +80,9 @@ export class SupervisedStorage {
     if (world.clock.now() - this.#lastFailureMs > 4 * reopenMaxMs) this.#reopenMs = reopenFirstMs;
     this.#lastFailureMs = world.clock.now();
     world.log.error({ code: failure.code }, `${failure.message}; this node has stopped serving`);
+    this.#isLettingGo = true;
     await Promise.allSettled([onLost(), failed?.close()]);
+    this.#isLettingGo = false;
     let isDamaged = failure.code === 'DATA_DAMAGED';
     while (!this.#hasGivenUp) {
       try {
@@ -88,9 +102,12 @@ export class SupervisedStorage {
     }
   }
 
-  /** A disk that is nearly full may open and fail again at once, and each return costs the cluster a catch-up. */
+  /** A disk that is nearly full, or takes seconds to sync, may open and fail again at once, and each return costs the cluster a catch-up. */
   async #waitToReopen(): Promise<void> {
     for (let leftMs = this.#reopenMs; leftMs > 0 && !this.#hasGivenUp; leftMs -= reopenFirstMs) {
+      await sleep(this.#parts.world.clock, reopenFirstMs);
+    }
+    while (this.#parts.watch.condition === 'hung' && !this.#hasGivenUp) {
       await sleep(this.#parts.world.clock, reopenFirstMs);
     }
     this.#reopenMs = Math.min(2 * this.#reopenMs, reopenMaxMs);

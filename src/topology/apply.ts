@@ -33,6 +33,11 @@ function step(topology: Topology, change: Change): Topology | undefined {
       const member = liveMember(topology, change.node, change.incarnation);
       return member && member.state !== 'leaving' ? withMember(topology, { ...member, state: 'leaving' }) : undefined;
     }
+    case 'disk': {
+      const member = liveMember(topology, change.node, change.incarnation);
+      const isNews = member && (member.disk ?? 'ok') !== change.condition;
+      return isNews ? withMember(topology, { ...member, disk: change.condition }) : undefined;
+    }
     case 'down': {
       const member = liveMember(topology, change.node, change.incarnation);
       return member && markDown(topology, member);

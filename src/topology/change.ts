@@ -1,4 +1,4 @@
-import type { Arrange, Identity, NodeId, Voter } from './topology.ts';
+import type { Arrange, DiskCondition, Identity, NodeId, Voter } from './topology.ts';
 
 /** One life of a node. */
 export interface Life {
@@ -20,8 +20,13 @@ type CommandKind =
   /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
   | { readonly kind: 'set'; readonly key: string; readonly expected: unknown; readonly value: unknown };
 
+export interface DiskReport extends Life {
+  readonly kind: 'disk';
+  readonly condition: DiskCondition;
+}
+
 /** What a node may ask of the keeper. */
-export type Request = Arrange | ({ readonly kind: 'leaving' } & Life) | Command;
+export type Request = Arrange | DiskReport | ({ readonly kind: 'leaving' } & Life) | Command;
 
 export interface Join {
   readonly kind: 'join';
@@ -34,6 +39,7 @@ export interface Join {
 export type Change =
   | Arrange
   | Join
+  | DiskReport
   | { readonly kind: 'command'; readonly id: string; readonly command: Command }
   /** `stop` is `down` by the life's own word that it serves no more, so it needs no quiet. */
   | ({ readonly kind: 'leaving' | 'stop' | 'down' | 'up' } & Life)

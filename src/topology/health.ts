@@ -11,7 +11,7 @@ export interface MembershipStatus {
   readonly waitingFor: string | undefined;
 }
 
-/** Every slot is served, where the plan wants it and fully copied, and the voters are in place. */
+/** Every slot is served, where the plan wants it and fully copied, on sound disks, and the voters are in place. */
 export function isHealthy(topology: Topology, status: MembershipStatus): boolean {
   if (status.keeper === undefined || !status.votersInPlace || topology.quiet.length > 0) return false;
   if (!settled.has(topology)) settled.set(topology, isSettled(topology));
@@ -23,7 +23,7 @@ const settled = new WeakMap<Topology, boolean>();
 
 function isSettled(topology: Topology): boolean {
   const alive = topology.members.filter(isAlive);
-  if (alive.some(({ state }) => state !== 'up')) return false;
+  if (alive.some(({ state, disk = 'ok' }) => state !== 'up' || disk !== 'ok')) return false;
   const up = new Set(alive.map(({ id }) => id));
   return topology.owners.every((owner, slot) => {
     const wanted = wantedCopies(topology, slot);

@@ -20,6 +20,9 @@ export interface Terms extends Partial<Settings> {
 
 export type MemberState = 'quiet' | 'up' | 'leaving' | 'down';
 
+/** `slow`: its syncs take 150 ms or more. `hung`: a call to it has lately taken over a second. */
+export type DiskCondition = 'ok' | 'slow' | 'hung';
+
 /** What a node says of itself when it joins. */
 export interface Identity {
   readonly id: NodeId;
@@ -57,6 +60,8 @@ export interface Member extends Identity {
   readonly declaredCapacity: number;
   /** Others run their own APP and it has none, so it is out of the plan. */
   readonly lacksApp: boolean;
+  /** What this life last said of its disk, if it has had cause to. */
+  readonly disk?: DiskCondition;
 }
 
 /** One of the nodes whose majority keeps the topology. */

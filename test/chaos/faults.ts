@@ -6,6 +6,7 @@ import { type Random, shuffled } from '../../src/base/random.ts';
 import { graceMs } from '../../src/leases/periods.ts';
 import type { Cluster } from '../cluster/harness/cluster.ts';
 import type { NodeProcess } from '../cluster/harness/node-process.ts';
+import type { SlowDisks } from '../cluster/harness/slow-disks.ts';
 import { until } from '../cluster/harness/until.ts';
 
 export interface Fault {
@@ -25,7 +26,7 @@ export const mended = (cluster: Cluster): Promise<unknown> =>
   until('the cluster to mend', () => cluster.healthy(), 180_000);
 
 /** The faults that fit the cluster as it is now. */
-export function faultsOf(cluster: Cluster, random: Random): Fault[] {
+export function faultsOf(cluster: Cluster, random: Random, disks: SlowDisks | undefined): Fault[] {
   const [first, second] = shuffled(cluster.running, random) as [NodeProcess, NodeProcess];
   const size = cluster.running.length;
   const upTo = (ms: number): number => random() * ms;
@@ -39,6 +40,12 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
     await sleep(upTo(3000));
     node.thaw();
   };
+  const hangDisk = async ({ id }: NodeProcess): Promise<void> => {
+    disks!.hang(id);
+    await sleep(upTo(8000));
+    disks!.mend(id);
+  };
+  const join = (id: string): Promise<unknown> => cluster.join(id, { env: { ...disks?.envOf(id) } });
   // A process that is still loading has no signal handler, and a node that has not joined cannot leave.
   const serving = ({ id }: NodeProcess): Promise<unknown> =>
     cluster.status(`${id} to serve`, ({ nodes }) => nodes.some((node) => node.id === id && node.handled !== undefined));
@@ -93,6 +100,7 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
       weight: 1,
       strike: () => Promise.all([freeze(first), kill([second], soon)]),
     },
+    { name: 'hung disk', weight: disks ? 2 : 0, strike: () => hangDisk(first) },
     { name: 'SIGTERM', weight: 3, strike: terminate },
     { name: 'change a capacity', weight: 1, strike: resize },
     { name: 'copy a folder', weight: backedUp ? 0.5 : 2, strike: copyFolder },
@@ -102,7 +110,7 @@ export function faultsOf(cluster: Cluster, random: Random): Fault[] {
       strike: () => loseFolder(backedUp!, () => rename(backupOf(backedUp!), backedUp!.data)),
     },
     { name: 'empty a folder', weight: 1, strike: () => loseFolder(first, async () => {}) },
-    { name: 'join', weight: size < nodesMax ? 3 : 0, strike: () => cluster.join(`n${cluster.nodes.length}`) },
+    { name: 'join', weight: size < nodesMax ? 3 : 0, strike: () => join(`n${cluster.nodes.length}`) },
     { name: 'leave', weight: size > nodesMin ? 2 : 0, strike: () => leave() },
     {
       name: 'leave and kill another',

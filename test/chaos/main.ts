@@ -8,6 +8,7 @@ import { seededRandom } from '../../src/base/random.ts';
 import { amount, wholeNumber } from '../../src/cli/flags.ts';
 import { Cluster } from '../cluster/harness/cluster.ts';
 import { Load } from '../cluster/harness/load.ts';
+import { canSlowDisks, SlowDisks } from '../cluster/harness/slow-disks.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed } from './folders.ts';
@@ -25,7 +26,7 @@ const overtimeMs = 5 * 60_000;
 
 const { minutes, seed } = new Command('npm run chaos --')
   .description(
-    'Kills, freezes, adds and removes nodes and harms their folders, under load and snapshots, and checks every total and order.',
+    'Kills, freezes, adds and removes nodes and harms their folders and disks, under load and snapshots, and checks every total and order.',
   )
   .option('--minutes <n>', 'how long faults go on', amount, 1)
   .option('--seed <n>', 'for the choice of faults', wholeNumber(0), randomInt(2 ** 31))
@@ -33,6 +34,7 @@ const { minutes, seed } = new Command('npm run chaos --')
   .opts<{ minutes: number; seed: number }>();
 
 const cluster = new Cluster();
+const disks = canSlowDisks ? new SlowDisks(cluster.folder) : undefined;
 const random = seededRandom(seed);
 const faults: Record<string, number> = {};
 
@@ -47,7 +49,8 @@ function checkNodes(): void {
 }
 
 async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
-  await cluster.found(['n0', 'n1', 'n2'], setup);
+  const ids = ['n0', 'n1', 'n2'];
+  await cluster.found(ids, setup, Object.fromEntries(ids.map((id) => [id, { env: { ...disks?.envOf(id) } }])));
   // Its own source, as its draws come in no fixed order and must not change the choice of faults.
   const stage = await stageOf(cluster, seededRandom(~seed), timeoutMs);
   await stage.deploy(1);
@@ -63,7 +66,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     const endMs = performance.now() + minutes * 60_000;
     performance.now() < endMs + (hasSeenAll() ? 0 : overtimeMs);
   ) {
-    const { name, strike } = choose(faultsOf(cluster, random), random);
+    const { name, strike } = choose(faultsOf(cluster, random, disks), random);
     console.error(`${new Date().toISOString()} ${name} (${cluster.running.length} nodes, ${load.calls} calls so far)`);
     faults[name] = (faults[name] ?? 0) + 1;
     if (struck++ % faultsPerUpgrade === 0) features.upgrade();

@@ -2,8 +2,11 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { makeToken } from '../../src/wire/token.ts';
 import { putBlobs } from './harness/calls.ts';
 import { Load, small } from './harness/load.ts';
+import { loopback } from './harness/ports.ts';
+import { canSlowDisks, SlowDisks } from './harness/slow-disks.ts';
 import { test } from './harness/test.ts';
 import { Add, counter } from './programs/app.ts';
 
@@ -93,4 +96,35 @@ test.concurrent('a node whose disk is full says so and steps out, nothing is los
   await load.finish();
   await checkBlobs();
   expect(a.ownEndings).toEqual([]);
+});
+
+test.concurrent('a node whose disk hangs says so and steps out, returns with the disk, and can be stopped without it', async ({
+  cluster,
+  skip,
+}) => {
+  skip(!canSlowDisks && !process.env.CI, 'gcc is not installed');
+  const disks = new SlowDisks(cluster.folder);
+  const http = `${loopback}:${await cluster.freePort()}`;
+  // With one thread for files, the first sync that hangs leaves none.
+  const setup = { env: { ...disks.envOf('a'), UV_THREADPOOL_SIZE: '1' }, flags: [...small.flags, '--http', http] };
+  const [a, b] = await cluster.found(['a', 'b', 'c'], small, { a: setup, b: { env: disks.envOf('b') } });
+  const headers = { authorization: `Bearer ${makeToken(cluster.secret)}` };
+  const load = await Load.start(cluster);
+
+  disks.hang('a');
+  await a.says(/the disk hangs.*stopped serving/);
+  await cluster.status('a note on the disk', ({ notes }) => /^a is down because its disk hung/.test(notes[0]));
+  await load.progress();
+  const readiness = await fetch(`http://${http}/readyz`);
+  expect([readiness.status, await readiness.text()]).toEqual([503, expect.stringContaining('disk hangs')]);
+  expect(await (await fetch(`http://${http}/metrics`, { headers })).text()).toContain('slotmesh_disk_hung 1');
+
+  disks.mend('a');
+  await cluster.healthy();
+  await load.finish();
+  expect(a.ownEndings).toEqual([]);
+
+  disks.hang('b');
+  expect(await b.terminate()).toBe('SIGKILL');
+  expect(b.log).toMatch(/the disk hangs.*ending the process/);
 });

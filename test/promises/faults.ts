@@ -4,11 +4,13 @@ import type { Client } from '../../src/index.ts';
 import { marksIn } from '../../src/replication/marks.ts';
 import { memberOf } from '../../src/topology/topology.ts';
 import type { SimulatedCluster } from '../simulator/cluster.ts';
-import { copyOf, emptyFolder, type SimulatedFolder } from '../simulator/folder.ts';
+import { copyOf, emptyFolder, hang, type SimulatedFolder } from '../simulator/folder.ts';
 import type { Machine } from '../simulator/machine.ts';
 
 /** Each lasts up to about this long: some end before anybody notices, and some outlast every lease. */
 const faultMaxMs = 2500;
+/** Long enough for a node to step out, and within an operator's patience. */
+const hangMaxMs = 7000;
 const machinesMax = 6;
 /** How long an operator waits for a healthy cluster before doing without a change. */
 const patienceMs = 8000;
@@ -81,6 +83,10 @@ export class Faults {
       disk.syncMs = 200;
       this.#later(() => Object.assign(disk, { syncMs: 2 }));
     },
+    'hung disk': ({ folder }) => {
+      const end = hang(folder, this.#below(4) === 0 ? 'store' : 'all');
+      this.#later(end, this.#below(hangMaxMs));
+    },
     'full disk': ({ disk }) => {
       disk[this.#below(3) === 0 ? 'failsSyncs' : 'isFull'] = true;
       this.#later(() => Object.assign(disk, { isFull: false, failsSyncs: false }));
@@ -125,10 +131,9 @@ export class Faults {
 
   #lasting = 0;
 
-  #later(end: () => void): void {
-    const { scheduler, random } = this.#cluster;
+  #later(end: () => void, afterMs = this.#cluster.random() ** 2 * faultMaxMs): void {
     this.#lasting++;
-    scheduler.after(random() ** 2 * faultMaxMs, () => {
+    this.#cluster.scheduler.after(afterMs, () => {
       this.#lasting--;
       end();
     });

@@ -20,6 +20,9 @@ export const tinySizes: StorageSizes = {
 /** A power cut keeps or loses each sector whole. Far below a real one, so that small records tear too. */
 const sectorBytes = 32;
 
+/** How soon a call that hung goes on, once the disk answers again. */
+export const hungPollMs = 50;
+
 interface Write {
   readonly at: number;
   readonly bytes: Buffer;
@@ -54,6 +57,10 @@ interface File {
 export class SimulatedDisk {
   /** A sync takes up to this long, and a read a tenth of it. */
   syncMs = 2;
+  /** Added to every sync. */
+  delayMs = 0;
+  /** What gives no answer, for as long as this is set. */
+  hung: 'all' | 'store' | undefined;
   /** Nothing can grow: a write stops partway, and a commit to the store fails. */
   isFull = false;
   /** Syncs fail, and what they covered stays readable but never reaches the disk, as on Linux. */
@@ -78,12 +85,19 @@ export class SimulatedDisk {
   /** The disk as one process sees it. All waiting is on that process's clock. */
   mount(clock: Clock): Disk {
     const life = this.#life;
-    const later = <T>(share: number, work: () => T | Promise<T>): Promise<T> =>
-      new Promise((resolve, reject) => {
-        clock.after(this.#random() * this.syncMs * share, () => {
-          if (life === this.#life) (async () => work())().then(resolve, reject);
+    const laterUnless =
+      (isHung: () => boolean): Later =>
+      (share, work) =>
+        new Promise((resolve, reject) => {
+          const answer = (): void => {
+            if (life !== this.#life) return;
+            if (isHung()) clock.after(hungPollMs, answer);
+            else (async () => work())().then(resolve, reject);
+          };
+          clock.after(this.#random() * this.syncMs * share + (share === 1 ? this.delayMs : 0), answer);
         });
-      });
+    const later = laterUnless(() => this.hung === 'all');
+    const laterInStore = laterUnless(() => this.hung !== undefined);
     return {
       list: () => later(0.1, () => this.names()),
       open: (name) =>
@@ -98,7 +112,7 @@ export class SimulatedDisk {
           this.#durableFiles = new Map(this.#files);
         }),
       pathOf: (name) => `disk/${name}`,
-      openStore: () => later(1, () => this.#openStore(later)),
+      openStore: () => laterInStore(1, () => this.#openStore(laterInStore)),
     };
   }
 

@@ -97,10 +97,10 @@ export class Machine {
         stop: () => new Promise((resolve) => clock.soon(() => resolve(membership.stop()))),
       },
       data: {
-        open: async (onFailure) =>
+        open: async (onFailure, watched) =>
           settings.durability === 'memory'
             ? memoryStorage(world)
-            : openStorage(folder.disk.mount(clock), world, { ...cluster.sizes, onFailure }),
+            : openStorage(watched(folder.disk.mount(clock)), world, { ...cluster.sizes, onFailure }),
         setAside: async () => folder.disk.wipe(),
       },
       balance: this.#options.balance,
