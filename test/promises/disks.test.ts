@@ -12,7 +12,7 @@ const app = () => defineApp({ units: [counter] });
 const keys = Array.from({ length: 40 }, (_, at) => `key${at}`);
 const patient = { timeoutMs: 300_000 };
 
-async function counting(nodes: number) {
+async function counting(nodes: number, { isIdle = false } = {}) {
   const cluster = await SimulatedCluster.of(nodes, { app, settings: { slots: 16 } });
   const client = await cluster.connect();
   const { scheduler } = cluster;
@@ -25,7 +25,7 @@ async function counting(nodes: number) {
     await scheduler.settle(add(), patient.timeoutMs);
     return scheduler.nowMs - startMs;
   };
-  await addAll();
+  if (!isIdle) await addAll();
   return {
     cluster,
     scheduler,
@@ -105,7 +105,7 @@ test.each([1, 3])('where all %i disks hang, every node says so and none steps ou
 });
 
 test('where all disks hang but the topology can be written, as with etcd, none steps out, though most are idle', async () => {
-  const { cluster, scheduler, add, lives } = await counting(5);
+  const { cluster, scheduler, add, lives } = await counting(5, { isIdle: true });
   await scheduler.run(2000);
   const before = lives();
   for (const { disk } of cluster.machines) disk.hung = 'all';
