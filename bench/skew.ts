@@ -6,8 +6,8 @@ import { event } from '../src/app/event.ts';
 import { slotOf } from '../src/base/hash.ts';
 import { seededRandom } from '../src/base/random.ts';
 import { systemClock } from '../src/base/system.ts';
+import { Meter } from '../src/engine/meter.ts';
 import { movedSlots } from '../src/placement/plan.ts';
-import { Meter } from '../src/slots/meter.ts';
 import { Keys } from '../test/balancing/keys.ts';
 import { Hit, SkewedCluster } from '../test/balancing/skewed-cluster.ts';
 import { Cluster } from '../test/cluster/harness/cluster.ts';
@@ -93,18 +93,16 @@ async function cost(cluster: Cluster): Promise<void> {
   const eventNs = (1e9 * load!) / eventsPerSecond!;
 
   let nowMs = 0;
-  const meter = new Meter({ ...systemClock, now: () => nowMs + 0 * systemClock.now() }, 4096);
+  const meter = new Meter({ ...systemClock, now: () => nowMs }, 4096);
   const slots = names.map((name) => slotOf(name, 4096));
   const [seconds, turnsPerSecond, turnsPerBatch] = [50, Math.round(1e9 / eventNs), 1000];
   const cpu = process.cpuUsage();
   for (let second = 0; second < seconds; second++) {
     for (let turn = 0; turn < turnsPerSecond; turn++) {
       const at = turn % names.length;
-      if (turn % turnsPerBatch === 0) meter.startBatch();
-      meter.startTurn(slots[at]!);
       nowMs += eventNs / 1e6;
-      meter.endTurn(slots[at]!, names[at], 1);
-      if (turn % turnsPerBatch === turnsPerBatch - 1) meter.endBatch();
+      meter.addTurn(slots[at]!, names[at], 1, eventNs / 1e6);
+      if (turn % turnsPerBatch === turnsPerBatch - 1) meter.addBatch((turnsPerBatch * eventNs) / 1e6);
     }
     meter.endPeriod(Array(4096).keys());
   }

@@ -28,6 +28,8 @@ export class Patience {
   reason: SlotmeshError | undefined;
   readonly #waiters = new Set<(reason: SlotmeshError) => void>();
   readonly #stops: (() => void)[] = [];
+  /** Gives a call that has made progress its time anew, unless its caller has set a limit. */
+  readonly renew: () => void;
 
   constructor(clock: Clock, options: WaitOptions | undefined) {
     const timeoutMs = timeoutOf(options);
@@ -35,7 +37,13 @@ export class Patience {
       const trouble = this.trouble ? `: ${this.trouble}` : '';
       this.end(new SlotmeshError('TIMEOUT', `no answer in ${timeoutMs} ms${trouble}`, 'unknown'));
     };
-    if (timeoutMs < Number.POSITIVE_INFINITY) this.#stops.push(clock.after(timeoutMs, timeOut));
+    let stopTimer = timeoutMs < Number.POSITIVE_INFINITY ? clock.after(timeoutMs, timeOut) : undefined;
+    this.#stops.push(() => stopTimer?.());
+    this.renew = () => {
+      if (options?.timeoutMs !== undefined || this.reason) return;
+      stopTimer?.();
+      stopTimer = clock.after(timeoutMs, timeOut);
+    };
     const signal = options?.signal;
     const abort = (): void => this.end(aborted());
     signal?.addEventListener('abort', abort);

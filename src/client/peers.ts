@@ -40,6 +40,8 @@ export class Peers {
   addressBySlot: readonly string[] = [];
   /** Why a connection failed last. */
   trouble: SlotmeshError | undefined;
+  /** By address: the backups that the node says it is waiting for. */
+  readonly slowBackups = new Map<string, readonly string[]>();
 
   readonly #seeds: readonly string[];
   readonly #dialler: Dialler;
@@ -89,6 +91,7 @@ export class Peers {
       epoch: (epoch: number) => {
         if (epoch > this.routes.epoch) connection.call('routes', null).then(this.#adopt, () => {});
       },
+      slowBackups: (nodes: readonly string[]) => void this.slowBackups.set(address, nodes),
       reports: ({ lot, dispatches }: ArgsOf<ClientCalls['reports']>) => {
         this.listener?.onReports(dispatches);
         connection.notify('acknowledge', { client: this.id, lot });
@@ -96,6 +99,7 @@ export class Peers {
     } satisfies ClientCalls;
     connection.onClose(() => {
       this.#connections.delete(address);
+      this.slowBackups.delete(address);
       this.#greeted.delete(connection);
       this.trouble = connection.cause;
       if (connection.cause?.code === 'UNAUTHORIZED' && this.#greeted.size === 0)

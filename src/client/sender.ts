@@ -8,7 +8,7 @@ import { Courier } from '../delivery/courier.ts';
 import { Mark, Parcel, Sheets } from '../delivery/parcel.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
-import { dayOf, Entry, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
+import { dayOf, Entry, hopIdOf, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
 import { Addressing, runSchema } from './addressing.ts';
 import { Calls } from './calls.ts';
 import { errorOf, Failures } from './failures.ts';
@@ -207,11 +207,11 @@ export class Sender {
   /** The old number is spent, since the answer is kept under it. The event goes ahead of the held ones, which are later. */
   #redirect(parcel: Sent, slot: number): void {
     const { sender, number, source, start, end, ticket } = parcel;
-    const entry = new Entry(new Reader(source, start, end), sender, number);
+    const entry = new Entry(new Reader(source, start, end), slot, sender, number);
     this.#addressing.misdirected(entry.name);
     const writer = this.#sheets.next();
     const from = writer.length;
-    writeHead(writer, entry.name, { ...entry, firstId: entry.id });
+    writeHead(writer, entry.name, { ...entry, firstId: hopIdOf(entry) });
     writer.bytes(source, entry.start, entry.end);
     this.lastRedirected = ++this.lastNumber;
     const again = new Parcel(sender, this.lastNumber, slot, writer.buffer, from, writer.length, ticket);
@@ -304,9 +304,9 @@ export class Sender {
     if (parcel.order === 0)
       return { code: 'TIMEOUT', message: `${late}: no node has worked out its key, or that of an earlier event` };
     const address = this.#peers.addressBySlot[slot];
-    return {
-      code: 'TIMEOUT',
-      message: address ? `${late} from ${address}` : `${late}: slot ${slot} has no live owner`,
-    };
+    if (!address) return { code: 'TIMEOUT', message: `${late}: slot ${slot} has no live owner` };
+    const backups = this.#peers.slowBackups.get(address)?.join(' and ');
+    const cause = backups ? `, which is waiting for its backup on ${backups}; look at the disk and the link there` : '';
+    return { code: 'TIMEOUT', message: `${late} from ${address}${cause}` };
   }
 }

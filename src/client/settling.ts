@@ -7,6 +7,12 @@ const retryMs = 10;
 /** Two rounds further apart than this are not compared: a node forgets an idle client's count after twice as long. */
 const roundsGapMaxMs = 60_000;
 
+interface Poll {
+  /** Changes with anything that the client's events do. */
+  readonly stamps: string;
+  readonly isIdle: boolean;
+}
+
 /**
  * Waits until all that the client has sent so far has run, on every hop. One round that finds every node idle proves
  * nothing, since an event may have moved from a node not yet asked to one asked already. Two that agree do.
@@ -16,13 +22,15 @@ export async function settle(peers: Peers, sender: Sender, patience: Patience): 
   const era = sender.era++;
   patience.trouble = 'some events are still under way';
   await acknowledged(sender, patience);
-  let last: { readonly stamps: string; readonly startMs: number } | undefined;
+  let last: (Poll & { readonly startMs: number }) | undefined;
   for (;;) {
     const startMs = clock.now();
-    const stamps = await patience.race(round(peers, era));
-    if (stamps !== undefined && stamps === last?.stamps && clock.now() - last.startMs < roundsGapMaxMs) break;
-    last = stamps === undefined ? undefined : { stamps, startMs };
-    if (!last) await patience.race(sleep(clock, retryMs));
+    const poll = await patience.race(round(peers, era));
+    const isSame = poll?.stamps === last?.stamps;
+    if (isSame && poll?.isIdle && last?.isIdle && clock.now() - last.startMs < roundsGapMaxMs) break;
+    if (poll && last && !isSame) patience.renew();
+    last = poll && { ...poll, startMs };
+    if (!poll?.isIdle) await patience.race(sleep(clock, retryMs));
   }
   const failure = sender.failures.take();
   if (failure) throw failure;
@@ -46,16 +54,16 @@ async function finishedUpTo(lastNumber: number, sender: Sender, patience: Patien
   await patience.race(reached).finally(() => sender.progress.delete(check));
 }
 
-/** What all owners say, unless one of them has something under way or is in another epoch. */
-async function round(peers: Peers, era: number): Promise<string | undefined> {
+/** What all owners say, if they can be asked. */
+async function round(peers: Peers, era: number): Promise<Poll | undefined> {
   const { epoch } = peers.routes;
   const owners = [...new Set(peers.addressBySlot)];
   if (owners.includes('')) return undefined;
   const polls = Promise.all(owners.map((address) => peers.to(address).call('settle', { client: peers.id, era })));
   try {
     const answers = await peers.until(() => peers.routes.epoch !== epoch, polls);
-    const areIdle = answers.every((answer) => answer.epoch === epoch && answer.stamp !== undefined);
-    return areIdle ? [epoch, ...answers.map(({ stamp }) => stamp)].join() : undefined;
+    const isIdle = answers.every((answer) => answer.epoch === epoch && answer.isIdle);
+    return { isIdle, stamps: [epoch, ...answers.map(({ changes }) => changes)].join() };
   } catch (error) {
     if (isPassing(error, ['REFUSED'])) return undefined;
     throw error;

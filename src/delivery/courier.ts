@@ -26,7 +26,7 @@ export interface CourierOptions<Ticket> {
   /** Called once for a parcel. What follows the status is in `source` from `start` to `end`. */
   onAnswer(parcel: Parcel<Ticket>, status: Status, source: Buffer, start: number, end: number): void;
   /** Called after each frame of answers. */
-  onProgress(backlogged: boolean): void;
+  onProgress(backlogged: readonly string[]): void;
 }
 
 /**
@@ -223,6 +223,7 @@ export class Courier<Ticket> {
       this.#retryLater();
     }
     if (!head.partial) lane.finish(head.frame);
+    else if (head.deferred) lane.defer(head.frame);
     this.#flushSoon();
     this.#options.onProgress(head.backlogged);
     return parcels.length;

@@ -19,6 +19,8 @@ class Frame<Ticket> {
   /** Until it is sent. */
   body: Writer | undefined;
   bytes = 0;
+  /** Its last answers wait only for a slow backup. */
+  isDeferred = false;
   #lastNumber = 0;
 
   constructor(sender: string, suspicion: Suspicion, capacity: number) {
@@ -63,6 +65,8 @@ export class Lane<Ticket> {
   #lastBytes = 0;
   #sentEvents = 0;
   #sentBytes = 0;
+  /** Of the events in flight, those in frames that only wait for a slow backup. */
+  #deferredEvents = 0;
   /** Since when the frames in flight have had no answer. */
   #silentSinceMs = 0;
 
@@ -108,6 +112,15 @@ export class Lane<Ticket> {
     this.#silentSinceMs = this.#clock.now();
     this.#sentEvents -= frame.parcels.length;
     this.#sentBytes -= frame.bytes;
+    if (frame.isDeferred) this.#deferredEvents -= frame.parcels.length;
+  }
+
+  /** The node has run the whole frame, so later ones need not wait for its last answers. */
+  defer(number: number): void {
+    const frame = this.#sent.get(number);
+    if (!frame || frame.isDeferred) return;
+    frame.isDeferred = true;
+    this.#deferredEvents += frame.parcels.length;
   }
 
   /**
@@ -147,7 +160,7 @@ export class Lane<Ticket> {
    * split among the nodes, so frames would otherwise only shrink.
    */
   #gainsByWaiting({ parcels }: Frame<Ticket>): boolean {
-    return parcels.length < Math.min(this.#sentEvents, frameEventsMax) / 2;
+    return parcels.length < Math.min(this.#sentEvents - this.#deferredEvents, frameEventsMax) / 2;
   }
 
   #takeUnsent(): Parcel<Ticket>[] {

@@ -6,7 +6,6 @@ import { Directory } from '../directory/directory.ts';
 import type { Resources } from '../directory/records.ts';
 import type { ClusterClock } from '../leases/cluster-clock.ts';
 import type { SlotWork } from '../placement/work.ts';
-import type { Life } from '../slots/life.ts';
 import type { Position } from '../storage/contract.ts';
 import type { Command } from '../topology/change.ts';
 import { encodeTopology } from '../topology/encoding.ts';
@@ -16,6 +15,7 @@ import type { Connection, Methods } from '../wire/connection.ts';
 import { Balancer } from './balancer.ts';
 import { checkCommand } from './check-command.ts';
 import type { DiskWatch } from './disk-watch.ts';
+import type { Life } from './incarnation.ts';
 import { statusOf } from './status.ts';
 import { survivorsWithout } from './survivors.ts';
 
@@ -94,7 +94,7 @@ export class ClusterAnswers {
         survivorsWithout(node, this.#topology, ({ address }, slots) =>
           this.#connect(address).call('positions', { slots }),
         ),
-      positions: ({ slots }) => slots.map((slot) => this.#view.life().engine.storage.position(slot)),
+      positions: ({ slots }) => slots.map((slot) => this.#view.life().storage.position(slot)),
       directory: (message) => this.#directory.handle(message),
       slotWork: () => this.#view.life().engine.meter.slots(),
     };
@@ -117,19 +117,20 @@ export class ClusterAnswers {
   }
 
   #work(): Work {
-    const { meter, container, outbox, journal } = this.#view.life().engine;
+    const { engine, journal } = this.#view.life();
+    const { handled, mailboxEvents, outboxEvents, timers, deadLetters } = engine.stats;
     return {
-      ...meter.pace(),
+      ...engine.meter.pace(),
       balance: this.#view.balance,
       clockSkewMs: this.#view.clock.skewMs,
       disk: this.#view.disk.condition,
       syncMs: this.#view.disk.syncMs,
-      handled: meter.handled,
+      handled,
       ...journal.committedSoFar,
-      backlog: container.mailboxes.count + outbox.count,
-      backlogs: container.mailboxes.longest(backlogsShown).map(([key, events]) => ({ key, events })),
-      timers: container.timers.count,
-      deadLetters: container.letters.count,
+      backlog: mailboxEvents + outboxEvents,
+      backlogs: engine.longestMailboxes(backlogsShown).map(([key, events]) => ({ key, events })),
+      timers,
+      deadLetters,
     };
   }
 

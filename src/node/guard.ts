@@ -1,5 +1,6 @@
+import { getHeapStatistics } from 'node:v8';
 import { createContext, Script } from 'node:vm';
-import type { Guard } from '../container/surroundings.ts';
+import type { Guard } from '../engine/execute/poison-check.ts';
 
 /** Below the time after which a stuck node ends its process. */
 const guardMaxMs = 10_000;
@@ -22,4 +23,11 @@ export function interruptingGuard(): Guard {
       throw new Error(`it kept its node's thread for more than ${timeout} ms`);
     }
   };
+}
+
+/** A timer takes about 200 bytes. The rest is room for a failed node's timers, and for all else. */
+const heapBytesPerTimer = 1024;
+
+export function timersMax(): number {
+  return Math.floor(getHeapStatistics().heap_size_limit / heapBytesPerTimer);
 }

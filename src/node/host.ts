@@ -2,24 +2,26 @@ import type { App } from '../app/app.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { type Cancel, every, type Link, sleep, type World } from '../base/world.ts';
-import type { Guard } from '../container/surroundings.ts';
 import type { Resources } from '../directory/records.ts';
+import type { Supervision } from '../engine/engine.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
 import { ClusterClock } from '../leases/cluster-clock.ts';
 import type { Lease } from '../leases/lease.ts';
 import { type LogMarks, type Marks, marksIn, witnessedOf } from '../replication/marks.ts';
-import { Life } from '../slots/life.ts';
 import type { Request } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
 import { DiskHealth } from './disk-health.ts';
+import { Life } from './incarnation.ts';
 import { Lobby } from './lobby.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 
 /** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
 const handOverMaxMs = 6000;
+/** Async handlers get most of that time to end. The rest is for handing their slots over. */
+const handlersMaxMs = 5000;
 const handOverPollMs = 10;
 /** Less than a node takes to restart, so membership knows how far its log went by the time that it asks. */
 const witnessMs = 250;
@@ -36,7 +38,7 @@ export interface MembershipPort {
 export interface HostOptions {
   readonly world: World;
   readonly app: App;
-  readonly guard: Guard;
+  readonly supervision: Supervision;
   readonly node: Omit<Identity, 'incarnation' | 'copy'>;
   readonly membership: MembershipPort;
   readonly data: StorageSource;
@@ -111,7 +113,7 @@ export class Host implements MembershipObserver {
   /** Takes effect with the next batch. */
   set app(app: App) {
     this.#app = app;
-    if (this.life) this.life.engine.around.app = app;
+    this.life?.engine.setApp(app);
   }
 
   /** Switches to deployed code. A life handles no event while the topology has had more switches than this. */
@@ -146,7 +148,7 @@ export class Host implements MembershipObserver {
 
   onLease({ incarnation, untilMs, wallOffsetMs }: Lease): void {
     this.clock.follow(this.topology!.members.length > 1 ? wallOffsetMs : undefined);
-    if (incarnation === this.#identity?.incarnation) this.life?.engine.journal.lease(untilMs);
+    if (incarnation === this.#identity?.incarnation) this.life?.journal.lease(untilMs);
   }
 
   onStatus(status: MembershipStatus): void {
@@ -173,14 +175,25 @@ export class Host implements MembershipObserver {
   async stop(askedMs: number = this.#options.world.clock.now()): Promise<void> {
     const { world, membership } = this.#options;
     const deadlineMs = askedMs + handOverMaxMs;
+    this.life?.engine.stopBy(askedMs + handlersMaxMs);
     if (this.life && this.#identity) {
       const { id: node, incarnation } = this.#identity;
       membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});
     }
     const isHopeless = (): boolean =>
-      this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.life?.engine.journal.isReady;
-    while (this.life?.custody.canHandOver && !isHopeless() && world.clock.now() < deadlineMs) {
-      await sleep(world.clock, handOverPollMs);
+      this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.life?.journal.isReady;
+    const waitWhile = async (holds: () => boolean | undefined, untilMs: number): Promise<void> => {
+      while (holds() && !isHopeless() && world.clock.now() < untilMs) await sleep(world.clock, handOverPollMs);
+    };
+    await waitWhile(() => this.life?.custody.canHandOver, deadlineMs);
+    // Slots with nowhere to go stay here. Their handlers end, and their callers hear of it.
+    if (this.life?.engine.stats.runningHandlers) {
+      await waitWhile(() => Boolean(this.life?.engine.stats.runningHandlers), askedMs + handlersMaxMs);
+      let isCommitted = false;
+      void this.life?.journal.committed().then(() => {
+        isCommitted = true;
+      });
+      await waitWhile(() => this.life && !isCommitted, deadlineMs);
     }
     this.#isClosed = true;
     this.#data.giveUp();
@@ -214,7 +227,7 @@ export class Host implements MembershipObserver {
   }
 
   #startLife(self: Identity, topology: Topology): void {
-    const { guard, membership, resources, balance = true } = this.#options;
+    const { supervision, membership, resources, balance = true } = this.#options;
     const world = { ...this.#options.world, clock: this.clock };
     const answers = new ClusterAnswers(
       {
@@ -234,7 +247,7 @@ export class Host implements MembershipObserver {
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const { open, admin } = answers.methods;
     const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
-    const parts = { world, self, guard, arrange, methods, storage: this.#data.storage!, app: this.#app };
+    const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app: this.#app };
     const life: Life = new Life({ ...parts, switches: this.#switches }, topology);
     this.#running = { life, answers };
     // Storage can fail while the life is being made.

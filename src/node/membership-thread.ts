@@ -6,7 +6,7 @@ import type { MembershipObserver } from '../keeper/contract.ts';
 import { Keyring } from '../wire/keyring.ts';
 import { type LinkReceiver, receiveLinks } from '../wire/listener.ts';
 import type { Call, Calls, JoinOptions, Report, Setup } from './membership-messages.ts';
-import { keepBeating, newPulse } from './watchdog.ts';
+import { beat, keepBeating, newPulse } from './watchdog.ts';
 
 export interface MembershipThreadOptions {
   /** `HOST:PORT`, where port 0 takes any free one. */
@@ -40,6 +40,7 @@ export class MembershipThread {
   readonly #log: Log;
   readonly #dataLinks: LinkReceiver;
   readonly #worker: Worker;
+  readonly #pulse = newPulse();
   readonly #stopBeating: Cancel;
   readonly #unwatchKeys: Cancel;
   readonly #waiting = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
@@ -65,7 +66,7 @@ export class MembershipThread {
 
   private constructor(options: MembershipThreadOptions, keys: Keyring, dataLinks: LinkReceiver) {
     const { listen, secrets, durablePath, stuckMs = stuckMsDefault, embedded = false } = options;
-    const pulse = newPulse();
+    const pulse = this.#pulse;
     const workerData: Setup = {
       listen,
       secrets,
@@ -90,6 +91,11 @@ export class MembershipThread {
   /** The host as it was given, and the port that was bound. */
   get address(): string {
     return this.#address;
+  }
+
+  /** Shows that the main thread is at work, though its timers cannot run. */
+  beat(): void {
+    beat(this.#pulse);
   }
 
   /** Creates `Membership` and starts it. From here on the main thread is watched. */

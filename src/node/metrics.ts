@@ -1,6 +1,6 @@
 // The only file that imports prom-client. Figures are read when they are scraped, so an event costs them nothing.
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Engine } from '../slots/engine.ts';
+import type { Engine } from '../engine/engine.ts';
 import { isHealthy } from '../topology/health.ts';
 import { isAlive, isThin, memberOf, type Topology } from '../topology/topology.ts';
 import type { Host } from './host.ts';
@@ -76,13 +76,13 @@ export class Metrics {
   #measureWork(): void {
     const gauge = (name: string, help: string, read: (engine: Engine) => number): void =>
       this.#gauge(name, help, () => (this.#host.life ? read(this.#host.life.engine) : 0));
-    this.#counter('events_handled_total', 'Events run on this node, on any hop.', ({ meter }) => meter.handled);
-    this.#counter('events_failed_total', 'Events that became dead letters here.', (it) => it.container.letters.added);
-    gauge('mailbox_events', 'Events committed and waiting for their key.', (it) => it.container.mailboxes.count);
-    gauge('outbox_events', 'Emitted events not yet acknowledged by their owners.', ({ outbox }) => outbox.count);
-    gauge('dead_letters', 'Dead letters in the slots of this node.', ({ container }) => container.letters.count);
-    gauge('timers', 'Pending timers in the slots of this node.', ({ container }) => container.timers.count);
-    gauge('slots_served', 'Slots for which this node takes events now.', ({ served }) => served.slots.size);
+    this.#counter('events_handled_total', 'Events run on this node, on any hop.', ({ stats }) => stats.handled);
+    this.#counter('events_failed_total', 'Events that became dead letters here.', ({ stats }) => stats.failed);
+    gauge('mailbox_events', 'Events committed and waiting for their key.', ({ stats }) => stats.mailboxEvents);
+    gauge('outbox_events', 'Emitted events not yet acknowledged by their owners.', ({ stats }) => stats.outboxEvents);
+    gauge('dead_letters', 'Dead letters in the slots of this node.', ({ stats }) => stats.deadLetters);
+    gauge('timers', 'Pending timers in the slots of this node.', ({ stats }) => stats.timers);
+    gauge('slots_served', 'Slots for which this node takes events now.', ({ served }) => served.size);
   }
 
   #measureDisk(): void {
@@ -147,10 +147,10 @@ export class Metrics {
   }
 
   #followLife(): void {
-    const engine = this.#host.life?.engine;
+    const { engine, journal } = this.#host.life ?? {};
     if (engine === this.#engine) return;
     for (const catchUp of this.#catchUps) catchUp();
     this.#engine = engine;
-    if (engine) engine.journal.onCommitted = (durationMs) => this.#commits.observe(durationMs / 1000);
+    if (journal) journal.onCommitted = (durationMs) => this.#commits.observe(durationMs / 1000);
   }
 }

@@ -18,7 +18,7 @@ import { folderBundles, memoryBundles } from './bundle-store.ts';
 import type { NodeConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
 import { Deployment } from './deployment.ts';
-import { interruptingGuard } from './guard.ts';
+import { interruptingGuard, timersMax } from './guard.ts';
 import { Host } from './host.ts';
 import type { HttpService } from './http.ts';
 import { whenJoined } from './joining.ts';
@@ -107,7 +107,7 @@ export class Node {
     this.host = new Host({
       world: this.#world,
       app: adapt(app),
-      guard: interruptingGuard(),
+      supervision: { guard: interruptingGuard(), beat: () => thread.beat(), limits: { timers: timersMax() } },
       node: {
         id,
         host,

@@ -1,7 +1,7 @@
-import type { Life } from '../slots/life.ts';
 import { switchesOf } from '../topology/releases.ts';
 import { memberOf, type NodeId, wantedCopies } from '../topology/topology.ts';
 import type { Host } from './host.ts';
+import type { Life } from './incarnation.ts';
 
 /** Whether a node is back in sync: callers may use it, and a rolling restart may go on to the next. */
 export class Readiness {
@@ -19,12 +19,11 @@ export class Readiness {
     const { life, topology, status, whyIdle, disk } = this.#host;
     if (!life || !topology) return whyIdle;
     if (disk.trouble) return disk.trouble;
-    if (!life.engine.journal.hasLease)
-      return `it has no lease, and is waiting for ${status.waitingFor ?? 'the keeper'}`;
+    if (!life.journal.hasLease) return `it has no lease, and is waiting for ${status.waitingFor ?? 'the keeper'}`;
     const { state } = memberOf(topology, this.#id)!;
     if (state !== 'up') return `it is ${state}`;
     if (this.#caughtUp.has(life)) return undefined;
-    if (life.engine.gate.running < switchesOf(topology)) return 'it is fetching the deployed code';
+    if (life.engine.switches < switchesOf(topology)) return 'it is fetching the deployed code';
     const lacking = topology.inSync.filter(
       (copies, slot) => !copies.includes(this.#id) && wantedCopies(topology, slot).includes(this.#id),
     );

@@ -11,10 +11,15 @@ export function newPulse(): Pulse {
   return new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
 }
 
+/** Only one thread writes it, so a plain store does, and costs a handler nothing. */
+export function beat(pulse: Pulse): void {
+  pulse[0]!++;
+}
+
 /** For the thread that is watched. */
 export function keepBeating(pulse: Pulse, stuckMs: number): Cancel {
   const timer = setInterval(() => {
-    Atomics.add(pulse, 0, 1);
+    beat(pulse);
     Atomics.notify(pulse, 0);
   }, beatMs(stuckMs));
   return () => clearInterval(timer);

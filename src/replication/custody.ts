@@ -1,4 +1,5 @@
 import { invariant } from '../base/errors.ts';
+import type { Cancel } from '../base/world.ts';
 import {
   type Arrange,
   type Edit,
@@ -15,12 +16,16 @@ import { areCopiesLevel, type Phase, restlessSlots, type SlotView, type Step, su
 
 /** Slots handed over in one epoch. Their keys pause while the new owner opens them all. */
 const handOverSlotsMax = 512;
+/** How often slots that wait for their handlers are looked at. */
+const windDownPollMs = 50;
 
 export interface CustodyParts extends MirrorsParts {
   /** Sends a request to the keeper, again and again until the topology shows it. */
   arrange(request: Arrange): void;
   /** These slots may be served from now on. */
   open(slots: readonly number[]): void;
+  /** Names all slots that are about to move, and returns those that may now. The others have handlers to finish. */
+  windDown(slots: readonly number[]): readonly number[];
   /** Nothing more may be written to these slots. */
   close(slots: readonly number[]): void;
 }
@@ -48,6 +53,9 @@ export class Custody {
   readonly #heirs = new Map<number, NodeId>();
   /** The slots that are served, or still have batches to commit. */
   readonly #open = new Set<number>();
+  /** The slots that go as soon as their handlers have ended. */
+  #windingDown = new Set<number>();
+  #cancelPoll: Cancel | undefined;
   #topology: Topology;
   /** The one request that the topology does not show yet, and the mirrors that it would make in sync. */
   #asked: { readonly request: Arrange; readonly admitted: readonly Mirror[] } | undefined;
@@ -205,11 +213,19 @@ export class Custody {
     // that is served here meanwhile can wait.
     const isBusy = this.#asked || this.#heirs.size > 0 || this.#mirrors.all.some(({ isCatchingUp }) => isCatchingUp);
     const canWait = isBusy && self.state !== 'leaving';
-    const going = ready
-      .filter(([slot]) => !(canWait && this.#open.has(slot)) && this.#isCalm(slot))
-      .slice(0, handOverSlotsMax - this.#heirs.size);
-    for (const [slot, heir] of going) this.#heirs.set(slot, heir);
-    if (going.length > 0) void this.#drain(going.map(([slot]) => slot));
+    const isWindingDown = ([slot]: [number, NodeId]): boolean => this.#windingDown.has(slot);
+    const others = ready.filter((it) => !isWindingDown(it) && !(canWait && this.#open.has(it[0])));
+    // All slots of a node that leaves wind down at once, since its time is short.
+    const chosen = new Map([...ready.filter(isWindingDown), ...others].filter(([slot]) => this.#isCalm(slot)));
+    const room = handOverSlotsMax - this.#heirs.size;
+    const slots = [...chosen.keys()].slice(0, self.state === 'leaving' ? undefined : room);
+    const going = this.#parts.windDown(slots).slice(0, room);
+    for (const slot of going) this.#heirs.set(slot, chosen.get(slot)!);
+    this.#windingDown = new Set(slots.filter((slot) => !this.#heirs.has(slot)));
+    this.#cancelPoll?.();
+    if (this.#windingDown.size > 0)
+      this.#cancelPoll = this.#parts.world.clock.after(windDownPollMs, () => this.#look());
+    if (going.length > 0) void this.#drain(going);
   }
 
   async #drain(slots: readonly number[]): Promise<void> {

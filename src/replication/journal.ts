@@ -13,18 +13,34 @@ interface Group {
   lastSender: string;
 }
 
+/** The backups that are slow, and the slots that they hold. */
+export interface Lag {
+  readonly mirrors: readonly Mirror[];
+  readonly slots: ReadonlySet<number>;
+}
+
 interface Commit {
   readonly release: () => void;
+  /** With a lag, `release` does not wait for its backups, and this is called once they too have the records. */
+  readonly lag: Lag | undefined;
+  readonly releaseLate: (() => void) | undefined;
   readonly bytes: number;
   readonly startMs: number;
   /** How many records each backup must have kept. */
   readonly counts: readonly (readonly [Mirror, number])[];
-  isSynced: boolean;
+  /** When this node's own disk had it. */
+  syncedMs: number | undefined;
+  /** The backup that it was waiting for at the last look. */
+  awaited: Mirror | undefined;
 }
 
 /** Past either, no new batch starts: a slow disk or backup slows senders, rather than fill memory. */
 const pendingCommitsMax = 256;
 const pendingBytesMax = 16 * 1024 * 1024;
+const lateCommitsMax = 16_384;
+/** A backup that takes this much longer than the owner's own disk counts as slow, for so long. */
+const slowMs = 50;
+const slowForMs = 10_000;
 
 /** An owner's side of committing: it turns a batch into records, and says when every copy has them. */
 export class Journal {
@@ -46,6 +62,10 @@ export class Journal {
   #syncedBatch = 0;
 
   readonly #commits: Commit[] = [];
+  /** Those that are released but for their lag. All are older than `#commits`. */
+  readonly #late: Commit[] = [];
+  readonly #slowUntilMs = new Map<Mirror, number>();
+  #lag: Lag | undefined;
   readonly #written = new Set<Mirror>();
   #writtenBytes = 0;
   #pendingBytes = 0;
@@ -75,7 +95,8 @@ export class Journal {
 
   /** Whether a batch may start. */
   get isReady(): boolean {
-    const hasRoom = this.#commits.length < pendingCommitsMax && this.#pendingBytes < pendingBytesMax;
+    const isFew = this.#commits.length < pendingCommitsMax && this.#late.length < lateCommitsMax;
+    const hasRoom = isFew && this.#pendingBytes < pendingBytesMax;
     return hasRoom && !this.#storage.congested && this.mayRelease;
   }
 
@@ -86,6 +107,15 @@ export class Journal {
   /** Whether the open batch has written so much that its other events should wait for the next. */
   get isSwollen(): boolean {
     return this.#writtenBytes > pendingBytesMax;
+  }
+
+  /** The backups that are slow, or for which a commit has been waiting for too long. */
+  slowBackups(): string[] {
+    const { syncedMs = Number.POSITIVE_INFINITY, counts = [] } = this.#commits[0] ?? {};
+    const lacking =
+      this.#clock.now() - syncedMs > slowMs ? counts.filter(([mirror, count]) => mirror.kept < count) : [];
+    const slow = [...lacking.map(([mirror]) => mirror), ...(this.#late[0]?.lag?.mirrors ?? [])];
+    return [...new Set(slow.map(({ member }) => member.id))];
   }
 
   /** Holds back all releases while some in-sync copy is not known to have every record. */
@@ -106,6 +136,21 @@ export class Journal {
     this.#mirrors = mirrors;
     this.#groupBySlot = [];
     this.#groups.clear();
+    this.#lag = undefined;
+  }
+
+  /** The lag of the batch that starts now. It stays the same object for as long as it holds. */
+  startBatch(): Lag | undefined {
+    if (this.#slowUntilMs.size === 0) return undefined;
+    const nowMs = this.#clock.now();
+    for (const [mirror, untilMs] of this.#slowUntilMs) {
+      if (untilMs <= nowMs || mirror.isClosed) this.#slowUntilMs.delete(mirror);
+    }
+    const mirrors = [...this.#slowUntilMs.keys()];
+    const isKnown =
+      this.#lag?.mirrors.length === mirrors.length && mirrors.every((it) => this.#lag!.mirrors.includes(it));
+    if (!isKnown) this.#lag = mirrors.length === 0 ? undefined : lagOf(mirrors);
+    return this.#lag;
   }
 
   draftOf(slot: number): OwnDraft {
@@ -156,10 +201,20 @@ export class Journal {
   /**
    * Calls `release` once all that was sealed is on every copy's disk, and after all earlier releases. A reply that
    * left sooner could describe a state that a crash erases; one that left without a lease, a state that is stale.
+   * With `releaseLate`, that is what waits so long, and `release` only waits for the copies outside the batch's lag.
    */
-  commit(release: () => void): void {
+  commit(release: () => void, releaseLate?: () => void): void {
     const counts = [...this.#written].map((mirror) => [mirror, mirror.sent] as const);
-    const commit: Commit = { release, counts, bytes: this.#writtenBytes, startMs: this.#clock.now(), isSynced: false };
+    const commit: Commit = {
+      release,
+      lag: releaseLate && this.#lag,
+      releaseLate,
+      counts,
+      bytes: this.#writtenBytes,
+      startMs: this.#clock.now(),
+      syncedMs: undefined,
+      awaited: undefined,
+    };
     this.#commits.push(commit);
     this.#pendingBytes += commit.bytes;
     this.#written.clear();
@@ -168,31 +223,66 @@ export class Journal {
     const batch = this.#lastBatch;
     this.#storage.sync(() => {
       this.#syncedBatch = batch;
-      commit.isSynced = true;
+      commit.syncedMs = this.#clock.now();
       this.advance();
     });
   }
 
   committed(): Promise<void> {
-    return new Promise((resolve) => this.commit(resolve));
+    return new Promise((resolve) => this.commit(() => {}, resolve));
   }
 
   /** Releases what has become committed. */
   advance(): void {
-    for (let commit = this.#commits[0]; commit?.isSynced; commit = this.#commits[0]) {
-      // A closed mirror is not waited for here. Custody blocks the journal until each of its slots is accounted for.
-      if (!commit.counts.every(([mirror, count]) => mirror.kept >= count || mirror.isClosed)) break;
-      if (!this.mayRelease) return;
-      this.#commits.shift();
-      this.#pendingBytes -= commit.bytes;
-      if (commit.bytes > 0) this.#count(this.#clock.now() - commit.startMs);
-      commit.release();
-    }
-    this.#onReady();
+    while (this.#releaseLate() || this.#releaseNext());
+    if (this.mayRelease) this.#onReady();
   }
 
   close(): void {
     this.#isClosed = true;
+  }
+
+  #releaseNext(): boolean {
+    const commit = this.#commits[0];
+    if (commit?.syncedMs === undefined) return false;
+    // Under another lag, a slot that it takes for prompt may have earlier outputs that are late.
+    if (this.#late.length > 0 && this.#late.at(-1)!.lag !== commit.lag) return false;
+    if (!this.#isKept(commit, commit.lag) || !this.mayRelease) return false;
+    this.#commits.shift();
+    if (commit.lag) this.#late.push(commit);
+    else this.#finish(commit);
+    commit.release();
+    if (!commit.lag) commit.releaseLate?.();
+    return true;
+  }
+
+  #releaseLate(): boolean {
+    const commit = this.#late[0];
+    if (!commit || !this.#isKept(commit, undefined) || !this.mayRelease) return false;
+    this.#late.shift();
+    this.#finish(commit);
+    commit.releaseLate!();
+    return true;
+  }
+
+  #isKept(commit: Commit, but: Lag | undefined): boolean {
+    for (const [mirror, count] of commit.counts) {
+      // A closed mirror is not waited for here. Custody blocks the journal until each of its slots is accounted for.
+      if (mirror.kept >= count || mirror.isClosed || but?.mirrors.includes(mirror)) continue;
+      commit.awaited = mirror;
+      return false;
+    }
+    if (!commit.awaited) return true;
+    const nowMs = this.#clock.now();
+    if (nowMs - commit.syncedMs! > slowMs) this.#slowUntilMs.set(commit.awaited, nowMs + slowForMs);
+    commit.awaited = undefined;
+    return true;
+  }
+
+  #finish({ bytes, startMs }: Commit): void {
+    if (bytes === 0) return;
+    this.#pendingBytes -= bytes;
+    this.#count(this.#clock.now() - startMs);
   }
 
   #seal(draft: OwnDraft): Buffer {
@@ -221,4 +311,9 @@ export class Journal {
     this.#groupBySlot[slot] = group;
     return group;
   }
+}
+
+function lagOf(mirrors: readonly Mirror[]): Lag {
+  const slots = mirrors.flatMap((mirror) => [...mirror.standings.keys()].filter((slot) => mirror.streams(slot)));
+  return { mirrors, slots: new Set(slots) };
 }

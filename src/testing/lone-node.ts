@@ -3,6 +3,7 @@ import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { seededRandom } from '../base/random.ts';
 import type { Clock, Log, World } from '../base/world.ts';
+import type { OnPublish } from '../engine/tables/topics.ts';
 import { Host } from '../node/host.ts';
 import { memoryStorage } from '../storage/open.ts';
 import { foundTopology } from '../topology/members.ts';
@@ -15,13 +16,18 @@ export const loneAddress = 'test:0';
 const slots = 16;
 
 /** The node that ships, as the only member of a cluster that never changes: no socket, disk or thread. */
-export async function startLoneNode(app: App, clock: Clock, log: Log): Promise<{ host: Host; world: World }> {
+export async function startLoneNode(
+  app: App,
+  clock: Clock,
+  log: Log,
+  onPublish: OnPublish,
+): Promise<{ host: Host; world: World }> {
   const network = { dial: () => localLink(clock, (link) => host.accept(link)) };
   const world: World = { clock, log, network, random: seededRandom(1) };
   const host: Host = new Host({
     world,
     app,
-    guard: (task) => task(),
+    supervision: { guard: (task) => task(), onPublish },
     node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },
     membership: {
       request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),

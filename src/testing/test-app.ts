@@ -56,10 +56,11 @@ export interface TestApp {
 export async function testApp(app: App, options: TestOptions = {}): Promise<TestApp> {
   const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog, holdWindows = false } = options;
   const clock = new TestClock(checkedMs('now', Number(now)));
-  const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log);
-  const { container, outbox, batches } = host.life!.engine;
   const publications: { topic: string; key: string; value: Buffer }[] = [];
-  container.topics.onAdd = (topic, key, value) => publications.push({ topic, key, value: Buffer.from(value) });
+  const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log, (topic, key, value) =>
+    publications.push({ topic, key, value: Buffer.from(value) }),
+  );
+  const { engine } = host.life!;
   const clients: Client[] = [];
 
   async function connect(): Promise<Client> {
@@ -71,8 +72,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
   }
 
   async function rest(): Promise<void> {
-    const isBusy = (): boolean =>
-      outbox.count + container.mailboxes.ready.size > 0 || clock.hasHandlerYoungerThan(graceMs);
+    const isBusy = (): boolean => engine.stats.isBusy || clock.hasHandlerYoungerThan(graceMs);
     for (await clock.drain(); host.life && isBusy(); await clock.drain()) await clock.pause();
   }
 
@@ -80,9 +80,9 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     const endMs = clock.wall() + checkedMs('the time to advance', ms);
     await rest();
     do {
-      const nextMs = Math.min(endMs, clock.nextAppWaitMs, container.timers.nextDueMs);
+      const nextMs = Math.min(endMs, clock.nextAppWaitMs, engine.stats.nextTimerMs);
       await clock.moveTo(Math.max(nextMs, clock.wall()));
-      batches.wake();
+      engine.wake();
       await rest();
     } while (clock.wall() < endMs);
   }

@@ -42,7 +42,10 @@ export interface DeadLetter {
   readonly payload: unknown;
   readonly unit: string | undefined;
   readonly code: ErrorCode;
+  /** Includes the error's causes. */
   readonly message: string;
+  /** The error and its causes, with their frames in the app's own files. */
+  readonly stack?: string | undefined;
   readonly attempts: number;
   /** When it failed, in epoch milliseconds. */
   readonly time: number;
@@ -169,10 +172,10 @@ export interface NodeCalls {
   outline(args: null): AppOutline | Promise<AppOutline>;
   acknowledge(args: { client: string; lot: number }): void;
   /**
-   * Waits a while for the client's events up to this era to end here. `stamp` changes with anything that they do, and
-   * is left out while some are under way, or while a slot has not been opened yet.
+   * Waits a while for the client's events up to this era to end here. `changes` rises with anything that they do. It is
+   * not idle while some are under way, or while a slot has not been opened yet.
    */
-  settle(args: { client: string; era: number }): Promise<{ epoch: number; stamp?: number }>;
+  settle(args: { client: string; era: number }): Promise<{ epoch: number; changes: number; isIdle: boolean }>;
 }
 
 /** The steps of a snapshot, for holders of the secret only. Closing the connection ends it. */
@@ -188,6 +191,8 @@ export interface CutCalls {
 /** Answered by a client. */
 export interface ClientCalls {
   epoch(args: number): void;
+  /** The backups for which the node's commits are waiting now, so that a timeout can name them. */
+  slowBackups(args: readonly string[]): void;
   /** For each report, the number of its flow and then the report. The client acknowledges them together, by `lot`. */
   reports(args: { lot: number; dispatches: Buffer }): void;
 }

@@ -59,6 +59,11 @@ export const ownEvents = {
   feed: '$feed',
 } as const;
 
+/** Whether no unit takes it. */
+export function isOwnEvent(name: string): boolean {
+  return name.startsWith('$') && name !== ownEvents.feed;
+}
+
 const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32, firstId: 64, day: 128 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
@@ -85,30 +90,35 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
   if (firstId) writer.text(firstId);
 }
 
-/** An entry as read. The payload stays encoded, in `source` from `start` to `end`. */
+/**
+ * An event for a slot. The payload stays encoded, in `source` from `start` to `end`. It is a class because V8 puts
+ * literals that outlive a collection straight into the old space, where they keep their frames for long.
+ */
 export class Entry implements Trace {
+  readonly slot: number;
   readonly sender: string;
   readonly number: number;
+  readonly tracking: Tracking;
   readonly name: string;
-  tracking: Tracking;
+  readonly era: number;
   readonly depth: number;
   readonly origin: string;
   readonly flow: number;
-  readonly era: number;
-  once: string | undefined;
+  readonly once: string | undefined;
   readonly day: number | undefined;
-  fingerprint: number | undefined;
-  home: Home | undefined;
+  readonly fingerprint: number | undefined;
+  readonly home: Home | undefined;
   readonly parent: string | undefined;
-  source: Buffer;
-  start: number;
-  end: number;
-  readonly #firstId: string | undefined;
+  readonly firstId: string | undefined;
+  readonly source: Buffer;
+  readonly start: number;
+  readonly end: number;
 
   /** Texts that equal those of the `previous` entry are shared with it, not decoded again. */
-  constructor(reader: Reader, sender: string, number: number, previous?: Entry) {
+  constructor(reader: Reader, slot: number, sender: string, number: number, previous?: Entry) {
     const flags = reader.u8();
     const isHop = (flags & Flag.hop) !== 0;
+    this.slot = slot;
     this.sender = sender;
     this.number = number;
     this.tracking = Math.min(flags & Flag.tracking, Tracking.all) as Tracking;
@@ -122,31 +132,30 @@ export class Entry implements Trace {
     this.fingerprint = flags & Flag.day && isHop ? reader.uint() : undefined;
     this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
     this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
-    this.#firstId = flags & Flag.firstId ? reader.text() : undefined;
+    this.firstId = flags & Flag.firstId ? reader.text() : undefined;
     this.source = reader.buffer;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
   }
+}
 
-  /** Names this hop, in reports and dead letters. */
-  get id(): string {
-    return eventId(this.sender, this.number);
-  }
+export function writeEntry(writer: Writer, entry: Entry): void {
+  writeHead(writer, entry.name, entry.home ? { ...entry, firstId: firstIdOf(entry) } : entry);
+  writer.bytes(entry.source, entry.start, entry.end);
+}
 
-  get firstId(): string | undefined {
-    const { home, day } = this;
-    return home && day !== undefined ? keyedEventId(home.name, day, this.fingerprint) : this.#firstId;
-  }
+/** Names this hop, in reports and dead letters. */
+export function hopIdOf({ sender, number }: Entry): string {
+  return eventId(sender, number);
+}
 
-  /** Names the event for its handlers, however often it is passed on or retried. */
-  get lastingId(): string {
-    return this.firstId ?? this.id;
-  }
+export function firstIdOf({ home, day, fingerprint, firstId }: Entry): string | undefined {
+  return home && day !== undefined ? keyedEventId(home.name, day, fingerprint) : firstId;
+}
 
-  write(writer: Writer): void {
-    writeHead(writer, this.name, this);
-    writer.bytes(this.source, this.start, this.end);
-  }
+/** Names the event for its handlers, however often it is passed on or retried. */
+export function lastingIdOf(entry: Entry): string {
+  return firstIdOf(entry) ?? hopIdOf(entry);
 }
 
 /** The `once` of a `sendAll`'s item. */

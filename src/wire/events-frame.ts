@@ -48,20 +48,26 @@ export function readEventsHead(reader: Reader): EventsHead {
 /** Starts an `answers` frame. Each answer follows as its event's index in the frame, and its bytes. */
 export interface AnswersHead {
   readonly frame: number;
-  /** The node has a backlog, so the nodes that feed it should let in fewer new flows. */
-  readonly backlogged: boolean;
+  /** The clients whose flows fill the node's mailboxes. The nodes that feed it should let in less of theirs. */
+  readonly backlogged: readonly string[];
   /** The rest of this frame's answers come in another. */
   readonly partial: boolean;
+  /** That rest waits only for a slow backup. */
+  readonly deferred: boolean;
 }
 
 export function writeAnswersHead(writer: Writer, head: AnswersHead): void {
   writer.u8(Kind.answers);
   writer.uint(head.frame);
-  writer.u8((head.backlogged ? 1 : 0) | (head.partial ? 2 : 0));
+  writer.u8((head.partial ? 1 : 0) | (head.deferred ? 2 : 0));
+  writer.uint(head.backlogged.length);
+  for (const client of head.backlogged) writer.text(client);
 }
 
 export function readAnswersHead(reader: Reader): AnswersHead {
   if (reader.u8() !== Kind.answers) throw new SlotmeshError('BAD_FRAME', 'a frame of answers was expected');
   const [frame, flags] = [reader.uint(), reader.u8()];
-  return { frame, backlogged: (flags & 1) !== 0, partial: (flags & 2) !== 0 };
+  const backlogged: string[] = [];
+  for (let left = reader.uint(); left > 0; left--) backlogged.push(reader.text());
+  return { frame, backlogged, partial: (flags & 1) !== 0, deferred: (flags & 2) !== 0 };
 }

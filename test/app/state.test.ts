@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { defineApp, event, list, map, unit } from 'slotmesh';
 import { describe, expect, test } from 'vitest';
-import { Table } from '../../src/container/rows.ts';
+import { Table } from '../../src/engine/tables/rows.ts';
 import { all, day, failure, start } from './rig.ts';
 
 const Do = event('do', { key: 'key' });

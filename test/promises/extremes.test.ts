@@ -23,7 +23,7 @@ const app = (clock) =>
       unit('counter', { state: () => 0 })
         .on(Add, (_, ctx) => ctx.reply(++ctx.state))
         .on(Slow, async (_, ctx) => {
-          await sleep(clock, 3000);
+          await sleep(clock, 8000);
           ctx.reply(++ctx.state);
         })
         .on(Spread, ({ parts }, ctx) => {
@@ -103,18 +103,18 @@ test('the replies that an idempotency key plays again may be larger together tha
   expect(largest).toBeLessThan(limits.frameBytes);
 });
 
-test('an async handler whose slot moves under it is not blamed for using its context', async () => {
-  const { cluster, scheduler, client } = await start(1);
+test('an async handler that is cut off by the deadline of a hand-over is not blamed for using its context', async () => {
+  const { cluster, scheduler, client } = await start(3);
   const lines: string[] = [];
   cluster.trace = (line) => void lines.push(line);
   const keys = Array.from({ length: 12 }, (_, at) => `key${at}`);
   const replies = Promise.all(keys.map((key) => client.request(Slow, { key })));
   await scheduler.run(10);
-  cluster.add();
+  void cluster.machine('n2').stop();
   const startMs = scheduler.nowMs;
   expect(await scheduler.settle(replies)).toEqual(keys.map(() => 1));
-  // Some ran again from their start, on the new node.
-  expect(scheduler.nowMs - startMs).toBeGreaterThan(3100);
+  // Some ran again from their start, on another node.
+  expect(scheduler.nowMs - startMs).toBeGreaterThan(12_000);
   expect(lines.filter((line) => line.includes('after its handler had ended'))).toEqual([]);
 });
 

@@ -200,7 +200,7 @@ export class Faults {
 
   /** Such a copy differs from a crash only to a node that has seen more of its log, so the operator waits for that. */
   async #putBackRunning(machine: Machine): Promise<void> {
-    const storageOf = ({ isRunning, host }: Machine) => (isRunning ? host.life?.engine.storage : undefined);
+    const storageOf = ({ isRunning, host }: Machine) => (isRunning ? host.life?.storage : undefined);
     const storage = storageOf(machine);
     if (!storage) return;
     const { written } = marksIn(storage);

@@ -4,7 +4,7 @@ import { windowCallId } from '../../src/base/ids.ts';
 import { sleep } from '../../src/base/world.ts';
 import { Writer } from '../../src/base/writer.ts';
 import { readSnapshotFile } from '../../src/connectors/snapshot-file.ts';
-import { Table } from '../../src/container/rows.ts';
+import { Table } from '../../src/engine/tables/rows.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
 import { writeReport } from '../../src/wire/answer.ts';
 import type { NodeCalls } from '../../src/wire/calls.ts';
@@ -122,7 +122,7 @@ test("a gap window's events keep their ctx.id if format 1 stored the event that 
 test('a client still gets its replies after a late greeting on a link that it had given up', async () => {
   const { cluster, scheduler, wait } = await noting(1);
   const { host, clock } = cluster.machines[0]!;
-  const connect = vi.spyOn(host.life!.engine.reports, 'connect');
+  const connect = vi.spyOn(host.life!.engine, 'greet');
   const caller = await cluster.connect();
   const stale = new Connection<NodeCalls>(localLink(clock, (link) => host.life!.accept(link)));
   await wait(stale.call('hello', { client: connect.mock.calls[0]![0], cluster: '' }));

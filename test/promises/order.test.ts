@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { type Clock, sleep } from '../../src/base/world.ts';
-import { Suspects } from '../../src/container/suspects.ts';
+import { PoisonCheck } from '../../src/engine/execute/poison-check.ts';
+import { Outbox } from '../../src/engine/tables/outbox.ts';
 import { type AnyEvent, defineApp, event, unit } from '../../src/index.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { Faults } from './faults.ts';
@@ -74,13 +75,15 @@ test('an event that was asked for by name keeps its order after a deploy has cha
 });
 
 test("a client that declares another key than the cluster's is acknowledged only at the right one, and learns", async () => {
-  const { cluster, scheduler, client, typed, journal } = await started();
+  const { scheduler, client, typed, journal } = await started();
   const outdated = event('lowered', { key: 'key' });
   // So an event that one node passes to another would lose the race against the client's next.
-  const hold = cluster.machines.map(({ host }) => host.life!.engine.outbox.courier.hold());
+  const held = vi.spyOn(Outbox.prototype, 'release').mockImplementation(() => {});
   await scheduler.settle(client.send(outdated, { key: 'ANN', n: 0 }));
   await scheduler.settle(client.send(typed.plain!, { key: 'ann', n: 1 }));
-  for (const release of hold) release();
+  const { calls, contexts } = { ...held.mock };
+  held.mockRestore();
+  for (const [index, args] of calls.entries()) contexts[index].release(...args);
   for (const n of upTo(20)) void client.send(outdated, { key: ['ANN', 'Ann', 'ann', 'aNn'][n % 4], n: n + 2 });
   expect(await journal('ann')).toEqual(upTo(22));
 });
@@ -121,7 +124,7 @@ test('events that are held behind a slow schema time out, abort and close as not
 
 test('a schema that was at work for a client when its node died runs next as a suspect', async () => {
   const { cluster, scheduler, client, named } = await started();
-  const suspected = vi.spyOn(Suspects.prototype, 'run');
+  const suspected = vi.spyOn(PoisonCheck.prototype, 'run');
   onTestFinished(() => suspected.mockRestore());
   let asked = '';
   cluster.network.onTraffic = (address, way, frame) => {

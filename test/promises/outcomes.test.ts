@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { silentLog } from '../../src/base/world.ts';
 import type { SnapshotPart } from '../../src/client/snapshot.ts';
-import { Letters } from '../../src/container/letters.ts';
+import { DeadLetters } from '../../src/engine/tables/dead-letters.ts';
 import { defineApp, event, SlotmeshError, unit } from '../../src/index.ts';
 import { Requests } from '../../src/keeper/requests.ts';
 import { memberOf } from '../../src/topology/topology.ts';
@@ -81,7 +81,9 @@ test("a node's own failure is logged and answered as INTERNAL, with outcome unkn
   const { cluster, client, failure } = await started(1);
   const lines: string[] = [];
   cluster.trace = (line) => lines.push(line);
-  const remove = vi.spyOn(Letters.prototype, 'remove').mockImplementation(() => (undefined as never as [])[0 as never]);
+  const remove = vi
+    .spyOn(DeadLetters.prototype, 'remove')
+    .mockImplementation(() => (undefined as never as [])[0 as never]);
   onTestFinished(() => remove.mockRestore());
   expect(await failure(client.admin.retryDeadLetter('0-a'))).toMatchObject({ code: 'INTERNAL', outcome: 'unknown' });
   expect(lines.join()).toMatch(/"removeLetter" failed.*TypeError/);

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
-import { Suspects } from '../../src/container/suspects.ts';
+import { PoisonCheck } from '../../src/engine/execute/poison-check.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
 import { Suspicion } from '../../src/wire/events-frame.ts';
 import { Kind } from '../../src/wire/kinds.ts';
@@ -46,7 +46,7 @@ test("a killed node's keys are served again within 1.5 s, or 2.5 s if it was the
 
 test('events that are under way are suspects if their node dies, of a hang only if it was silent first, and not if their slots only move', async () => {
   const { cluster, client, scheduler, addAll } = await counting();
-  const suspected = vi.spyOn(Suspects.prototype, 'run');
+  const suspected = vi.spyOn(PoisonCheck.prototype, 'run');
   onTestFinished(() => suspected.mockRestore());
   let isOver = false;
   const callers = keys.map(async (key) => {
@@ -165,8 +165,8 @@ test('a flow that fans out far beyond memory limits spills into mailboxes and en
   const { cluster, client, scheduler } = await counting({ durability: 'memory', copies: 1 }, 2);
   let most = { outbox: 0, mail: 0 };
   scheduler.afterStep = () => {
-    for (const { outbox, container } of cluster.machines.map(({ host }) => host.life!.engine)) {
-      most = { outbox: Math.max(most.outbox, outbox.count), mail: Math.max(most.mail, container.mailboxes.count) };
+    for (const { stats } of cluster.machines.map(({ host }) => host.life!.engine)) {
+      most = { outbox: Math.max(most.outbox, stats.outboxEvents), mail: Math.max(most.mail, stats.mailboxEvents) };
     }
   };
   await scheduler.settle(client.send(Fan, { key: 'root', depth: 2 }).then(() => client.settled()));
@@ -185,7 +185,7 @@ test('receipts and outbox notes are dropped once their senders have moved on', a
   await cluster.scheduler.run(5000);
   const all = new Set(cluster.latest!.owners.keys());
   expect(workload.succeeded).toBeGreaterThan(50);
-  expect(cluster.machines.flatMap(({ host }) => host.life!.engine.storage.notes(all))).toEqual([]);
+  expect(cluster.machines.flatMap(({ host }) => host.life!.storage.notes(all))).toEqual([]);
 });
 
 test('a snapshot taken with transfers in flight restores onto another size with all the money', async () => {

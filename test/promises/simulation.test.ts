@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { Seen } from '../../src/delivery/seen.ts';
+import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
 import { Connection } from '../../src/wire/connection.ts';
@@ -59,7 +59,7 @@ describe('the simulator finds a planted fault:', () => {
   });
 
   test('a skipped duplicate check', async () => {
-    vi.spyOn(Seen.prototype, 'check').mockReturnValue(undefined);
+    vi.spyOn(Deduplicator.prototype, 'check').mockReturnValue(undefined);
     expect(await firstFailure({ faults: ['reset links'] })).toMatch(
       /twice|2 times|money|out of order|topic differs|basket/,
     );

@@ -1,7 +1,9 @@
 import { ok } from 'node:assert';
 import { seededRandom } from '../../src/base/random.ts';
 import type { Clock } from '../../src/base/world.ts';
+import type { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
+import { costly, shrunkLimits } from '../simulator/pressure.ts';
 import { appOn } from './app.ts';
 import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
@@ -35,11 +37,14 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   // The other clusters get a deploy, which nodes with an app of their own would refuse.
   const hasOwnApp = pick(undefined, undefined, undefined, true);
   const provider = new Provider();
-  const app = (clock: Clock, version: number) => appOn(clock, version, provider);
+  const handlerMaxMs = pick(0, 0, 2, 15);
+  const app = (clock: Clock, version: number) =>
+    costly(appOn(clock, version, provider), clock as SimulatedClock, cluster.random, handlerMaxMs);
   const cluster = new SimulatedCluster(seed, { app, settings, hasOwnApp });
   const { scheduler } = cluster;
   if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
   cluster.driftMax = pick(0, 0.01);
+  if (pick(false, true)) cluster.limits = shrunkLimits(draw);
   try {
     await cluster[pick('found', 'found', 'grow')](pick(3, 3, 3, 4, 5));
     options.prepare?.(cluster);

@@ -145,7 +145,7 @@ export class Snapshots {
     await target.healthy();
     await scheduler.run(alarmsMs);
     const isDrained = ({ host }: (typeof target.machines)[number]): boolean =>
-      host.life?.engine.outbox.count === 0 && host.life.engine.container.mailboxes.count === 0;
+      host.life?.engine.stats.outboxEvents === 0 && host.life.engine.stats.mailboxEvents === 0;
     await scheduler.until(() => target.running.every(isDrained), 30_000, 'the restored cluster drains');
     return target;
   }

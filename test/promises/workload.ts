@@ -199,7 +199,12 @@ export class Workload {
       this.succeeded++;
       return ['applied', result];
     } catch (error) {
-      if (timeoutMs === patientMs || !(error instanceof SlotmeshError) || error.code !== 'TIMEOUT') throw error;
+      if (
+        timeoutMs === patientMs ||
+        !(error instanceof SlotmeshError) ||
+        !['TIMEOUT', 'OVERLOADED'].includes(error.code)
+      )
+        throw error;
       return [error.outcome];
     }
   }

@@ -129,6 +129,8 @@ export class SimulatedClock implements Clock {
   #wallOffsetMs = Date.UTC(2030, 0, 1);
   #state: 'running' | 'paused' | 'crashed' = 'running';
   #held: (() => void)[] = [];
+  /** In true time: until when the process computes. */
+  #busyUntilMs = 0;
 
   constructor(scheduler: Scheduler, { drift = 0, offsetMs = 0 }: ClockOptions = {}) {
     this.scheduler = scheduler;
@@ -141,17 +143,17 @@ export class SimulatedClock implements Clock {
   }
 
   now(): number {
-    return this.#offsetMs + this.scheduler.nowMs * this.#rate;
+    return this.#offsetMs + this.#ownMs * this.#rate;
   }
 
   wall(): number {
-    return Math.floor(this.#wallOffsetMs + this.scheduler.nowMs * this.#rate);
+    return Math.floor(this.#wallOffsetMs + this.#ownMs * this.#rate);
   }
 
   after(delayMs: number, task: () => void): Cancel {
     let isCancelled = false;
     // The nanosecond keeps rounding from firing a timer before `now` has reached its time.
-    const cancel = this.scheduler.after(delayMs > 0 ? delayMs / this.#rate + 1e-6 : 0, () =>
+    const cancel = this.scheduler.at(this.#ownMs + (delayMs > 0 ? delayMs / this.#rate + 1e-6 : 0), () =>
       this.enter(() => isCancelled || task()),
     );
     return () => {
@@ -168,7 +170,16 @@ export class SimulatedClock implements Clock {
   enter(task: () => void): void {
     if (this.#state === 'crashed') return;
     if (this.#state === 'paused' || this.#held.length > 0) this.#held.push(task);
-    else task();
+    else if (this.#busyUntilMs <= this.scheduler.nowMs) task();
+    else {
+      this.#held.push(task);
+      this.scheduler.at(this.#busyUntilMs, this.#catchUp);
+    }
+  }
+
+  /** As a handler that computes: this clock is ahead by so much, and the process does nothing else until that time. */
+  spend(ms: number): void {
+    this.#busyUntilMs = this.#ownMs + ms;
   }
 
   jumpWall(byMs: number): void {
@@ -183,16 +194,21 @@ export class SimulatedClock implements Clock {
   resume(): void {
     if (this.#state !== 'paused') return;
     this.#state = 'running';
-    const catchUp = (): void => {
-      if (this.#state !== 'running' || this.#held.length === 0) return;
-      this.scheduler.after(0, catchUp);
-      this.#held.shift()!();
-    };
-    this.scheduler.after(0, catchUp);
+    this.scheduler.after(0, this.#catchUp);
   }
 
   crash(): void {
     this.#state = 'crashed';
     this.#held = [];
   }
+
+  get #ownMs(): number {
+    return Math.max(this.scheduler.nowMs, this.#busyUntilMs);
+  }
+
+  readonly #catchUp = (): void => {
+    if (this.#state !== 'running' || this.#held.length === 0) return;
+    this.scheduler.at(this.#busyUntilMs, this.#catchUp);
+    if (this.#busyUntilMs <= this.scheduler.nowMs) this.#held.shift()!();
+  };
 }

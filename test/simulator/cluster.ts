@@ -2,6 +2,7 @@ import { ok } from 'node:assert';
 import { type Random, seededRandom } from '../../src/base/random.ts';
 import { silentLog } from '../../src/base/world.ts';
 import { Client } from '../../src/client/client.ts';
+import type { Limits } from '../../src/engine/admission.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
 import { isHealthy } from '../../src/topology/health.ts';
 import type { Topology } from '../../src/topology/topology.ts';
@@ -22,6 +23,8 @@ export class SimulatedCluster {
   /** The most that a clock started from now on runs fast or slow. */
   driftMax = 0;
   sizes: Partial<StorageSizes> = tinySizes;
+  /** Of the nodes that start from now on. */
+  limits: Partial<Limits> = {};
   /** The newest topology that any node has seen. */
   latest: Topology | undefined;
   trace: ((line: string) => void) | undefined;

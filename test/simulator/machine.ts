@@ -65,8 +65,8 @@ export class Machine {
 
   /** The slots for which it would release an answer at this instant. True of a paused node too. */
   get serving(): ReadonlySet<number> | undefined {
-    const engine = this.isRunning ? this.host.life?.engine : undefined;
-    return engine?.journal.mayRelease ? engine.served.slots : undefined;
+    const life = this.isRunning ? this.host.life : undefined;
+    return life?.journal.mayRelease ? life.engine.served : undefined;
   }
 
   /** `changed` stands for flags that are different in this run. */
@@ -87,7 +87,7 @@ export class Machine {
     const host = new Host({
       world,
       app: hasOwnApp === false ? defineApp({ units: [] }) : app(clock, 1),
-      guard: (task) => task(),
+      supervision: { guard: (task) => task(), limits: cluster.limits },
       node: { id, address: this.address, folder: folder.id, host: this.id, zone: '', capacity, hasOwnApp },
       membership: {
         request: (request) => membership.request(request),

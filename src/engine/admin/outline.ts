@@ -1,0 +1,23 @@
+import { type App, publicEvents } from '../../app/app.ts';
+import { jsonSchemaOf } from '../../app/schema.ts';
+import type { AppOutline } from '../../wire/calls.ts';
+
+/** What the command and the gateway need to know of an app that they have not loaded. */
+export function outlineOf(app: App, switches = 0): AppOutline {
+  return {
+    switches,
+    events: publicEvents(app).map((event) => ({
+      name: event.name,
+      keyField: typeof event.key === 'string' ? event.key : undefined,
+      isKeyed: event.key !== undefined,
+      hasSchema: event.schema !== undefined,
+      jsonSchema: jsonSchemaOf(event),
+    })),
+    units: [...app.units.values()].map(({ name, state, bindings }) => ({
+      name,
+      hasState: state !== undefined,
+      events: bindings.filter(({ event }) => !event.isPrivate).map(({ event }) => event.name),
+    })),
+    topics: [...app.topics.keys()],
+  };
+}

@@ -1,0 +1,215 @@
+import { unknownName } from '../../app/app.ts';
+import { toKey } from '../../app/event.ts';
+import type { UnitDefinition } from '../../app/unit.ts';
+import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { hashBytes } from '../../base/hash.ts';
+import { limits } from '../../base/limits.ts';
+import type { Cancel, Clock } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import type { Journal } from '../../replication/journal.ts';
+import type { Row, Storage } from '../../storage/contract.ts';
+import { type CellName, Got, manyCellsMax, type PageOf, type SlotCalls } from '../../wire/calls.ts';
+import { partitionName } from '../../wire/partitions.ts';
+import type { Batch } from '../batch.ts';
+import type { BatchLoop } from '../batch-loop.ts';
+import type { Code } from '../code.ts';
+import { sources } from '../execute/feeds.ts';
+import { KeyedState, type StateSource, stateRowName } from '../execute/keyed-state.ts';
+import { fetched } from '../execute/stored-collections.ts';
+import type { Served } from '../served.ts';
+import { readDeadLetter } from '../tables/dead-letters.ts';
+import type { Mailboxes } from '../tables/mailboxes.ts';
+import { Table } from '../tables/rows.ts';
+import type { Topics } from '../tables/topics.ts';
+
+const pageBytes = 128 * 1024;
+/** A `getMany` stops here. Its client asks for the rest one by one. */
+const manyBytesMax = 4 * 1024 * 1024;
+/** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
+const waitMs = 2000;
+
+/** A state that has to wait, for a slow backup or for its key's events, must not hold up those asked for with it. */
+const mustWait = new SlotmeshError('REFUSED', 'it has to wait');
+
+export interface ReadsParts extends StateSource {
+  readonly code: Code;
+  readonly storage: Storage;
+  readonly journal: Journal;
+  readonly served: Served;
+  readonly loop: BatchLoop;
+  readonly topics: Topics;
+  readonly mailboxes: Mailboxes;
+}
+
+/** Resolves when `listen`'s listener is called, or with false after a while. */
+export function news(clock: Clock, listen: (listener: () => void) => Cancel): Promise<boolean> {
+  return new Promise((resolve) => {
+    const end = (hasNews: boolean): void => {
+      for (const stop of stops) stop();
+      resolve(hasNews);
+    };
+    const stops = [listen(() => end(true)), clock.after(waitMs, () => end(false))];
+  });
+}
+
+/** Clients' reads of a slot. None is answered before all that it saw is committed. */
+export function slotReads(parts: ReadsParts): SlotCalls {
+  const { clock, code, rows: stored, storage, journal, served, loop, topics, mailboxes } = parts;
+  const inSlot = <Result>(slot: number, read: () => Result): Promise<Result> =>
+    loop.read(slot, () => {
+      served.require(slot);
+      return read();
+    });
+
+  /** Waits until the events that were committed before now have had their turn. */
+  async function caughtUp(slot: number, unit?: string, key?: string): Promise<void> {
+    const behind = mailboxes.before(slot, unit, key);
+    if (behind.length === 0) return;
+    const hasRun = await news(clock, (listener) => mailboxes.catchUp(behind, unit, listener));
+    if (!hasRun) throw new SlotmeshError('REFUSED', 'earlier events have yet to run');
+  }
+
+  /** Reads; if `isNews` says that nothing has changed, waits for the row to be written and reads once more. */
+  async function whenNews<Result>(slot: number, row: string, read: () => Result, isNews: (result: Result) => boolean) {
+    let written: Promise<unknown> | undefined;
+    const result = await inSlot(slot, () => {
+      const first = read();
+      if (!isNews(first)) written = news(clock, (listener) => stored.watch(row, listener));
+      return first;
+    });
+    return written ? written.then(() => inSlot(slot, read)) : result;
+  }
+
+  /** A page of the rows whose names start with `prefix`. `after` and `next` leave the prefix out. */
+  async function page<Item>(
+    range: { slot: number; table: number; prefix: string; after: string | undefined },
+    itemsOf: (row: Row) => Item[],
+  ): Promise<PageOf<Item>> {
+    const { slot, table, prefix } = range;
+    served.require(slot);
+    const after = { table, name: range.after === undefined ? prefix.slice(0, -1) : prefix + range.after };
+    const result = await storage.scan(
+      { slot, tables: [table, table], after, maxBytes: pageBytes },
+      ({ rows, next }) => {
+        served.require(slot);
+        const items: Item[] = [];
+        // A small row may stand for large collections.
+        const fullAtBytes = stored.readBytes + pageBytes;
+        for (const row of rows.filter(({ name }) => name.startsWith(prefix))) {
+          items.push(...itemsOf(row));
+          if (stored.readBytes > fullAtBytes) return { items, next: row.name.slice(prefix.length) };
+        }
+        return { items, next: next?.name.startsWith(prefix) ? next.name.slice(prefix.length) : undefined };
+      },
+    );
+    await journal.committed();
+    return result;
+  }
+
+  /** A page of the keys that have a state. */
+  async function cells<Item>(
+    { slot, unit: name, after }: { slot: number; unit: string; after: string | undefined },
+    itemsOf: (key: string, cell: KeyedState) => Item[],
+  ): Promise<PageOf<Item>> {
+    served.require(slot);
+    const unit = unitOf(name);
+    if (after === undefined) await caughtUp(slot, name);
+    const prefix = stateRowName(name, '');
+    return page({ slot, table: Table.state, prefix, after }, (row) => {
+      const key = row.name.slice(prefix.length);
+      const cell = new KeyedState(unit, slot, key, parts);
+      guarded(cell, () => cell.read(row.value));
+      return cell.exists() ? itemsOf(key, cell) : [];
+    });
+  }
+
+  function unitOf(name: string): UnitDefinition {
+    const unit = name === sources.name ? sources : code.app.units.get(name);
+    if (!unit) throw unknownName('unit', name, code.app.units.keys());
+    return unit;
+  }
+
+  function partitionOf(topic: string, partition: number): string {
+    if (!code.app.topics.has(topic)) throw unknownName('topic', topic, code.app.topics.keys());
+    return partitionName(topic, partition);
+  }
+
+  function get({ slot, unit, key }: CellName): unknown {
+    served.require(slot);
+    return stateOf(new KeyedState(unitOf(unit), slot, toKey(key), parts));
+  }
+
+  function getMany({ lag }: Batch, cells: readonly CellName[]): Buffer {
+    const writer = new Writer();
+    for (const cell of cells.slice(0, manyCellsMax)) {
+      const start = writer.length;
+      try {
+        if (lag?.slots.has(cell.slot) || mailboxes.before(cell.slot, cell.unit, toKey(cell.key)).length > 0)
+          throw mustWait;
+        const state = get(cell);
+        writer.u8(state === undefined ? Got.nothing : Got.state);
+        if (state !== undefined) writer.value(state, 'a state', limits.frameBytes / 2);
+      } catch (error) {
+        if (!(error instanceof SlotmeshError)) throw error;
+        writer.length = start;
+        writer.u8(Got.askAlone);
+      }
+      if (writer.length > manyBytesMax) break;
+    }
+    return writer.view();
+  }
+
+  return {
+    async get(cell) {
+      await caughtUp(cell.slot, cell.unit, toKey(cell.key));
+      return loop.read(cell.slot, () => get(cell));
+    },
+
+    getMany: ({ cells }) => loop.read(undefined, (batch) => getMany(batch, cells)),
+
+    watch({ slot, unit, key, stamp: known }) {
+      const read = (): { stamp: string; state?: unknown } => {
+        const cell = new KeyedState(unitOf(unit), slot, toKey(key), parts);
+        const row = guarded(cell, () => cell.exists()) && stored.get(slot, Table.state, cell.name);
+        const stamp = row ? `${hashBytes(row, 1)}.${hashBytes(row, 2)}` : 'none';
+        return stamp === known ? { stamp } : { stamp, state: stateOf(cell) };
+      };
+      return whenNews(slot, stateRowName(unit, key), read, ({ stamp }) => stamp !== known);
+    },
+
+    scan: (range) => code.whenCurrent(() => cells(range, (key, cell) => [{ key, state: stateOf(cell) }])),
+
+    openWindows: (range) => cells(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
+
+    span: ({ slot, topic, partition }) =>
+      inSlot(slot, () => ({
+        span: topics.span(slot, partitionOf(topic, partition)),
+        lineage: topics.lineage,
+      })),
+
+    read({ slot, topic, partition, from, key }) {
+      const read = () => topics.read(slot, partitionOf(topic, partition), from, key);
+      return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next !== undefined);
+    },
+
+    async letters({ slot, after }) {
+      if (after === undefined) await caughtUp(slot);
+      return page({ slot, table: Table.letter, prefix: `${slot}-`, after }, (row) => [readDeadLetter(row)]);
+    },
+  };
+}
+
+function stateOf(cell: KeyedState): unknown {
+  return guarded(cell, () => (cell.exists() ? fetched(cell.state) : undefined));
+}
+
+/** Reading a state may run the unit's `migrate`, or meet a version that is too new. */
+function guarded<Result>(cell: KeyedState, read: () => Result): Result {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof SlotmeshError) throw error;
+    const key = JSON.stringify(cell.name.slice(cell.unit.name.length + 1));
+    throw new SlotmeshError('HANDLER_FAILED', `unit "${cell.unit.name}" cannot read key ${key}: ${messageOf(error)}`);
+  }
+}

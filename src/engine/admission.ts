@@ -1,0 +1,176 @@
+// All back-pressure and fairness of a node is decided here. The rest of the engine asks, and obeys.
+import type { Clock } from '../base/world.ts';
+import type { InFlightCounts } from './in-flight.ts';
+
+/** The simulator shrinks these, so that every limit is met amid faults. */
+export const defaultLimits = {
+  /** A batch's time for new events, for due timers and for mail. Each gets one turn at least. Mail must gain on the rest. */
+  inboundMs: 4,
+  timersMs: 2,
+  mailMs: 6,
+  /** How long one connection, or one class of mail, runs while others wait. */
+  quantumMs: 1,
+  /** Of each of the three kinds in one batch. More would gain little, and delay the first answers. */
+  batchEvents: 4096,
+  /** A record is sealed once it is this large, which keeps it within a frame. */
+  recordBytes: 2 * 1024 * 1024,
+  /** Reads that may wait for a batch. Their clients ask again. */
+  reads: 200_000,
+  /** Past this many waiting bytes in all, or this long a wait, a client's events are refused rather than held. */
+  inboundBytes: 64 * 1024 * 1024,
+  inboundWaitMs: 2000,
+  /** Work that may wait on one connection. Past it, slow events go to their mailboxes, so that quick ones get by. */
+  headOfLineMs: 50,
+  /** The outbox is full. */
+  outboxEvents: 8192,
+  outboxBytes: 4 * 1024 * 1024,
+  /** Past this many times as much it is congested, and no handler that emits runs. */
+  congestion: 16,
+  /** Receivers keep a record of each number above the low watermark, so one stuck event must not let them pile up. */
+  outboxSpan: 8_000_000,
+  /** The mailboxes are full. An event counts once more for each kB. */
+  backlog: 100_000,
+  /** A client's events for a key with this long a backlog are refused, so that one stuck key does not fill them. */
+  keyBacklog: 10_000,
+  /** While the outbox or the mailboxes are full, only clients with less than this under way get events in. */
+  fairShare: 256,
+  /** An event that emits more than this is a burst, and runs only when there is room. */
+  burst: 256,
+  /** Async handlers at work on one kind of event. */
+  running: 10_000,
+  /** Reports that a client has not acknowledged. Past this its events are held, or if it is away, no more are kept. */
+  reportBytes: 16 * 1024 * 1024,
+  /** Pending timers. Each takes about 200 bytes of heap, so a node sets this by the size of its own. */
+  timers: 2_000_000,
+};
+
+export type Limits = Readonly<typeof defaultLimits>;
+
+/** How long another node's word that a client fills its mailboxes counts. A full backlog takes longer to run. */
+const backloggedMs = 250;
+const backloggedNamedMax = 16;
+/** With this many times its limit in the mailboxes, a client gets in one event at a time. */
+const overrun = 4;
+/** Above what a quick handler takes when its state is on disk. A trip through the mailbox could double that. */
+const worthQueueingMs = 0.5;
+/** The turns over which a profile remembers. */
+const memoryTurns = 64;
+
+/** What a kind of event has cost lately. */
+export class Profile {
+  turnMs = 0;
+  /** The most events that one has emitted. It fades with each turn. */
+  fanOut = 0;
+  /** Whether a handler has ever outlasted its batch. */
+  isAsync = false;
+  /** Its async handlers at work. */
+  running = 0;
+
+  get emits(): boolean {
+    return this.fanOut > 0.01;
+  }
+
+  noteTime(turnMs: number): void {
+    // One pause of the collector must not make a quick handler look slow. A few slow turns in a row do.
+    this.turnMs += (Math.min(turnMs, memoryTurns * this.turnMs + 0.5) - this.turnMs) / memoryTurns;
+  }
+
+  noteEmits(count: number): void {
+    this.fanOut = count > 0 || this.emits ? Math.max(count, this.fanOut - this.fanOut / memoryTurns) : 0;
+  }
+}
+
+/** The sizes that admission goes by. */
+export interface Load {
+  readonly outbox: { readonly count: number; readonly bytes: number; readonly span: number };
+  readonly mailboxes: { readonly weight: number };
+  readonly reports: { readonly behind: ReadonlySet<string> };
+  readonly inFlight: InFlightCounts;
+}
+
+/**
+ * Events from other nodes are always taken in, so that flows in a circle cannot lock up. Pressure is met in two other
+ * ways: heavy clients are held at the door, and events that would add to it wait in their mailboxes, on disk.
+ */
+export class Admission {
+  readonly limits: Limits;
+  readonly #clock: Clock;
+  readonly #load: Load;
+  readonly #profiles = new Map<string, Profile>();
+  /** By client: until when some node's mailboxes are full of its events. */
+  readonly #backloggedUntilMs = new Map<string, number>();
+
+  constructor(limits: Limits, clock: Clock, load: Load) {
+    this.limits = limits;
+    this.#clock = clock;
+    this.#load = load;
+  }
+
+  profileOf(event: string): Profile {
+    let profile = this.#profiles.get(event);
+    if (!profile) {
+      profile = new Profile();
+      this.#profiles.set(event, profile);
+    }
+    return profile;
+  }
+
+  /** Whether a new flow may start: a client's event, or with the origin `''`, a timer's. */
+  admits(origin: string): boolean {
+    const { inFlight, mailboxes, reports } = this.#load;
+    if (this.#isBacklogged(origin) || (reports.behind.size > 0 && reports.behind.has(origin))) return false;
+    if (!this.#outboxExceeds(1) && !this.#hasBacklog) return true;
+    return inFlight.totalOf(origin) < (mailboxes.weight > overrun * this.limits.backlog ? 1 : this.limits.fairShare);
+  }
+
+  /** Whether a new event, with `waiting` others behind it, should go to its mailbox so as not to hold them up. */
+  isInTheWay({ turnMs }: Profile, waiting: number): boolean {
+    return turnMs > worthQueueingMs && turnMs * waiting > this.limits.headOfLineMs;
+  }
+
+  /**
+   * Whether a handler may run now. An event is urgent if it is new or a caller waits for its reply. It is the last
+   * resort if no other mail can run: then only it can shorten the backlog.
+   */
+  mayRun(profile: Profile, origin: string, isUrgent: boolean, isLastResort = false): boolean {
+    if (profile.running >= this.limits.running) return false;
+    if (!profile.emits) return true;
+    if (profile.fanOut <= this.limits.burst) return !this.#outboxExceeds(isUrgent ? this.limits.congestion : 1);
+    return !this.#outboxExceeds(1) && (isLastResort || !(this.#hasBacklog || this.#isBacklogged(origin)));
+  }
+
+  /** Whether an async handler that has ended with so many outputs may commit now. */
+  mayCommit(outputs: number): boolean {
+    return outputs <= this.limits.burst || !this.#outboxExceeds(1);
+  }
+
+  /** The clients that the nodes which feed this one should hold back. */
+  backlogged(): readonly string[] {
+    return this.#hasBacklog ? this.#load.inFlight.heaviest(backloggedNamedMax, this.limits.fairShare) : [];
+  }
+
+  hearOfBacklog(origins: readonly string[]): void {
+    for (const origin of origins) this.#backloggedUntilMs.set(origin, this.#clock.now() + backloggedMs);
+  }
+
+  /** Call it before each batch. */
+  expire(nowMs: number): void {
+    if (this.#backloggedUntilMs.size === 0) return;
+    for (const [origin, untilMs] of this.#backloggedUntilMs)
+      if (untilMs <= nowMs) this.#backloggedUntilMs.delete(origin);
+  }
+
+  get #hasBacklog(): boolean {
+    return this.#load.mailboxes.weight > this.limits.backlog;
+  }
+
+  #isBacklogged(origin: string): boolean {
+    return this.#backloggedUntilMs.size > 0 && this.#backloggedUntilMs.has(origin);
+  }
+
+  #outboxExceeds(factor: number): boolean {
+    const { count, bytes, span } = this.#load.outbox;
+    const { outboxEvents, outboxBytes, outboxSpan } = this.limits;
+    return count > factor * outboxEvents || bytes > factor * outboxBytes || span > factor * outboxSpan;
+  }
+}

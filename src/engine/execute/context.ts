@@ -1,0 +1,202 @@
+import { unknownName } from '../../app/app.ts';
+import type { Context, HandlerLog } from '../../app/context.ts';
+import { type AnyEvent, timeOf } from '../../app/event.ts';
+import { checkName, shown } from '../../app/name.ts';
+import type { Topic } from '../../app/topic.ts';
+import { decode } from '../../base/codec.ts';
+import { unitCallId } from '../../base/ids.ts';
+import { limits } from '../../base/limits.ts';
+import { lastingIdOf, ownEvents } from '../../wire/entry.ts';
+import { partitionOf, partitionSlot } from '../../wire/partitions.ts';
+import { inlineBytesMax } from '../tables/inline-timer.ts';
+import { timerName } from '../tables/timers.ts';
+import type { KeyedState } from './keyed-state.ts';
+import { fetched } from './stored-collections.ts';
+import type { Task } from './task.ts';
+import type { Output, Turn } from './turn.ts';
+
+type Ctx = Context<unknown, unknown>;
+
+/** The `ctx` of one run of one handler. Its functions are getters, so that they work when destructured. */
+export class HandlerContext implements Ctx {
+  readonly #turn: Turn;
+  readonly #task: Task;
+  readonly #keyed: KeyedState;
+  #controller: AbortController | undefined;
+  #ended = false;
+  #now: number | undefined;
+
+  constructor(turn: Turn, task: Task, keyed: KeyedState) {
+    this.#turn = turn;
+    this.#task = task;
+    this.#keyed = keyed;
+  }
+
+  /** From now on the handler's calls count for nothing. With a reason, its signal aborts. */
+  static end(ctx: HandlerContext, reason?: Error): void {
+    ctx.#ended = true;
+    if (!reason) return;
+    ctx.#controller ??= new AbortController();
+    ctx.#controller.abort(reason);
+  }
+
+  /** Takes what a query returned as its reply. */
+  static answer(ctx: HandlerContext, value: unknown): void {
+    ctx.#addReply(fetched(value));
+  }
+
+  get key(): string {
+    return this.#task.key ?? '';
+  }
+
+  get id(): string {
+    return unitCallId(lastingIdOf(this.#task.event), this.#keyed.unit.name);
+  }
+
+  get now(): number {
+    // The turn goes on to other events.
+    this.#now ??= this.#ended ? this.#turn.parts.clock.wall() : this.#turn.now;
+    return this.#now;
+  }
+
+  get time(): number {
+    const { route, event } = this.#task;
+    const { source, start, end } = event;
+    return route!.event.time === undefined ? this.now : timeOf(route!.event, decode(source, start, end))!;
+  }
+
+  get state(): unknown {
+    return this.#keyed.state;
+  }
+
+  set state(state: unknown) {
+    if (this.#mayWrite('state')) this.#keyed.state = state;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  get log(): HandlerLog {
+    const at =
+      (level: keyof HandlerLog): HandlerLog['info'] =>
+      (first, message = '') => {
+        const [fields, text] = typeof first === 'string' ? [{}, first] : [first, message];
+        this.#turn.parts.log[level]({ ...fields, unit: this.#keyed.unit.name, key: this.key }, text);
+      };
+    return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+  }
+
+  get clear(): Ctx['clear'] {
+    return this.#clear.bind(this);
+  }
+
+  get reply(): Ctx['reply'] {
+    return this.#reply.bind(this);
+  }
+
+  get emit(): Ctx['emit'] {
+    return this.#emit.bind(this);
+  }
+
+  get publish(): Ctx['publish'] {
+    return this.#publish.bind(this);
+  }
+
+  get timer(): Ctx['timer'] {
+    return this.#timer.bind(this);
+  }
+
+  get cancel(): Ctx['cancel'] {
+    return this.#cancel.bind(this);
+  }
+
+  #reply(value: unknown): void {
+    if (this.#mayWrite('reply')) this.#addReply(value);
+  }
+
+  #addReply(value: unknown): void {
+    this.#add('reply', '', 0, this.#turn.staging.writer.value(value, 'reply', limits.eventBytes));
+  }
+
+  #emit(event: AnyEvent, payload: unknown): void {
+    if (!this.#mayWrite('emit')) return;
+    const { staging, parts } = this.#turn;
+    const slot = parts.routing.target(event, payload);
+    this.#add('emit', event.name, slot, staging.writer.value(payload, 'payload', limits.eventBytes));
+  }
+
+  #publish(topic: Topic, value: unknown): void {
+    if (!this.#mayWrite('publish')) return;
+    const { staging, parts } = this.#turn;
+    const { app, slotCount } = parts.routing;
+    if (!app.topics.has(topic?.name)) throw unknownName('topic', topic?.name, app.topics.keys());
+    const start = staging.writer.length;
+    staging.writer.text(topic.name);
+    staging.writer.text(this.key);
+    staging.writer.value(value, 'publication', limits.eventBytes);
+    const slot = partitionSlot(topic.name, partitionOf(this.key), slotCount);
+    this.#add('publish', ownEvents.publish, slot, staging.writer.length - start);
+  }
+
+  #timer(name: string, delayMs: number, event: AnyEvent, payload: unknown): void {
+    if (!this.#mayWrite('timer')) return;
+    if (!Number.isFinite(delayMs))
+      throw new TypeError(`a timer's delay must be a number of ms, found ${shown(delayMs)}`);
+    const { staging, parts } = this.#turn;
+    const { inlineTimer: inline } = this.#keyed;
+    const firesMs = this.now + delayMs;
+    const isAhead = inline !== undefined && inline.name === name && firesMs >= inline.firesMs;
+    const row = isAhead ? undefined : this.#timerRow(name);
+    if (row !== undefined) parts.timers.requireRoom(row);
+    parts.routing.target(event, payload);
+    const start = staging.writer.length;
+    staging.writer.text(event.name);
+    staging.writer.value(payload, 'payload', limits.eventBytes);
+    const { buffer: source, length: end } = staging.writer;
+    const fits = end - start <= inlineBytesMax;
+    if (!isAhead || !fits) this.#add('timer', row ?? this.#timerRow(name), firesMs, end - start);
+    if (inline && inline.name !== name) return;
+    this.#keyed.inlineTimer = fits ? { name, firesMs, isAhead, source, start, end } : undefined;
+  }
+
+  #cancel(name: string): void {
+    if (!this.#mayWrite('cancel')) return;
+    this.#add('cancel', this.#timerRow(name), 0, 0);
+    if (this.#keyed.inlineTimer?.name === name) this.#keyed.inlineTimer = undefined;
+  }
+
+  #clear(): void {
+    if (!this.#mayWrite('clear')) return;
+    const { inlineTimer: inline } = this.#keyed;
+    if (inline?.isAhead) {
+      this.#turn.staging.writer.raw(inline.source, inline.start, inline.end);
+      this.#add('timer', this.#timerRow(inline.name), inline.firesMs, inline.end - inline.start);
+    }
+    this.#keyed.clear();
+  }
+
+  #timerRow(name: string): string {
+    checkName("a timer's name", name, 'INVALID_VALUE');
+    // Keyless events share no key, so each has timers of its own.
+    return timerName(
+      this.#task.key === undefined ? this.#keyed.name + lastingIdOf(this.#task.event) : this.#keyed.name,
+      name,
+    );
+  }
+
+  /** Notes the `size` bytes that were just written as an output. */
+  #add(kind: Output['kind'], name: string, target: number, size: number): void {
+    this.#turn.add(kind, name, target, size);
+  }
+
+  #mayWrite(what: string): boolean {
+    // A handler that was interrupted is not at fault for going on: its slot has moved, or it is failed already.
+    if (this.#controller?.signal.aborted) return false;
+    // Throwing here would be outside any handler, and end the process.
+    if (this.#ended) this.log.warn(`ctx.${what} was used after its handler had ended, and counts for nothing`);
+    else if (this.#task.route!.isQuery) throw new TypeError(`a query cannot use ctx.${what}; it returns its reply`);
+    return !this.#ended;
+  }
+}

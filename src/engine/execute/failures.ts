@@ -1,0 +1,97 @@
+import type { UnitDefinition } from '../../app/unit.ts';
+import { type Failure, messageOf } from '../../base/errors.ts';
+import type { Log } from '../../base/world.ts';
+import { lastingIdOf } from '../../wire/entry.ts';
+import type { Task } from './task.ts';
+
+export interface EventFailure extends Failure {
+  readonly unit: string | undefined;
+  /** How many tries the unit allows. */
+  readonly attempts: number;
+  /** For the log and the dead letter. Callers do not get it. */
+  readonly stack?: string | undefined;
+}
+
+/** A message may quote a whole payload, and goes into dedup records, reports and logs. */
+export const messageLengthMax = 2000;
+const stackLengthMax = 8000;
+const causesMax = 5;
+/** For each unit and kind of event in a period. The rest are only counted. */
+const linesMax = 5;
+const periodMs = 10_000;
+
+/** Frames in here, or in Node.js, tell an app's author nothing. */
+const ownFolder = decodeURI(new URL('../..', import.meta.url).pathname);
+
+export function unitFailure(unit: UnitDefinition, { event, key }: Task, thrown: unknown): EventFailure {
+  const chain = withCauses(thrown);
+  let cause = '';
+  for (const text of chain.map(messageOf)) if (!cause.includes(text)) cause += cause ? `: ${text}` : text;
+  const where = key === undefined ? '' : ` for key ${JSON.stringify(key)}`;
+  return {
+    code: 'HANDLER_FAILED',
+    message:
+      `unit "${unit.name}" failed on "${event.name}"${where}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
+    unit: unit.name,
+    attempts: unit.attempts,
+    stack: chain.map(stackOf).filter(Boolean).join('\ncaused by ').slice(0, stackLengthMax).toWellFormed() || undefined,
+  };
+}
+
+function withCauses(thrown: unknown): unknown[] {
+  const chain = [thrown];
+  try {
+    for (let last = thrown; last instanceof Error && chain.length <= causesMax; chain.push(last)) {
+      // A failed connection to a name with several addresses is an `AggregateError` with no message.
+      last = last.cause ?? (last instanceof AggregateError ? last.errors[0] : undefined);
+      if (last === undefined) break;
+    }
+  } catch {
+    // What was thrown is the app's, and so are its getters.
+  }
+  return chain;
+}
+
+function stackOf(thrown: unknown): string {
+  try {
+    if (!(thrown instanceof Error)) return '';
+    const frames = String(thrown.stack)
+      .split('\n')
+      .filter((line) => /^\s+at /.test(line) && !/[( ]node:|<anonymous>\)?$/.test(line) && !line.includes(ownFolder));
+    return [`${thrown.name}: ${messageOf(thrown).slice(0, messageLengthMax)}`, ...frames].join('\n');
+  } catch {
+    return '';
+  }
+}
+
+/** Logs failed events, a few of each kind in a period, so that a million of them cannot flood the log. */
+export class FailureLog {
+  readonly #log: Log;
+  readonly #kinds = new Map<string, { unit: string | undefined; event: string; count: number }>();
+  #periodEndMs = 0;
+
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
+  add({ event, key, tries }: Task, { unit, message, stack, attempts }: EventFailure): void {
+    const name = `${unit} ${event.name} ${tries < attempts}`;
+    const kind = this.#kinds.get(name) ?? { unit, event: event.name, count: 0 };
+    this.#kinds.set(name, kind);
+    if (++kind.count > linesMax) return;
+    const fields = { unit, event: event.name, key, eventId: lastingIdOf(event), attempt: tries, attempts, stack };
+    if (tries < attempts) this.#log.warn(fields, `${message}; it will be tried again`);
+    else this.#log.error(fields, message);
+  }
+
+  /** Call it now and then, and with `Infinity` at the end. */
+  flush(nowMs: number): void {
+    if (nowMs < this.#periodEndMs) return;
+    this.#periodEndMs = nowMs + periodMs;
+    for (const { unit, event, count } of this.#kinds.values()) {
+      const more = count - linesMax;
+      if (more > 0) this.#log.warn({ unit, event, more }, `"${event}" failed ${more} more times, which are not logged`);
+    }
+    this.#kinds.clear();
+  }
+}

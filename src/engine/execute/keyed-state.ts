@@ -1,0 +1,189 @@
+import type { UnitDefinition } from '../../app/unit.ts';
+import { limits } from '../../base/limits.ts';
+import { Reader } from '../../base/reader.ts';
+import type { Clock } from '../../base/world.ts';
+import { type InlineTimer, inlineFlag, readInlineTimer, writeInlineTimer } from '../tables/inline-timer.ts';
+import { type Rows, separator, Table } from '../tables/rows.ts';
+import type { Timers } from '../tables/timers.ts';
+import type { Staging } from './staging.ts';
+import { holdsCollections, type Outline, restoreCollections, stageCollections } from './stored-collections.ts';
+
+export interface StateSource {
+  readonly clock: Clock;
+  readonly rows: Rows;
+  readonly timers: Pick<Timers, 'anyFor' | 'requireRoom'>;
+  /** An id that the cluster has never used. */
+  readonly newId: () => string;
+}
+
+/** A state's row starts with its version and these flags. Then come its inline timer, its last event's time, its outlines and itself. */
+const Flag = { time: 1, collections: 2, inlineTimer: inlineFlag, span: 8 } as const;
+
+/** For any state's use, between calls into the app's code. */
+const shared = new Reader(Buffer.alloc(0));
+
+export function stateRowName(unit: string, key: string): string {
+  return unit + separator + key;
+}
+
+/** One unit's state for one key, for the length of a turn. Read when first used, so a throw leaves nothing to undo. */
+export class KeyedState {
+  readonly unit: UnitDefinition;
+  /** The turn's next one. */
+  next: KeyedState | undefined;
+  readonly #key: string;
+  readonly #slot: number;
+  readonly #source: StateSource;
+  #isRead = false;
+  /** Holds the row, if there is one. */
+  #stored: Buffer | undefined;
+  #storedStart = 0;
+  #storedEnd = 0;
+  #storedOutlines: readonly Outline[] | undefined;
+  #lastEventMs: number | undefined;
+  #inlineTimer: InlineTimer | undefined;
+  #exists = false;
+  #state: unknown;
+
+  constructor(unit: UnitDefinition, slot: number, key: string, source: StateSource) {
+    this.unit = unit;
+    this.#key = key;
+    this.#slot = slot;
+    this.#source = source;
+  }
+
+  get name(): string {
+    return stateRowName(this.unit.name, this.#key);
+  }
+
+  /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
+  exists(): boolean {
+    if (this.#isRead) return this.#exists;
+    if (
+      !this.#stored &&
+      this.unit.state &&
+      this.#source.rows.peekState(this.#slot, this.unit.name, this.#key, shared)
+    ) {
+      this.#stored = shared.buffer;
+      this.#storedStart = shared.at;
+      this.#storedEnd = shared.end;
+    }
+    if (this.#stored) this.#read(shared.over(this.#stored, this.#storedStart, this.#storedEnd));
+    this.#isRead = true;
+    return this.#exists;
+  }
+
+  get state(): unknown {
+    if (!this.exists() && this.unit.state) this.state = this.unit.state();
+    return this.#state;
+  }
+
+  set state(state: unknown) {
+    if (!this.unit.state) throw new TypeError('the unit has no state; give it a `state` option');
+    this.exists();
+    this.#exists = true;
+    this.#state = state;
+  }
+
+  /** Only a key that has a state can have one. */
+  get inlineTimer(): InlineTimer | undefined {
+    return this.exists() ? this.#inlineTimer : undefined;
+  }
+
+  set inlineTimer(inlineTimer: InlineTimer | undefined) {
+    if (this.exists()) this.#inlineTimer = inlineTimer;
+  }
+
+  clear(): void {
+    this.exists();
+    this.#exists = false;
+    this.#state = undefined;
+    this.#inlineTimer = undefined;
+  }
+
+  /** Takes the state from this row. If that throws, the state stays unread, and the row untouched. */
+  read(stored: Buffer): void {
+    this.#stored = stored;
+    this.#storedEnd = stored.length;
+    this.exists();
+  }
+
+  /** Reads the row only if it has been idle for too long, so that staging it deletes it. */
+  readIfIdle(stored: Buffer): boolean {
+    if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;
+    this.read(stored);
+    return true;
+  }
+
+  /** Stages whatever differs from what is stored. */
+  stage(staging: Staging): void {
+    if (!this.#isRead) return;
+    let outlines: Outline[] | undefined;
+    if (this.#exists) outlines = this.#stageState(staging);
+    else if (this.#stored) staging.delete(Table.state, this.name);
+    if (!this.#storedOutlines) return;
+    for (const stored of this.#storedOutlines) {
+      const id = stored[1];
+      if (!outlines?.some((kept) => kept[1] === id)) staging.put(Table.trash, id, staging.writer.length);
+    }
+  }
+
+  #read(row: Reader): void {
+    const version = this.#readHead(row);
+    if (version > this.unit.version) {
+      throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
+    }
+    if (!this.#isIdle()) {
+      this.#state = this.#migrated(row.value(), version);
+      this.#exists = true;
+    }
+  }
+
+  #stageState(staging: Staging): Outline[] | undefined {
+    const { writer } = staging;
+    const source = this.#source;
+    let state = this.#state;
+    let outlines: Outline[] | undefined;
+    if (holdsCollections(state)) [state, outlines] = stageCollections(state, staging, source.newId);
+    const timed = this.unit.idleMs !== undefined;
+    const start = writer.length;
+    const flags =
+      (timed ? Flag.time : 0) | (outlines ? Flag.collections : 0) | (this.#inlineTimer ? Flag.inlineTimer : 0);
+    writer.uint(this.unit.version * Flag.span + flags);
+    if (this.#inlineTimer) writeInlineTimer(writer, this.#inlineTimer);
+    if (timed) writer.f64(source.clock.wall());
+    if (outlines) writer.value(outlines, 'state', limits.stateBytes);
+    writer.value(state, 'state', limits.stateBytes);
+    const stored = this.#stored;
+    if (!stored || !staging.dropIfSame(start, stored, this.#storedStart, this.#storedEnd)) {
+      staging.putState(this.unit.name, this.#key, start);
+    }
+    return outlines;
+  }
+
+  /** Returns the state's version. */
+  #readHead(reader: Reader): number {
+    const head = reader.uint();
+    if (head & Flag.inlineTimer) this.#inlineTimer = readInlineTimer(reader);
+    if (head & Flag.time) this.#lastEventMs = reader.f64();
+    if (head & Flag.collections) this.#storedOutlines = reader.value<Outline[]>();
+    return Math.floor(head / Flag.span);
+  }
+
+  #isIdle(): boolean {
+    const { idleMs } = this.unit;
+    if (idleMs === undefined || this.#lastEventMs === undefined) return false;
+    return this.#source.clock.wall() >= this.#lastEventMs + idleMs && !this.#source.timers.anyFor(this.name);
+  }
+
+  #migrated(state: unknown, version: number): unknown {
+    if (this.#storedOutlines) {
+      restoreCollections(state as Record<string, unknown>, this.#storedOutlines, this.#source.rows, this.#slot);
+    }
+    if (version === this.unit.version) return state;
+    if (!this.unit.migrate) throw new Error(`its state has version ${version}, and the unit has no migrate function`);
+    const migrated = this.unit.migrate(state, version);
+    if (migrated === undefined) throw new Error(`migrate returned nothing for a state of version ${version}`);
+    return migrated;
+  }
+}

@@ -1,0 +1,160 @@
+import { eventId } from '../../base/ids.ts';
+import { Reader } from '../../base/reader.ts';
+import { encodeReport, type Report, readReport, Status } from '../../wire/answer.ts';
+import { type Entry, hopIdOf, lastingIdOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
+import type { Batch } from '../batch.ts';
+import type { DeadLetters } from '../tables/dead-letters.ts';
+import type { Idempotency } from '../tables/idempotency.ts';
+import type { Outbox } from '../tables/outbox.ts';
+import type { Reports } from '../tables/reports.ts';
+import type { Timers } from '../tables/timers.ts';
+import type { Topics } from '../tables/topics.ts';
+import type { EventFailure } from './failures.ts';
+import type { Task } from './task.ts';
+import type { Output, Turn } from './turn.ts';
+
+const none: readonly never[] = [];
+
+export interface OutcomesParts {
+  readonly outbox: Outbox;
+  readonly reports: Reports;
+  readonly timers: Timers;
+  readonly topics: Topics;
+  readonly deadLetters: DeadLetters;
+  readonly idempotency: Idempotency;
+}
+
+/** Ends events: writes what their handlers asked for, and tells their senders and their clients. */
+export class Outcomes {
+  readonly #parts: OutcomesParts;
+
+  constructor(parts: OutcomesParts) {
+    this.#parts = parts;
+  }
+
+  /** Returns how many events it has put in the outbox. */
+  succeed(batch: Batch, { task, outputs, staging }: Turn): number {
+    const { outbox, timers } = this.#parts;
+    const { event } = task;
+    const staged = staging.writer.buffer;
+    const before = outbox.lastNumber;
+    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    const reply = firstReply(outputs);
+    // Once a `request` has its reply, nobody waits for the rest of the flow.
+    const tracking = reply && event.tracking === Tracking.first ? Tracking.none : event.tracking;
+    const next = outputs !== reply || reply?.next ? this.#send(batch, task, outputs, tracking, staged) : none;
+
+    const endsHere = event.depth === 0 && next.length === 0 && (!reply || tracking === Tracking.none);
+    if (!event.home && event.tracking === Tracking.none) task.answer(Status.done);
+    else if (!event.home && task.isUnanswered && endsHere) {
+      if (reply) task.answer(Status.reply, staged, reply.start, reply.end);
+      else task.answer(Status.done);
+    } else {
+      const replies: Buffer[] = [];
+      for (let each = reply; each; each = event.tracking === Tracking.all ? firstReply(each.next) : undefined) {
+        replies.push(staged.subarray(each.start, each.end));
+      }
+      this.#report(batch, task, { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next });
+    }
+    return outbox.lastNumber - before;
+  }
+
+  fail(batch: Batch, task: Task, failure: EventFailure): void {
+    const { timers, reports, deadLetters, idempotency } = this.#parts;
+    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    const { slot, home, origin, flow } = task.event;
+    const report = { ...unapplied(task.event, none), failure: { code: failure.code, message: failure.message } };
+    this.#report(batch, task, report);
+    // Only a retry has a home and no flow. Its operator is not among the key's callers.
+    if (home && flow === 0) reports.add(batch, slot, origin, flow, report);
+    if (!task.route?.isQuery) deadLetters.add(batch, task, failure);
+    // It changed nothing and leaves nothing to retry, so its key would only repeat the failure.
+    else if (home?.first) idempotency.forget(batch, home);
+  }
+
+  /** Sends an event on to its key's slot, as it is. */
+  passOn(batch: Batch, task: Task): void {
+    const { timers, outbox } = this.#parts;
+    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    const { event } = task;
+    const { slot, name, once, day, fingerprint, source, start, end } = event;
+    // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
+    const tracking = event.home ? Tracking.all : event.tracking;
+    const trace = { ...onward(task, tracking), once, day, fingerprint, firstId: lastingIdOf(event) };
+    const number = outbox.emit(batch, slot, task.onward!, name, trace, source, start, end);
+    if (tracking === Tracking.none && once !== undefined && event.depth === 0) task.answer(Status.passedOn);
+    // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
+    else if (tracking === Tracking.none || once !== undefined) this.waiting(task);
+    else this.#report(batch, task, unapplied(event, [eventId(outbox.sender, number)]));
+  }
+
+  /** Tells the sender that the event is kept, and no more. */
+  waiting(task: Task): void {
+    task.answer(task.event.depth === 0 ? Status.waiting : Status.done);
+  }
+
+  /** For the events that the cluster sends to itself, which no unit takes. */
+  takeOwn(batch: Batch, task: Task): void {
+    const { topics, idempotency } = this.#parts;
+    const { name, home, source, start, end } = task.event;
+    const report = (): Report => readReport(new Reader(source, start, end));
+    if (name === ownEvents.publish) topics.add(batch, task.event);
+    else if (name === ownEvents.report) idempotency.add(batch, home!, report());
+    else if (name === ownEvents.retried) idempotency.replaceFailure(batch, home!, report());
+    task.answer(Status.done);
+  }
+
+  /** Returns the ids of the emitted events that will report. */
+  #send(batch: Batch, task: Task, outputs: Output | undefined, tracking: Tracking, staged: Buffer): string[] {
+    const { outbox, timers } = this.#parts;
+    const { slot } = task.event;
+    const trace = onward(task, tracking);
+    const next: string[] = [];
+    for (let output = outputs; output; output = output.next) {
+      const { kind, name, target, start, end } = output;
+      if (kind === 'emit') {
+        const number = outbox.emit(batch, slot, target, name, trace, staged, start, end);
+        if (tracking !== Tracking.none) next.push(eventId(outbox.sender, number));
+      } else if (kind === 'publish') {
+        outbox.emit(batch, slot, target, name, onward(task, Tracking.none), staged, start, end);
+      } else if (kind === 'timer') timers.set(batch, slot, name, target, staged, start, end);
+      else if (kind === 'cancel') timers.cancel(batch, name);
+    }
+    return next;
+  }
+
+  #report(batch: Batch, task: Task, report: Report): void {
+    const { idempotency, outbox, reports } = this.#parts;
+    const { slot, home, origin, flow, depth } = task.event;
+    const isAwaited = depth === 0 && task.isUnanswered;
+    if (home?.slot === slot) idempotency.addOwn(batch, task, report, isAwaited);
+    else if (home) {
+      const bytes = encodeReport(report);
+      const trace = { ...onward(task, Tracking.none), home };
+      outbox.emit(batch, slot, home.slot, ownEvents.report, trace, bytes, 0, bytes.length);
+    } else if (!isAwaited && origin !== '') reports.add(batch, slot, origin, flow, report);
+    if (isAwaited) task.answer(Status.report, encodeReport(report));
+    else this.waiting(task);
+  }
+}
+
+function firstReply(outputs: Output | undefined): Output | undefined {
+  let output = outputs;
+  while (output && output.kind !== 'reply') output = output.next;
+  return output;
+}
+
+function isFirst({ depth, home }: Entry): boolean {
+  return depth === 0 || home?.first === true;
+}
+
+function unapplied(event: Entry, next: readonly string[]): Report {
+  return { id: hopIdOf(event), first: isFirst(event), applied: false, replies: none, next };
+}
+
+/** The trace of an event that this one causes. */
+function onward({ event, span }: Task, tracking: Tracking): Trace {
+  const { depth, origin, flow, era, home, parent } = event;
+  const followed = home && tracking !== Tracking.none ? { slot: home.slot, name: home.name, first: false } : undefined;
+  return { tracking, depth: depth + 1, origin, flow, era, once: undefined, home: followed, parent: span ?? parent };
+}

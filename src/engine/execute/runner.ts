@@ -1,0 +1,167 @@
+import type { Clock } from '../../base/world.ts';
+import { hopIdOf } from '../../wire/entry.ts';
+import { Suspicion } from '../../wire/events-frame.ts';
+import type { Profile } from '../admission.ts';
+import type { Batch } from '../batch.ts';
+import type { Idempotency } from '../tables/idempotency.ts';
+import type { Mailboxes } from '../tables/mailboxes.ts';
+import type { Timers } from '../tables/timers.ts';
+import { type EventFailure, type FailureLog, unitFailure } from './failures.ts';
+import type { Outcomes } from './outcomes.ts';
+import type { PoisonCheck } from './poison-check.ts';
+import { AsyncTurn, type RunningTurns } from './running.ts';
+import type { Task } from './task.ts';
+import { Turn, type TurnParts } from './turn.ts';
+
+/** Staged turns are committed once they hold this much, so that only one event can come near a record's limit. */
+const stagedBytesMax = 64 * 1024;
+const backOffFirstMs = 100;
+const backOffMaxMs = 30_000;
+
+export interface RunnerParts {
+  readonly clock: Clock;
+  readonly mailboxes: Mailboxes;
+  readonly timers: Timers;
+  readonly idempotency: Idempotency;
+  readonly running: RunningTurns;
+  readonly poison: PoisonCheck;
+  readonly outcomes: Outcomes;
+  readonly failures: FailureLog;
+  readonly turns: TurnParts;
+  /** Says that the thread is not stuck. */
+  beat(): void;
+}
+
+/** Takes a task whose turn has come to its end: success, failure, or its mailbox, to be finished or tried again later. */
+export class Runner {
+  /** The async turn that the open batch waits for. Its event is neither answered nor in a mailbox. */
+  prompt: AsyncTurn | undefined;
+
+  readonly #parts: RunnerParts;
+  /** The first `#staged` have succeeded and wait for their group. All are used again, unless a handler keeps one. */
+  readonly #turns: Turn[] = [];
+  #staged = 0;
+  #stagedBytes = 0;
+
+  constructor(parts: RunnerParts) {
+    this.#parts = parts;
+  }
+
+  run(batch: Batch, task: Task, profile: Profile): void {
+    const { timers, outcomes, mailboxes, poison } = this.#parts;
+    if (task.timer !== undefined && !timers.stillStands(batch, task)) mailboxes.remove(batch, task);
+    else if (task.failure) this.#fail(batch, task, task.failure);
+    else if (task.onward !== undefined) {
+      outcomes.passOn(batch, task);
+      mailboxes.remove(batch, task);
+    } else if (task.suspicion !== Suspicion.none && poison.isPoison(hopIdOf(task.event))) {
+      const failure = unitFailure(task.route!.steps[0]!.unit, task, 'it killed or hung its node');
+      this.#fail(batch, task, { ...failure, attempts: 1 });
+    } else this.#takeTurn(batch, task, profile);
+  }
+
+  /** A task that `hasStarted` keeps its queue waiting until it ends or backs off. */
+  putAway(batch: Batch, task: Task, hasStarted: boolean): void {
+    const { idempotency, mailboxes, outcomes } = this.#parts;
+    idempotency.writeClaim(batch, task);
+    mailboxes.add(batch, task, hasStarted);
+    outcomes.waiting(task);
+  }
+
+  /** The batch waits no longer. */
+  endPrompt(batch: Batch): void {
+    const prompt = this.prompt!;
+    this.prompt = undefined;
+    if (!prompt.hasEnded) this.#leaveRunning(batch, prompt);
+    else if (prompt.failure) this.#fail(batch, prompt.turn.task, prompt.failure);
+    else this.#stage(prompt.turn);
+  }
+
+  endEvent(batch: Batch, task: Task): void {
+    batch.endEvent(task.event.slot);
+    if (this.#stagedBytes > stagedBytesMax) this.commitStaged(batch);
+  }
+
+  commitStaged(batch: Batch): void {
+    if (this.#staged > 0) this.#commit(batch, this.#turns, this.#staged);
+    this.#staged = 0;
+    this.#stagedBytes = 0;
+  }
+
+  /** Between events: ends an async turn that has outlasted its batch. */
+  commitEnded(batch: Batch, ended: AsyncTurn): void {
+    const { turn, failure } = ended;
+    this.#parts.running.remove(ended);
+    if (failure) {
+      batch.beginEvent();
+      this.#fail(batch, turn.task, failure);
+      batch.endEvent(turn.task.event.slot);
+    } else this.#commit(batch, [turn], 1);
+  }
+
+  #takeTurn(batch: Batch, task: Task, profile: Profile): void {
+    if (this.#staged === this.#turns.length) this.#turns.push(new Turn(this.#parts.turns));
+    const turn = this.#turns[this.#staged]!;
+    const isSuspect = task.suspicion !== Suspicion.none;
+    let promise: Promise<void> | undefined;
+    task.profile = profile;
+    this.#parts.beat();
+    try {
+      promise = isSuspect ? this.#runSuspect(turn, task) : turn.run(task);
+      if (!promise) turn.stage();
+    } catch (thrown) {
+      this.#fail(batch, task, turn.fail(thrown, task));
+      return;
+    }
+    if (!promise) this.#stage(turn);
+    // A suspect must be marked as waiting before its handler goes on.
+    else if (isSuspect) this.#leaveRunning(batch, new AsyncTurn(turn, promise));
+    else this.prompt = new AsyncTurn(turn, promise);
+  }
+
+  #runSuspect(turn: Turn, task: Task): Promise<void> | undefined {
+    const timeoutMs = task.route!.steps.reduce((sum, { unit }) => sum + unit.timeoutMs, 0);
+    return this.#parts.poison.run(hopIdOf(task.event), task.suspicion, timeoutMs, () => turn.run(task));
+  }
+
+  #stage(turn: Turn): void {
+    this.#staged++;
+    this.#stagedBytes += turn.bytes;
+  }
+
+  #leaveRunning(batch: Batch, started: AsyncTurn): void {
+    const { task } = started.turn;
+    if (!task.queue) this.putAway(batch, task, true);
+    this.#parts.running.add(started);
+    this.#turns[this.#staged] = new Turn(this.#parts.turns);
+  }
+
+  #commit(batch: Batch, turns: readonly Turn[], count: number): void {
+    const { outcomes, mailboxes } = this.#parts;
+    batch.beginEvent();
+    for (let at = 0; at < count; at++) turns[at]!.staging.write(batch, turns[at]!.task.event.slot);
+    for (let at = 0; at < count; at++) {
+      const { task } = turns[at]!;
+      task.profile!.noteEmits(outcomes.succeed(batch, turns[at]!));
+      task.isFinished = true;
+      mailboxes.remove(batch, task);
+    }
+    batch.endEvent(turns[0]!.task.event.slot);
+    for (let at = 1; at < count; at++) batch.splitIfLarge(turns[at]!.task.event.slot);
+  }
+
+  #fail(batch: Batch, task: Task, failure: EventFailure): void {
+    const { outcomes, mailboxes, failures } = this.#parts;
+    task.tries++;
+    failures.add(task, failure);
+    if (task.tries >= failure.attempts) {
+      outcomes.fail(batch, task, failure);
+      task.isFinished = true;
+      mailboxes.remove(batch, task);
+      return;
+    }
+    if (task.queue) mailboxes.rewrite(batch, task);
+    else this.putAway(batch, task, true);
+    mailboxes.backOff(task, Math.min(backOffFirstMs * 2 ** (task.tries - 1), backOffMaxMs));
+  }
+}

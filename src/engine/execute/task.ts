@@ -1,0 +1,74 @@
+import type { Route } from '../../app/app.ts';
+import { decode } from '../../base/codec.ts';
+import type { Status } from '../../wire/answer.ts';
+import type { Entry } from '../../wire/entry.ts';
+import type { Suspicion } from '../../wire/events-frame.ts';
+import type { Profile } from '../admission.ts';
+import type { Answers } from '../inbound/answers.ts';
+import type { Claim } from '../tables/idempotency.ts';
+import type { MailQueue } from '../tables/mailbox.ts';
+import type { EventFailure } from './failures.ts';
+
+/** The scheduler's record of one event, from a connection, a mailbox or a timer, until it has run or is put away. */
+export class Task {
+  /** Replaced once, if the event claims an idempotency key. */
+  event: Entry;
+  suspicion: Suspicion;
+  /** Where it waits, if it is in a mailbox. */
+  queue: MailQueue | undefined = undefined;
+  /** The row of the timer that fired it. */
+  timer: string | undefined = undefined;
+  /** Failed tries so far. */
+  tries = 0;
+  /** Its idempotency key, until that is written. */
+  claim: Claim | undefined = undefined;
+
+  route: Route | undefined = undefined;
+  /** The key behind whose other events it takes its turn. */
+  key: string | undefined = undefined;
+  /** Where it must go instead, if this is not its key's slot. */
+  onward: number | undefined = undefined;
+  /** Set if it is known to fail without being run. */
+  failure: EventFailure | undefined = undefined;
+  /** The decoded payload, until a handler takes it. */
+  payload: unknown = undefined;
+  /** Set once its handlers have run. */
+  profile: Profile | undefined = undefined;
+  /** It has succeeded, or failed for good. */
+  isFinished = false;
+  /** The `traceparent` of the span in which it ran last. */
+  span: string | undefined = undefined;
+
+  #answers: Answers | undefined;
+  readonly #index: number;
+
+  /** With `answers`, its sender waits for an answer to the event at this index of its frame. */
+  constructor(event: Entry, suspicion: Suspicion, answers?: Answers, index = 0) {
+    this.event = event;
+    this.suspicion = suspicion;
+    this.#answers = answers;
+    this.#index = index;
+  }
+
+  get isUnanswered(): boolean {
+    return this.#answers !== undefined;
+  }
+
+  /** A payload that nobody else has, since a handler may change it. */
+  takePayload(): unknown {
+    const { payload, event } = this;
+    this.payload = undefined;
+    return payload === undefined ? decode(event.source, event.start, event.end) : payload;
+  }
+
+  /** Gives the sender its answer, unless it has one. */
+  answer(status: Status, source?: Buffer, start?: number, end?: number): void {
+    this.#answers?.add(this.event, this.#index, status, source, start, end);
+    this.#answers = undefined;
+  }
+
+  refuse(status: Status): void {
+    this.#answers!.refuse(this.event, this.#index, status);
+    this.#answers = undefined;
+  }
+}

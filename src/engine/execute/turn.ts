@@ -1,0 +1,212 @@
+import type { UnitDefinition } from '../../app/unit.ts';
+import { Bug, SlotmeshError } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import { tooLarge } from '../../base/plain.ts';
+import type { Tracer } from '../../base/tracer.ts';
+import type { Cancel, Log } from '../../base/world.ts';
+import { lastingIdOf } from '../../wire/entry.ts';
+import { HandlerContext } from './context.ts';
+import { type EventFailure, unitFailure } from './failures.ts';
+import { KeyedState, type StateSource } from './keyed-state.ts';
+import type { Routing } from './routing.ts';
+import { Staging } from './staging.ts';
+import type { Task } from './task.ts';
+
+/** What handlers can read and call. Nothing in it writes. */
+export interface TurnParts extends StateSource {
+  readonly routing: Routing;
+  readonly log: Log;
+  readonly tracer?: Tracer | undefined;
+}
+
+/** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
+export interface Output {
+  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
+  /** The event's name, or the timer's row. */
+  readonly name: string;
+  /** The slot that it goes to, or when the timer is due. */
+  readonly target: number;
+  readonly start: number;
+  readonly end: number;
+  next: Output | undefined;
+}
+
+/** About what a record spends on an output besides its name and payload. */
+const outputOverheadBytes = 48;
+
+const moved = new Error('its slot has moved, or its node is stopping');
+
+/**
+ * One run of one event through its units. Their states are decoded before it and encoded after it, so what a handler
+ * sees never depends on the events beside it. Nothing is written until the turn commits, so dropping it undoes it.
+ */
+export class Turn {
+  readonly parts: TurnParts;
+  readonly staging = new Staging();
+  task!: Task;
+  /** The first of them. */
+  outputs: Output | undefined;
+  outputCount = 0;
+
+  #lastOutput: Output | undefined;
+  #outputBytes = 0;
+  #firstState: KeyedState | undefined;
+  #now = 0;
+  /** The unit at work, and its context while its handler has not ended. */
+  #unit: UnitDefinition | undefined;
+  #ctx: HandlerContext | undefined;
+  /** Set while a handler's promise is pending. */
+  #interrupt: ((reason: Error) => void) | undefined;
+  #isTimed = false;
+  #stopTimer: Cancel | undefined;
+
+  constructor(parts: TurnParts) {
+    this.parts = parts;
+  }
+
+  get now(): number {
+    this.#now ||= this.parts.clock.wall();
+    return this.#now;
+  }
+
+  /** About what it adds to a record. */
+  get bytes(): number {
+    return this.staging.bytes + this.#outputBytes;
+  }
+
+  /** Returns a promise only if a handler did. Once that has settled, the turn can be used for another task. */
+  run(task: Task): Promise<void> | undefined {
+    this.task = task;
+    this.staging.clear();
+    this.outputs = undefined;
+    this.outputCount = 0;
+    this.#outputBytes = 0;
+    this.#firstState = undefined;
+    this.#now = 0;
+    this.#isTimed = false;
+    const { tracer } = this.parts;
+    return tracer ? this.#runTraced(tracer) : this.#runFrom(0);
+  }
+
+  /** Notes the `size` bytes that were just staged as something that the event asks for. Throws past a limit. */
+  add(kind: Output['kind'], name: string, target: number, size: number): void {
+    if (this.outputCount >= limits.emits) {
+      throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
+    }
+    this.#outputBytes += size + name.length + outputOverheadBytes;
+    if (this.#outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
+    const end = this.staging.writer.length;
+    const output: Output = { kind, name, target, start: end - size, end, next: undefined };
+    if (this.outputs) this.#lastOutput!.next = output;
+    else this.outputs = output;
+    this.#lastOutput = output;
+    this.outputCount++;
+  }
+
+  /** Encodes the states. Throws if one cannot be stored. */
+  stage(): void {
+    if (this.task.route!.isQuery) return;
+    for (let state = this.#firstState; state; state = state.next) {
+      this.#unit = state.unit;
+      state.stage(this.staging);
+    }
+  }
+
+  /** From now on its async handlers can time out. One that ends within its batch is not worth a timer. */
+  startTiming(): void {
+    this.#isTimed = true;
+    if (!this.#interrupt) return;
+    const { timeoutMs } = this.#unit!;
+    const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
+    this.#stopTimer = this.parts.clock.after(timeoutMs, timeOut, 'timeout');
+  }
+
+  /** Ends the turn without effect, and aborts its handler's signal. */
+  drop(reason: Error = moved): void {
+    this.#interrupt?.(reason);
+  }
+
+  /** Ends the turn because of what was thrown. */
+  fail(thrown: unknown, task: Task): EventFailure {
+    if (thrown instanceof Bug) throw thrown;
+    if (this.#ctx) HandlerContext.end(this.#ctx);
+    return unitFailure((this.task === task && this.#unit) || task.route!.steps[0]!.unit, task, thrown);
+  }
+
+  #runTraced(tracer: Tracer): Promise<void> | undefined {
+    const { task } = this;
+    const { event, key, tries, route } = task;
+    const { name, slot, depth: hop, parent } = event;
+    const units = route!.steps.map(({ unit }) => unit.name);
+    const hopInfo = { event: name, id: lastingIdOf(event), key, units, slot, hop, attempt: tries + 1, parent };
+    return tracer.handle(hopInfo, (span) => {
+      task.span = span;
+      return this.#runFrom(0);
+    });
+  }
+
+  #runFrom(firstStep: number): Promise<void> | undefined {
+    const { task } = this;
+    const { steps, isQuery } = task.route!;
+    for (let step = firstStep; step < steps.length; step++) {
+      const { unit, handler } = steps[step]!;
+      this.#unit = unit;
+      const state = this.#stateOf(unit);
+      // Any event renews an idle key, also one whose handler never looks at the state.
+      if (unit.idleMs !== undefined) state.exists();
+      const ctx = new HandlerContext(this, task, state);
+      this.#ctx = ctx;
+      const result = handler(task.takePayload() as never, ctx as never);
+      if (isPromise(result)) return this.#wait(result, step);
+      if (isQuery) HandlerContext.answer(ctx, result);
+      HandlerContext.end(ctx);
+    }
+    return undefined;
+  }
+
+  #wait(result: PromiseLike<unknown>, step: number): Promise<void> {
+    const ctx = this.#ctx!;
+    return new Promise((resolve, reject) => {
+      const interrupt = (reason: Error): void => {
+        this.#endWait(ctx, reason);
+        reject(reason);
+      };
+      const fail = (thrown: unknown): void => {
+        if (this.#interrupt === interrupt) this.#endWait(ctx);
+        reject(thrown);
+      };
+      const goOn = (value: unknown): void => {
+        if (this.#interrupt !== interrupt) return;
+        try {
+          if (this.task.route!.isQuery) HandlerContext.answer(ctx, value);
+          this.#endWait(ctx);
+          resolve(this.#runFrom(step + 1));
+        } catch (thrown) {
+          fail(thrown);
+        }
+      };
+      this.#interrupt = interrupt;
+      if (this.#isTimed) this.startTiming();
+      Promise.resolve(result).then(goOn, fail);
+    });
+  }
+
+  #endWait(ctx: HandlerContext, reason?: Error): void {
+    this.#interrupt = undefined;
+    this.#stopTimer?.();
+    this.#stopTimer = undefined;
+    HandlerContext.end(ctx, reason);
+  }
+
+  #stateOf(unit: UnitDefinition): KeyedState {
+    for (let state = this.#firstState; state; state = state.next) if (state.unit === unit) return state;
+    const state = new KeyedState(unit, this.task.event.slot, this.task.key ?? '', this.parts);
+    state.next = this.#firstState;
+    this.#firstState = state;
+    return state;
+  }
+}
+
+export function isPromise(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}

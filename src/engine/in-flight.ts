@@ -1,0 +1,113 @@
+import type { Clock } from '../base/world.ts';
+import type { Trace } from '../wire/entry.ts';
+
+/** A count at zero is kept this long, so that two polls of `settled` cannot both miss what it counted between them. */
+const keepIdleMs = 120_000;
+
+/** Counts events that are under way. */
+export interface Counter {
+  add(count: number): void;
+}
+
+interface Origin {
+  total: number;
+  readonly eras: Map<number, EraCount>;
+}
+
+class EraCount implements Counter {
+  count = 0;
+  changes = 0;
+  /** `changes` when it was last tidied, and since when it has had that value. */
+  tidied = { changes: -1, sinceMs: 0 };
+  readonly #origin: Origin;
+  readonly #onZero: () => void;
+
+  constructor(origin: Origin, onZero: () => void) {
+    this.#origin = origin;
+    this.#onZero = onZero;
+  }
+
+  add(count: number): void {
+    this.changes++;
+    this.count += count;
+    this.#origin.total += count;
+    if (this.count === 0) this.#onZero();
+  }
+}
+
+/** What each client has under way on this node, in the outbox and the mailboxes. `settled` and fairness rest on it. */
+export class InFlightCounts {
+  /** Called whenever some count comes to zero. */
+  readonly listeners = new Set<() => void>();
+
+  readonly #clock: Clock;
+  readonly #origins = new Map<string, Origin>();
+  #last: { readonly origin: string; readonly era: number; readonly count: EraCount } | undefined;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  of({ origin, era }: Trace): Counter {
+    if (this.#last?.origin === origin && this.#last.era === era) return this.#last.count;
+    const known: Origin = this.#origins.get(origin) ?? { total: 0, eras: new Map() };
+    const count = known.eras.get(era) ?? new EraCount(known, this.#onZero);
+    known.eras.set(era, count);
+    this.#origins.set(origin, known);
+    this.#last = { origin, era, count };
+    return count;
+  }
+
+  totalOf(origin: string): number {
+    return this.#origins.get(origin)?.total ?? 0;
+  }
+
+  /** The origins with the most under way, of those with at least `min`. */
+  heaviest(count: number, min: number): string[] {
+    const heavy = [...this.#origins].filter(([, { total }]) => total >= min);
+    return heavy
+      .sort(([, a], [, b]) => b.total - a.total)
+      .slice(0, count)
+      .map(([origin]) => origin);
+  }
+
+  /** Of the client's events up to this era: how many are under way, and a number that changes with all that they do. */
+  upTo(client: string, lastEra: number): { count: number; changes: number } {
+    const sum = { count: 0, changes: 0 };
+    for (const [era, { count, changes }] of this.#origins.get(client)?.eras ?? []) {
+      if (era > lastEra) continue;
+      sum.count += count;
+      sum.changes += changes;
+    }
+    return sum;
+  }
+
+  /** Resolves once nothing of this origin is under way here. */
+  idle(origin: string): Promise<void> {
+    return new Promise((resolve) => {
+      const check = (): void => {
+        if (this.totalOf(origin) > 0) return;
+        this.listeners.delete(check);
+        resolve();
+      };
+      this.listeners.add(check);
+      check();
+    });
+  }
+
+  tidy(): void {
+    const nowMs = this.#clock.now();
+    this.#last = undefined;
+    for (const [client, { eras }] of this.#origins) {
+      for (const [era, count] of eras) {
+        if (count.changes !== count.tidied.changes) count.tidied = { changes: count.changes, sinceMs: nowMs };
+        else if (count.count === 0 && nowMs - count.tidied.sinceMs > keepIdleMs) eras.delete(era);
+      }
+      if (eras.size === 0) this.#origins.delete(client);
+    }
+  }
+
+  readonly #onZero = (): void => {
+    for (const listener of this.listeners) listener();
+  };
+}

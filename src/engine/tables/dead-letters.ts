@@ -1,0 +1,141 @@
+import { decode } from '../../base/codec.ts';
+import { SlotmeshError } from '../../base/errors.ts';
+import { eventId } from '../../base/ids.ts';
+import type { Clock } from '../../base/world.ts';
+import type { Row } from '../../storage/contract.ts';
+import { encodeReport } from '../../wire/answer.ts';
+import type { DeadLetter } from '../../wire/calls.ts';
+import { firstIdOf, type Home, hopIdOf, onceKeepMs, ownEvents, Tracking } from '../../wire/entry.ts';
+import type { Batch } from '../batch.ts';
+import type { EventFailure } from '../execute/failures.ts';
+import type { Task } from '../execute/task.ts';
+import type { Idempotency } from './idempotency.ts';
+import type { Outbox } from './outbox.ts';
+import { type Rows, Table } from './rows.ts';
+
+/** What a retry takes over from the event that failed. A letter of format 1 has none of it. */
+interface Kept {
+  readonly firstId?: string | undefined;
+  readonly parent?: string | undefined;
+  readonly home?: Home | undefined;
+  readonly tracking?: Tracking;
+}
+
+type Stored = DeadLetter & { readonly payload: Buffer; readonly kept?: Kept };
+
+export interface Retry {
+  /** The operator's client, whose `settled` waits for the event. */
+  readonly origin: string;
+  readonly era: number;
+  /** The origin under which an idempotency key in another slot is told of the retry. */
+  readonly call: string;
+}
+
+const countRow = (slot: number): string => `letters ${slot}`;
+
+export function readDeadLetter(row: Row): DeadLetter {
+  const { kept: _, ...letter } = decode<Stored>(row.value);
+  return { ...letter, payload: decode(letter.payload) };
+}
+
+export interface DeadLettersParts {
+  readonly clock: Clock;
+  readonly rows: Rows;
+  readonly outbox: Outbox;
+  readonly idempotency: Idempotency;
+}
+
+/** The dead letters of the slots served here. */
+export class DeadLetters {
+  /** Made here, ever. */
+  added = 0;
+  readonly #parts: DeadLettersParts;
+  readonly #counts = new Map<number, number>();
+
+  constructor(parts: DeadLettersParts) {
+    this.#parts = parts;
+  }
+
+  get count(): number {
+    return [...this.#counts.values()].reduce((sum, count) => sum + count, 0);
+  }
+
+  add(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): void {
+    const { slot, name, parent, home, tracking, source, start, end } = event;
+    const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
+    const letter = {
+      id,
+      event: name,
+      key,
+      payload,
+      unit,
+      code,
+      message,
+      ...(stack && { stack }),
+      attempts: tries,
+      time,
+    };
+    const kept = { firstId: firstIdOf(event), parent, home, tracking };
+    batch.putValue(slot, Table.letter, id, { ...letter, kept } satisfies Stored);
+    this.added++;
+    this.#count(batch, slot, 1);
+  }
+
+  /** Removes a letter. With `retry`, its event is sent again. */
+  remove(batch: Batch, slot: number, id: string, retry?: Retry): void {
+    const letter = this.#parts.rows.getValue<Stored>(slot, Table.letter, id);
+    if (!letter) throw new SlotmeshError('NOT_FOUND', `there is no dead letter ${JSON.stringify(id)}`);
+    batch.delete(slot, Table.letter, id);
+    this.#count(batch, slot, -1);
+    if (retry) this.#retry(batch, slot, letter, retry);
+  }
+
+  adopt(slot: number, rows: readonly Row[]): void {
+    for (const row of rows) if (row.name === countRow(slot)) this.#counts.set(slot, decode<number>(row.value));
+  }
+
+  forget(slots: ReadonlySet<number>): void {
+    for (const slot of slots) this.#counts.delete(slot);
+  }
+
+  #retry(
+    batch: Batch,
+    slot: number,
+    { id, event, payload, time, kept = {} }: Stored,
+    { origin, era, call }: Retry,
+  ): void {
+    const { clock, outbox, idempotency } = this.#parts;
+    const failed = id.slice(id.indexOf('-') + 1);
+    // Its key may have expired and been used anew, by callers who must not hear of this event. A first hop can look.
+    const isKept = kept.home?.first ? idempotency.holdsReport(kept.home, failed) : clock.wall() < time + onceKeepMs;
+    const home = isKept ? kept.home : undefined;
+    const flow = { tracking: Tracking.none, depth: 1, origin, flow: 0, era, once: undefined, home };
+    const tracking = home ? kept.tracking! : Tracking.none;
+    const trace = { ...flow, tracking, parent: kept.parent, firstId: kept.firstId ?? failed };
+    const number = outbox.emit(batch, slot, slot, event, trace, payload, 0, payload.length);
+    if (!home) return;
+    const report = {
+      id: failed,
+      first: home.first,
+      applied: false,
+      replies: [],
+      next: [eventId(outbox.sender, number)],
+    };
+    if (home.slot === slot) idempotency.replaceFailure(batch, home, report);
+    else {
+      const bytes = encodeReport(report);
+      outbox.emit(batch, slot, home.slot, ownEvents.retried, { ...flow, origin: call }, bytes, 0, bytes.length);
+    }
+  }
+
+  #count(batch: Batch, slot: number, change: number): void {
+    const count = (this.#counts.get(slot) ?? 0) + change;
+    if (count > 0) {
+      this.#counts.set(slot, count);
+      batch.putValue(slot, Table.slot, countRow(slot), count);
+    } else {
+      this.#counts.delete(slot);
+      batch.delete(slot, Table.slot, countRow(slot));
+    }
+  }
+}

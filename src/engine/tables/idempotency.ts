@@ -1,0 +1,231 @@
+import { shown } from '../../app/name.ts';
+import { encode } from '../../base/codec.ts';
+import type { Failure } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import { Reader } from '../../base/reader.ts';
+import type { Clock } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import { type Report, readReport, Status, writeReport } from '../../wire/answer.ts';
+import { type Entry, type Home, hopIdOf, onceKeepMs, spellingOf, type Trace, Tracking } from '../../wire/entry.ts';
+import type { Batch } from '../batch.ts';
+import type { Task } from '../execute/task.ts';
+import type { Reports } from './reports.ts';
+import { type Rows, separator, Table } from './rows.ts';
+
+/** Callers with the same key that hear of reports still to come. Earlier ones have long since retried. */
+const callersMax = 32;
+const timeBytes = 8;
+/** Precedes a head's fingerprint. One that has none goes on with the length of its callers, which is never 0. */
+const fingerprintMark = 0;
+
+type Caller = readonly [origin: string, flow: number, tracking: Tracking];
+
+interface Head {
+  readonly untilMs: number;
+  /** Of the first call's payload. A row of format 1 has none, and takes any payload for the same. */
+  readonly fingerprint: number | undefined;
+  /** How many have rows of their own. */
+  readonly reports: number;
+  readonly callers: readonly Caller[];
+  /** The report of a flow that ended well with its first hop, as most do. It follows the head, in the same row. */
+  readonly sole?: Report | undefined;
+}
+
+/** A key that is taken, and not yet written. */
+export type Claim = Head;
+
+/** Both kinds of row start with the time until which they are kept. */
+export function hasExpired(row: Buffer, wallMs: number): boolean {
+  return row.readDoubleLE() <= wallMs;
+}
+
+/** Idempotency keys. The slot of a flow's first event keeps the flow's reports, and plays them to every caller. */
+export class Idempotency {
+  readonly #clock: Clock;
+  readonly #rows: Rows;
+  readonly #out: Reports;
+  readonly #writer = new Writer();
+
+  constructor(clock: Clock, rows: Rows, reports: Reports) {
+    this.#clock = clock;
+    this.#rows = rows;
+    this.#out = reports;
+  }
+
+  /** Between events: takes the task's idempotency key. Returns false if it was used before, so that it must not run. */
+  claim(batch: Batch, task: Task): boolean {
+    const { event } = task;
+    const { slot, origin, flow, tracking, fingerprint } = event;
+    const [home, head] = this.#find(task);
+    const caller: Caller = [origin, flow, tracking];
+    if (head?.fingerprint !== undefined && head.fingerprint !== (fingerprint ?? head.fingerprint)) {
+      this.#refuse(batch, task);
+      return false;
+    }
+    if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, event, undefined);
+    if (!head) {
+      // A later caller may want more replies than this one does.
+      const wanted = tracking !== Tracking.none || task.route?.event.hasReply ? Tracking.all : tracking;
+      task.event = { ...event, once: undefined, home, tracking: wanted };
+      task.claim = this.#newHead([caller], fingerprint);
+      return true;
+    }
+    if (head.sole) this.#tell(batch, slot, caller, head.sole);
+    else this.#putHead(batch, home, { ...head, callers: [...head.callers, caller].slice(-callersMax) });
+    for (const report of this.#reports(home, head)) {
+      this.#tell(batch, slot, caller, report);
+      // A flow's reports may be more than a record holds. Playing them changes nothing, so it may be cut anywhere.
+      batch.splitIfLarge(slot);
+    }
+    return false;
+  }
+
+  /** Call it for an event that is kept for later. A claim is otherwise written with its event's report. */
+  writeClaim(batch: Batch, task: Task): void {
+    if (task.claim) this.#putHead(batch, task.event.home!, task.claim);
+    task.claim = undefined;
+  }
+
+  /** Frees a key for the next call. */
+  forget(batch: Batch, home: Home): void {
+    const { slot, name } = home;
+    for (let left = this.#head(home)?.reports ?? 0; left > 0; left--) {
+      batch.delete(slot, Table.once, name + (left - 1));
+    }
+    batch.delete(slot, Table.once, name);
+  }
+
+  holdsReport(home: Home, id: string): boolean {
+    const head = this.#head(home);
+    return head !== undefined && [...this.#reports(home, head)].some((report) => report.id === id);
+  }
+
+  /** From now on callers get this report instead of the failure with the same id. */
+  replaceFailure(batch: Batch, home: Home, report: Report): void {
+    const head = this.#head(home);
+    if (head) this.#putReport(batch, home, report.id, head, report);
+  }
+
+  /** Runs an operator's task, unless one with this id has run in the slot. */
+  run(batch: Batch, slot: number, id: string, task: () => void): void {
+    const home = { slot, name: `$${id}`, first: true };
+    if (this.#head(home)) return;
+    task();
+    this.#putHead(batch, home, this.#newHead([], undefined));
+  }
+
+  /** The report of an event in its key's own slot. If it `isAnswered` with that report, its caller need not be sent it. */
+  addOwn(batch: Batch, task: Task, report: Report, isAnswered: boolean): void {
+    const { claim, event } = task;
+    if (claim && isAnswered && report.next.length === 0 && !report.failure) {
+      this.#putHead(batch, event.home!, { ...claim, callers: [], sole: report });
+      return;
+    }
+    this.writeClaim(batch, task);
+    this.add(batch, event.home!, report, isAnswered ? event : undefined);
+  }
+
+  add(batch: Batch, home: Home, report: Report, answered?: Trace): void {
+    const head = this.#head(home);
+    if (!head) return;
+    const bytes = this.#putReport(batch, home, head.reports, head, report);
+    // Each caller gets a copy, and all of them go into one record.
+    const copiesMax = Math.max(1, Math.floor(limits.emitBytes / bytes));
+    this.#putHead(batch, home, { ...head, reports: head.reports + 1 });
+    for (const caller of head.callers.slice(-copiesMax)) {
+      if (caller[0] !== answered?.origin || caller[1] !== answered.flow) this.#tell(batch, home.slot, caller, report);
+    }
+  }
+
+  #find({ event, key = '' }: Task): [Home, Head | undefined] {
+    const { slot, name, once } = event;
+    const homeOf = (id: string): Home => ({
+      slot,
+      name: name + separator + key + separator + id + separator,
+      first: true,
+    });
+    const home = homeOf(once!);
+    const head = this.#head(home);
+    const spelling = spellingOf(once!);
+    if (head || spelling === once) return [home, head];
+    // Format 1 kept a call's id and an item's under one name.
+    const older = this.#head(homeOf(spelling));
+    return older && older.fingerprint === undefined ? [homeOf(spelling), older] : [home, undefined];
+  }
+
+  #refuse(batch: Batch, task: Task): void {
+    const { key } = task;
+    const { name, once, depth } = task.event;
+    const event = `"${name}"${key === undefined ? '' : ` and key ${shown(key)}`}`;
+    const message = `the id ${shown(spellingOf(once!))} was used for ${event} with another payload; send that one, or take a new id`;
+    const failure = { code: 'ID_REUSED', message: message.toWellFormed() } as const;
+    if (depth === 0) task.answer(Status.rejected, encode(failure));
+    else this.#giveVerdict(batch, task.event, failure);
+  }
+
+  /** For an event that was passed on, whose caller had its answer before the idempotency key was looked at. */
+  #giveVerdict(batch: Batch, event: Entry, failure: Failure | undefined): void {
+    const { slot, origin, flow } = event;
+    const report = { id: hopIdOf(event), first: true, applied: false, replies: [], next: [], failure, isVerdict: true };
+    this.#out.add(batch, slot, origin, flow, report);
+  }
+
+  /** Those that have rows of their own, in order. */
+  *#reports(home: Home, head: Head): Generator<Report> {
+    for (let index = 0; index < head.reports; index++) {
+      const report = this.#report(home, index);
+      if (report) yield (report.failure && this.#report(home, report.id)) ?? report;
+    }
+  }
+
+  /** A report's row is named by its index, or by the id of the failure that it replaces. */
+  #report({ slot, name }: Home, part: number | string): Report | undefined {
+    const row = this.#rows.get(slot, Table.once, name + part);
+    return row && readReport(new Reader(row, timeBytes));
+  }
+
+  /** Returns the row's size. */
+  #putReport(batch: Batch, { slot, name }: Home, part: number | string, { untilMs }: Head, report: Report): number {
+    const writer = this.#start(untilMs);
+    writeReport(writer, report);
+    batch.put(slot, Table.once, name + part, writer.buffer, 0, writer.length);
+    return writer.length;
+  }
+
+  #start(untilMs: number): Writer {
+    this.#writer.length = 0;
+    this.#writer.f64(untilMs);
+    return this.#writer;
+  }
+
+  #putHead(batch: Batch, { slot, name }: Home, { untilMs, fingerprint, reports, callers, sole }: Head): void {
+    const writer = this.#start(untilMs);
+    writer.uint(reports);
+    if (fingerprint !== undefined) {
+      writer.u8(fingerprintMark);
+      writer.uint(fingerprint);
+    }
+    writer.value(callers, 'callers', limits.eventBytes);
+    if (sole) writeReport(writer, sole);
+    batch.put(slot, Table.once, name, writer.buffer, 0, writer.length);
+  }
+
+  #newHead(callers: Head['callers'], fingerprint: number | undefined): Head {
+    return { untilMs: this.#clock.wall() + onceKeepMs, fingerprint, reports: 0, callers, sole: undefined };
+  }
+
+  #head({ slot, name }: Home): Head | undefined {
+    const row = this.#rows.get(slot, Table.once, name);
+    if (!row || hasExpired(row, this.#clock.wall())) return undefined;
+    const reader = new Reader(row);
+    const [untilMs, reports] = [reader.f64(), reader.uint()];
+    const hasFingerprint = row[reader.at] === fingerprintMark;
+    if (hasFingerprint) reader.skip(1);
+    const [fingerprint, callers] = [hasFingerprint ? reader.uint() : undefined, reader.value<Caller[]>()];
+    return { untilMs, fingerprint, reports, callers, sole: reader.done ? undefined : readReport(reader) };
+  }
+
+  #tell(batch: Batch, slot: number, [origin, flow, tracking]: Caller, report: Report): void {
+    if (tracking !== Tracking.none || report.failure) this.#out.add(batch, slot, origin, flow, report);
+  }
+}

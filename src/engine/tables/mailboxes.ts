@@ -1,0 +1,325 @@
+import { invariant } from '../../base/errors.ts';
+import { Reader } from '../../base/reader.ts';
+import type { Cancel, Clock } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import type { Row } from '../../storage/contract.ts';
+import { Entry, hopIdOf, Tracking, writeEntry } from '../../wire/entry.ts';
+import { Suspicion } from '../../wire/events-frame.ts';
+import type { Batch } from '../batch.ts';
+import type { Routing } from '../execute/routing.ts';
+import { RunQueue, type WorkClass } from '../execute/run-queue.ts';
+import { Task } from '../execute/task.ts';
+import type { InFlightCounts } from '../in-flight.ts';
+import { hasRunnable, isFree, lengthFor, type Mail, type Mailbox, type MailQueue } from './mailbox.ts';
+import { type Rows, separator, Table } from './rows.ts';
+import { unitOfTimer } from './timers.ts';
+
+/** A read that waits for some events which were committed before it. */
+interface Reading {
+  behind: [mailbox: Mailbox, end: number][];
+  readonly unit: string | undefined;
+  go(): void;
+}
+
+export interface MailboxesParts {
+  readonly clock: Clock;
+  readonly rows: Rows;
+  readonly routing: Routing;
+  readonly inFlight: InFlightCounts;
+  readonly quantumMs: number;
+  wake(): void;
+}
+
+/** The mailboxes of the slots served here: their rows, and which of their events can run. */
+export class Mailboxes {
+  /** Events in all of them, and the same with each kB counted as one more. */
+  count = 0;
+  weight = 0;
+  /** The queues whose first event can run. */
+  readonly ready: RunQueue<MailQueue>;
+
+  readonly #parts: MailboxesParts;
+  readonly #bySlot = new Map<number, Map<string, Mailbox>>();
+  readonly #readings = new Set<Reading>();
+  readonly #setAside: MailQueue[] = [];
+  readonly #backOffs = new Map<MailQueue, Cancel>();
+  readonly #writer = new Writer();
+
+  constructor(parts: MailboxesParts) {
+    this.#parts = parts;
+    this.ready = new RunQueue(parts.quantumMs);
+  }
+
+  holds(slot: number, key: string): boolean {
+    return this.#find(slot, `k${key}`) !== undefined;
+  }
+
+  /** How many events a new one would have to wait for. */
+  ahead(task: Task): number {
+    const mailbox = this.count === 0 || task.key === undefined ? undefined : this.#find(task.event.slot, nameOf(task));
+    return mailbox ? lengthFor(mailbox, this.#unitsOf(task)) : 0;
+  }
+
+  /**
+   * A read sees the events that were committed before it, also those that were put off for others' sake. It does not
+   * wait for an async handler or a back-off. These are the mailboxes that it must wait for, of one key or the slot.
+   */
+  before(slot: number, unit?: string, key?: string): Mailbox[] {
+    if (this.count === 0) return [];
+    const mailboxes = key === undefined ? [...(this.#bySlot.get(slot)?.values() ?? [])] : [this.#find(slot, `k${key}`)];
+    return mailboxes.filter((it): it is Mailbox => it !== undefined && hasRunnable(it, unit, it.end));
+  }
+
+  /** Hurries what those mailboxes hold now, and calls `go` when it has run. */
+  catchUp(mailboxes: readonly Mailbox[], unit: string | undefined, go: () => void): Cancel {
+    const reading: Reading = { behind: mailboxes.map((it) => [it, it.end]), unit, go };
+    for (const mailbox of mailboxes) this.#hurry(mailbox);
+    this.#readings.add(reading);
+    this.#parts.wake();
+    return () => this.#readings.delete(reading);
+  }
+
+  endBatch(): void {
+    for (const reading of this.#readings) {
+      reading.behind = reading.behind.filter(([mailbox, end]) => hasRunnable(mailbox, reading.unit, end));
+      if (reading.behind.length === 0) reading.go();
+    }
+  }
+
+  /** A task that `isTaken` has had nothing ahead of it, and has started. */
+  add(batch: Batch, task: Task, isTaken: boolean): void {
+    const mailbox = this.#mailboxOf(task.event.slot, nameOf(task));
+    const number = mailbox.end++;
+    task.queue = this.#append(mailbox, number, task, this.#write(batch, mailbox, number, task));
+    if (!isTaken) {
+      if (number > 0 && task.event.tracking !== Tracking.none) this.#hurry(mailbox);
+      this.#unblock(mailbox);
+    } else {
+      invariant(task.queue.length === 1, 'an event that has started has none ahead of it');
+      task.queue.state = 'taken';
+    }
+  }
+
+  /** The next event to run. Its queue waits until it is removed, backs off or is set aside. */
+  take(nowMs: number, mayRun: (work: WorkClass) => boolean): Task | undefined {
+    for (let queue = this.ready.take(nowMs, mayRun); queue; queue = this.ready.take(nowMs, mayRun)) {
+      // One that was hurried is listed twice.
+      if (queue.state !== 'ready') continue;
+      // A deploy may have given it more units since it became ready.
+      queue.state = isFree(queue) ? 'taken' : 'blocked';
+      if (queue.state === 'blocked') continue;
+      const { mailbox, first } = queue;
+      const row = this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, first.number))!;
+      const task = read(mailbox, row, first.suspicion);
+      task.queue = queue;
+      return task;
+    }
+    return undefined;
+  }
+
+  /** Stores a taken event anew, with its count of tries. */
+  rewrite(batch: Batch, task: Task): void {
+    this.#write(batch, task.queue!.mailbox, task.queue!.first.number, task);
+  }
+
+  /** Call it when any task has ended. */
+  remove(batch: Batch, { queue }: Task): void {
+    if (!queue) return;
+    invariant(queue.state === 'taken', 'only a taken event ends');
+    const { mailbox, first } = queue;
+    batch.delete(mailbox.slot, Table.mail, rowOf(mailbox, first.number));
+    this.#count(first, -1);
+    queue.length--;
+    queue.state = 'blocked';
+    if (first.next) queue.first = first.next;
+    else mailbox.queues = mailbox.queues.filter((it) => it !== queue);
+    if (mailbox.queues.length === 0) this.#bySlot.get(mailbox.slot)!.delete(mailbox.name);
+    else this.#unblock(mailbox);
+  }
+
+  backOff({ queue }: Task, delayMs: number): void {
+    const retry = (): void => {
+      this.#backOffs.delete(queue!);
+      this.#putBack(queue!);
+      this.#parts.wake();
+    };
+    this.#backOffs.set(queue!, this.#parts.clock.after(delayMs, retry, 'back-off'));
+  }
+
+  /** Leaves a taken event where it is, until `reconsider`. */
+  setAside({ queue }: Task): void {
+    this.#setAside.push(queue!);
+  }
+
+  reconsider(): void {
+    if (this.#setAside.length === 0) return;
+    for (const queue of this.#setAside.splice(0)) this.#putBack(queue);
+    this.#parts.wake();
+  }
+
+  /** After a deploy, an event waits for the units that it had and for those that it has now. */
+  followCode(): void {
+    for (const { queues } of this.#all()) {
+      for (const queue of queues) queue.units = [...new Set([...queue.units, ...this.#unitsFor(queue)])];
+    }
+  }
+
+  /** Takes in all the mail of a slot that has arrived. Any of it may be what ended the slot's last owner. */
+  adopt(slot: number, rows: readonly Row[]): void {
+    const numbered = rows.map(({ name, value }) => {
+      const split = name.lastIndexOf(separator);
+      return { mailbox: this.#mailboxOf(slot, name.slice(0, split)), number: Number(name.slice(split + 1)), value };
+    });
+    for (const { mailbox, number, value } of numbered.sort((a, b) => a.number - b.number)) {
+      mailbox.end = number + 1;
+      this.#append(mailbox, number, read(mailbox, value, Suspicion.crashOrHang), value.length);
+      this.#unblock(mailbox);
+    }
+  }
+
+  forget(slots: ReadonlySet<number>): void {
+    for (const slot of slots) {
+      const mailboxes = [...(this.#bySlot.get(slot)?.values() ?? [])];
+      this.#bySlot.delete(slot);
+      for (const queue of mailboxes.flatMap(({ queues }) => queues.splice(0))) {
+        queue.state = 'gone';
+        this.#backOffs.get(queue)?.();
+        this.#backOffs.delete(queue);
+        for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) this.#count(mail, -1);
+      }
+    }
+  }
+
+  /** The longest ones, as keys and lengths. */
+  longest(count: number): [key: string, events: number][] {
+    const longest: [string, number][] = [];
+    for (const { name, queues } of this.#all()) {
+      const length = queues.reduce((sum, queue) => sum + queue.length, 0);
+      if (!name.startsWith('k') || length <= (longest[count - 1]?.[1] ?? 0)) continue;
+      longest.push([name.slice(1), length]);
+      longest.sort((a, b) => b[1] - a[1]).splice(count);
+    }
+    return longest;
+  }
+
+  *#all(): Generator<Mailbox> {
+    for (const mailboxes of this.#bySlot.values()) yield* mailboxes.values();
+  }
+
+  #find(slot: number, name: string): Mailbox | undefined {
+    return this.#bySlot.get(slot)?.get(name);
+  }
+
+  #mailboxOf(slot: number, name: string): Mailbox {
+    const mailboxes = this.#bySlot.get(slot) ?? new Map<string, Mailbox>();
+    const mailbox = mailboxes.get(name) ?? { slot, name, queues: [], end: 0, awaitedEnd: 0 };
+    this.#bySlot.set(slot, mailboxes.set(name, mailbox));
+    return mailbox;
+  }
+
+  #append(mailbox: Mailbox, number: number, task: Task, bytes: number): MailQueue {
+    const { name: event, origin, tracking } = task.event;
+    const counter = this.#parts.inFlight.of(task.event);
+    const weight = 1 + (bytes >> 10);
+    const mail: Mail = {
+      origin,
+      isAwaited: tracking !== Tracking.none,
+      number,
+      weight,
+      counter,
+      suspicion: task.suspicion,
+      next: undefined,
+    };
+    this.#count(mail, 1);
+    const setter = task.timer && unitOfTimer(task.timer);
+    const units = this.#unitsOf(task);
+    let queue = mailbox.queues.find((it) => it.event === event && it.setter === setter);
+    if (!queue) {
+      queue = { mailbox, event, setter, units, first: mail, last: mail, length: 0, state: 'blocked' };
+      mailbox.queues = [...mailbox.queues, queue];
+    } else {
+      if (units.length > queue.units.length) queue.units = units;
+      queue.last.next = mail;
+      queue.last = mail;
+    }
+    queue.length++;
+    return queue;
+  }
+
+  #unitsOf({ event, timer, onward }: Task): readonly string[] {
+    const setter = timer && unitOfTimer(timer);
+    return setter && onward !== undefined ? [setter] : this.#unitsFor({ event: event.name, setter });
+  }
+
+  /** A timer for other units is only passed on from here, which touches the state of the unit that set it. */
+  #unitsFor({ event, setter }: Pick<MailQueue, 'event' | 'setter'>): readonly string[] {
+    const units = this.#parts.routing.routeOf(event)?.steps.map(({ unit }) => unit.name) ?? [];
+    return setter && !units.includes(setter) ? [setter] : units;
+  }
+
+  #putBack(queue: MailQueue): void {
+    if (queue.state === 'gone') return;
+    queue.state = 'blocked';
+    this.#unblock(queue.mailbox);
+  }
+
+  #unblock({ queues }: Mailbox): void {
+    for (const queue of queues) {
+      if (queue.state !== 'blocked' || !isFree(queue)) continue;
+      queue.state = 'ready';
+      this.#enqueue(queue);
+    }
+  }
+
+  #hurry(mailbox: Mailbox): void {
+    const unhurried = mailbox.queues.filter((queue) => queue.state === 'ready' && !isAwaited(queue));
+    mailbox.awaitedEnd = mailbox.end;
+    for (const queue of unhurried) this.#enqueue(queue);
+  }
+
+  #enqueue(queue: MailQueue): void {
+    this.ready.add({ event: queue.event, origin: queue.first.origin, isAwaited: isAwaited(queue) }, queue);
+  }
+
+  #count({ counter, weight }: Mail, change: number): void {
+    this.count += change;
+    this.weight += change * weight;
+    counter.add(change);
+  }
+
+  /** Returns the row's size. */
+  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer }: Task): number {
+    const writer = this.#writer;
+    writer.length = 0;
+    writer.text(event.sender);
+    writer.uint(event.number);
+    writeEntry(writer, event);
+    writer.uint(tries);
+    writer.text(timer ?? '');
+    batch.put(mailbox.slot, Table.mail, rowOf(mailbox, number), writer.buffer, 0, writer.length);
+    return writer.length;
+  }
+}
+
+/** A keyless event waits for no other, so it has a mailbox to itself. */
+function nameOf({ key, event }: Task): string {
+  return key === undefined ? `e${hopIdOf(event)}` : `k${key}`;
+}
+
+function isAwaited({ first, mailbox }: MailQueue): boolean {
+  return first.isAwaited || first.number < mailbox.awaitedEnd;
+}
+
+function rowOf({ name }: Mailbox, number: number): string {
+  return name + separator + number;
+}
+
+function read({ slot, name }: Mailbox, row: Buffer, suspicion: Suspicion): Task {
+  const reader = new Reader(row);
+  const [sender, number] = [reader.text(), reader.uint()];
+  const task = new Task(new Entry(reader, slot, sender, number), suspicion);
+  task.tries = reader.uint();
+  task.timer = reader.text() || undefined;
+  task.key = name.startsWith('k') ? name.slice(1) : undefined;
+  return task;
+}

@@ -1,0 +1,79 @@
+import { decode } from '../../base/codec.ts';
+import type { Reader } from '../../base/reader.ts';
+import type { Cancel } from '../../base/world.ts';
+import type { Storage } from '../../storage/contract.ts';
+import { RowName } from '../../storage/row-name.ts';
+
+/** What a slot holds. Part of the stored format. */
+export const Table = {
+  mail: 1,
+  timer: 2,
+  /** Facts about the slot itself. */
+  slot: 4,
+  /** Ids of cleared collections, whose entries have yet to be deleted. */
+  trash: 5,
+  partition: 6,
+  state: 8,
+  entry: 9,
+  once: 10,
+  letter: 11,
+  publication: 12,
+} as const;
+
+/** The tables that are read when a slot arrives. The others are read a row at a time, as needed. */
+export const arrivingTables = [1, 7] as const;
+
+/** Joins the parts of a row's name. Only a key may hold it too, and a name has one key at most. */
+export const separator = '\0';
+
+/** Reads rows, also those that the open batch has written. No two slots share a name. */
+export class Rows {
+  /** The size of all that `get` has returned. */
+  readBytes = 0;
+
+  readonly #storage: Storage;
+  readonly #name = new RowName(separator);
+  readonly #watchers = new Map<string, Set<() => void>>();
+
+  constructor(storage: Storage) {
+    this.#storage = storage;
+  }
+
+  get isWatched(): boolean {
+    return this.#watchers.size > 0;
+  }
+
+  get(slot: number, table: number, name: string): Buffer | undefined {
+    const value = this.#storage.get(slot, table, name);
+    if (value) this.readBytes += value.length;
+    return value;
+  }
+
+  /** A hint that some state of the slot will be read in a moment. */
+  foreseeState(slot: number): void {
+    this.#storage.foresee(slot, Table.state);
+  }
+
+  /** A state's row, without a copy: the bytes stay as they are until it is next written. */
+  peekState(slot: number, unit: string, key: string, reader: Reader): boolean {
+    return this.#storage.peek(slot, Table.state, this.#name.set(unit, key), reader);
+  }
+
+  getValue<Value>(slot: number, table: number, name: string): Value | undefined {
+    const bytes = this.get(slot, table, name);
+    return bytes && decode<Value>(bytes);
+  }
+
+  /** Calls the listener, within the batch, whenever a row of this name is written. */
+  watch(name: string, listener: () => void): Cancel {
+    const listeners = this.#watchers.get(name) ?? new Set();
+    this.#watchers.set(name, listeners.add(listener));
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.#watchers.delete(name);
+    };
+  }
+
+  changed(name: string): void {
+    if (this.#watchers.size > 0) for (const listener of this.#watchers.get(name) ?? []) listener();
+  }
+}

@@ -1,0 +1,253 @@
+import { SlotmeshError } from '../../base/errors.ts';
+import { Reader } from '../../base/reader.ts';
+import type { Cancel, Clock } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import type { Row } from '../../storage/contract.ts';
+import { Entry, Tracking, writeHead } from '../../wire/entry.ts';
+import { Suspicion } from '../../wire/events-frame.ts';
+import type { Batch } from '../batch.ts';
+import { Task } from '../execute/task.ts';
+import { type Due, DueHeap } from './due-heap.ts';
+import { evictInlineTimer } from './inline-timer.ts';
+import { type Rows, separator, Table } from './rows.ts';
+
+interface Timer extends Due {
+  readonly slot: number;
+  readonly name: string;
+  /** When it fires. A timer that is put off keeps its early `dueMs` until that comes, so a reset moves nothing. */
+  firesMs: number;
+  /** With `number`, the id of this setting of it. */
+  sender: string;
+  number: number;
+}
+
+/** The longest sleep, so that a jump of the wall clock is noticed. */
+const sleepMaxMs = 1000;
+/** Timers that were put off, passed over at one go. A million of them at once would hold the node up. */
+const passedOverMax = 2048;
+
+/** A timer starts a flow that no client waits for. Its depth only marks it as not coming from a client. */
+const newFlow = { tracking: Tracking.none, depth: 1, origin: '', flow: 0, era: 0, once: undefined, home: undefined };
+
+export function timerName(stateRow: string, name: string): string {
+  return stateRow + separator + name;
+}
+
+export function unitOfTimer(timer: string): string {
+  return timer.slice(0, timer.indexOf(separator));
+}
+
+const stateRowOf = (timer: string): string => timer.slice(0, timer.lastIndexOf(separator));
+
+export interface TimersParts {
+  readonly clock: Clock;
+  readonly rows: Rows;
+  readonly sender: string;
+  readonly countMax: number;
+  wake(): void;
+}
+
+/** The pending timers of the slots served here. Their events stay in storage until they fire. */
+export class Timers {
+  readonly #parts: TimersParts;
+  readonly #sender: string;
+  readonly #byName = new Map<string, Timer>();
+  /** Made when it is first needed, as most apps never do. */
+  #countByState: Map<string, number> | undefined;
+  readonly #heap = new DueHeap<Timer>();
+  readonly #writer = new Writer();
+  #lastNumber = 0;
+  /** Of this incarnation's settings: the last that an ended batch holds, and the last that is committed. */
+  #endedNumber = 0;
+  #committedNumber = 0;
+  /** Those that came due before their setting was committed, with its number. */
+  readonly #early = new Map<Timer, number>();
+  /** The sender of the last timer that was adopted, which the next is likely to share. */
+  #lastAdopted = '';
+  /** On the wall clock. A timer that was due by then may be what ended its slot's last owner. */
+  #adoptedMs = 0;
+  #alarmMs = Number.POSITIVE_INFINITY;
+  #stopAlarm: Cancel | undefined;
+
+  constructor(parts: TimersParts) {
+    this.#parts = parts;
+    this.#sender = `t${parts.sender}`;
+  }
+
+  get count(): number {
+    return this.#byName.size;
+  }
+
+  /** No timer fires before this time on the wall clock. */
+  get nextDueMs(): number {
+    return this.#heap.first?.dueMs ?? Number.POSITIVE_INFINITY;
+  }
+
+  get isDue(): boolean {
+    return this.#heap.first !== undefined && this.nextDueMs <= this.#parts.clock.wall();
+  }
+
+  /** Throws if this would be one timer too many. */
+  requireRoom(name: string): void {
+    const { countMax } = this.#parts;
+    if (this.count < countMax || this.#byName.has(name)) return;
+    throw new SlotmeshError(
+      'TOO_LARGE',
+      `the node has ${countMax} timers, which is all that its heap holds; add nodes`,
+    );
+  }
+
+  anyFor(stateRow: string): boolean {
+    if (!this.#countByState) {
+      this.#countByState = new Map();
+      for (const name of this.#byName.keys()) this.#countFor(name, 1);
+    }
+    return this.#countByState.has(stateRow);
+  }
+
+  /** The bytes are the event's name and its payload. */
+  set(batch: Batch, slot: number, name: string, firesMs: number, source: Buffer, start: number, end: number): void {
+    const writer = this.#writer;
+    writer.length = 0;
+    writer.f64(firesMs);
+    writer.text(this.#sender);
+    writer.uint(++this.#lastNumber);
+    writer.raw(source, start, end);
+    batch.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
+    this.#track(slot, name, firesMs, this.#sender, this.#lastNumber);
+  }
+
+  cancel(batch: Batch, name: string): void {
+    const timer = this.#byName.get(name);
+    if (!timer) return;
+    batch.delete(timer.slot, Table.timer, name);
+    this.#forget(timer);
+  }
+
+  /** Call it when the task's turn has come. False if its timer has been cancelled, set again or put off. */
+  stillStands(batch: Batch, { timer: name = '', event }: Task): boolean {
+    const { slot, sender, number } = event;
+    const timer = this.#byName.get(name);
+    if (timer?.number !== number || timer.sender !== sender) return false;
+    const { rows } = this.#parts;
+    const stateRow = stateRowOf(name);
+    const state = rows.get(slot, Table.state, stateRow);
+    const [inline, rest] = (state && evictInlineTimer(state, name.slice(stateRow.length + 1))) ?? [];
+    if (rest) batch.put(slot, Table.state, stateRow, rest);
+    if (inline?.isAhead) this.set(batch, slot, name, inline.firesMs, inline.source, inline.start, inline.end);
+    return !inline?.isAhead;
+  }
+
+  /** The event of a timer that is due. The timer stays pending until it is cancelled. */
+  takeDue(): Task | undefined {
+    const nowMs = this.#parts.clock.wall();
+    for (let left = passedOverMax; left > 0 && this.nextDueMs <= nowMs; left--) {
+      const timer = this.#heap.first!;
+      if (timer.firesMs > timer.dueMs) {
+        timer.dueMs = timer.firesMs;
+        this.#heap.settle(timer);
+        continue;
+      }
+      this.#heap.remove(timer);
+      if (timer.sender !== this.#sender || timer.number <= this.#committedNumber) return this.#taskOf(timer);
+      // A setting that a crash undid would be made again under another id, and so would its handler's outside calls.
+      this.#early.set(timer, timer.number);
+    }
+    if (this.nextDueMs <= nowMs) this.#parts.wake();
+    return undefined;
+  }
+
+  /** The timers that the batch has set can fire once it is committed. */
+  endBatch(batch: Batch): void {
+    this.#setAlarm();
+    const last = this.#lastNumber;
+    if (last === this.#endedNumber) return;
+    this.#endedNumber = last;
+    batch.late.notices.push(() => {
+      this.#committedNumber = last;
+      for (const [timer, number] of this.#early) {
+        if (number > last) continue;
+        this.#early.delete(timer);
+        if (timer.number !== number || this.#byName.get(timer.name) !== timer) continue;
+        this.#heap.settle(timer);
+        this.#parts.wake();
+      }
+    });
+  }
+
+  adopt(slot: number, rows: readonly Row[]): void {
+    this.#adoptedMs = this.#parts.clock.wall();
+    for (const { name, value } of rows) {
+      const reader = new Reader(value);
+      const firesMs = reader.f64();
+      this.#lastAdopted = reader.text(this.#lastAdopted);
+      this.#track(slot, name, firesMs, this.#lastAdopted, reader.uint());
+    }
+  }
+
+  forget(slots: ReadonlySet<number>): void {
+    for (const timer of this.#byName.values()) if (slots.has(timer.slot)) this.#forget(timer);
+    if (this.count > 0) return;
+    this.#stopAlarm?.();
+    this.#alarmMs = Number.POSITIVE_INFINITY;
+  }
+
+  /** Makes sure that there is a batch when the next timer is due. One that is due already is the batch loop's to retry. */
+  #setAlarm(): void {
+    const dueMs = this.#heap.first?.dueMs;
+    if (dueMs === undefined || dueMs >= this.#alarmMs || this.isDue) return;
+    const { clock } = this.#parts;
+    this.#stopAlarm?.();
+    this.#alarmMs = dueMs;
+    this.#stopAlarm = clock.after(Math.min(dueMs - clock.wall(), sleepMaxMs), () => {
+      this.#alarmMs = Number.POSITIVE_INFINITY;
+      this.#parts.wake();
+    });
+  }
+
+  #track(slot: number, name: string, firesMs: number, sender: string, number: number): void {
+    let timer = this.#byName.get(name);
+    if (timer) {
+      timer.firesMs = firesMs;
+      timer.sender = sender;
+      timer.number = number;
+      if (timer.place >= 0 && firesMs >= timer.dueMs) return;
+      timer.dueMs = firesMs;
+    } else {
+      timer = { slot, name, firesMs, sender, number, dueMs: firesMs, place: -1 };
+      this.#byName.set(name, timer);
+      this.#countFor(name, 1);
+    }
+    this.#heap.settle(timer);
+  }
+
+  #forget(timer: Timer): void {
+    this.#byName.delete(timer.name);
+    this.#heap.remove(timer);
+    this.#countFor(timer.name, -1);
+  }
+
+  #countFor(name: string, change: number): void {
+    if (!this.#countByState) return;
+    const stateRow = stateRowOf(name);
+    const count = (this.#countByState.get(stateRow) ?? 0) + change;
+    if (count > 0) this.#countByState.set(stateRow, count);
+    else this.#countByState.delete(stateRow);
+  }
+
+  #taskOf({ slot, name, sender, number, firesMs }: Timer): Task {
+    const row = new Reader(this.#parts.rows.get(slot, Table.timer, name)!);
+    row.f64();
+    row.text();
+    row.uint();
+    const writer = this.#writer;
+    writer.length = 0;
+    writeHead(writer, row.text(), newFlow);
+    writer.raw(row.buffer, row.at, row.end);
+    const suspicion = sender !== this.#sender && firesMs <= this.#adoptedMs ? Suspicion.crashOrHang : Suspicion.none;
+    const task = new Task(new Entry(new Reader(writer.take()), slot, sender, number), suspicion);
+    task.timer = name;
+    task.key = stateRowOf(name).slice(name.indexOf(separator) + 1);
+    return task;
+  }
+}

@@ -1,0 +1,143 @@
+import { Reader } from '../../base/reader.ts';
+import type { Clock } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import type { Row } from '../../storage/contract.ts';
+import { format1Tag } from '../../topology/lineage.ts';
+import type { Publications } from '../../wire/calls.ts';
+import type { Entry } from '../../wire/entry.ts';
+import {
+  continued,
+  expiredCursor,
+  generationAt,
+  type Lineage,
+  type Place,
+  resumption,
+  type Span,
+} from '../../wire/generations.ts';
+import { partitionName, partitionOf } from '../../wire/partitions.ts';
+import type { Batch } from '../batch.ts';
+import type { Code } from '../code.ts';
+import { type Rows, separator, Table } from './rows.ts';
+
+/** A partition's row of format 1 lacks them. */
+const format1Generations: Span['generations'] = [{ name: [format1Tag, 0], start: 0 }];
+const emptySpan: Span = { first: 0, end: 0, generations: [] };
+
+const chunkBytesMax = 64 * 1024;
+/** What one read looks through. A subscriber asks for more when it is ready, so a slow one costs a node nothing. */
+const readBytesMax = 256 * 1024;
+const readChunksMax = 1024;
+/** Deleted from a partition each second. A batch writes about one, and a node runs fewer batches than this. */
+const expiringChunksMax = 20_000;
+
+/** Hears of each publication, with its value still encoded. */
+export type OnPublish = (topic: string, key: string, value: Buffer) => void;
+
+/** The topic partitions of the slots served here. Each is a row with its span, and chunks: a time, then keys and values. */
+export class Topics {
+  /** Set from each topology, before any slot that it brings is served. */
+  lineage!: Lineage;
+  readonly #clock: Clock;
+  readonly #rows: Rows;
+  readonly #code: Code;
+  readonly #onAdd: OnPublish | undefined;
+  readonly #slotByPartition = new Map<string, number>();
+  readonly #open = new Map<string, Writer>();
+
+  constructor(clock: Clock, rows: Rows, code: Code, onAdd: OnPublish | undefined) {
+    this.#onAdd = onAdd;
+    this.#clock = clock;
+    this.#rows = rows;
+    this.#code = code;
+  }
+
+  add(batch: Batch, { slot, source, start, end }: Entry): void {
+    const reader = new Reader(source, start, end);
+    const topic = reader.text();
+    const keyAt = reader.at;
+    const key = reader.text();
+    const name = partitionName(topic, partitionOf(key));
+    this.#onAdd?.(topic, key, reader.bytes());
+    let chunk = this.#open.get(name);
+    if (!chunk) {
+      if (this.#open.size === 0) batch.beforeSeal(() => this.#closeAll(batch));
+      chunk = new Writer();
+      chunk.f64(this.#clock.wall());
+      this.#open.set(name, chunk);
+      this.#slotByPartition.set(name, slot);
+    }
+    chunk.raw(source, keyAt, end);
+    if (chunk.length > chunkBytesMax) this.#close(batch, name, chunk);
+  }
+
+  span(slot: number, name: string): Span {
+    return continued(this.#stored(slot, name), this.lineage);
+  }
+
+  read(slot: number, name: string, place: Place, key: string | undefined): Publications {
+    const { lineage } = this;
+    const span = this.span(slot, name);
+    const resumed = resumption(span, lineage, place);
+    if (!resumed) throw expiredCursor();
+    const { chunk: from, index: skipped } = resumed;
+    const { name: generation, end } = generationAt(span, from);
+    const items: Publications['items'][number][] = [];
+    let chunk = from;
+    for (let bytes = 0; chunk < Math.min(end, from + readChunksMax) && bytes < readBytesMax; chunk++) {
+      const reader = new Reader(this.#rows.get(slot, Table.publication, chunkRow(name, chunk))!);
+      bytes += reader.end;
+      reader.f64();
+      for (let index = 0; !reader.done; index++) {
+        const [publisher, value] = [reader.text(), reader.bytes()];
+        if ((chunk === from && index < skipped) || (key !== undefined && key !== publisher)) continue;
+        items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, index + 1]);
+      }
+    }
+    // A place that is past a loss stays as it is until something new is read: a later restore may bring more back.
+    return { items, next: chunk > from ? { generation, chunk, index: 0 } : undefined, lineage };
+  }
+
+  /** Deletes chunks that are past their topic's retention. */
+  expire(batch: Batch): void {
+    const [rows, clock, { app }] = [this.#rows, this.#clock, this.#code];
+    for (const [name, slot] of this.#slotByPartition) {
+      const retainMs = app.topics.get(name.slice(0, name.indexOf(separator)))?.retainMs;
+      if (retainMs === undefined) continue;
+      const span = this.#stored(slot, name);
+      const { first, end } = span;
+      let kept = first;
+      for (; kept < Math.min(end, first + expiringChunksMax); kept++) {
+        if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > clock.wall()) break;
+        batch.delete(slot, Table.publication, chunkRow(name, kept));
+      }
+      if (kept > first) batch.putValue(slot, Table.partition, name, { ...span, first: kept } satisfies Span);
+    }
+  }
+
+  adopt(slot: number, rows: readonly Row[]): void {
+    for (const { name } of rows) this.#slotByPartition.set(name, slot);
+  }
+
+  forget(slots: ReadonlySet<number>): void {
+    for (const [name, slot] of this.#slotByPartition) if (slots.has(slot)) this.#slotByPartition.delete(name);
+  }
+
+  #stored(slot: number, name: string): Span {
+    const span = this.#rows.getValue<Span>(slot, Table.partition, name) ?? emptySpan;
+    return span.generations ? span : { ...span, generations: format1Generations };
+  }
+
+  #closeAll(batch: Batch): void {
+    for (const [name, chunk] of this.#open) this.#close(batch, name, chunk);
+  }
+
+  #close(batch: Batch, name: string, chunk: Writer): void {
+    const slot = this.#slotByPartition.get(name)!;
+    const { first, end, generations } = this.span(slot, name);
+    batch.put(slot, Table.publication, chunkRow(name, end), chunk.buffer, 0, chunk.length);
+    batch.putValue(slot, Table.partition, name, { first, end: end + 1, generations } satisfies Span);
+    this.#open.delete(name);
+  }
+}
+
+const chunkRow = (partition: string, chunk: number): string => partition + separator + chunk;
