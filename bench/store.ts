@@ -12,12 +12,12 @@ import { ClassicLevel } from 'classic-level';
 import { systemClock, systemRandom } from '../src/base/system.ts';
 import { silentLog } from '../src/base/world.ts';
 import type { Storage } from '../src/storage/contract.ts';
-import { RecordDraft } from '../src/storage/draft.ts';
 import { fileDisk } from '../src/storage/file-disk.ts';
-import { levelOptions } from '../src/storage/level-store.ts';
+import { shelfOf } from '../src/storage/log/record.ts';
+import { RecordBuilder } from '../src/storage/log/write-batch.ts';
 import { openStorage } from '../src/storage/open.ts';
-import { shelfOf } from '../src/storage/record.ts';
-import { rowKey } from '../src/storage/store-keys.ts';
+import { levelOptions } from '../src/storage/store/level-store.ts';
+import { rowKey } from '../src/storage/store/store-keys.ts';
 
 const [mode = 'append', rowsArgument = '2000000'] = process.argv.slice(2);
 const rowCount = Number(rowsArgument);
@@ -117,15 +117,15 @@ async function lmdb(): Promise<void> {
 
 async function storage(): Promise<void> {
   let storage = await open();
-  const draft = new RecordDraft();
+  const writeBatch = new RecordBuilder();
   const stalls = monitorEventLoopDelay({ resolution: 1 });
   stalls.enable();
   await measure('miss and write', rowCount, async () => {
     for (let row = 0; row < rowCount; row++) {
       check(!storage.get(slotOfRow(row), 0, nameOfRow(row)));
-      draft.put(slotOfRow(row), 0, nameOfRow(row), value, 0, value.length);
+      writeBatch.put(slotOfRow(row), 0, nameOfRow(row), value, 0, value.length);
       if (row % 1000 !== 999 && row !== rowCount - 1) continue;
-      storage.append(draft.seal({ epoch: 1, batch: row }));
+      storage.append(writeBatch.seal({ epoch: 1, batch: row }));
       await synced(storage);
       while (storage.congested) await delay(1);
     }
@@ -158,17 +158,17 @@ async function storage(): Promise<void> {
 
 async function append(): Promise<void> {
   const storage = await open();
-  const draft = new RecordDraft();
+  const writeBatch = new RecordBuilder();
   const names = Array.from({ length: 67_000 }, (_, row) => Buffer.from(nameOfRow(row)).toString());
   let number = 0;
   const build = (eventCount: number): Buffer => {
-    draft.floor('client', Math.max(0, number - 8000));
+    writeBatch.floor('client', Math.max(0, number - 8000));
     for (let event = 0; event < eventCount; event++) {
       const row = randomRow(names.length);
-      draft.put(slotOfRow(row), 0, names[row]!, value, 0, value.length);
-      draft.note('receipt', slotOfRow(row), 'client', ++number, value, 0, 3);
+      writeBatch.put(slotOfRow(row), 0, names[row]!, value, 0, value.length);
+      writeBatch.note('dedup', slotOfRow(row), 'client', ++number, value, 0, 3);
     }
-    return draft.seal({ epoch: 1, batch: number });
+    return writeBatch.seal({ epoch: 1, batch: number });
   };
   let records: Buffer[] = [];
   await measure('draft, per event', 4_000_000, () => {

@@ -5,7 +5,7 @@ import { type Answer, type Ask, type Ballot, compareBallots, isLater, type VoteS
 import type { Denial, Party, Register, Tenure, Value } from './register.ts';
 
 /** Carries a question to a voter's `Acceptor`. Resolves to nothing if no answer can be had. */
-export type Courier = (voter: Party, ask: Ask) => Promise<Answer | undefined>;
+export type Producer = (voter: Party, ask: Ask) => Promise<Answer | undefined>;
 
 interface Tally {
   readonly isWon: boolean;
@@ -21,15 +21,15 @@ export class VoterRegister implements Register {
   readonly #clock: Clock;
   readonly #folder: () => string;
   readonly #store: VoteStore;
-  readonly #courier: Courier;
+  readonly #producer: Producer;
   /** The highest ballot that any voter has shown, or that this node has tried. */
   #highest: Ballot = { round: 0, folder: '' };
 
-  constructor(clock: Clock, folder: () => string, store: VoteStore, courier: Courier) {
+  constructor(clock: Clock, folder: () => string, store: VoteStore, producer: Producer) {
     this.#clock = clock;
     this.#folder = folder;
     this.#store = store;
-    this.#courier = courier;
+    this.#producer = producer;
   }
 
   async peek(): Promise<Value | undefined> {
@@ -111,7 +111,7 @@ export class VoterRegister implements Register {
         else if (sets.some((set) => 2 * count(set, false) >= set.length)) end(false);
         else if (answer?.isGranted === false && ask.kind === 'poll') this.#clock.after(stragglersMs, () => end(false));
       };
-      for (const voter of voters.values()) void this.#courier(voter, ask).then((answer) => hear(voter, answer));
+      for (const voter of voters.values()) void this.#producer(voter, ask).then((answer) => hear(voter, answer));
     });
   }
 }

@@ -6,7 +6,7 @@ import { hashText } from './hash.ts';
 /** What format 1 has stored: senders with hex digits only. */
 const formatOne = /^t?[cn][\da-f]/;
 
-/** A client's id starts with `c`, and that of a node's life with `n`. The next character is from `g` to `v`. */
+/** A client's id starts with `c`, and that of a node's incarnation with `n`. The next character is from `g` to `v`. */
 export function senderId(kind: 'c' | 'n', hex: string): string {
   return kind + (16 + Number.parseInt(hex[0]!, 16)).toString(32) + hex.slice(1);
 }

@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { Client } from '../client/client.ts';
 import { connect } from '../client/connect.ts';
-import type { WaitOptions } from '../client/patience.ts';
+import type { WaitOptions } from '../client/deadline.ts';
 import { defaultAddress } from '../wire/address.ts';
 import { jsonFlag, secretFileFlag } from './common-flags.ts';
 import { wholeNumber } from './flags.ts';

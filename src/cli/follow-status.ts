@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 import type { Client } from '../client/client.ts';
-import type { WaitOptions } from '../client/patience.ts';
+import type { WaitOptions } from '../client/deadline.ts';
 import type { ClusterStatus } from '../client/status.ts';
 import { counted, showProgress } from './output.ts';
 

@@ -1,8 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
 import { SlotmeshError } from '../base/errors.ts';
-import type { CompiledApp } from '../node/compile-app.ts';
 import { configOf } from '../node/config.ts';
-import { evaluateApp } from '../node/load-app.ts';
+import type { CompiledApp } from '../node/deploy/compile-app.ts';
+import { evaluateApp } from '../node/deploy/load-app.ts';
 import { Node } from '../node/node.ts';
 import type { NodeOptions } from '../node/options.ts';
 import { denyExit, surviveStrayErrors } from './stray-errors.ts';

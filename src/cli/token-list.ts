@@ -2,7 +2,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import { AgreedValues } from '../client/agreed-values.ts';
 import type { Client } from '../client/client.ts';
-import type { WaitOptions } from '../client/patience.ts';
+import type { WaitOptions } from '../client/deadline.ts';
 import { activeTokensMax, type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
 import { parseToken } from '../wire/token.ts';
 

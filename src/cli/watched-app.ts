@@ -1,7 +1,7 @@
 import { type FSWatcher, watch } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf } from '../base/errors.ts';
-import { type CompiledApp, compileApp } from '../node/compile-app.ts';
+import { type CompiledApp, compileApp } from '../node/deploy/compile-app.ts';
 import { note } from './output.ts';
 
 /** An editor saves in several steps, which are one change. */

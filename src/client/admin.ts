@@ -3,8 +3,8 @@ import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import type { Topology } from '../topology/topology.ts';
+import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
-import type { WaitOptions } from './patience.ts';
 import type { Peers } from './peers.ts';
 import type { Sender } from './sender.ts';
 import { restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
@@ -53,7 +53,7 @@ export class Admin {
 
   /** Sends a dead letter's event again. `settled` waits for it, and tells if it fails once more. */
   retryDeadLetter(id: string, options?: WaitOptions): Promise<void> {
-    return this.#removeLetter(id, { origin: this.#peers.id, era: this.#sender.era }, options);
+    return this.#removeLetter(id, { origin: this.#peers.id, barrier: this.#sender.barrier }, options);
   }
 
   dropDeadLetter(id: string, options?: WaitOptions): Promise<void> {
@@ -87,7 +87,7 @@ export class Admin {
 
   async #removeLetter(
     id: string,
-    retry: { origin: string; era: number } | undefined,
+    retry: { origin: string; barrier: number } | undefined,
     options?: WaitOptions,
   ): Promise<void> {
     const slot = Number(/^(\d+)-/.exec(id)?.[1]);

@@ -3,7 +3,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { sleep, type World } from '../base/world.ts';
 import type { Command } from '../topology/change.ts';
 import type { Topology } from '../topology/topology.ts';
-import type { WaitOptions } from './patience.ts';
+import type { WaitOptions } from './deadline.ts';
 
 /** A change fails only if another came between, so this many operators can work at once. */
 const attemptsMax = 50;

@@ -1,12 +1,12 @@
 import type { AnyEvent } from '../app/event.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
-import type { Parcel } from '../delivery/parcel.ts';
-import { itemOnce, Tracking } from '../wire/entry.ts';
-import { aborted } from './patience.ts';
+import type { PendingEvent } from '../delivery/pending-event.ts';
+import { itemKey, Tracking } from '../wire/entry.ts';
+import { Completion } from './completion.ts';
+import { aborted } from './deadline.ts';
 import { withItems } from './send-all-error.ts';
 import type { Sender } from './sender.ts';
-import { Ticket } from './ticket.ts';
 
 export interface BulkOptions {
   /** How long it may go without any event being acknowledged. */
@@ -46,8 +46,8 @@ export class Runs<Payload> {
 
 export type Source = Iterable<unknown> | AsyncIterable<unknown> | Runs<unknown>;
 
-/** One `sendAll`. An event's stub is its index in the source. */
-export class Bulk extends Ticket<number> {
+/** One `sendAll`. An event's context is its index in the source. */
+export class Bulk extends Completion<number> {
   readonly #options: BulkOptions;
   readonly #sender: Sender;
   readonly #clock: Clock;
@@ -119,13 +119,13 @@ export class Bulk extends Ticket<number> {
       (error.outcome === 'not-applied' ? this.#notApplied : this.#unknown).push(index);
       if (this.#stoppedBy) return;
       this.#stoppedBy = { error: thrown };
-      this.#giveUp((parcel) => (parcel.stub as number) > index && !parcel.mayHaveArrived, aborted());
+      this.#giveUp((pending) => (pending.context as number) > index && !pending.mayHaveArrived, aborted());
     }
   }
 
-  #giveUp(isChosen: (parcel: Parcel) => boolean, reason: SlotmeshError): void {
-    for (const parcel of this.#sender.open()) {
-      if (parcel.ticket === this && isChosen(parcel)) this.#sender.giveUp(parcel, reason);
+  #giveUp(isChosen: (pending: PendingEvent) => boolean, reason: SlotmeshError): void {
+    for (const pending of this.#sender.open()) {
+      if (pending.completion === this && isChosen(pending)) this.#sender.giveUp(pending, reason);
     }
   }
 
@@ -163,8 +163,8 @@ export class Bulk extends Ticket<number> {
     }
     this.#pendingBefore++;
     try {
-      const once = id === undefined ? undefined : itemOnce(id, index);
-      this.#sender.post(this.#event, payload, this, index, once, parent);
+      const idempotencyKey = id === undefined ? undefined : itemKey(id, index);
+      this.#sender.post(this.#event, payload, this, index, idempotencyKey, parent);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {
         this.#pending--;
@@ -184,7 +184,7 @@ export class Bulk extends Ticket<number> {
   }
 
   #isFull(): boolean {
-    return this.#pending >= windowEvents || (this.#pending > 0 && this.#sender.courier.bytes >= windowBytes);
+    return this.#pending >= windowEvents || (this.#pending > 0 && this.#sender.producer.bytes >= windowBytes);
   }
 
   #progress(): Promise<void> {

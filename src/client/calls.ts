@@ -1,12 +1,12 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { Tracking } from '../wire/entry.ts';
-import { Ticket } from './ticket.ts';
+import { Completion } from './completion.ts';
 
 /** Resolves a call's promise. It can reject it too, which spares keeping a second function for each call in flight. */
 export type Resolve = (value: unknown) => void;
 
 /** The `send` or `request` calls that were made in one turn of the event loop with the same timeout. */
-export class Calls extends Ticket<Resolve> {
+export class Calls extends Completion<Resolve> {
   reply(resolve: Resolve, value: unknown): void {
     resolve(value);
   }

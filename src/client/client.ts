@@ -12,8 +12,8 @@ import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
+import { closed, type WaitOptions } from './deadline.ts';
 import { Gets } from './gets.ts';
-import { closed, type WaitOptions } from './patience.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
 import { allSlots, cellOf, type Named, nameOf, watchState } from './reading.ts';
@@ -118,7 +118,7 @@ export class Client {
    * letter that no call has told of.
    */
   settled(options?: WaitOptions): Promise<void> {
-    return this.#peers.within(options, (patience) => settle(this.#peers, this.#sender, patience));
+    return this.#peers.within(options, (deadline) => settle(this.#peers, this.#sender, deadline));
   }
 
   /**
@@ -174,7 +174,7 @@ export class Client {
     return stream(options.signal, true, (signal) => {
       const subscription = new Subscription<Value>(this.#peers, nameOf(topic), { ...options, signal });
       // What this client sends from here on comes after `now`. A caller with `onStart` sees to that itself.
-      const release = (options.from ?? 'now') === 'now' && !options.onStart ? this.#sender.courier.hold() : () => {};
+      const release = (options.from ?? 'now') === 'now' && !options.onStart ? this.#sender.producer.hold() : () => {};
       subscription.started.then(release, release);
       return subscription.read();
     });
@@ -227,7 +227,7 @@ export class Client {
 
   /** Waits a few seconds for events that have no answer yet, fails whatever is left, and closes the connections. */
   async close({ timeoutMs = drainMs }: Pick<WaitOptions, 'timeoutMs'> = {}): Promise<void> {
-    await this.#peers.within({ timeoutMs }, (patience) => acknowledged(this.#sender, patience)).catch(() => {});
+    await this.#peers.within({ timeoutMs }, (deadline) => acknowledged(this.#sender, deadline)).catch(() => {});
     this.#sender.close(closed('not-applied'));
     this.#peers.close();
   }

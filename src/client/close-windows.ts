@@ -1,7 +1,7 @@
 import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Client } from './client.ts';
-import type { WaitOptions } from './patience.ts';
+import type { WaitOptions } from './deadline.ts';
 
 /** A window that feeds an earlier one needs a further pass. One that feeds itself may never be done. */
 const passesMax = 100;

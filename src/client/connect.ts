@@ -4,7 +4,7 @@ import { parseAddressList } from '../wire/address.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import { followSecrets } from '../wire/secret.ts';
 import { Client } from './client.ts';
-import type { WaitOptions } from './patience.ts';
+import type { WaitOptions } from './deadline.ts';
 import { tracerIf } from './tracing.ts';
 
 export interface ConnectOptions extends WaitOptions {

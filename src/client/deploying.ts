@@ -8,7 +8,7 @@ import { decodeTopology } from '../topology/encoding.ts';
 import { type Release, type Releases, releasesKey, releasesMax, releasesOf } from '../topology/releases.ts';
 import { isAlive, type Member, type Topology } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
-import type { Patience, WaitOptions } from './patience.ts';
+import type { Deadline, WaitOptions } from './deadline.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 
 /** A bundle travels in one frame, and every node holds it in memory while it loads. */
@@ -83,8 +83,8 @@ async function switchTo(
 ): Promise<Deployed> {
   /** Of the switch, so far. While it is being agreed, only the error itself can tell. */
   let outcome: Outcome | undefined = 'not-applied';
-  const steps = async (patience: Patience): Promise<Deployed> => {
-    const cluster = new LiveNodes(peers, patience, options);
+  const steps = async (deadline: Deadline): Promise<Deployed> => {
+    const cluster = new LiveNodes(peers, deadline, options);
     const topology = await cluster.topology();
     const before = releasesOf(topology);
     const after = change(before);
@@ -139,17 +139,17 @@ function warningsOn(now: StateVersions, next: StateVersions): string[] {
 /** The live nodes, as they come and go during one deploy. */
 class LiveNodes {
   readonly #peers: Peers;
-  readonly #patience: Patience;
+  readonly #deadline: Deadline;
   readonly #options: WaitOptions | undefined;
 
-  constructor(peers: Peers, patience: Patience, options: WaitOptions | undefined) {
+  constructor(peers: Peers, deadline: Deadline, options: WaitOptions | undefined) {
     this.#peers = peers;
-    this.#patience = patience;
+    this.#deadline = deadline;
     this.#options = options;
   }
 
   async topology(): Promise<Topology> {
-    return decodeTopology(await this.#patience.race(this.#peers.askAny('topology', null, this.#options)));
+    return decodeTopology(await this.#deadline.race(this.#peers.askAny('topology', null, this.#options)));
   }
 
   /** Resolves, with their ids, once the step has given true on every node that is alive by then. */
@@ -166,17 +166,17 @@ class LiveNodes {
       const alive = (await this.topology()).members.filter(isAlive);
       const due = alive.filter(({ incarnation }) => !done.has(incarnation)).slice(0, nodesAtOnce);
       if (due.length === 0) return alive.map(({ id }) => id).sort();
-      this.#patience.trouble = `waiting for ${due.map(({ id }) => id).join(', ')} to ${goal}`;
-      await this.#patience.race(Promise.all(due.map(attempt)));
+      this.#deadline.trouble = `waiting for ${due.map(({ id }) => id).join(', ')} to ${goal}`;
+      await this.#deadline.race(Promise.all(due.map(attempt)));
       if (due.some(({ incarnation }) => !done.has(incarnation))) await sleep(this.#peers.world.clock, askAgainMs);
     }
   }
 
   async agree(expected: Releases | undefined, value: Releases): Promise<void> {
-    this.#patience.trouble = 'waiting for the keeper to agree the switch';
+    this.#deadline.trouble = 'waiting for the keeper to agree the switch';
     const command = { id: randomId(this.#peers.world.random), kind: 'set', key: releasesKey, expected, value } as const;
     try {
-      await this.#patience.race(this.#peers.askAny('command', command, this.#options));
+      await this.#deadline.race(this.#peers.askAny('command', command, this.#options));
     } catch (error) {
       if (!(error instanceof SlotmeshError && error.code === 'REFUSED')) throw error;
       // A command that is sent again so late that its id is forgotten meets its own first success.

@@ -1,13 +1,13 @@
 import { schemaTimeoutMs } from '../app/schema.ts';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import { Writer } from '../base/writer.ts';
-import { Mark, type Parcel } from '../delivery/parcel.ts';
+import { Mark, type PendingEvent } from '../delivery/pending-event.ts';
 import { type KeySlot, keySlotsMax } from '../wire/calls.ts';
 import { hangMinMs, Suspicion } from '../wire/events-frame.ts';
+import type { Completion } from './completion.ts';
 import type { Peers } from './peers.ts';
-import type { Ticket } from './ticket.ts';
 
-type Held = Parcel<Ticket>;
+type Held = PendingEvent<Completion>;
 
 /** Enough to keep a few nodes at work. Events that come meanwhile share the next question. */
 const questionsMax = 4;
@@ -18,8 +18,8 @@ const questionMs = 1.5 * schemaTimeoutMs;
 const compactAt = 4096;
 
 export interface HeldEventsHost {
-  send(parcel: Held): void;
-  refuse(parcel: Held, failure: Failure): void;
+  send(pending: Held): void;
+  refuse(pending: Held, failure: Failure): void;
   onProgress(): void;
 }
 
@@ -50,8 +50,8 @@ export class HeldEvents {
   }
 
   /** A negative slot is one that is not known. */
-  add(parcel: Held): void {
-    this.#queue.push(parcel);
+  add(pending: Held): void {
+    this.#queue.push(pending);
     this.wake();
   }
 
@@ -68,22 +68,22 @@ export class HeldEvents {
   #advance(): void {
     this.#release();
     while (this.#questions < questionsMax && this.#asked < this.#queue.length) {
-      const parcels = this.#takeUnasked();
-      if (parcels.length > 0) void this.#resolve(parcels);
+      const pendingEvents = this.#takeUnasked();
+      if (pendingEvents.length > 0) void this.#resolve(pendingEvents);
     }
     this.#host.onProgress();
   }
 
   #release(): void {
     while (!this.isEmpty) {
-      const parcel = this.#queue[this.#head]!;
-      const refusal = parcel.slot < 0 ? this.#refusals.get(parcel) : undefined;
-      if (isUnplaced(parcel) && !refusal) break;
+      const pending = this.#queue[this.#head]!;
+      const refusal = pending.slot < 0 ? this.#refusals.get(pending) : undefined;
+      if (isUnplaced(pending) && !refusal) break;
       this.#head++;
       if (refusal) {
-        this.#refusals.delete(parcel);
-        this.#host.refuse(parcel, refusal);
-      } else if (!parcel.is(Mark.finished)) this.#host.send(parcel);
+        this.#refusals.delete(pending);
+        this.#host.refuse(pending, refusal);
+      } else if (!pending.is(Mark.finished)) this.#host.send(pending);
     }
     this.#asked = Math.max(this.#asked, this.#head);
     if (!this.isEmpty && this.#head < Math.max(compactAt, this.#queue.length / 2)) return;
@@ -93,42 +93,42 @@ export class HeldEvents {
   }
 
   #takeUnasked(): Held[] {
-    const parcels: Held[] = [];
+    const pendingEvents: Held[] = [];
     let bytes = 0;
-    while (this.#asked < this.#queue.length && parcels.length < keySlotsMax && bytes < questionBytesMax) {
-      const parcel = this.#queue[this.#asked++]!;
-      if (!isUnplaced(parcel)) continue;
-      parcels.push(parcel);
-      bytes += parcel.end - parcel.start;
+    while (this.#asked < this.#queue.length && pendingEvents.length < keySlotsMax && bytes < questionBytesMax) {
+      const pending = this.#queue[this.#asked++]!;
+      if (!isUnplaced(pending)) continue;
+      pendingEvents.push(pending);
+      bytes += pending.end - pending.start;
     }
-    return parcels;
+    return pendingEvents;
   }
 
-  async #resolve(parcels: readonly Held[]): Promise<void> {
+  async #resolve(pendingEvents: readonly Held[]): Promise<void> {
     this.#questions++;
     let answers: readonly KeySlot[] | undefined;
-    while (!answers && parcels.some(isUnplaced)) {
+    while (!answers && pendingEvents.some(isUnplaced)) {
       try {
-        answers = await this.#ask(parcels);
+        answers = await this.#ask(pendingEvents);
       } catch (error) {
         if (!(error instanceof SlotmeshError)) throw error;
-        if (error.code !== 'TIMEOUT') answers = parcels.map(() => error);
+        if (error.code !== 'TIMEOUT') answers = pendingEvents.map(() => error);
       }
     }
     this.#questions--;
-    for (let index = 0; answers && index < parcels.length; index++) {
-      const [parcel, answer] = [parcels[index]!, answers[index]!];
-      if (typeof answer === 'number') parcel.slot = answer;
-      else if (isUnplaced(parcel)) this.#refusals.set(parcel, answer);
+    for (let index = 0; answers && index < pendingEvents.length; index++) {
+      const [pending, answer] = [pendingEvents[index]!, answers[index]!];
+      if (typeof answer === 'number') pending.slot = answer;
+      else if (isUnplaced(pending)) this.#refusals.set(pending, answer);
     }
     this.#advance();
   }
 
   /** The question follows one slot, as an event does, so a schema that kills its node meets that slot's copies only. */
-  #ask(parcels: readonly Held[]): Promise<readonly KeySlot[]> {
+  #ask(pendingEvents: readonly Held[]): Promise<readonly KeySlot[]> {
     const { id: client, world } = this.#peers;
-    const writer = new Writer(parcels.reduce((bytes, { start, end }) => bytes + end - start + 8, 0));
-    for (const { number, source, start, end } of parcels) {
+    const writer = new Writer(pendingEvents.reduce((bytes, { start, end }) => bytes + end - start + 8, 0));
+    for (const { number, source, start, end } of pendingEvents) {
       writer.uint(number);
       writer.raw(source, start, end);
     }
@@ -154,4 +154,4 @@ export class HeldEvents {
   }
 }
 
-const isUnplaced = (parcel: Held): boolean => parcel.slot < 0 && !parcel.is(Mark.finished);
+const isUnplaced = (pending: Held): boolean => pending.slot < 0 && !pending.is(Mark.finished);

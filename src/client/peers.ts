@@ -4,8 +4,8 @@ import { addressesBySlot } from '../delivery/routes.ts';
 import type { ClientCalls, CutCalls, KeyCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
+import { closed, Deadline, type WaitOptions } from './deadline.ts';
 import type { DeployCalls } from './deploying.ts';
-import { closed, Patience, type WaitOptions } from './patience.ts';
 import { requireOneCluster } from './seeds.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
@@ -47,7 +47,7 @@ export class Peers {
   readonly #dialler: Dialler;
   readonly #connections = new Map<string, Connection<Remote>>();
   readonly #greeted = new Set<Connection<Remote>>();
-  readonly #calls = new Set<Patience>();
+  readonly #calls = new Set<Deadline>();
   readonly #routeWatchers = new Set<() => void>();
   #stopRedialling: Cancel | undefined;
   #isClosed = false;
@@ -63,20 +63,20 @@ export class Peers {
   async open(options: WaitOptions | undefined): Promise<void> {
     const { clock } = this.world;
     const startMs = clock.now();
-    await this.within(options, async (patience) => {
+    await this.within(options, async (deadline) => {
       for (;;) {
         const seeds = this.#seeds.map((seed) => this.to(seed));
         const answers = seeds.map((seed) => seed.call('routes', null));
-        await patience.race(Promise.any(answers).then(this.#adopt, () => {}));
-        if (this.routes.epoch >= 0) return patience.race(requireOneCluster(clock, this.#seeds, answers));
+        await deadline.race(Promise.any(answers).then(this.#adopt, () => {}));
+        if (this.routes.epoch >= 0) return deadline.race(requireOneCluster(clock, this.#seeds, answers));
         const causes = seeds.map(({ cause }) => cause ?? this.trouble!);
         const refusal = causes.find(({ code }) => code !== 'UNREACHABLE' && code !== 'NOT_READY');
         if (refusal) throw refusal;
-        patience.trouble = [...new Set(causes.map(({ message }) => message))].join('; ');
+        deadline.trouble = [...new Set(causes.map(({ message }) => message))].join('; ');
         const isStarting = causes.some(({ code }) => code === 'NOT_READY');
         if (!isStarting && clock.now() - startMs > nobodyThereMs)
-          throw new SlotmeshError('UNREACHABLE', patience.trouble, 'not-applied');
-        await patience.race(sleep(clock, retryMaxMs));
+          throw new SlotmeshError('UNREACHABLE', deadline.trouble, 'not-applied');
+        await deadline.race(sleep(clock, retryMaxMs));
       }
     });
     this.#stopRedialling = every(clock, redialMs, () => this.#redial());
@@ -92,9 +92,9 @@ export class Peers {
         if (epoch > this.routes.epoch) connection.call('routes', null).then(this.#adopt, () => {});
       },
       slowBackups: (nodes: readonly string[]) => void this.slowBackups.set(address, nodes),
-      reports: ({ lot, dispatches }: ArgsOf<ClientCalls['reports']>) => {
+      reports: ({ reportBatch, dispatches }: ArgsOf<ClientCalls['reports']>) => {
         this.listener?.onReports(dispatches);
-        connection.notify('acknowledge', { client: this.id, lot });
+        connection.notify('acknowledge', { client: this.id, reportBatch });
       },
     } satisfies ClientCalls;
     connection.onClose(() => {
@@ -118,17 +118,17 @@ export class Peers {
   /** Runs a call that ends with its options' time or signal, or with this client. */
   async within<Result>(
     options: WaitOptions | undefined,
-    run: (patience: Patience) => Promise<Result>,
+    run: (deadline: Deadline) => Promise<Result>,
   ): Promise<Result> {
     if (this.#isClosed) throw closed('not-applied');
-    const patience = new Patience(this.world.clock, options);
-    this.#calls.add(patience);
+    const deadline = new Deadline(this.world.clock, options);
+    this.#calls.add(deadline);
     try {
-      if (patience.reason) throw patience.reason;
-      return await run(patience);
+      if (deadline.reason) throw deadline.reason;
+      return await run(deadline);
     } finally {
-      this.#calls.delete(patience);
-      patience.end();
+      this.#calls.delete(deadline);
+      deadline.end();
     }
   }
 
@@ -203,7 +203,7 @@ export class Peers {
   close(): void {
     this.#isClosed = true;
     this.#stopRedialling?.();
-    for (const patience of this.#calls) patience.end(closed());
+    for (const deadline of this.#calls) deadline.end(closed());
     for (const connection of this.#connections.values()) connection.close(closed());
   }
 
@@ -218,23 +218,23 @@ export class Peers {
     attempt: () => Promise<Result>,
     onLost?: () => void,
   ): Promise<Result> {
-    return this.within(options, async (patience) => {
+    return this.within(options, async (deadline) => {
       // A node that refuses a try speaks for that try alone.
       let isInDoubt = false;
       for (let delayMs = retryFirstMs; ; delayMs = Math.min(2 * delayMs, retryMaxMs)) {
         try {
-          return await patience.race(attempt());
+          return await deadline.race(attempt());
         } catch (error) {
-          if (patience.reason) throw patience.reason;
+          if (deadline.reason) throw deadline.reason;
           if (!(error instanceof SlotmeshError)) throw error;
           if (error !== moved && !isPassing(error, codes)) throw isInDoubt ? errorFrom(error, 'unknown') : error;
           if (error.outcome !== 'not-applied') {
             isInDoubt = true;
             onLost?.();
           }
-          patience.trouble = error.message;
+          deadline.trouble = error.message;
         }
-        await patience.race(sleep(this.world.clock, delayMs));
+        await deadline.race(sleep(this.world.clock, delayMs));
       }
     });
   }

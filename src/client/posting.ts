@@ -5,15 +5,15 @@ import { SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
-import type { Parcel } from '../delivery/parcel.ts';
-import { callOnce, type Tracking } from '../wire/entry.ts';
+import type { PendingEvent } from '../delivery/pending-event.ts';
+import { callKey, type Tracking } from '../wire/entry.ts';
 import { Bulk, type Source } from './bulk.ts';
 import type { Resolve } from './calls.ts';
-import { aborted, timeoutOf, type WaitOptions } from './patience.ts';
+import type { Completion } from './completion.ts';
+import { aborted, timeoutOf, type WaitOptions } from './deadline.ts';
 import { Replies } from './replies.ts';
 import type { Sender } from './sender.ts';
 import { stream } from './stream.ts';
-import type { Ticket } from './ticket.ts';
 
 export interface CallOptions extends WaitOptions {
   /** An idempotency key. For 24 h, a call with the same event, key and id gets the same replies, or `ID_REUSED` if its payload differs. */
@@ -62,20 +62,20 @@ export class Posting {
   }
 
   replies<Reply>(event: AnyEvent, payload: unknown, options: CallOptions | undefined): AsyncIterableIterator<Reply> {
-    const ticket = this.#sender.start(new Replies<Reply>(this.#timeoutOf(options)));
+    const completion = this.#sender.start(new Replies<Reply>(this.#timeoutOf(options)));
     try {
-      const stopListening = this.#post(event, payload, ticket, undefined, options);
+      const stopListening = this.#post(event, payload, completion, undefined, options);
       return stream(undefined, false, async function* (left) {
-        left.addEventListener('abort', () => ticket.end());
+        left.addEventListener('abort', () => completion.end());
         try {
-          yield* ticket.take();
+          yield* completion.take();
         } finally {
           stopListening?.();
         }
       });
     } catch (error) {
-      ticket.fail(undefined, error as SlotmeshError);
-      return ticket.take();
+      completion.fail(undefined, error as SlotmeshError);
+      return completion.take();
     }
   }
 
@@ -91,22 +91,22 @@ export class Posting {
   }
 
   /** If there is a signal, returns what stops listening to it. */
-  #post<Stub>(
+  #post<Context>(
     event: AnyEvent,
     payload: unknown,
-    ticket: Ticket<Stub>,
-    stub: Stub,
+    completion: Completion<Context>,
+    context: Context,
     options: CallOptions | undefined,
   ): (() => void) | undefined {
     const signal = options?.signal;
     if (signal?.aborted) throw aborted('not-applied');
     const id = idOf(options);
-    const parcel = this.#sender.post(event, payload, ticket, stub, id && callOnce(id), this.#parentOf(options));
-    return signal && this.#abortOn(signal, parcel);
+    const pending = this.#sender.post(event, payload, completion, context, id && callKey(id), this.#parentOf(options));
+    return signal && this.#abortOn(signal, pending);
   }
 
-  #abortOn(signal: AbortSignal, parcel: Parcel<Ticket>): () => void {
-    const abort = (): void => this.#sender.giveUp(parcel, aborted());
+  #abortOn(signal: AbortSignal, pending: PendingEvent<Completion>): () => void {
+    const abort = (): void => this.#sender.giveUp(pending, aborted());
     setMaxListeners(0, signal);
     signal.addEventListener('abort', abort);
     return () => signal.removeEventListener('abort', abort);

@@ -3,8 +3,8 @@ import type { Fetched } from '../app/context.ts';
 import { type Key, toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { slotOf } from '../base/hash.ts';
-import type { CellName, PageOf } from '../wire/calls.ts';
-import type { WaitOptions } from './patience.ts';
+import type { PageOf, StateName } from '../wire/calls.ts';
+import type { WaitOptions } from './deadline.ts';
 import type { Peers } from './peers.ts';
 import { slotPages, stream } from './stream.ts';
 
@@ -16,7 +16,7 @@ export const nameOf = (part: Named<{ readonly name: string }>): string =>
 /** Slots that a scan reads side by side. */
 const slotsAtOnce = 128;
 
-export function cellOf(peers: Peers, unit: Named<UnitDefinition>, given: Key): CellName {
+export function cellOf(peers: Peers, unit: Named<UnitDefinition>, given: Key): StateName {
   const key = toKey(given);
   return { slot: slotOf(key, peers.routes.owners.length), unit: nameOf(unit), key };
 }

@@ -1,9 +1,9 @@
 import type { SlotmeshError } from '../base/errors.ts';
 import { Tracking } from '../wire/entry.ts';
-import { Ticket } from './ticket.ts';
+import { Completion } from './completion.ts';
 
-/** The ticket of a `replies` call: it holds replies until the caller takes them. */
-export class Replies<Reply> extends Ticket<undefined> {
+/** The completion of a `replies` call: it holds replies until the caller takes them. */
+export class Replies<Reply> extends Completion<undefined> {
   #queue: Reply[] = [];
   #ending: { readonly error?: unknown } | undefined;
   #wake: (() => void) | undefined;

@@ -1,5 +1,5 @@
 import { sleep } from '../base/world.ts';
-import type { Patience } from './patience.ts';
+import type { Deadline } from './deadline.ts';
 import { isPassing, type Peers } from './peers.ts';
 import type { Sender } from './sender.ts';
 
@@ -17,49 +17,49 @@ interface Poll {
  * Waits until all that the client has sent so far has run, on every hop. One round that finds every node idle proves
  * nothing, since an event may have moved from a node not yet asked to one asked already. Two that agree do.
  */
-export async function settle(peers: Peers, sender: Sender, patience: Patience): Promise<void> {
+export async function settle(peers: Peers, sender: Sender, deadline: Deadline): Promise<void> {
   const { clock } = peers.world;
-  const era = sender.era++;
-  patience.trouble = 'some events are still under way';
-  await acknowledged(sender, patience);
+  const barrier = sender.barrier++;
+  deadline.trouble = 'some events are still under way';
+  await acknowledged(sender, deadline);
   let last: (Poll & { readonly startMs: number }) | undefined;
   for (;;) {
     const startMs = clock.now();
-    const poll = await patience.race(round(peers, era));
+    const poll = await deadline.race(round(peers, barrier));
     const isSame = poll?.stamps === last?.stamps;
     if (isSame && poll?.isIdle && last?.isIdle && clock.now() - last.startMs < roundsGapMaxMs) break;
-    if (poll && last && !isSame) patience.renew();
+    if (poll && last && !isSame) deadline.renew();
     last = poll && { ...poll, startMs };
-    if (!poll?.isIdle) await patience.race(sleep(clock, retryMs));
+    if (!poll?.isIdle) await deadline.race(sleep(clock, retryMs));
   }
   const failure = sender.failures.take();
   if (failure) throw failure;
 }
 
 /** Waits until every event sent so far has its answer, or has been given up. */
-export async function acknowledged(sender: Sender, patience: Patience): Promise<void> {
-  await finishedUpTo(sender.lastNumber, sender, patience);
+export async function acknowledged(sender: Sender, deadline: Deadline): Promise<void> {
+  await finishedUpTo(sender.lastNumber, sender, deadline);
   // Some may have been sent anew under later numbers, which happens once to each at most.
-  if (sender.lastRedirected > 0) await finishedUpTo(sender.lastRedirected, sender, patience);
+  if (sender.lastRedirected > 0) await finishedUpTo(sender.lastRedirected, sender, deadline);
 }
 
-async function finishedUpTo(lastNumber: number, sender: Sender, patience: Patience): Promise<void> {
+async function finishedUpTo(lastNumber: number, sender: Sender, deadline: Deadline): Promise<void> {
   let check = (): void => {};
   const reached = new Promise<void>((resolve) => {
     check = () => void (sender.isAcknowledged(lastNumber) && resolve());
   });
   sender.progress.add(check);
-  sender.courier.sweep();
+  sender.producer.sweep();
   check();
-  await patience.race(reached).finally(() => sender.progress.delete(check));
+  await deadline.race(reached).finally(() => sender.progress.delete(check));
 }
 
 /** What all owners say, if they can be asked. */
-async function round(peers: Peers, era: number): Promise<Poll | undefined> {
+async function round(peers: Peers, barrier: number): Promise<Poll | undefined> {
   const { epoch } = peers.routes;
   const owners = [...new Set(peers.addressBySlot)];
   if (owners.includes('')) return undefined;
-  const polls = Promise.all(owners.map((address) => peers.to(address).call('settle', { client: peers.id, era })));
+  const polls = Promise.all(owners.map((address) => peers.to(address).call('settle', { client: peers.id, barrier })));
   try {
     const answers = await peers.until(() => peers.routes.epoch !== epoch, polls);
     const isIdle = answers.every((answer) => answer.epoch === epoch && answer.isIdle);

@@ -10,7 +10,7 @@ import type { CutOutline, PageOf, RowName, StoredRow, Undelivered } from '../wir
 import type { Connection } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import { AgreedValues, type Operator } from './agreed-values.ts';
-import type { WaitOptions } from './patience.ts';
+import type { WaitOptions } from './deadline.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 import { Pool, slotPages } from './stream.ts';
 
@@ -43,7 +43,7 @@ type NodeCut = { readonly connection: Connection<Remote> } & CutOutline;
 export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGenerator<SnapshotPart, void> {
   const cuts = await cutAll(peers, options);
   const ask = <Result>(call: Promise<Result>): Promise<Result> =>
-    peers.within(options, (patience) => patience.race(call));
+    peers.within(options, (deadline) => deadline.race(call));
   try {
     const id = randomId(peers.world.random);
     const topology = decodeTopology(await ask(cuts[0]!.connection.call('topology', null)));
@@ -60,11 +60,11 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
       for (let after: number | undefined = 0; after !== undefined; ) {
         const page: PageOf<Undelivered, number> = await ask(connection.call('cutOutbox', { after }));
         const bySlot = new Map<number, Undelivered[]>();
-        for (const [slot, sender, number, parcel] of page.items) {
+        for (const [slot, sender, number, pending] of page.items) {
           if (isDelivered(sender, number)) continue;
           if (!bySlot.has(slot)) bySlot.set(slot, []);
           // A restored cluster has no record of what was delivered, so the events that were not start under new senders.
-          bySlot.get(slot)!.push([slot, restoredSender(sender, id), number, parcel]);
+          bySlot.get(slot)!.push([slot, restoredSender(sender, id), number, pending]);
         }
         for (const [slot, undelivered] of bySlot) yield { kind: 'slot', slot, rows: [], undelivered };
         after = page.next;
@@ -168,14 +168,14 @@ async function forAllSlots<Result>(peers: Peers, ask: (slot: number) => Promise<
 /** Tries until every owner pauses in one epoch. The connections are its own: a node keeps its cut while one is open. */
 function cutAll(peers: Peers, options: WaitOptions): Promise<NodeCut[]> {
   const dialler = new Dialler(peers.world);
-  return peers.within(options, async (patience) => {
+  return peers.within(options, async (deadline) => {
     for (;;) {
       const { cluster, epoch } = peers.routes;
       const owners = [...new Set(peers.addressBySlot)];
       const connections = owners.filter(Boolean).map((address) => dialler.dial<Remote>(address));
       // A new epoch ends the attempt, so that the others do not stay paused for a node that was declared down.
       const all = <Result>(ask: (to: Connection<Remote>) => Promise<Result>): Promise<Result[]> =>
-        patience.race(peers.until(() => peers.routes.epoch !== epoch, Promise.all(connections.map(ask))));
+        deadline.race(peers.until(() => peers.routes.epoch !== epoch, Promise.all(connections.map(ask))));
       try {
         if (owners.includes('')) throw new SlotmeshError('REFUSED', 'some slots have no live owner');
         // The first round completes the handshakes, which would otherwise lengthen the pause.
@@ -187,20 +187,21 @@ function cutAll(peers: Peers, options: WaitOptions): Promise<NodeCut[]> {
         return await all(async (connection) => ({ connection, ...(await connection.call('resume', null)) }));
       } catch (error) {
         for (const connection of connections) connection.close();
-        if (patience.reason || !isPassing(error, ['REFUSED'])) throw error;
-        patience.trouble = (error as SlotmeshError).message;
+        if (deadline.reason || !isPassing(error, ['REFUSED'])) throw error;
+        deadline.trouble = (error as SlotmeshError).message;
       }
-      await patience.race(sleep(peers.world.clock, retryMs));
+      await deadline.race(sleep(peers.world.clock, retryMs));
     }
   });
 }
 
 function deliveredIn(cuts: readonly NodeCut[]): (sender: string, number: number) => boolean {
-  const floors = new Map<string, number>();
+  const lowWatermarks = new Map<string, number>();
   const taken = new Map<string, Set<number>>();
   for (const cut of cuts) {
-    for (const [sender, floor] of cut.floors) floors.set(sender, Math.max(floor, floors.get(sender) ?? 0));
+    for (const [sender, lowWatermark] of cut.lowWatermarks)
+      lowWatermarks.set(sender, Math.max(lowWatermark, lowWatermarks.get(sender) ?? 0));
     for (const [sender, numbers] of cut.taken) taken.set(sender, new Set([...(taken.get(sender) ?? []), ...numbers]));
   }
-  return (sender, number) => number < (floors.get(sender) ?? 0) || (taken.get(sender)?.has(number) ?? false);
+  return (sender, number) => number < (lowWatermarks.get(sender) ?? 0) || (taken.get(sender)?.has(number) ?? false);
 }

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
-import { aborted } from './patience.ts';
+import { aborted } from './deadline.ts';
 
 /**
  * An async iterator over a generator that gets a signal. Leaving the loop aborts that signal, so that a generator

@@ -4,7 +4,7 @@ import type { Publications } from '../wire/calls.ts';
 import { expiredCursor, type Lineage, type Place, placeBefore, resumption, type Span } from '../wire/generations.ts';
 import { partitionOf, partitionSlot, partitions } from '../wire/partitions.ts';
 import { Cursor } from './cursor.ts';
-import type { WaitOptions } from './patience.ts';
+import type { WaitOptions } from './deadline.ts';
 import type { Peers } from './peers.ts';
 import { Pool } from './stream.ts';
 

@@ -8,7 +8,7 @@ import { invariant, messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { SnapshotHead, SnapshotPart } from '../client/snapshot.ts';
 import { fileMode, syncFolder, unlessMissing } from '../storage/files.ts';
-import { bodyOf, frameBytes, frameHeadBytes, frameOf } from '../storage/frame.ts';
+import { bodyOf, frameBytes, frameHeadBytes, frameOf } from '../storage/log/frame.ts';
 
 const formatVersion = 2;
 const startMark = Buffer.from('slotmesh snapshot\n');

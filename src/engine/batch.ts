@@ -1,6 +1,6 @@
 import { encode } from '../base/codec.ts';
 import { invariant } from '../base/errors.ts';
-import type { Parcel } from '../delivery/parcel.ts';
+import type { PendingEvent } from '../delivery/pending-event.ts';
 import type { Journal, Lag } from '../replication/journal.ts';
 import type { NoteKind } from '../storage/contract.ts';
 import { RowName } from '../storage/row-name.ts';
@@ -9,7 +9,7 @@ import { type Rows, separator, Table } from './tables/rows.ts';
 
 /** What may leave the node only after a commit. */
 export class Outputs {
-  readonly emits: Parcel<Counter>[] = [];
+  readonly emits: PendingEvent<Counter>[] = [];
   /** Reports, the results of reads, and the arming of timers. */
   readonly notices: (() => void)[] = [];
   /** Last, so that a sender who has its answer has the reports that were committed with it. */
@@ -58,12 +58,12 @@ export class Batch {
   }
 
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {
-    this.#journal.draftOf(slot).put(slot, table, name, source, start, end);
+    this.#journal.writeBatchOf(slot).put(slot, table, name, source, start, end);
     this.#rows.changed(name);
   }
 
   putState(slot: number, unit: string, key: string, source: Buffer, start: number, end: number): void {
-    this.#journal.draftOf(slot).put(slot, Table.state, stateName.set(unit, key), source, start, end);
+    this.#journal.writeBatchOf(slot).put(slot, Table.state, stateName.set(unit, key), source, start, end);
     if (this.#rows.isWatched) this.#rows.changed(unit + separator + key);
   }
 
@@ -72,7 +72,7 @@ export class Batch {
   }
 
   delete(slot: number, table: number, name: string): void {
-    this.#journal.draftOf(slot).delete(slot, table, name);
+    this.#journal.writeBatchOf(slot).delete(slot, table, name);
     this.#rows.changed(name);
   }
 
@@ -81,13 +81,13 @@ export class Batch {
   }
 
   dropOutbox(slot: number, sender: string, last: number): void {
-    this.#journal.draftOf(slot).dropOutbox(slot, sender, last);
+    this.#journal.writeBatchOf(slot).dropOutbox(slot, sender, last);
   }
 
   /** The sender's low watermark goes with this batch's notes of it, and to every copy of `slots`. */
-  floor(sender: string, number: number, slots?: Iterable<number>): void {
-    if (slots) this.#journal.spreadFloor(sender, number, slots);
-    else this.#journal.floor(sender, number);
+  lowWatermark(sender: string, number: number, slots?: Iterable<number>): void {
+    if (slots) this.#journal.spreadLowWatermark(sender, number, slots);
+    else this.#journal.lowWatermark(sender, number);
   }
 
   /** For what gathers several events into one row: `write` is called once, before their record is sealed. */
@@ -109,7 +109,7 @@ export class Batch {
 
   splitIfLarge(slot: number): void {
     invariant(this.#phase === 'between events', 'a record is sealed only between events');
-    if (this.#journal.draftOf(slot).length > this.#recordBytes) this.#seal();
+    if (this.#journal.writeBatchOf(slot).length > this.#recordBytes) this.#seal();
   }
 
   /** `release` is called with `prompt`, and after that with `late` if that is another. */

@@ -110,7 +110,7 @@ export class Engine {
     const steadiness = () => ({ epoch: this.#placement.epoch, isSteady: this.#isSteady(this.#placement.epoch) });
     const own: Pick<NodeCalls, 'outline' | 'acknowledge' | 'settle'> = {
       outline: () => code.whenCurrent(() => outlineOf(code.app, code.running)),
-      acknowledge: ({ client, lot }) => reports.acknowledge(client, lot),
+      acknowledge: ({ client, reportBatch }) => reports.acknowledge(client, reportBatch),
       settle: settleCall({ ...parts, steadiness }),
     };
     const open = { ...own, ...slotReads(parts), ...keyCalls(code, validation, options.slotCount) };
@@ -168,7 +168,7 @@ export class Engine {
     this.#placement = placement;
     this.expectCode(placement.switches);
     this.#parts.topics.lineage = placement.lineage;
-    this.#parts.outbox.courier.route(placement.addresses);
+    this.#parts.outbox.producer.route(placement.addresses);
   }
 
   /** Runs no batch until it has the code of this switch. */
@@ -218,7 +218,7 @@ export class Engine {
     for (const stop of this.#stops) stop();
     scheduler.abandon();
     loop.close();
-    outbox.courier.close();
+    outbox.producer.close();
     opening.closeAll();
     poison.close();
     failures.flush(Number.POSITIVE_INFINITY);

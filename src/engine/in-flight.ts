@@ -11,10 +11,10 @@ export interface Counter {
 
 interface Origin {
   total: number;
-  readonly eras: Map<number, EraCount>;
+  readonly barriers: Map<number, BarrierCount>;
 }
 
-class EraCount implements Counter {
+class BarrierCount implements Counter {
   count = 0;
   changes = 0;
   /** `changes` when it was last tidied, and since when it has had that value. */
@@ -42,19 +42,19 @@ export class InFlightCounts {
 
   readonly #clock: Clock;
   readonly #origins = new Map<string, Origin>();
-  #last: { readonly origin: string; readonly era: number; readonly count: EraCount } | undefined;
+  #last: { readonly origin: string; readonly barrier: number; readonly count: BarrierCount } | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  of({ origin, era }: Trace): Counter {
-    if (this.#last?.origin === origin && this.#last.era === era) return this.#last.count;
-    const known: Origin = this.#origins.get(origin) ?? { total: 0, eras: new Map() };
-    const count = known.eras.get(era) ?? new EraCount(known, this.#onZero);
-    known.eras.set(era, count);
+  of({ origin, barrier }: Trace): Counter {
+    if (this.#last?.origin === origin && this.#last.barrier === barrier) return this.#last.count;
+    const known: Origin = this.#origins.get(origin) ?? { total: 0, barriers: new Map() };
+    const count = known.barriers.get(barrier) ?? new BarrierCount(known, this.#onZero);
+    known.barriers.set(barrier, count);
     this.#origins.set(origin, known);
-    this.#last = { origin, era, count };
+    this.#last = { origin, barrier, count };
     return count;
   }
 
@@ -71,11 +71,11 @@ export class InFlightCounts {
       .map(([origin]) => origin);
   }
 
-  /** Of the client's events up to this era: how many are under way, and a number that changes with all that they do. */
-  upTo(client: string, lastEra: number): { count: number; changes: number } {
+  /** Of the client's events up to this barrier: how many are under way, and a number that changes with all that they do. */
+  upTo(client: string, lastBarrier: number): { count: number; changes: number } {
     const sum = { count: 0, changes: 0 };
-    for (const [era, { count, changes }] of this.#origins.get(client)?.eras ?? []) {
-      if (era > lastEra) continue;
+    for (const [barrier, { count, changes }] of this.#origins.get(client)?.barriers ?? []) {
+      if (barrier > lastBarrier) continue;
       sum.count += count;
       sum.changes += changes;
     }
@@ -98,12 +98,12 @@ export class InFlightCounts {
   tidy(): void {
     const nowMs = this.#clock.now();
     this.#last = undefined;
-    for (const [client, { eras }] of this.#origins) {
-      for (const [era, count] of eras) {
+    for (const [client, { barriers }] of this.#origins) {
+      for (const [barrier, count] of barriers) {
         if (count.changes !== count.tidied.changes) count.tidied = { changes: count.changes, sinceMs: nowMs };
-        else if (count.count === 0 && nowMs - count.tidied.sinceMs > keepIdleMs) eras.delete(era);
+        else if (count.count === 0 && nowMs - count.tidied.sinceMs > keepIdleMs) barriers.delete(barrier);
       }
-      if (eras.size === 0) this.#origins.delete(client);
+      if (barriers.size === 0) this.#origins.delete(client);
     }
   }
 

@@ -2,7 +2,7 @@ import { type Entry, layOut } from '../directory/layout.ts';
 import { routeTables } from '../directory/routes.ts';
 import type { Group } from '../directory/tree.ts';
 import type { HistoryEntry } from '../topology/history.ts';
-import { isAlive, isThin, type Topology } from '../topology/topology.ts';
+import { isAlive, isUnderReplicated, type Topology } from '../topology/topology.ts';
 
 export interface GroupLayout {
   readonly members: readonly { readonly id: string; readonly isSuper: boolean }[];
@@ -38,7 +38,7 @@ export function layoutOf(node: string, topology: Topology, history: readonly His
     members: members.map(({ id }) => id),
     owners: owners.map(indexOf),
     planned: plan.owners.map(indexOf),
-    thin: [...owners.keys()].filter((slot) => isThin(topology, slot)),
+    thin: [...owners.keys()].filter((slot) => isUnderReplicated(topology, slot)),
     directory: directoryOf(layOut(alive, down, settings.lookupHops).top),
   };
 }

@@ -37,12 +37,12 @@ export interface Experiment {
 }
 
 export interface MembershipObserver {
-  /** Epochs only rise, and some may be skipped. It may show an earlier life of this node. */
+  /** Epochs only rise, and some may be skipped. It may show an earlier incarnation of this node. */
   onTopology(topology: Topology): void;
-  /** Comes after the topology of its epoch. `untilMs` is on this node's clock, and only rises within a life. */
+  /** Comes after the topology of its epoch. `untilMs` is on this node's clock, and only rises within an incarnation. */
   onLease(lease: Lease): void;
   onStatus(status: MembershipStatus): void;
-  /** This life was declared down. Stop serving, then call `rejoin`. */
+  /** This incarnation was declared down. Stop serving, then call `rejoin`. */
   onDown(): void;
   /** The operator removed this node for good. Nothing follows. */
   onRemoved(): void;

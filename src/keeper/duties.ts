@@ -1,23 +1,23 @@
-import type { Attendance } from '../leases/attendance.ts';
+import type { FailureDetector } from '../leases/failure-detector.ts';
 import { forgetMs, graceMs, periodsAt } from '../leases/periods.ts';
-import type { Change, Life } from '../topology/change.ts';
+import type { Change, Incarnation } from '../topology/change.ts';
 import { isAlive, type Member, paceOf, type Topology, type Voter } from '../topology/topology.ts';
 import { nextVoters } from '../topology/voters.ts';
 
 /** The changes that the keeper makes unasked, because time has passed. */
 export class Duties {
-  readonly #attendance: Attendance;
-  /** By incarnation: since when this keeper has known the life in that state, in listened time. */
+  readonly #detector: FailureDetector;
+  /** By incarnation: since when this keeper has known the incarnation in that state, in listened time. */
   #states = new Map<string, { readonly state: string; readonly sinceMs: number }>();
   #pace = { state: '', sinceMs: 0 };
 
-  constructor(attendance: Attendance) {
-    this.#attendance = attendance;
+  constructor(detector: FailureDetector) {
+    this.#detector = detector;
   }
 
   /** Must see each agreed topology. */
   observe({ members, quiet, pace }: Topology): void {
-    const sinceMs = this.#attendance.listenedMs;
+    const sinceMs = this.#detector.listenedMs;
     const before = this.#states;
     this.#states = new Map();
     for (const { incarnation, state } of members) {
@@ -26,32 +26,32 @@ export class Duties {
     }
     const state = `${pace} ${paceOf(members)}`;
     if (state !== this.#pace.state) this.#pace = { state, sinceMs };
-    this.#attendance.keepOnly(new Set([...members, ...quiet].map(({ incarnation }) => incarnation)));
+    this.#detector.keepOnly(new Set([...members, ...quiet].map(({ incarnation }) => incarnation)));
   }
 
   due(topology: Topology, nowMs: number): Change[] {
     const periods = periodsAt(topology.pace);
-    const { listenedMs } = this.#attendance;
+    const { listenedMs } = this.#detector;
     const changes: Change[] = [];
-    const overdue: Life[] = [];
+    const overdue: Incarnation[] = [];
     for (const member of topology.members) {
-      const life = { node: member.id, incarnation: member.incarnation };
+      const incarnation = { node: member.id, incarnation: member.incarnation };
       const { sinceMs } = this.#states.get(member.incarnation)!;
       const ageMs = listenedMs - sinceMs;
-      const silentMs = listenedMs - (this.#attendance.heardMs(member.incarnation) ?? sinceMs);
-      if (isAlive(member) && silentMs >= periods.failureMs) changes.push({ kind: 'down', ...life });
-      else if (member.state === 'quiet' && ageMs >= periods.quietMs) changes.push({ kind: 'up', ...life });
-      else if (!isAlive(member) && !member.retired && ageMs >= graceMs) overdue.push(life);
+      const silentMs = listenedMs - (this.#detector.heardMs(member.incarnation) ?? sinceMs);
+      if (isAlive(member) && silentMs >= periods.failureMs) changes.push({ kind: 'down', ...incarnation });
+      else if (member.state === 'quiet' && ageMs >= periods.quietMs) changes.push({ kind: 'up', ...incarnation });
+      else if (!isAlive(member) && !member.retired && ageMs >= graceMs) overdue.push(incarnation);
 
       // A founder that was forgotten would not be called, and could start a second cluster.
       const isSpent = member.departing || (member.retired && ageMs >= forgetMs && !member.isFounder);
       if (isSpent && !topology.voters.some(({ folder }) => folder === member.folder)) {
-        changes.push({ kind: 'remove', ...life });
+        changes.push({ kind: 'remove', ...incarnation });
       }
     }
-    if (overdue.length > 0) changes.push({ kind: 'retire', lives: overdue });
+    if (overdue.length > 0) changes.push({ kind: 'retire', incarnations: overdue });
     for (const { incarnation } of topology.quiet) {
-      if (nowMs >= this.#attendance.quietEndsMs(incarnation)) changes.push({ kind: 'lift', incarnation });
+      if (nowMs >= this.#detector.quietEndsMs(incarnation)) changes.push({ kind: 'lift', incarnation });
     }
     if (paceOf(topology.members) < topology.pace && listenedMs - this.#pace.sinceMs >= periods.quietMs) {
       changes.push({ kind: 'quicken' });
@@ -68,7 +68,7 @@ export class Duties {
   }
 
   wasJustHeard(member: Member, { pace }: Topology): boolean {
-    const heardMs = this.#attendance.heardMs(member.incarnation) ?? Number.NEGATIVE_INFINITY;
-    return isAlive(member) && this.#attendance.listenedMs - heardMs < 1.25 * periodsAt(pace).renewalMs;
+    const heardMs = this.#detector.heardMs(member.incarnation) ?? Number.NEGATIVE_INFINITY;
+    return isAlive(member) && this.#detector.listenedMs - heardMs < 1.25 * periodsAt(pace).renewalMs;
   }
 }

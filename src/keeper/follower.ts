@@ -7,8 +7,8 @@ import { type Identity, liveMember, memberOf, type NodeId, paceOf, type Topology
 import type { ClusterTime } from './clock-poll.ts';
 import type { MembershipOptions } from './contract.ts';
 import type { Line } from './line.ts';
+import type { MemberLines } from './member-lines.ts';
 import type { Renewal, Wave } from './messages.ts';
-import type { Peers } from './peers.ts';
 import { replay } from './waves.ts';
 
 export interface FollowerHost {
@@ -24,11 +24,11 @@ export interface FollowerHost {
 /** Grants that wait for their epoch. Past this many the newest is replaced, so the oldest still comes to count. */
 const waitingLeasesMax = 4;
 
-/** Every node's side of the keeper: it renews this life's lease, and follows the topology. */
+/** Every node's side of the keeper: it renews this incarnation's lease, and follows the topology. */
 export class Follower {
   topology: Topology | undefined;
   identity: Identity;
-  /** Where this life stands. It is `down` for good. */
+  /** Where this incarnation stands. It is `down` for good. */
   standing: 'joining' | 'member' | 'down' = 'joining';
   /** The keeper, while it answers. */
   keeper: { readonly id: NodeId; readonly address: string } | undefined;
@@ -36,7 +36,7 @@ export class Follower {
   time: { readonly offsetMs: number; readonly isAgreed: boolean } | undefined;
   readonly #world: World;
   readonly #options: MembershipOptions;
-  readonly #peers: Peers;
+  readonly #peers: MemberLines;
   readonly #host: FollowerHost;
   readonly #trying = new Set<string>();
   #leases: Lease[] = [];
@@ -45,7 +45,7 @@ export class Follower {
   #mayJoin = false;
   #cancelRenewal: Cancel | undefined;
 
-  constructor(world: World, options: MembershipOptions, peers: Peers, host: FollowerHost) {
+  constructor(world: World, options: MembershipOptions, peers: MemberLines, host: FollowerHost) {
     this.#world = world;
     this.#options = options;
     this.#peers = peers;
@@ -74,14 +74,14 @@ export class Follower {
     this.#cancelRenewal = undefined;
   }
 
-  beginLife(identity: Identity): void {
+  beginIncarnation(identity: Identity): void {
     this.identity = identity;
     this.standing = 'joining';
     this.#leases = [];
     this.#mayJoin = false;
   }
 
-  /** The folder will know this life after a crash. */
+  /** The folder will know this incarnation after a crash. */
   join(): void {
     this.#mayJoin = true;
     this.#hurry();
@@ -131,18 +131,18 @@ export class Follower {
 
   #adopt(topology: Topology): void {
     const { id, incarnation } = this.identity;
-    const listedBefore = this.#listedLife();
+    const listedBefore = this.#listedIncarnation();
     this.topology = topology;
-    const listed = this.#listedLife();
+    const listed = this.#listedIncarnation();
     if (this.standing === 'member' || (this.standing === 'joining' && listed === incarnation)) {
       this.standing = liveMember(topology, id, incarnation) ? 'member' : 'down';
     }
     this.#host.changed();
-    // Either the join can now name the life that it replaces, or it is agreed and a lease can be had.
+    // Either the join can now name the incarnation that it replaces, or it is agreed and a lease can be had.
     if (listed !== listedBefore) this.#hurry();
   }
 
-  #listedLife(): string | undefined {
+  #listedIncarnation(): string | undefined {
     return this.topology && memberOf(this.topology, this.identity.id)?.incarnation;
   }
 
@@ -170,7 +170,7 @@ export class Follower {
       this.#leases.splice(waitingLeasesMax - 1, 1, { ...leaseOf(reply.grant, sentMs), wallOffsetMs });
     }
     this.#host.changed();
-    if (wasLost && renewal.joining && renewal.joining.join.replaces !== this.#listedLife()) this.#hurry();
+    if (wasLost && renewal.joining && renewal.joining.join.replaces !== this.#listedIncarnation()) this.#hurry();
   }
 
   /** The keeper read its clock at some moment of the round trip. An offset that fits that stays, so time does not jitter. */
@@ -184,7 +184,7 @@ export class Follower {
   #renewal(): Renewal {
     const { identity } = this;
     const { settings } = this.#options;
-    const join = { kind: 'join', identity, replaces: this.#listedLife() } as const;
+    const join = { kind: 'join', identity, replaces: this.#listedIncarnation() } as const;
     return {
       kind: 'renew',
       cluster: this.#host.cluster(),

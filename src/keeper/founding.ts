@@ -5,8 +5,8 @@ import type { World } from '../base/world.ts';
 import { encodeTopology } from '../topology/encoding.ts';
 import { foundTopology, voterOf } from '../topology/members.ts';
 import { foundingSettings, settingsConflict } from '../topology/settings.ts';
+import type { MemberLines } from './member-lines.ts';
 import type { Card } from './messages.ts';
-import type { Peers } from './peers.ts';
 
 /** Far longer than founding takes. A founder that dies midway holds the others up for this long. */
 const pledgeMs = 3000;
@@ -20,13 +20,13 @@ const triesPerRest = 10;
  */
 export class Founding {
   readonly #world: World;
-  readonly #peers: Peers;
+  readonly #peers: MemberLines;
   readonly #register: Register;
   #pledge = { folder: '', untilMs: Number.NEGATIVE_INFINITY };
   #tries = 0;
   #restsUntilMs = Number.NEGATIVE_INFINITY;
 
-  constructor(world: World, peers: Peers, register: Register) {
+  constructor(world: World, peers: MemberLines, register: Register) {
     this.#world = world;
     this.#peers = peers;
     this.#register = register;

@@ -1,6 +1,6 @@
 import { admissionOf, lastAdmission, type Topology } from '../topology/topology.ts';
 import type { Line } from './line.ts';
-import type { Lineage } from './lineage.ts';
+import type { FolderLineage } from './lineage.ts';
 import type { Card, Sighting } from './messages.ts';
 
 export interface IntroductionsHost {
@@ -16,10 +16,10 @@ export interface IntroductionsHost {
 
 /** What two nodes tell each other when one probes the other, and what each makes of it. */
 export class Introductions {
-  readonly #lineage: Lineage;
+  readonly #lineage: FolderLineage;
   readonly #host: IntroductionsHost;
 
-  constructor(lineage: Lineage, host: IntroductionsHost) {
+  constructor(lineage: FolderLineage, host: IntroductionsHost) {
     this.#lineage = lineage;
     this.#host = host;
   }

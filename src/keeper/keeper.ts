@@ -2,7 +2,7 @@ import type { Tenure } from '../agreement/register.ts';
 import { type ErrorEnvelope, envelopeOf, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
-import { Attendance } from '../leases/attendance.ts';
+import { FailureDetector } from '../leases/failure-detector.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
 import { apply } from '../topology/apply.ts';
 import type { Change } from '../topology/change.ts';
@@ -37,13 +37,13 @@ export class Keeper {
   readonly #world: World;
   readonly #id: NodeId;
   readonly #tenure: Tenure;
-  readonly #attendance: Attendance;
+  readonly #detector: FailureDetector;
   readonly #clocks: ClockPoll;
   readonly #duties: Duties;
   readonly #waves: Waves;
   readonly #sessions = new Map<Line, Session>();
   #topology: Topology;
-  /** The lives that may be granted a lease: those alive in the topology, but for any that is being evicted. */
+  /** The incarnations that may be granted a lease: those alive in the topology, but for any that is being evicted. */
   #grantable = new Set<string>();
   #proposals: Proposal[] = [];
   #isWriting = false;
@@ -57,8 +57,8 @@ export class Keeper {
     this.#id = id;
     this.#tenure = tenure;
     this.#topology = topology;
-    this.#attendance = new Attendance(world.clock, periodsAt(topology.pace));
-    this.#duties = new Duties(this.#attendance);
+    this.#detector = new FailureDetector(world.clock, periodsAt(topology.pace));
+    this.#duties = new Duties(this.#detector);
     this.#waves = new Waves(world.clock, waveSize, topology.epoch, tenure.value.bytes);
     this.#adopt(topology);
     this.#enqueue({ change: { kind: 'keeper', node: id, tenure: randomId(world.random) } });
@@ -72,7 +72,7 @@ export class Keeper {
   async confirm(): Promise<void> {
     const begunMs = this.#world.clock.now();
     if (await this.#tenure.renew()) {
-      this.#attendance.confirm(begunMs);
+      this.#detector.confirm(begunMs);
       this.#unconfirmedMs = 0;
       this.#failedRenewals = 0;
     } else if (++this.#failedRenewals > 1) {
@@ -82,7 +82,7 @@ export class Keeper {
 
   tick(): void {
     const periods = this.#periods;
-    this.#attendance.tick(periods);
+    this.#detector.tick(periods);
     this.#clocks.tick(this.#world.clock.now(), this.#topology.pace);
     this.#unconfirmedMs += tickMs;
     // Voters that hear a keeper which cannot hear them would otherwise keep everybody else out.
@@ -108,13 +108,13 @@ export class Keeper {
     session.incarnation = incarnation;
     this.#sessions.set(line, session);
     this.#waves.include(session);
-    if (isMember) this.#attendance.hear(incarnation);
+    if (isMember) this.#detector.hear(incarnation);
     const periods = this.#periods;
-    if (!this.#attendance.holdsLease(periods)) return undefined;
+    if (!this.#detector.holdsLease(periods)) return undefined;
     const nowMs = this.#world.clock.now();
     this.#clocks.hear(renewal.node, renewal.wallMs, nowMs);
     if (!isMember) return { keeper: this.#id };
-    const grant = { incarnation, epoch, lengthMs: this.#attendance.grant(incarnation, periods) };
+    const grant = { incarnation, epoch, lengthMs: this.#detector.grant(incarnation, periods) };
     return { keeper: this.#id, grant, time: this.#clocks.read(this.#topology, nowMs) };
   }
 
@@ -150,7 +150,7 @@ export class Keeper {
   /** Proposes the join once it fits. Returns the reason if it never will. */
   #admit({ node, joining }: Renewal, session: Session): string | undefined {
     const { join } = joining!;
-    const { listenedMs } = this.#attendance;
+    const { listenedMs } = this.#detector;
     const { members, pace } = this.#topology;
     const { rebuildMs, failureMs } = periodsAt(pace);
     const holder = memberOf(this.#topology, node);
@@ -158,7 +158,7 @@ export class Keeper {
       member.folder === join.identity.folder && member.address === join.identity.address;
     if (holder && isAlive(holder) && !isRestart(holder)) {
       session.claimedMs ??= listenedMs;
-      const isStillHeard = (this.#attendance.heardMs(holder.incarnation) ?? 0) > session.claimedMs + failureMs;
+      const isStillHeard = (this.#detector.heardMs(holder.incarnation) ?? 0) > session.claimedMs + failureMs;
       return isStillHeard ? `a node named "${node}" is running at ${holder.address}; choose another --id` : undefined;
     }
     const hasRebuilt = listenedMs >= rebuildMs || members.every(({ id }) => id === this.#id);
@@ -212,7 +212,7 @@ export class Keeper {
         proposal.refusal = envelopeOf(error);
       }
     }
-    if (this.#attendance.holdsLease(this.#periods)) {
+    if (this.#detector.holdsLease(this.#periods)) {
       for (const change of this.#duties.due(agreed, this.#world.clock.now())) add(change);
       if (next.voters.length === agreed.voters.length) add(this.#duties.voterChange(next));
     }
@@ -225,7 +225,7 @@ export class Keeper {
     this.#duties.observe(topology);
     // Callers wait for a quiet to end, so it is not left to the next tick.
     const { clock } = this.#world;
-    const endsMs = Math.min(...topology.quiet.map(({ incarnation }) => this.#attendance.quietEndsMs(incarnation)));
+    const endsMs = Math.min(...topology.quiet.map(({ incarnation }) => this.#detector.quietEndsMs(incarnation)));
     if (Number.isFinite(endsMs)) clock.after(endsMs - clock.now() + 1, () => void this.#write());
   }
 }

@@ -34,7 +34,7 @@ const choose = 'see "Putting a data folder back" in docs/operations.md';
  * that it gave, so it may count neither as in sync nor as a voter. It joins as a new folder, unless it has been used
  * since it was put back: then there are two histories, and only an operator can choose.
  */
-export class Lineage {
+export class FolderLineage {
   /** Whether some incarnation of this process has been `up`. */
   hasServed = false;
 

@@ -11,6 +11,7 @@ import type { Request } from '../topology/change.ts';
 import { checkCapacity, valuesBytesMax } from '../topology/commands.ts';
 import { backEndConflict } from '../topology/settings.ts';
 import { type Identity, isAlive, memberOf, paceOf, type Topology } from '../topology/topology.ts';
+import { Candidate } from './candidate.ts';
 import { ClockPoll } from './clock-poll.ts';
 import type { MembershipObserver, MembershipOptions } from './contract.ts';
 import { Follower } from './follower.ts';
@@ -18,12 +19,11 @@ import { Introductions } from './introductions.ts';
 import { Keeper } from './keeper.ts';
 import { Ledger } from './ledger.ts';
 import type { Line } from './line.ts';
-import { Lineage } from './lineage.ts';
+import { FolderLineage } from './lineage.ts';
+import { MemberLines } from './member-lines.ts';
 import type { Card, Message } from './messages.ts';
-import { Peers } from './peers.ts';
 import { Reporter } from './reporter.ts';
 import { Requests } from './requests.ts';
-import { Seeker } from './seeker.ts';
 import { Survey } from './survey.ts';
 import { waveSizeDefault } from './waves.ts';
 
@@ -42,13 +42,13 @@ export class Membership {
   readonly #options: MembershipOptions;
   readonly #observer: MembershipObserver;
   readonly #ledger: Ledger;
-  readonly #lineage: Lineage;
+  readonly #lineage: FolderLineage;
   readonly #introductions: Introductions;
-  readonly #peers: Peers;
+  readonly #peers: MemberLines;
   readonly #acceptor: Acceptor;
   readonly #follower: Follower;
   readonly #survey: Survey;
-  readonly #seeker: Seeker;
+  readonly #candidate: Candidate;
   readonly #requests: Requests;
   readonly #reporter: Reporter;
   #tenant: Keeper | undefined;
@@ -62,7 +62,7 @@ export class Membership {
     this.#observer = observer;
     this.#ledger = new Ledger(durable, world.log);
     const refuse = (message: string): void => this.#refuse(message);
-    this.#lineage = new Lineage(world, this.#ledger, options.identity, options.marks, {
+    this.#lineage = new FolderLineage(world, this.#ledger, options.identity, options.marks, {
       refuse,
       renewed: () => {
         this.#keeper?.resign();
@@ -79,7 +79,7 @@ export class Membership {
         this.#ledger.kept.addresses = [...this.#ledger.kept.addresses, address];
       },
     });
-    this.#peers = new Peers(world, options.identity.address, (message, line) => this.#handle(message, line));
+    this.#peers = new MemberLines(world, options.identity.address, (message, line) => this.#handle(message, line));
     this.#acceptor = new Acceptor(world.clock, this.#ledger);
     this.#follower = new Follower(world, options, this.#peers, {
       cluster: () => this.#cluster,
@@ -87,7 +87,7 @@ export class Membership {
       changed: () => this.#report(),
       // A moment apart, so that voters seldom bid against each other.
       lostKeeper: () =>
-        world.clock.after(world.random() * this.#follower.periods.renewalMs * 0.1, () => this.#seeker.seek()),
+        world.clock.after(world.random() * this.#follower.periods.renewalMs * 0.1, () => this.#candidate.seek()),
       refused: fatal,
     });
     this.#survey = new Survey(world, options, this.#peers, {
@@ -97,7 +97,7 @@ export class Membership {
         if (this.#phase !== 'closed' && this.#introductions.meet(other, line)) this.#hint(other.cluster, other.keeper);
       },
     });
-    this.#seeker = new Seeker(world, options, this.#peers, {
+    this.#candidate = new Candidate(world, options, this.#peers, {
       register: options.register ?? this.#voterRegister(),
       survey: this.#survey,
       host: {
@@ -131,7 +131,7 @@ export class Membership {
     this.#peers.accept(link);
   }
 
-  /** Resolves once `onTopology` has shown the change. A life's own changes are tried for as long as it lives. */
+  /** Resolves once `onTopology` has shown the change. An incarnation's own changes are tried for as long as it lives. */
   async request(request: Request): Promise<void> {
     const { clock, random } = this.#world;
     if (request.kind === 'arrange' || request.kind === 'leaving' || request.kind === 'disk') {
@@ -153,17 +153,17 @@ export class Membership {
     });
   }
 
-  /** Joins as a new life, also after `stop`. The earlier one must have stopped serving: its slots move with no quiet. */
+  /** Joins as a new incarnation, also after `stop`. The earlier one must have stopped serving: its slots move with no quiet. */
   rejoin(identity: Identity): void {
     const { id, folder, address } = this.#options.identity;
     const isSameNode = identity.id === id && identity.folder === folder && identity.address === address;
     const isNew = identity.incarnation !== this.#follower.identity.incarnation;
-    invariant(isSameNode && isNew, 'a node rejoins as a new life of itself');
-    void this.#beginLife(identity);
+    invariant(isSameNode && isNew, 'a node rejoins as a new incarnation of itself');
+    void this.#beginIncarnation(identity);
     if (this.#phase !== 'stopped') return;
     this.#phase = 'running';
     this.#follower.start();
-    this.#seeker.seek();
+    this.#candidate.seek();
   }
 
   /** Takes note of how far other nodes have synced their logs. */
@@ -171,7 +171,7 @@ export class Membership {
     this.#lineage.witness(marks);
   }
 
-  /** Declares that this life serves no more, and gives up the keeper's role. The node votes on until `close`. */
+  /** Declares that this incarnation serves no more, and gives up the keeper's role. The node votes on until `close`. */
   async stop(): Promise<void> {
     if (this.#phase !== 'running') return;
     this.#phase = 'stopping';
@@ -180,7 +180,7 @@ export class Membership {
     const deadlineMs = clock.now() + stopMs;
     await this.#requests
       .submit({ kind: 'stop', node, incarnation }, () => {
-        const isHopeless = this.#isOver || !this.#follower.topology || this.#seeker.waitingFor !== undefined;
+        const isHopeless = this.#isOver || !this.#follower.topology || this.#candidate.waitingFor !== undefined;
         if (isHopeless || clock.now() >= deadlineMs) throw new SlotmeshError('TIMEOUT', 'no keeper answered');
       })
       .catch(() => this.#world.log.info({}, 'stopping without the keeper, which will find out for itself'));
@@ -211,11 +211,11 @@ export class Membership {
   }
 
   get #cluster(): string | undefined {
-    return this.#ledger.kept.cluster ?? this.#follower.topology?.cluster ?? this.#seeker.cluster;
+    return this.#ledger.kept.cluster ?? this.#follower.topology?.cluster ?? this.#candidate.cluster;
   }
 
   get #knownTopology(): Topology | undefined {
-    return this.#follower.topology ?? this.#seeker.peeked;
+    return this.#follower.topology ?? this.#candidate.peeked;
   }
 
   get #card(): Card {
@@ -226,7 +226,7 @@ export class Membership {
     if (this.#follower.keeper) return undefined;
     const asked = new Set([...this.#options.join, ...this.#ledger.kept.addresses]);
     asked.delete(this.#options.identity.address);
-    return this.#seeker.waitingFor ?? (asked.size > 0 ? `a keeper (asking ${[...asked].join(', ')})` : 'a keeper');
+    return this.#candidate.waitingFor ?? (asked.size > 0 ? `a keeper (asking ${[...asked].join(', ')})` : 'a keeper');
   }
 
   async #load(): Promise<void> {
@@ -238,20 +238,20 @@ export class Membership {
     if (kept.cluster && kept.etcd !== etcd) throw new SlotmeshError('REFUSED', backEndConflict(etcd, kept.etcd));
     if (this.#lineage.objection) throw new SlotmeshError('REFUSED', this.#lineage.objection);
     kept.etcd = etcd;
-    await this.#seeker.load();
+    await this.#candidate.load();
     if (this.#phase !== 'loading') return;
-    void this.#beginLife(this.#options.identity);
+    void this.#beginIncarnation(this.#options.identity);
     this.#phase = 'running';
     if (kept.cluster) this.#reporter.pinned();
     this.#cancelTicks = every(this.#world.clock, tickMs, () => this.#tick());
     this.#follower.start();
-    this.#seeker.seek();
+    this.#candidate.seek();
   }
 
-  async #beginLife(given: Identity): Promise<void> {
+  async #beginIncarnation(given: Identity): Promise<void> {
     const identity = this.#lineage.begin({ ...given, isFounder: this.#options.join.length === 0 });
     const isCurrent = (): boolean => this.#follower.identity === identity && this.#phase !== 'closed';
-    this.#follower.beginLife(identity);
+    this.#follower.beginIncarnation(identity);
     // A folder that has been in no cluster has nothing to forget, and stays untouched if it is refused.
     while (this.#cluster && isCurrent() && !(await this.#ledger.save())) await sleep(this.#world.clock, saveAgainMs);
     if (isCurrent()) this.#follower.join();
@@ -279,7 +279,7 @@ export class Membership {
       case 'whole':
         return this.#follower.receive(message, line);
       case 'vote':
-        if (message.folder !== this.#lineage.folder || !this.#seeker.hasSurveyed) return undefined;
+        if (message.folder !== this.#lineage.folder || !this.#candidate.hasSurveyed) return undefined;
         if ((cluster ?? message.cluster) !== message.cluster) return undefined;
         this.#ledger.kept.cluster = message.cluster;
         return this.#acceptor.answer(message.ask);
@@ -291,7 +291,7 @@ export class Membership {
         return message.folder === this.#lineage.folder ? this.#lineage.outdated(message.timeline) : undefined;
       case 'pledge':
         try {
-          return this.#seeker.pledge(message) ? this.#card : undefined;
+          return this.#candidate.pledge(message) ? this.#card : undefined;
         } catch (error) {
           return this.#fail(error);
         }
@@ -331,7 +331,7 @@ export class Membership {
     this.#follower.tick();
     this.#survey.tick();
     this.#callFounders();
-    this.#seeker.tick(paceOf(this.#follower.topology?.members ?? []));
+    this.#candidate.tick(paceOf(this.#follower.topology?.members ?? []));
     if (this.#keeper && !this.#follower.keeper) void this.#follower.try(this.#options.identity.address);
     if (this.#follower.keeper) this.#requests.wake();
     else this.#report();
@@ -351,13 +351,13 @@ export class Membership {
     if (this.#isActive) {
       const { topology, identity, standing } = this.#follower;
       this.#lineage.hasServed ||= standing === 'member' && memberOf(topology!, identity.id)!.state !== 'quiet';
-      if (this.#follower.keeper) this.#seeker.found();
+      if (this.#follower.keeper) this.#candidate.found();
       this.#reporter.showTopology(() => this.#report());
       if (topology?.removed.includes(this.#lineage.folder)) {
         this.#end(() => this.#observer.onRemoved());
       }
     }
-    if (this.#phase === 'running') this.#reporter.showLife();
+    if (this.#phase === 'running') this.#reporter.showIncarnation();
     if (this.#isActive) this.#reporter.showStatus(this.#waitingFor);
     this.#requests.wake();
   }

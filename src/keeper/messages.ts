@@ -2,7 +2,7 @@
 import type { Answer, Ask } from '../agreement/acceptor.ts';
 import type { ErrorEnvelope, Failure } from '../base/errors.ts';
 import type { Grant } from '../leases/lease.ts';
-import type { Change, Join, Life } from '../topology/change.ts';
+import type { Change, Incarnation, Join } from '../topology/change.ts';
 import type { Timeline } from '../topology/timeline.ts';
 import type { Identity, Terms } from '../topology/topology.ts';
 import type { ClusterTime } from './clock-poll.ts';
@@ -21,12 +21,12 @@ export interface Sighting extends Card {
   readonly keeper: string | undefined;
 }
 
-export interface Renewal extends Life {
+export interface Renewal extends Incarnation {
   readonly kind: 'renew';
   readonly cluster: string | undefined;
   /** Of the sender's topology. At 0 it is sent the whole. */
   readonly epoch: number;
-  /** Present until the sender has seen this life listed. */
+  /** Present until the sender has seen this incarnation listed. */
   readonly joining: { readonly join: Join; readonly settings: Terms } | undefined;
   /** What the sender's own wall clock shows. */
   readonly wallMs: number;

@@ -3,10 +3,10 @@ import type { World } from '../base/world.ts';
 import type { MembershipStatus } from '../topology/health.ts';
 import type { Topology } from '../topology/topology.ts';
 import { areVotersInPlace } from '../topology/voters.ts';
+import { contactsOf } from './candidate.ts';
 import type { MembershipObserver } from './contract.ts';
 import type { Follower } from './follower.ts';
 import type { Ledger } from './ledger.ts';
-import { contactsOf } from './seeker.ts';
 
 /** An ordinary change of keeper is over sooner, and is no cause for a warning. */
 const warnAfterMs = 1500;
@@ -23,7 +23,7 @@ export class Reporter {
   #status: MembershipStatus | undefined;
   #votersInPlace = false;
   #lease = { incarnation: '', untilMs: 0 };
-  #endedLife = '';
+  #endedIncarnation = '';
   #contactMs: number;
   #warned: string | undefined;
 
@@ -58,16 +58,16 @@ export class Reporter {
     this.#observer.onTopology(topology);
   }
 
-  /** A new lease, or the end of this life. */
-  showLife(): void {
+  /** A new lease, or the end of this incarnation. */
+  showIncarnation(): void {
     const follower = this.#follower;
     const lease = this.shown && follower.takeLease(this.shown.epoch);
     if (lease && (lease.incarnation !== this.#lease.incarnation || lease.untilMs > this.#lease.untilMs)) {
       this.#lease = lease;
       this.#observer.onLease(lease);
     }
-    if (follower.standing === 'down' && this.#endedLife !== follower.identity.incarnation) {
-      this.#endedLife = follower.identity.incarnation;
+    if (follower.standing === 'down' && this.#endedIncarnation !== follower.identity.incarnation) {
+      this.#endedIncarnation = follower.identity.incarnation;
       this.#world.log.warn({ epoch: this.shown?.epoch }, 'this node counts as down, and will join again');
       this.#observer.onDown();
     }

@@ -2,8 +2,8 @@ import { type Failure, messageOf } from '../base/errors.ts';
 import { sleep, type World } from '../base/world.ts';
 import type { MembershipOptions } from './contract.ts';
 import type { Line } from './line.ts';
+import type { MemberLines } from './member-lines.ts';
 import type { Card, Sighting } from './messages.ts';
-import type { Peers } from './peers.ts';
 
 /** A round goes on without those that take longer. Their answers count in the next. */
 const roundMs = 400;
@@ -26,7 +26,7 @@ export class Survey {
   readonly refusals = new Map<string, Failure>();
   readonly #world: World;
   readonly #options: MembershipOptions;
-  readonly #peers: Peers;
+  readonly #peers: MemberLines;
   readonly #host: SurveyHost;
   readonly #probes = new Map<string, Promise<void>>();
   readonly #lookups = new Map<string, Promise<unknown>>();
@@ -34,7 +34,7 @@ export class Survey {
   readonly #listed = new Map<string, readonly string[]>();
   readonly #addresses = new Map<string, { readonly address: string; readonly untilMs: number }>();
 
-  constructor(world: World, options: MembershipOptions, peers: Peers, host: SurveyHost) {
+  constructor(world: World, options: MembershipOptions, peers: MemberLines, host: SurveyHost) {
     this.#world = world;
     this.#options = options;
     this.#peers = peers;

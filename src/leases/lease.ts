@@ -1,7 +1,7 @@
 import type { Random } from '../base/random.ts';
 import type { Periods } from './periods.ts';
 
-/** The right of one life to serve its slots of that epoch or a later one, until a time on its own clock. */
+/** The right of one incarnation to serve its slots of that epoch or a later one, until a time on its own clock. */
 export interface Lease {
   readonly incarnation: string;
   readonly epoch: number;

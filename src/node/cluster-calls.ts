@@ -14,9 +14,9 @@ import { isAlive, memberOf, type Topology } from '../topology/topology.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
 import { Balancer } from './balancer.ts';
 import { checkCommand } from './check-command.ts';
-import type { DiskWatch } from './disk-watch.ts';
-import type { Life } from './incarnation.ts';
-import { statusOf } from './status.ts';
+import type { DiskWatch } from './health/disk-watch.ts';
+import { statusOf } from './health/status.ts';
+import type { Incarnation } from './incarnation.ts';
 import { survivorsWithout } from './survivors.ts';
 
 const backlogsShown = 5;
@@ -34,13 +34,13 @@ export interface ClusterView {
   readonly log: Log;
   readonly balance: boolean;
   readonly disk: DiskWatch;
-  life(): Life;
+  incarnation(): Incarnation;
   membership(): MembershipStatus;
   resources(): Resources;
   command(command: Command): Promise<void>;
 }
 
-/** What one life of a node answers about the whole cluster, from its topology and through the directory. */
+/** What one incarnation of a node answers about the whole cluster, from its topology and through the directory. */
 export class ClusterAnswers {
   readonly #view: ClusterView;
   readonly #directory: NodeDirectory;
@@ -94,9 +94,9 @@ export class ClusterAnswers {
         survivorsWithout(node, this.#topology, ({ address }, slots) =>
           this.#connect(address).call('positions', { slots }),
         ),
-      positions: ({ slots }) => slots.map((slot) => this.#view.life().storage.position(slot)),
+      positions: ({ slots }) => slots.map((slot) => this.#view.incarnation().storage.position(slot)),
       directory: (message) => this.#directory.handle(message),
-      slotWork: () => this.#view.life().engine.meter.slots(),
+      slotWork: () => this.#view.incarnation().engine.meter.slots(),
     };
     return { open: { ...open }, admin: { ...admin } };
   }
@@ -117,7 +117,7 @@ export class ClusterAnswers {
   }
 
   #work(): Work {
-    const { engine, journal } = this.#view.life();
+    const { engine, journal } = this.#view.incarnation();
     const { handled, mailboxEvents, outboxEvents, timers, deadLetters } = engine.stats;
     return {
       ...engine.meter.pace(),
@@ -137,7 +137,7 @@ export class ClusterAnswers {
   #connect(address: string): Connection<DirectoryCalls> {
     let connection = this.#connections.get(address);
     if (!connection) {
-      connection = this.#view.life().connect<DirectoryCalls>(address);
+      connection = this.#view.incarnation().connect<DirectoryCalls>(address);
       connection.onClose(() => this.#connections.delete(address));
       this.#connections.set(address, connection);
     }

@@ -13,10 +13,10 @@ import type { MembershipStatus } from '../topology/health.ts';
 import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
-import { DiskHealth } from './disk-health.ts';
-import { Life } from './incarnation.ts';
-import { Lobby } from './lobby.ts';
+import { DiskHealth } from './health/disk-health.ts';
+import { Incarnation } from './incarnation.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
+import { WaitingLinks } from './waiting-links.ts';
 
 /** Of the 10 s that container runtimes allow between SIGTERM and SIGKILL, this leaves time to tell the keeper. */
 const handOverMaxMs = 6000;
@@ -31,7 +31,7 @@ export interface MembershipPort {
   request(request: Request): Promise<void>;
   rejoin(identity: Identity): unknown;
   witness(marks: Marks): unknown;
-  /** Ends this life, until `rejoin`. */
+  /** Ends this incarnation, until `rejoin`. */
   stop(): Promise<void>;
 }
 
@@ -51,7 +51,7 @@ export interface HostOptions {
   onEnd(failure?: Failure): void;
 }
 
-/** A node without its sockets and threads: it starts a life whenever membership admits one, and ends it when it must. */
+/** A node without its sockets and threads: it starts an incarnation whenever membership admits one, and ends it when it must. */
 export class Host implements MembershipObserver {
   topology: Topology | undefined;
   status: MembershipStatus = { keeper: undefined, voters: [], votersInPlace: false, waitingFor: undefined };
@@ -63,13 +63,13 @@ export class Host implements MembershipObserver {
   readonly disk: DiskHealth;
 
   readonly #options: HostOptions;
-  readonly #lobby: Lobby;
+  readonly #lobby: WaitingLinks;
   readonly #data: SupervisedStorage;
   #app: App;
   #switches = 0;
-  /** The life that is joining or serving. None while storage is being opened, or once the node is stopping. */
+  /** The incarnation that is joining or serving. None while storage is being opened, or once the node is stopping. */
   #identity: Identity | undefined;
-  #running: { readonly life: Life; readonly answers: ClusterAnswers } | undefined;
+  #running: { readonly incarnation: Incarnation; readonly answers: ClusterAnswers } | undefined;
   #witnessed: Marks = new Map();
   readonly #stopWitnessing: Cancel;
   #isClosed = false;
@@ -79,7 +79,10 @@ export class Host implements MembershipObserver {
     this.#app = options.app;
     this.clock = new ClusterClock(options.world.clock, options.world.log);
     this.#stopWitnessing = every(this.clock, witnessMs, () => this.#witness());
-    this.#lobby = new Lobby(options.world.clock, () => `node ${options.node.id} is not serving: ${this.whyIdle}`);
+    this.#lobby = new WaitingLinks(
+      options.world.clock,
+      () => `node ${options.node.id} is not serving: ${this.whyIdle}`,
+    );
     this.disk = new DiskHealth({
       world: options.world,
       topology: () => this.topology,
@@ -97,13 +100,13 @@ export class Host implements MembershipObserver {
     });
   }
 
-  /** Why it has no life, while it has none. */
+  /** Why it has no incarnation, while it has none. */
   get whyIdle(): string {
     return this.#data.trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
   }
 
-  get life(): Life | undefined {
-    return this.#running?.life;
+  get incarnation(): Incarnation | undefined {
+    return this.#running?.incarnation;
   }
 
   get app(): App {
@@ -113,14 +116,14 @@ export class Host implements MembershipObserver {
   /** Takes effect with the next batch. */
   set app(app: App) {
     this.#app = app;
-    this.life?.engine.setApp(app);
+    this.incarnation?.engine.setApp(app);
   }
 
-  /** Switches to deployed code. A life handles no event while the topology has had more switches than this. */
+  /** Switches to deployed code. An incarnation handles no event while the topology has had more switches than this. */
   run(app: App, switches: number): void {
     this.#app = app;
     this.#switches = switches;
-    this.life?.run(app, switches);
+    this.incarnation?.run(app, switches);
   }
 
   /** Opens storage, and returns what to join with. */
@@ -131,24 +134,24 @@ export class Host implements MembershipObserver {
 
   accept(link: Link): void {
     if (this.#isClosed) link.close();
-    else if (this.life) this.life.accept(link);
+    else if (this.incarnation) this.incarnation.accept(link);
     else this.#lobby.hold(link);
   }
 
   onTopology(topology: Topology): void {
     this.topology = topology;
     const self = this.#identity;
-    if (!self || !liveMember(topology, self.id, self.incarnation)) this.#endLife();
+    if (!self || !liveMember(topology, self.id, self.incarnation)) this.#endIncarnation();
     else if (this.#running) {
       this.#running.answers.update(topology);
-      this.#running.life.update(topology);
-    } else this.#startLife(self, topology);
+      this.#running.incarnation.update(topology);
+    } else this.#startIncarnation(self, topology);
     for (const watcher of this.watchers) watcher(topology);
   }
 
   onLease({ incarnation, untilMs, wallOffsetMs }: Lease): void {
     this.clock.follow(this.topology!.members.length > 1 ? wallOffsetMs : undefined);
-    if (incarnation === this.#identity?.incarnation) this.life?.journal.lease(untilMs);
+    if (incarnation === this.#identity?.incarnation) this.incarnation?.journal.lease(untilMs);
   }
 
   onStatus(status: MembershipStatus): void {
@@ -157,7 +160,7 @@ export class Host implements MembershipObserver {
 
   onDown(): void {
     if (!this.#identity) return;
-    this.#endLife();
+    this.#endIncarnation();
     this.#options.membership.rejoin(this.#newIdentity());
   }
 
@@ -167,7 +170,7 @@ export class Host implements MembershipObserver {
 
   onFatal(failure?: Failure): void {
     this.#identity = undefined;
-    this.#endLife();
+    this.#endIncarnation();
     this.#options.onEnd(failure);
   }
 
@@ -175,25 +178,25 @@ export class Host implements MembershipObserver {
   async stop(askedMs: number = this.#options.world.clock.now()): Promise<void> {
     const { world, membership } = this.#options;
     const deadlineMs = askedMs + handOverMaxMs;
-    this.life?.engine.stopBy(askedMs + handlersMaxMs);
-    if (this.life && this.#identity) {
+    this.incarnation?.engine.stopBy(askedMs + handlersMaxMs);
+    if (this.incarnation && this.#identity) {
       const { id: node, incarnation } = this.#identity;
       membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});
     }
     const isHopeless = (): boolean =>
-      this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.life?.journal.isReady;
+      this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.incarnation?.journal.isReady;
     const waitWhile = async (holds: () => boolean | undefined, untilMs: number): Promise<void> => {
       while (holds() && !isHopeless() && world.clock.now() < untilMs) await sleep(world.clock, handOverPollMs);
     };
-    await waitWhile(() => this.life?.custody.canHandOver, deadlineMs);
+    await waitWhile(() => this.incarnation?.replicas.canHandOver, deadlineMs);
     // Slots with nowhere to go stay here. Their handlers end, and their callers hear of it.
-    if (this.life?.engine.stats.runningHandlers) {
-      await waitWhile(() => Boolean(this.life?.engine.stats.runningHandlers), askedMs + handlersMaxMs);
+    if (this.incarnation?.engine.stats.runningHandlers) {
+      await waitWhile(() => Boolean(this.incarnation?.engine.stats.runningHandlers), askedMs + handlersMaxMs);
       let isCommitted = false;
-      void this.life?.journal.committed().then(() => {
+      void this.incarnation?.journal.committed().then(() => {
         isCommitted = true;
       });
-      await waitWhile(() => this.life && !isCommitted, deadlineMs);
+      await waitWhile(() => this.incarnation && !isCommitted, deadlineMs);
     }
     this.#isClosed = true;
     this.#data.giveUp();
@@ -204,7 +207,7 @@ export class Host implements MembershipObserver {
     this.#isClosed = true;
     this.#stopWitnessing();
     this.#identity = undefined;
-    this.#endLife();
+    this.#endIncarnation();
     this.#lobby.empty((link) => link.close());
     await this.#data.close();
   }
@@ -226,7 +229,7 @@ export class Host implements MembershipObserver {
     return this.#identity;
   }
 
-  #startLife(self: Identity, topology: Topology): void {
+  #startIncarnation(self: Identity, topology: Topology): void {
     const { supervision, membership, resources, balance = true } = this.#options;
     const world = { ...this.#options.world, clock: this.clock };
     const answers = new ClusterAnswers(
@@ -237,35 +240,35 @@ export class Host implements MembershipObserver {
         balance,
         disk: this.disk.watch,
         resources,
-        life: () => life,
+        incarnation: () => incarnation,
         membership: () => this.status,
         command: (command) => membership.request(command),
       },
       topology,
     );
-    // An `arrange` fails only with the life that made it.
+    // An `arrange` fails only with the incarnation that made it.
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const { open, admin } = answers.methods;
     const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
     const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app: this.#app };
-    const life: Life = new Life({ ...parts, switches: this.#switches }, topology);
-    this.#running = { life, answers };
-    // Storage can fail while the life is being made.
-    if (this.#identity !== self) this.#endLife();
+    const incarnation: Incarnation = new Incarnation({ ...parts, switches: this.#switches }, topology);
+    this.#running = { incarnation, answers };
+    // Storage can fail while the incarnation is being made.
+    if (this.#identity !== self) this.#endIncarnation();
     else this.#lobby.empty((link) => this.accept(link));
   }
 
-  #endLife(): void {
+  #endIncarnation(): void {
     const running = this.#running;
     this.#running = undefined;
     running?.answers.close();
-    running?.life.close();
+    running?.incarnation.close();
   }
 
   /** Steps out of the cluster, so that the other copies take over. */
   #stepOut(): Promise<void> {
     this.#identity = undefined;
-    this.#endLife();
+    this.#endIncarnation();
     return this.#options.membership.stop();
   }
 }

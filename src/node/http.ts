@@ -12,9 +12,9 @@ import { formatAddress, parseAddress } from '../wire/address.ts';
 import { dashboardLink } from '../wire/pass.ts';
 import { newToken } from '../wire/token.ts';
 import type { HttpConfig } from './config.ts';
-import { Metrics } from './metrics.ts';
+import { Metrics } from './health/metrics.ts';
+import { Readiness } from './health/readiness.ts';
 import type { Node } from './node.ts';
-import { Readiness } from './readiness.ts';
 
 export interface HttpService {
   /** Such as `http://127.0.0.1:8080`. */

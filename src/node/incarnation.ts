@@ -4,8 +4,8 @@ import { type Cancel, every, type Link, type World } from '../base/world.ts';
 import { addressesBySlot, routesOf } from '../delivery/routes.ts';
 import { Engine, type Supervision } from '../engine/engine.ts';
 import { Backup } from '../replication/backup.ts';
-import { Custody } from '../replication/custody.ts';
 import { Journal } from '../replication/journal.ts';
+import { ReplicaManager } from '../replication/replica-manager.ts';
 import type { Storage } from '../storage/contract.ts';
 import { lineageOf } from '../topology/lineage.ts';
 import { switchesOf } from '../topology/releases.ts';
@@ -20,7 +20,7 @@ const tidyMs = 5000;
 /** How often clients are told which backups are slow, if that has changed. */
 const slowBackupsMs = 250;
 
-export interface LifeOptions {
+export interface IncarnationOptions {
   readonly world: World;
   readonly self: Identity;
   readonly storage: Storage;
@@ -35,16 +35,16 @@ export interface LifeOptions {
 
 /**
  * A node's work on its slots, from when it joins until it stops or is declared down. A node that returns starts a new
- * life from what is in storage, so nothing that was half done in the old one has to be mended.
+ * incarnation from what is in storage, so nothing that was half done in the old one has to be mended.
  */
-export class Life {
+export class Incarnation {
   readonly storage: Storage;
   readonly journal: Journal;
   readonly engine: Engine;
-  readonly custody: Custody;
+  readonly replicas: ReplicaManager;
 
   readonly #dialler: Dialler;
-  readonly #options: LifeOptions;
+  readonly #options: IncarnationOptions;
   readonly #backup: Backup;
   readonly #methods: Record<Link['role'], Methods>;
   readonly #connections = new Set<Connection<unknown>>();
@@ -55,8 +55,8 @@ export class Life {
   #topology: Topology;
   #routes: Routes;
 
-  /** The topology must show this life as alive, here and in `update`. */
-  constructor(options: LifeOptions, topology: Topology) {
+  /** The topology must show this incarnation as alive, here and in `update`. */
+  constructor(options: IncarnationOptions, topology: Topology) {
     const { world, self, storage, app, switches, supervision, arrange } = options;
     this.#options = options;
     this.#topology = topology;
@@ -78,7 +78,7 @@ export class Life {
     this.journal = journal;
     this.engine = engine;
     this.#backup = new Backup(storage, world.clock, self, topology);
-    this.custody = new Custody(
+    this.replicas = new ReplicaManager(
       {
         world,
         self,
@@ -113,7 +113,7 @@ export class Life {
       lineage: lineageOf(topology),
     });
     this.#backup.update(topology);
-    this.custody.update(topology);
+    this.replicas.update(topology);
     for (const client of this.#clients) client.notify('epoch', topology.epoch);
   }
 
@@ -139,7 +139,7 @@ export class Life {
     };
   }
 
-  /** A connection to a member, which closes with this life. One to this node skips the socket. */
+  /** A connection to a member, which closes with this incarnation. One to this node skips the socket. */
   connect<Remote>(address: string): Connection<Remote> {
     const { world, self } = this.#options;
     if (address === self.address) {
@@ -156,7 +156,7 @@ export class Life {
     for (const stop of this.#stops) stop();
     this.engine.close();
     this.journal.close();
-    this.custody.close();
+    this.replicas.close();
     for (const connection of this.#connections) connection.close();
   }
 

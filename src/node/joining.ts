@@ -1,11 +1,11 @@
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import type { Host } from './host.ts';
 
-/** Resolves once the host has a life. Rejects if its node closes, or the signal aborts, before that. */
+/** Resolves once the host has an incarnation. Rejects if its node closes, or the signal aborts, before that. */
 export function whenJoined(host: Host, closed: Promise<Failure | undefined>, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     const check = (): void => {
-      if (!host.life) return;
+      if (!host.incarnation) return;
       host.watchers.delete(check);
       resolve();
     };

@@ -7,24 +7,24 @@ import { systemClock, systemRandom } from '../base/system.ts';
 import type { Tracer } from '../base/tracer.ts';
 import type { Network, World } from '../base/world.ts';
 import { Client } from '../client/client.ts';
-import type { WaitOptions } from '../client/patience.ts';
+import type { WaitOptions } from '../client/deadline.ts';
 import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
 import { sizesFor } from '../storage/sizes.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
-import { folderBundles, memoryBundles } from './bundle-store.ts';
 import type { NodeConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
-import { Deployment } from './deployment.ts';
-import { interruptingGuard, timersMax } from './guard.ts';
+import { folderBundles, memoryBundles } from './deploy/bundle-store.ts';
+import { Deployment } from './deploy/deployment.ts';
+import { ResourceMeter } from './health/resources.ts';
 import { Host } from './host.ts';
 import type { HttpService } from './http.ts';
 import { whenJoined } from './joining.ts';
-import { MembershipThread } from './membership-thread.ts';
-import { ResourceMeter } from './resources.ts';
 import type { StorageSource } from './supervised-storage.ts';
+import { interruptingGuard, timersMax } from './threads/guard.ts';
+import { MembershipThread } from './threads/membership-thread.ts';
 
 const closedWithoutDisk: Failure = {
   code: 'DISK_FAILED',

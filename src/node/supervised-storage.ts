@@ -2,7 +2,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import { sleep, type World } from '../base/world.ts';
 import type { Storage } from '../storage/contract.ts';
 import type { Disk } from '../storage/disk.ts';
-import type { DiskWatch } from './disk-watch.ts';
+import type { DiskWatch } from './health/disk-watch.ts';
 
 const reopenFirstMs = 500;
 const reopenMaxMs = 8000;

@@ -6,7 +6,7 @@ import { type Identity, liveMember, type Topology, wantedCopies } from '../topol
 import type { ArgsOf, Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
 import { discard, isEmpty } from './discard.ts';
-import type { BackupCalls } from './mirror.ts';
+import type { BackupCalls } from './stream.ts';
 
 /** One owner's stream of records. */
 interface Source {

@@ -1,6 +1,6 @@
 import { emptyPosition, type Position, type RowId, type Storage } from '../storage/contract.ts';
-import { RecordDraft } from '../storage/draft.ts';
-import type { Mirror } from './mirror.ts';
+import { RecordBuilder } from '../storage/log/write-batch.ts';
+import type { ReplicationStream } from './stream.ts';
 
 /**
  * Slots copied side by side, and what each sends before it waits for the backup. Together they bound the delay that a
@@ -19,15 +19,15 @@ const notesBytes = 1024 * 1024;
  */
 export class CatchUp {
   readonly #storage: Storage;
-  readonly #mirror: Mirror;
-  readonly #draft = new RecordDraft();
+  readonly #stream: ReplicationStream;
+  readonly #writeBatch = new RecordBuilder();
 
-  constructor(storage: Storage, mirror: Mirror) {
+  constructor(storage: Storage, stream: ReplicationStream) {
     this.#storage = storage;
-    this.#mirror = mirror;
+    this.#stream = stream;
   }
 
-  /** The mirror must stream the slots from this call on. Resolves when they are level, or the mirror has closed. */
+  /** The stream must stream the slots from this call on. Resolves when they are level, or the stream has closed. */
   async run(theirs: ReadonlyMap<number, Position>): Promise<{ fromLog: number }> {
     const slots = [...theirs.keys()];
     this.#begin(slots, false);
@@ -36,26 +36,26 @@ export class CatchUp {
     if (whole.length > 0) this.#begin(whole, true);
 
     const copyNext = async (): Promise<void> => {
-      for (let slot = slots.pop(); slot !== undefined && !this.#mirror.isClosed; slot = slots.pop()) {
+      for (let slot = slots.pop(); slot !== undefined && !this.#stream.isClosed; slot = slots.pop()) {
         const rows = changed.get(slot);
         await (rows ? this.#sendChanged(slot, rows) : this.#sendAll(slot));
-        this.#draft.endCopy(slot, this.#storage.position(slot));
+        this.#writeBatch.endCopy(slot, this.#storage.position(slot));
         this.#ship();
       }
     };
     await Promise.all(Array.from({ length: slotsAtOnce }, copyNext));
-    await this.#mirror.flushed();
+    await this.#stream.flushed();
     return { fromLog: changed.size };
   }
 
   #begin(slots: readonly number[], wipe: boolean): void {
-    const draft = this.#draft;
-    for (const slot of slots) draft.beginCopy(slot, wipe);
-    // Receipts below a floor are gone, so a copy without the floors would take old events for new.
-    for (const [sender, floor] of this.#storage.floors()) draft.floor(sender, floor);
+    const writeBatch = this.#writeBatch;
+    for (const slot of slots) writeBatch.beginCopy(slot, wipe);
+    // Dedup records below a low watermark are gone, so a copy without the low watermarks would take old events for new.
+    for (const [sender, lowWatermark] of this.#storage.lowWatermarks()) writeBatch.lowWatermark(sender, lowWatermark);
     for (const note of this.#storage.notes(new Set(slots))) {
-      draft.copyNote(note);
-      if (draft.length > notesBytes) this.#ship();
+      writeBatch.copyNote(note);
+      if (writeBatch.length > notesBytes) this.#ship();
     }
     this.#ship();
   }
@@ -64,28 +64,28 @@ export class CatchUp {
     let after: RowId | undefined;
     do {
       after = await this.#storage.scan({ slot, after, maxBytes: pageBytes }, ({ rows, next }) => {
-        for (const { table, name, value } of rows) this.#draft.put(slot, table, name, value, 0, value.length);
+        for (const { table, name, value } of rows) this.#writeBatch.put(slot, table, name, value, 0, value.length);
         this.#ship();
         return next;
       });
-      await this.#mirror.flushed();
-    } while (after && !this.#mirror.isClosed);
+      await this.#stream.flushed();
+    } while (after && !this.#stream.isClosed);
   }
 
   async #sendChanged(slot: number, rows: readonly RowId[]): Promise<void> {
     for (const [index, { table, name }] of rows.entries()) {
       const value = this.#storage.get(slot, table, name);
-      if (value) this.#draft.put(slot, table, name, value, 0, value.length);
-      else this.#draft.delete(slot, table, name);
-      if (this.#draft.length < pageBytes && index < rows.length - 1) continue;
+      if (value) this.#writeBatch.put(slot, table, name, value, 0, value.length);
+      else this.#writeBatch.delete(slot, table, name);
+      if (this.#writeBatch.length < pageBytes && index < rows.length - 1) continue;
       this.#ship();
-      await this.#mirror.flushed();
-      if (this.#mirror.isClosed) return;
+      await this.#stream.flushed();
+      if (this.#stream.isClosed) return;
     }
   }
 
   /** A slot that is being copied takes its position from `endCopy`, not from the record. */
   #ship(): void {
-    if (this.#draft.length > 0) this.#mirror.send(this.#draft.seal(emptyPosition));
+    if (this.#writeBatch.length > 0) this.#stream.send(this.#writeBatch.seal(emptyPosition));
   }
 }

@@ -1,5 +1,5 @@
 import { comparePositions, emptyPosition, type Storage } from '../storage/contract.ts';
-import { RecordDraft } from '../storage/draft.ts';
+import { RecordBuilder } from '../storage/log/write-batch.ts';
 
 export function isEmpty(storage: Storage, slot: number): boolean {
   return comparePositions(storage.position(slot), emptyPosition) === 0;
@@ -8,10 +8,10 @@ export function isEmpty(storage: Storage, slot: number): boolean {
 /** Deletes this node's copies of the slots. */
 export function discard(storage: Storage, slots: readonly number[]): void {
   if (slots.length === 0) return;
-  const draft = new RecordDraft();
+  const writeBatch = new RecordBuilder();
   for (const slot of slots) {
-    draft.beginCopy(slot, true);
-    draft.endCopy(slot, emptyPosition);
+    writeBatch.beginCopy(slot, true);
+    writeBatch.endCopy(slot, emptyPosition);
   }
-  storage.append(draft.seal(emptyPosition));
+  storage.append(writeBatch.seal(emptyPosition));
 }

@@ -1,21 +1,21 @@
 import { invariant } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
-import type { NoteKind, OwnDraft, Storage } from '../storage/contract.ts';
+import type { NoteKind, OwnWriteBatch, Storage } from '../storage/contract.ts';
 import { marker } from './marks.ts';
-import type { Mirror } from './mirror.ts';
+import type { ReplicationStream } from './stream.ts';
 
 /** The slots that have the same backups, and so share a record. */
 interface Group {
-  readonly mirrors: readonly Mirror[];
-  readonly draft: OwnDraft;
-  /** Whose notes the draft holds. Their floors go with it. */
+  readonly streams: readonly ReplicationStream[];
+  readonly writeBatch: OwnWriteBatch;
+  /** Whose notes the write batch holds. Their low watermarks go with it. */
   readonly senders: Set<string>;
   lastSender: string;
 }
 
 /** The backups that are slow, and the slots that they hold. */
 export interface Lag {
-  readonly mirrors: readonly Mirror[];
+  readonly streams: readonly ReplicationStream[];
   readonly slots: ReadonlySet<number>;
 }
 
@@ -27,11 +27,11 @@ interface Commit {
   readonly bytes: number;
   readonly startMs: number;
   /** How many records each backup must have kept. */
-  readonly counts: readonly (readonly [Mirror, number])[];
+  readonly counts: readonly (readonly [ReplicationStream, number])[];
   /** When this node's own disk had it. */
   syncedMs: number | undefined;
   /** The backup that it was waiting for at the last look. */
-  awaited: Mirror | undefined;
+  awaited: ReplicationStream | undefined;
 }
 
 /** Past either, no new batch starts: a slow disk or backup slows senders, rather than fill memory. */
@@ -53,10 +53,10 @@ export class Journal {
   readonly #storage: Storage;
   readonly #clock: Clock;
   readonly #onReady: () => void;
-  #mirrors: readonly Mirror[] = [];
+  #streams: readonly ReplicationStream[] = [];
   #groupBySlot: (Group | undefined)[] = [];
   readonly #groups = new Map<string, Group>();
-  readonly #floors = new Map<string, number>();
+  readonly #lowWatermarks = new Map<string, number>();
   readonly #mark: ReturnType<typeof marker>;
   #lastBatch = 0;
   #syncedBatch = 0;
@@ -64,9 +64,9 @@ export class Journal {
   readonly #commits: Commit[] = [];
   /** Those that are released but for their lag. All are older than `#commits`. */
   readonly #late: Commit[] = [];
-  readonly #slowUntilMs = new Map<Mirror, number>();
+  readonly #slowUntilMs = new Map<ReplicationStream, number>();
   #lag: Lag | undefined;
-  readonly #written = new Set<Mirror>();
+  readonly #written = new Set<ReplicationStream>();
   #writtenBytes = 0;
   #pendingBytes = 0;
   #leaseUntilMs = Number.NEGATIVE_INFINITY;
@@ -80,7 +80,7 @@ export class Journal {
     this.#clock = clock;
     this.#onReady = onReady;
     // So that even a copy of the folder from before the first write says how far it goes.
-    storage.appendOwn(this.#seal(storage.ownDraft()));
+    storage.appendOwn(this.#seal(storage.ownWriteBatch()));
   }
 
   get mayRelease(): boolean {
@@ -113,8 +113,8 @@ export class Journal {
   slowBackups(): string[] {
     const { syncedMs = Number.POSITIVE_INFINITY, counts = [] } = this.#commits[0] ?? {};
     const lacking =
-      this.#clock.now() - syncedMs > slowMs ? counts.filter(([mirror, count]) => mirror.kept < count) : [];
-    const slow = [...lacking.map(([mirror]) => mirror), ...(this.#late[0]?.lag?.mirrors ?? [])];
+      this.#clock.now() - syncedMs > slowMs ? counts.filter(([stream, count]) => stream.kept < count) : [];
+    const slow = [...lacking.map(([stream]) => stream), ...(this.#late[0]?.lag?.streams ?? [])];
     return [...new Set(slow.map(({ member }) => member.id))];
   }
 
@@ -129,11 +129,11 @@ export class Journal {
     this.advance();
   }
 
-  /** Call it, between batches, whenever the slots that a mirror streams have changed. */
-  regroup(mirrors: readonly Mirror[]): void {
-    const areSealed = [...this.#groups.values()].every(({ draft }) => draft.length === 0);
+  /** Call it, between batches, whenever the slots that a stream streams have changed. */
+  regroup(streams: readonly ReplicationStream[]): void {
+    const areSealed = [...this.#groups.values()].every(({ writeBatch }) => writeBatch.length === 0);
     invariant(areSealed || this.#isClosed, 'backups change only between batches');
-    this.#mirrors = mirrors;
+    this.#streams = streams;
     this.#groupBySlot = [];
     this.#groups.clear();
     this.#lag = undefined;
@@ -143,18 +143,18 @@ export class Journal {
   startBatch(): Lag | undefined {
     if (this.#slowUntilMs.size === 0) return undefined;
     const nowMs = this.#clock.now();
-    for (const [mirror, untilMs] of this.#slowUntilMs) {
-      if (untilMs <= nowMs || mirror.isClosed) this.#slowUntilMs.delete(mirror);
+    for (const [stream, untilMs] of this.#slowUntilMs) {
+      if (untilMs <= nowMs || stream.isClosed) this.#slowUntilMs.delete(stream);
     }
-    const mirrors = [...this.#slowUntilMs.keys()];
+    const streams = [...this.#slowUntilMs.keys()];
     const isKnown =
-      this.#lag?.mirrors.length === mirrors.length && mirrors.every((it) => this.#lag!.mirrors.includes(it));
-    if (!isKnown) this.#lag = mirrors.length === 0 ? undefined : lagOf(mirrors);
+      this.#lag?.streams.length === streams.length && streams.every((it) => this.#lag!.streams.includes(it));
+    if (!isKnown) this.#lag = streams.length === 0 ? undefined : lagOf(streams);
     return this.#lag;
   }
 
-  draftOf(slot: number): OwnDraft {
-    return this.#groupOf(slot).draft;
+  writeBatchOf(slot: number): OwnWriteBatch {
+    return this.#groupOf(slot).writeBatch;
   }
 
   note(kind: NoteKind, slot: number, sender: string, number: number, source: Buffer, start: number, end: number): void {
@@ -163,35 +163,36 @@ export class Journal {
       group.lastSender = sender;
       group.senders.add(sender);
     }
-    group.draft.note(kind, slot, sender, number, source, start, end);
+    group.writeBatch.note(kind, slot, sender, number, source, start, end);
   }
 
-  /** The floor goes with this batch's notes of the sender. */
-  floor(sender: string, number: number): void {
-    this.#floors.set(sender, Math.max(number, this.#floors.get(sender) ?? 0));
+  /** The low watermark goes with this batch's notes of the sender. */
+  lowWatermark(sender: string, number: number): void {
+    this.#lowWatermarks.set(sender, Math.max(number, this.#lowWatermarks.get(sender) ?? 0));
   }
 
-  /** The floor goes to every copy of these slots, for a sender that has no more notes coming. */
-  spreadFloor(sender: string, number: number, slots: Iterable<number>): void {
-    this.floor(sender, number);
+  /** The low watermark goes to every copy of these slots, for a sender that has no more notes coming. */
+  spreadLowWatermark(sender: string, number: number, slots: Iterable<number>): void {
+    this.lowWatermark(sender, number);
     const groups = new Set<Group>();
     for (const slot of slots) groups.add(this.#groupOf(slot));
     for (const group of groups) group.senders.add(sender);
   }
 
-  /** Sends the drafts to their backups and to the log. */
+  /** Sends the write batches to their backups and to the log. */
   seal(): void {
     for (const group of this.#groups.values()) {
-      const { draft, senders, mirrors } = group;
-      for (const sender of senders) if (this.#floors.get(sender)) draft.floor(sender, this.#floors.get(sender)!);
+      const { writeBatch, senders, streams } = group;
+      for (const sender of senders)
+        if (this.#lowWatermarks.get(sender)) writeBatch.lowWatermark(sender, this.#lowWatermarks.get(sender)!);
       senders.clear();
       group.lastSender = '';
       // Only a failure of storage closes the journal with rows unsealed, so no row that was entered outlives its record.
-      if (draft.length === 0 || this.#isClosed) continue;
-      const record = this.#seal(draft);
-      for (const mirror of mirrors) {
-        mirror.send(record);
-        this.#written.add(mirror);
+      if (writeBatch.length === 0 || this.#isClosed) continue;
+      const record = this.#seal(writeBatch);
+      for (const stream of streams) {
+        stream.send(record);
+        this.#written.add(stream);
       }
       this.#storage.appendOwn(record);
       this.#writtenBytes += record.length;
@@ -204,7 +205,7 @@ export class Journal {
    * With `releaseLate`, that is what waits so long, and `release` only waits for the copies outside the batch's lag.
    */
   commit(release: () => void, releaseLate?: () => void): void {
-    const counts = [...this.#written].map((mirror) => [mirror, mirror.sent] as const);
+    const counts = [...this.#written].map((stream) => [stream, stream.sent] as const);
     const commit: Commit = {
       release,
       lag: releaseLate && this.#lag,
@@ -219,7 +220,7 @@ export class Journal {
     this.#pendingBytes += commit.bytes;
     this.#written.clear();
     this.#writtenBytes = 0;
-    this.#floors.clear();
+    this.#lowWatermarks.clear();
     const batch = this.#lastBatch;
     this.#storage.sync(() => {
       this.#syncedBatch = batch;
@@ -266,10 +267,10 @@ export class Journal {
   }
 
   #isKept(commit: Commit, but: Lag | undefined): boolean {
-    for (const [mirror, count] of commit.counts) {
-      // A closed mirror is not waited for here. Custody blocks the journal until each of its slots is accounted for.
-      if (mirror.kept >= count || mirror.isClosed || but?.mirrors.includes(mirror)) continue;
-      commit.awaited = mirror;
+    for (const [stream, count] of commit.counts) {
+      // A closed stream is not waited for here. The replica manager blocks the journal until each of its slots is accounted for.
+      if (stream.kept >= count || stream.isClosed || but?.streams.includes(stream)) continue;
+      commit.awaited = stream;
       return false;
     }
     if (!commit.awaited) return true;
@@ -285,23 +286,23 @@ export class Journal {
     this.#count(this.#clock.now() - startMs);
   }
 
-  #seal(draft: OwnDraft): Buffer {
-    this.#mark(draft, ++this.#lastBatch, this.#syncedBatch);
-    return draft.seal({ epoch: this.epoch, batch: this.#lastBatch });
+  #seal(writeBatch: OwnWriteBatch): Buffer {
+    this.#mark(writeBatch, ++this.#lastBatch, this.#syncedBatch);
+    return writeBatch.seal({ epoch: this.epoch, batch: this.#lastBatch });
   }
 
   #groupOf(slot: number): Group {
     // With no backups there is one group, and no need to touch the table.
-    const known = this.#mirrors.length === 0 ? 0 : slot;
+    const known = this.#streams.length === 0 ? 0 : slot;
     return this.#groupBySlot[known] ?? this.#findGroup(known);
   }
 
   #findGroup(slot: number): Group {
-    const mirrors = this.#mirrors.filter((mirror) => mirror.streams(slot));
-    const name = mirrors.map(({ member }) => member.incarnation).join();
+    const streams = this.#streams.filter((stream) => stream.carries(slot));
+    const name = streams.map(({ member }) => member.incarnation).join();
     const group = this.#groups.get(name) ?? {
-      mirrors,
-      draft: this.#storage.ownDraft(),
+      streams,
+      writeBatch: this.#storage.ownWriteBatch(),
       senders: new Set(),
       lastSender: '',
     };
@@ -313,7 +314,7 @@ export class Journal {
   }
 }
 
-function lagOf(mirrors: readonly Mirror[]): Lag {
-  const slots = mirrors.flatMap((mirror) => [...mirror.standings.keys()].filter((slot) => mirror.streams(slot)));
-  return { mirrors, slots: new Set(slots) };
+function lagOf(streams: readonly ReplicationStream[]): Lag {
+  const slots = streams.flatMap((stream) => [...stream.progress.keys()].filter((slot) => stream.carries(slot)));
+  return { streams, slots: new Set(slots) };
 }

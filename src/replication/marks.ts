@@ -1,6 +1,6 @@
 // A folder that was copied while its node ran, as by a snapshot of the disk, looks like one that a crash left. So each
 // record says how far its owner's log has got, and the backups can tell when that log later falls short.
-import type { OwnDraft, Storage } from '../storage/contract.ts';
+import type { OwnWriteBatch, Storage } from '../storage/contract.ts';
 
 /** Batch numbers, by the incarnation that wrote them. */
 export type Marks = ReadonlyMap<string, number>;
@@ -12,26 +12,31 @@ export interface LogMarks {
   readonly witnessed: Marks;
 }
 
-// Both are kept as floors, which only rise, and go with every record and copy.
+// Both are kept as low watermarks, which only rise, and go with every record and copy.
 const writtenPrefix = (copy: string): string => `w${copy}.`;
 const syncedPrefix = 's';
 
 /** Returns what adds an incarnation's marks to one of its records. */
-export function marker(copy: string, incarnation: string): (draft: OwnDraft, batch: number, synced: number) => void {
+export function marker(
+  copy: string,
+  incarnation: string,
+): (writeBatch: OwnWriteBatch, batch: number, synced: number) => void {
   const [writtenName, syncedName] = [writtenPrefix(copy) + incarnation, syncedPrefix + incarnation];
-  return (draft, batch, synced) => {
-    draft.floor(writtenName, batch);
-    if (synced > 0) draft.floor(syncedName, synced);
+  return (writeBatch, batch, synced) => {
+    writeBatch.lowWatermark(writtenName, batch);
+    if (synced > 0) writeBatch.lowWatermark(syncedName, synced);
   };
 }
 
 export function marksIn(storage: Storage): LogMarks {
-  const floors = [...storage.floors()];
+  const lowWatermarks = [...storage.lowWatermarks()];
   const under = (prefix: string): Marks =>
-    new Map(floors.flatMap(([name, batch]) => (name.startsWith(prefix) ? [[name.slice(prefix.length), batch]] : [])));
+    new Map(
+      lowWatermarks.flatMap(([name, batch]) => (name.startsWith(prefix) ? [[name.slice(prefix.length), batch]] : [])),
+    );
   return { written: under(writtenPrefix(storage.copy)), witnessed: under(syncedPrefix) };
 }
 
 export function witnessedOf(storage: Storage, incarnation: string): number {
-  return storage.floor(syncedPrefix + incarnation);
+  return storage.lowWatermark(syncedPrefix + incarnation);
 }

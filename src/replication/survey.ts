@@ -1,6 +1,6 @@
 import { comparePositions, type Position } from '../storage/contract.ts';
 import { type Member, mayInherit, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
-import type { Standing } from './mirror.ts';
+import type { Progress } from './stream.ts';
 
 /**
  * An owner's progress with one slot.
@@ -20,20 +20,20 @@ export interface SlotView {
   readonly self: Member;
   readonly members: ReadonlyMap<NodeId, Member>;
   position(slot: number): Position;
-  standing(node: NodeId, slot: number): Standing | 'away' | 'unknown';
+  progress(node: NodeId, slot: number): Progress | 'away' | 'unknown';
 }
 
-export interface Survey {
-  /** See `areCopiesLevel`. */
-  readonly isLevel: boolean;
+export interface SlotFindings {
+  /** See `areCopiesInSync`. */
+  readonly isInSync: boolean;
   readonly steps: readonly (readonly [Step, NodeId])[];
   /** Who should own the slot instead, and can. */
-  readonly heir: NodeId | undefined;
+  readonly target: NodeId | undefined;
 }
 
 /** Every in-sync copy has, or is being sent, every record. Only then may a slot open, or anything be acknowledged. */
-export function areCopiesLevel({ topology, self, standing }: SlotView, slot: number): boolean {
-  return topology.inSync[slot]!.every((node) => node === self.id || standing(node, slot) === 'current');
+export function areCopiesInSync({ topology, self, progress }: SlotView, slot: number): boolean {
+  return topology.inSync[slot]!.every((node) => node === self.id || progress(node, slot) === 'current');
 }
 
 /** The slots that are worth a survey: all but those that are held, whole and where the plan wants them. */
@@ -47,57 +47,57 @@ export function restlessSlots(view: SlotView, phases: ReadonlyMap<number, Phase>
       copies.length === 1 + backups.length &&
       copies.length >= topology.settings.minCopies &&
       backups.every((node) => copies.includes(node)) &&
-      areCopiesLevel(view, slot)
+      areCopiesInSync(view, slot)
     );
   };
   return self.state === 'leaving' ? [...phases.keys()] : [...phases.keys()].filter((slot) => !isAtRest(slot));
 }
 
 /** Decides what an owner should do next for one slot. Changes nothing. */
-export function survey(view: SlotView, slot: number, phase: Phase): Survey {
+export function survey(view: SlotView, slot: number, phase: Phase): SlotFindings {
   const { topology, self, members } = view;
   const others = topology.inSync[slot]!.filter((node) => node !== self.id);
   const wanted = wantedCopies(topology, slot);
   const steps: [Step, NodeId][] = [];
-  const isLevel = areCopiesLevel(view, slot);
+  const isInSync = areCopiesInSync(view, slot);
   let isBusy = false;
   let ahead: [NodeId, Position] | undefined;
 
   for (const node of others) {
-    const standing = view.standing(node, slot);
-    if (standing === 'current') continue;
-    isBusy ||= standing === 'unknown' || standing === 'claiming';
-    if (standing === 'unknown') steps.push(['claim', node]);
-    else if (phase === 'taking' && typeof standing === 'object' && isAhead(view, slot, standing)) {
-      if (!ahead || comparePositions(standing, ahead[1]) > 0) ahead = [node, standing];
-    } else if (standing === 'away') {
+    const progress = view.progress(node, slot);
+    if (progress === 'current') continue;
+    isBusy ||= progress === 'unknown' || progress === 'claiming';
+    if (progress === 'unknown') steps.push(['claim', node]);
+    else if (phase === 'taking' && typeof progress === 'object' && isAhead(view, slot, progress)) {
+      if (!ahead || comparePositions(progress, ahead[1]) > 0) ahead = [node, progress];
+    } else if (progress === 'away') {
       // After an outage the others are starting too. Until this node may serve, waiting for them costs nothing.
       if (self.state !== 'quiet') steps.push(['expel', node]);
-    } else if (standing !== 'claiming') steps.push(['expel', node]);
+    } else if (progress !== 'claiming') steps.push(['expel', node]);
   }
   // The copy that has the most becomes the owner, so that nothing is lost even if a disk dropped synced writes.
-  if (ahead) return { isLevel, steps, heir: !isBusy && mayInherit(members.get(ahead[0])!) ? ahead[0] : undefined };
-  if (phase === 'taking') return { isLevel, steps, heir: undefined };
+  if (ahead) return { isInSync, steps, target: !isBusy && mayInherit(members.get(ahead[0])!) ? ahead[0] : undefined };
+  if (phase === 'taking') return { isInSync, steps, target: undefined };
 
   for (const node of wanted) {
     if (node === self.id || others.includes(node) || members.get(node)?.state === 'leaving') continue;
-    const standing = view.standing(node, slot);
-    isBusy ||= standing !== 'away';
-    if (standing === 'unknown') steps.push(['claim', node]);
-    else if (standing === 'current') steps.push(['admit', node]);
-    else if (typeof standing === 'object') steps.push(['catchUp', node]);
+    const progress = view.progress(node, slot);
+    isBusy ||= progress !== 'away';
+    if (progress === 'unknown') steps.push(['claim', node]);
+    else if (progress === 'current') steps.push(['admit', node]);
+    else if (typeof progress === 'object') steps.push(['catchUp', node]);
   }
   // A draining slot gets new copies too: with `minCopies`, its last batches may be waiting for one.
-  if (!isLevel || isBusy || phase === 'draining') return { isLevel, steps, heir: undefined };
+  if (!isInSync || isBusy || phase === 'draining') return { isInSync, steps, target: undefined };
 
   if (wanted[0] === self.id && wanted.every((node) => node === self.id || others.includes(node))) {
     for (const node of others) if (!wanted.includes(node)) steps.push(['expel', node]);
   }
-  return { isLevel, steps, heir: steps.length === 0 ? heirOf(view, slot) : undefined };
+  return { isInSync, steps, target: steps.length === 0 ? transferTargetOf(view, slot) : undefined };
 }
 
 /** The planned owner once it is in sync; for a node that is stopping, any in-sync copy that stays. */
-function heirOf({ topology, self, members }: SlotView, slot: number): NodeId | undefined {
+function transferTargetOf({ topology, self, members }: SlotView, slot: number): NodeId | undefined {
   const able = topology.inSync[slot]!.filter((node) => node !== self.id && members.get(node)?.state === 'up');
   const planned = topology.plan.owners[slot]!;
   if (able.includes(planned)) return planned;

@@ -1,15 +1,15 @@
-import type { Notes } from './notes.ts';
+import type { Notes } from './dedup/notes.ts';
+import type { LayeredRows } from './layered-rows.ts';
+import type { ParsedRecord } from './log/record.ts';
 import { Positions } from './positions.ts';
-import type { ParsedRecord } from './record.ts';
-import type { Rows } from './rows.ts';
 
 /** What the records add up to. Appending and recovery change it in the same way. */
 export class Contents {
-  readonly rows: Rows;
+  readonly rows: LayeredRows;
   readonly notes: Notes;
   positions = new Positions();
 
-  constructor(rows: Rows, notes: Notes) {
+  constructor(rows: LayeredRows, notes: Notes) {
     this.rows = rows;
     this.notes = notes;
   }
@@ -22,7 +22,7 @@ export class Contents {
       switch (step.type) {
         case 'rows': {
           if (areRowsEntered) break;
-          // A draft lists the slots of its rows right after them.
+          // A write batch lists the slots of its rows right after them.
           const moves = record.steps[index + 1];
           const slots = moves?.type === 'moves' ? record.bytes.subarray(moves.start, moves.end) : Buffer.alloc(0);
           rows.enterLater(record.bytes.subarray(step.start, step.end), slots);
@@ -31,8 +31,8 @@ export class Contents {
         case 'notes':
           notes.add(step.block);
           break;
-        case 'floor':
-          notes.raiseFloor(step.sender, step.number);
+        case 'lowWatermark':
+          notes.raiseLowWatermark(step.sender, step.number);
           break;
         case 'dropOutbox':
           notes.dropOutbox(step.slot, step.sender, step.last);

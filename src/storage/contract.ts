@@ -1,5 +1,5 @@
 // What the layers above know of storage. It keeps two things for each slot, and never looks inside either:
-// rows, which stay until they are deleted, and notes, which are numbered and fall away below a floor.
+// rows, which stay until they are deleted, and notes, which are numbered and fall away below a low watermark.
 import type { Reader } from '../base/reader.ts';
 import type { RowName } from './row-name.ts';
 
@@ -30,8 +30,8 @@ export interface Row extends RowId {
   readonly value: Buffer;
 }
 
-/** A `receipt` says that an event was taken in, and holds its answer. An `outbox` note holds an event to send. */
-export type NoteKind = 'receipt' | 'outbox';
+/** A `dedupRecord` says that an event was taken in, and holds its answer. An `outbox` note holds an event to send. */
+export type NoteKind = 'dedup' | 'outbox';
 
 export interface Note {
   readonly kind: NoteKind;
@@ -63,7 +63,7 @@ export interface Page {
 export interface Cut {
   scan(range: RowRange): Promise<Page>;
   readonly notes: readonly Note[];
-  readonly floors: ReadonlyMap<string, number>;
+  readonly lowWatermarks: ReadonlyMap<string, number>;
   close(): Promise<void>;
 }
 
@@ -71,13 +71,13 @@ export interface Storage {
   /** Random, and new whenever the data was lost. */
   readonly copy: string;
 
-  /** Logs a record built by a `Draft`. Reads see it at once. The bytes must not change afterwards. */
+  /** Logs a record built by a `WriteBatch`. Reads see it at once. The bytes must not change afterwards. */
   append(record: Buffer): void;
   /**
-   * A draft whose rows can be read with `get` and `peek` as soon as they are added. Seal it and hand the record
+   * A write batch whose rows can be read with `get` and `peek` as soon as they are added. Seal it and hand the record
    * to `appendOwn` before the event loop goes on.
    */
-  ownDraft(): OwnDraft;
+  ownWriteBatch(): OwnWriteBatch;
   appendOwn(record: Buffer): void;
   /** Calls back once all that was appended is on disk: in order of asking, and at once if it already is. */
   sync(done: () => void): void;
@@ -101,21 +101,21 @@ export interface Storage {
   changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>>;
 
   /** The sender has finished with every number below this. 0 for an unknown sender. */
-  floor(sender: string): number;
-  floors(): ReadonlyMap<string, number>;
-  /** The slots' notes that are at or above their senders' floors, by position and then in the order written. */
+  lowWatermark(sender: string): number;
+  lowWatermarks(): ReadonlyMap<string, number>;
+  /** The slots' notes that are at or above their senders' low watermarks, by position and then in the order written. */
   notes(slots: ReadonlySet<number>): Note[];
-  /** At least the highest number of any receipt held for the sender; 0 if there is none. */
-  highestReceipt(sender: string): number;
-  /** The sender's receipts from `first` to `last` by number, in slots for which `wanted` holds. */
-  receipts(sender: string, first: number, last: number, wanted: (slot: number) => boolean): Map<number, Buffer>;
+  /** At least the highest number of any dedup record held for the sender; 0 if there is none. */
+  highestDedupRecord(sender: string): number;
+  /** The sender's dedup records from `first` to `last` by number, in slots for which `wanted` holds. */
+  dedupRecords(sender: string, first: number, last: number, wanted: (slot: number) => boolean): Map<number, Buffer>;
 
   /**
-   * A scrap of bytes that survives the death of the process as soon as the call returns, though not a power cut.
-   * `lastScrap` is what the previous process left, or nothing if that cannot be read.
+   * A crash marker of bytes that survives the death of the process as soon as the call returns, though not a power cut.
+   * `lastCrashMarker` is what the previous process left, or nothing if that cannot be read.
    */
-  writeScrap(bytes: Uint8Array): void;
-  readonly lastScrap: Buffer | undefined;
+  writeCrashMarker(bytes: Uint8Array): void;
+  readonly lastCrashMarker: Buffer | undefined;
 
   close(): Promise<void>;
 }
@@ -124,7 +124,7 @@ export interface Storage {
  * Builds one record: what one batch did to some slots. A record is applied whole or not at all, and moves every
  * slot that it writes to its position.
  */
-export interface Draft {
+export interface WriteBatch {
   /** Bytes so far; 0 while nothing has been added. */
   readonly length: number;
   put(slot: number, table: number, name: string | RowName, source: Uint8Array, start: number, end: number): void;
@@ -138,8 +138,8 @@ export interface Draft {
     start: number,
     end: number,
   ): void;
-  /** Drops the sender's notes below this number, in every slot. Floors only rise. Moves no slot. */
-  floor(sender: string, number: number): void;
+  /** Drops the sender's notes below this number, in every slot. Low watermarks only rise. Moves no slot. */
+  lowWatermark(sender: string, number: number): void;
   /** Drops the slot's outbox notes of this sender, up to and including this number. */
   dropOutbox(slot: number, sender: string, last: number): void;
 
@@ -149,16 +149,16 @@ export interface Draft {
   copyNote(note: Note): void;
   endCopy(slot: number, position: Position): void;
 
-  /** The record, after which the draft is empty. Steps apply in the order in which they were added. */
+  /** The record, after which the write batch is empty. Steps apply in the order in which they were added. */
   seal(position: Position): Buffer;
 }
 
 /** Its rows are entered ahead of its other steps, so it cannot hold a copy. */
-export type OwnDraft = Omit<Draft, 'beginCopy' | 'copyNote' | 'endCopy'>;
+export type OwnWriteBatch = Omit<WriteBatch, 'beginCopy' | 'copyNote' | 'endCopy'>;
 
 const hourMs = 60 * 60 * 1000;
 
-/** How long a silent sender's floor and receipts are kept. The ids of clients start with `c`; all others are nodes. */
+/** How long a silent sender's low watermark and dedup records are kept. The ids of clients start with `c`; all others are nodes. */
 export function senderKeepMs(sender: string): number {
   return sender.startsWith('c') ? 2 * hourMs : 30 * 24 * hourMs;
 }

@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import type { Durable } from '../base/world.ts';
 import { damaged, diskFailure } from './disk.ts';
 import { replaceFile, unlessMissing } from './files.ts';
-import { bodyOf, frameOf } from './frame.ts';
+import { bodyOf, frameOf } from './log/frame.ts';
 
 /**
  * A `Durable` in a file, on any thread. A write costs two syncs, the file's and the folder's. Two alternating copies

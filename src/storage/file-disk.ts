@@ -1,10 +1,10 @@
 import { constants, fdatasync, writevSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { alignedStage, directAppends } from './direct-file.ts';
 import type { Disk, DiskFile } from './disk.ts';
 import { fileMode, folderMode, syncFolder } from './files.ts';
-import { openLevelStore } from './level-store.ts';
+import { alignedStage, directAppends } from './log/direct-file.ts';
+import { openLevelStore } from './store/level-store.ts';
 
 const openFlags = constants.O_RDWR | constants.O_CREAT;
 

@@ -5,20 +5,20 @@ import type { World } from '../base/world.ts';
 import { Breaker } from './breaker.ts';
 import { Contents } from './contents.ts';
 import type { Storage } from './contract.ts';
+import { Notes } from './dedup/notes.ts';
 import { type Disk, damaged, type Store } from './disk.ts';
-import { type Checkpoint, Engine, type Journal, type Scrap } from './engine.ts';
-import { Log, segmentsMax } from './log.ts';
-import { MemoryStore } from './memory-store.ts';
-import { Notes } from './notes.ts';
+import { LayeredRows } from './layered-rows.ts';
+import { Log, segmentsMax } from './log/log.ts';
+import { replayLog } from './log/recovery.ts';
+import { listSegments } from './log/segment.ts';
+import { type Checkpoint, type CrashMarker, LoggedStorage, type RecordLog } from './logged-storage.ts';
 import type { PositionList } from './positions.ts';
-import { replayLog } from './recovery.ts';
-import { Rows } from './rows.ts';
-import { listSegments } from './segment.ts';
 import { defaultSizes, type StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
-import { Mark, markName, openScrap, type Synced } from './small-files.ts';
-import { checkpointKey } from './store-keys.ts';
-import { UndoLog } from './undo-log.ts';
+import { Mark, markName, openCrashMarker, type Synced } from './small-files.ts';
+import { MemoryStore } from './store/memory-store.ts';
+import { checkpointKey } from './store/store-keys.ts';
+import { UndoLog } from './store/undo-log.ts';
 
 type StorageWorld = Pick<World, 'clock' | 'random' | 'log'>;
 
@@ -49,8 +49,8 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     const replayed = segments.filter(({ number }) => number >= checkpoint.segment);
     // A node that restarts often and writes little must still be rid of its segments.
     const unsavedBytes = replayed.length > segmentsMax ? Infinity : replayed.reduce((sum, { bytes }) => sum + bytes, 0);
-    const scrap = await openScrap(disk);
-    opened.push(scrap);
+    const crashMarker = await openCrashMarker(disk);
+    opened.push(crashMarker);
 
     const positions = (): PositionList => contents.positions.list();
     const journal = new Log({ disk, copy, mark, segments, breaker, sizes, world, positions });
@@ -60,7 +60,7 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     await breaker.until((done) => journal.sync(done));
     if (breaker.error) throw breaker.error;
     breaker.onFailure = (error) => options.onFailure(error);
-    return new Engine({ copy, contents, journal, scrap, breaker, sizes, world, unsavedBytes });
+    return new LoggedStorage({ copy, contents, journal, crashMarker, breaker, sizes, world, unsavedBytes });
   } catch (thrown) {
     const error = breaker.trip(thrown);
     await Promise.allSettled(opened.map((part) => part.close()));
@@ -74,11 +74,11 @@ export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> 
   const sizes = { ...defaultSizes, checkpointLogBytes: Infinity, memtableBytes: Infinity, ...given };
   const breaker = new Breaker('memory');
   breaker.onFailure = (error) => world.log.error({ error: error.message }, 'storage in memory failed');
-  return new Engine({
+  return new LoggedStorage({
     copy: randomId(world.random),
     contents: contentsOver(new MemoryStore(), world, sizes),
     journal: noJournal,
-    scrap: noScrap,
+    crashMarker: noCrashMarker,
     breaker,
     sizes,
     world,
@@ -86,7 +86,7 @@ export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> 
   });
 }
 
-const noJournal: Journal = {
+const noJournal: RecordLog = {
   append() {},
   sync: (done) => done(),
   roll: () => 0,
@@ -95,10 +95,10 @@ const noJournal: Journal = {
   async close() {},
 };
 
-const noScrap: Scrap = { last: undefined, write() {}, async close() {} };
+const noCrashMarker: CrashMarker = { last: undefined, write() {}, async close() {} };
 
 function contentsOver(store: Store, { clock, random }: StorageWorld, sizes: StorageSizes): Contents {
-  return new Contents(new Rows(store, random() * 2 ** 32, sizes), new Notes(clock.now()));
+  return new Contents(new LayeredRows(store, random() * 2 ** 32, sizes), new Notes(clock.now()));
 }
 
 /**

@@ -1,10 +1,10 @@
 // One page of a scan: rows from the store, with the layers in memory laid over them.
 import type { Page, Row, RowId, RowRange } from './contract.ts';
 import type { Entries, StoreView } from './disk.ts';
-import type { Layer } from './layer.ts';
-import { shelfOf } from './record.ts';
-import { inOrder } from './shelf-order.ts';
-import { keyAfter, rowKey, rowPrefixBytes } from './store-keys.ts';
+import { partitionOf } from './log/record.ts';
+import type { Layer } from './memtable/layer.ts';
+import { inOrder } from './memtable/partition-order.ts';
+import { keyAfter, rowKey, rowPrefixBytes } from './store/store-keys.ts';
 
 /** The store, and what is newer. */
 export interface RowSources {
@@ -29,9 +29,9 @@ export async function readStored({ store, storedTables, layers }: RowSources, ra
   const { slot, after } = range;
   const tables = tablesWithin(storedTables.get(slot) ?? [], range);
   if (tables.length === 0 || layers.some((layer) => layer.wiped.has(slot))) return nothingStored;
-  const first = shelfOf(slot, tables[0]!);
+  const first = partitionOf(slot, tables[0]!);
   const from = after && after.table === tables[0] ? keyAfter(rowKey(first, Buffer.from(after.name))) : rowKey(first);
-  return store.range(from, rowKey(shelfOf(slot, tables.at(-1)!) + 1), range.maxBytes);
+  return store.range(from, rowKey(partitionOf(slot, tables.at(-1)!) + 1), range.maxBytes);
 }
 
 export function mergePage(layers: readonly Layer[], stored: Entries, range: RowRange): Page {
@@ -69,10 +69,10 @@ function tablesWithin(tables: Iterable<number>, { tables: [first, last] = [0, 25
 function* versionsIn(layer: Layer, range: RowRange): Generator<Version> {
   const { slot, after } = range;
   for (const table of tablesWithin(layer.tables(slot), range)) {
-    const shelf = layer.get(shelfOf(slot, table))!;
-    for (const row of inOrder(shelf, after?.table === table ? Buffer.from(after.name) : undefined)) {
-      const value = shelf.value(row);
-      yield { table, name: shelf.name(row), value: value && Buffer.from(value) };
+    const partition = layer.get(partitionOf(slot, table))!;
+    for (const row of inOrder(partition, after?.table === table ? Buffer.from(after.name) : undefined)) {
+      const value = partition.value(row);
+      yield { table, name: partition.name(row), value: value && Buffer.from(value) };
     }
   }
 }

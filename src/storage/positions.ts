@@ -1,5 +1,5 @@
 import { brokenPosition, comparePositions, emptyPosition, type Position } from './contract.ts';
-import type { ParsedRecord, Step } from './record.ts';
+import type { ParsedRecord, Step } from './log/record.ts';
 
 /** Slot, epoch and batch, for each slot that is not at the empty position. */
 export type PositionList = readonly number[];

@@ -2,10 +2,10 @@ const megabyte = 1024 * 1024;
 
 /** The simulator shrinks these, so that a short run passes through many checkpoints and segments. */
 export interface StorageSizes {
-  /** The memory for rows. Past it, the least used shelves spill into the store. */
+  /** The memory for rows. Past it, the least used partitions spill into the store. */
   readonly memtableBytes: number;
-  /** A larger shelf spills too, since it would hold up the event loop each time that it is rebuilt or saved. */
-  readonly shelfBytes: number;
+  /** A larger partition spills too, since it would hold up the event loop each time that it is rebuilt or saved. */
+  readonly partitionBytes: number;
   /** Other owners' rows that are entered together: a few milliseconds' worth. */
   readonly backlogBytes: number;
   /** A checkpoint starts after this much log, which bounds what a restart replays. */
@@ -24,7 +24,7 @@ export interface StorageSizes {
 
 export const defaultSizes: StorageSizes = {
   memtableBytes: 160 * megabyte,
-  shelfBytes: 16 * megabyte,
+  partitionBytes: 16 * megabyte,
   backlogBytes: 2 * megabyte,
   checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,

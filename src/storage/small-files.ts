@@ -1,7 +1,7 @@
 // Files of one frame, overwritten in place.
 import { type Disk, type DiskFile, syncFile } from './disk.ts';
-import type { Scrap } from './engine.ts';
-import { bodyOf, frameOf } from './frame.ts';
+import { bodyOf, frameOf } from './log/frame.ts';
+import type { CrashMarker } from './logged-storage.ts';
 
 export const markName = 'synced';
 
@@ -43,7 +43,7 @@ export class Mark {
   }
 }
 
-export async function openScrap(disk: Disk): Promise<Scrap> {
+export async function openCrashMarker(disk: Disk): Promise<CrashMarker> {
   const file = await disk.open('scrap');
   return {
     last: await readBody(file).catch(() => undefined),

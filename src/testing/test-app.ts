@@ -60,7 +60,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
   const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log, (topic, key, value) =>
     publications.push({ topic, key, value: Buffer.from(value) }),
   );
-  const { engine } = host.life!;
+  const { engine } = host.incarnation!;
   const clients: Client[] = [];
 
   async function connect(): Promise<Client> {
@@ -73,7 +73,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
 
   async function rest(): Promise<void> {
     const isBusy = (): boolean => engine.stats.isBusy || clock.hasHandlerYoungerThan(graceMs);
-    for (await clock.drain(); host.life && isBusy(); await clock.drain()) await clock.pause();
+    for (await clock.drain(); host.incarnation && isBusy(); await clock.drain()) await clock.pause();
   }
 
   async function advance(ms: number): Promise<void> {

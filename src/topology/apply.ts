@@ -1,4 +1,4 @@
-import type { Change, Life } from './change.ts';
+import type { Change, Incarnation } from './change.ts';
 import { applyCommand } from './commands.ts';
 import { admit, lift, markDown, markStopped, replan, unlist, withMember } from './members.ts';
 import { applyEdits } from './slot-owners.ts';
@@ -49,7 +49,7 @@ function step(topology: Topology, change: Change): Topology | undefined {
     case 'lift':
       return lift(topology, change.incarnation);
     case 'retire':
-      return retire(topology, change.lives);
+      return retire(topology, change.incarnations);
     case 'remove': {
       const member = listed(topology, change);
       const isSpent = member && (member.departing || member.retired) && !nodesWithCopies(topology).has(member.id);
@@ -69,9 +69,11 @@ function step(topology: Topology, change: Change): Topology | undefined {
   }
 }
 
-function retire(topology: Topology, lives: readonly Life[]): Topology | undefined {
+function retire(topology: Topology, incarnations: readonly Incarnation[]): Topology | undefined {
   const due = new Set(
-    lives.map((life) => listed(topology, life)).filter((one) => one && !isAlive(one) && !one.retired),
+    incarnations
+      .map((incarnation) => listed(topology, incarnation))
+      .filter((one) => one && !isAlive(one) && !one.retired),
   );
   if (due.size === 0) return undefined;
   const members = topology.members.map((member) => (due.has(member) ? { ...member, retired: true } : member));
@@ -86,7 +88,7 @@ function releaseVote(topology: Topology, stopped: Member): Topology {
   return isPair && canCarryOn ? { ...topology, voters: others } : topology;
 }
 
-function listed(topology: Topology, { node, incarnation }: Life): Member | undefined {
+function listed(topology: Topology, { node, incarnation }: Incarnation): Member | undefined {
   const member = memberOf(topology, node);
   return member?.incarnation === incarnation ? member : undefined;
 }

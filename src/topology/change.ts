@@ -1,7 +1,7 @@
 import type { Arrange, DiskCondition, Identity, NodeId, Voter } from './topology.ts';
 
-/** One life of a node. */
-export interface Life {
+/** One incarnation of a node. */
+export interface Incarnation {
   readonly node: NodeId;
   readonly incarnation: string;
 }
@@ -20,18 +20,18 @@ type CommandKind =
   /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
   | { readonly kind: 'set'; readonly key: string; readonly expected: unknown; readonly value: unknown };
 
-export interface DiskReport extends Life {
+export interface DiskReport extends Incarnation {
   readonly kind: 'disk';
   readonly condition: DiskCondition;
 }
 
 /** What a node may ask of the keeper. */
-export type Request = Arrange | DiskReport | ({ readonly kind: 'leaving' } & Life) | Command;
+export type Request = Arrange | DiskReport | ({ readonly kind: 'leaving' } & Incarnation) | Command;
 
 export interface Join {
   readonly kind: 'join';
   readonly identity: Identity;
-  /** The life that the node saw listed under its id. A join that was overtaken by a later one then fits no more. */
+  /** The incarnation that the node saw listed under its id. A join that was overtaken by a later one then fits no more. */
   readonly replaces: string | undefined;
 }
 
@@ -41,13 +41,13 @@ export type Change =
   | Join
   | DiskReport
   | { readonly kind: 'command'; readonly id: string; readonly command: Command }
-  /** `stop` is `down` by the life's own word that it serves no more, so it needs no quiet. */
-  | ({ readonly kind: 'leaving' | 'stop' | 'down' | 'up' } & Life)
+  /** `stop` is `down` by the incarnation's own word that it serves no more, so it needs no quiet. */
+  | ({ readonly kind: 'leaving' | 'stop' | 'down' | 'up' } & Incarnation)
   | { readonly kind: 'lift'; readonly incarnation: string }
   /** The grace period of these members is over. */
-  | { readonly kind: 'retire'; readonly lives: readonly Life[] }
+  | { readonly kind: 'retire'; readonly incarnations: readonly Incarnation[] }
   /** Takes a member that holds nothing off the list: for good if it is departing. */
-  | ({ readonly kind: 'remove' } & Life)
+  | ({ readonly kind: 'remove' } & Incarnation)
   | { readonly kind: 'keeper'; readonly node: NodeId; readonly tenure: string }
   | { readonly kind: 'voters'; readonly voters: readonly Voter[] }
   /** Every lease from when the cluster was larger has run out. */

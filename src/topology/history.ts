@@ -48,10 +48,10 @@ function* differences(before: Topology | undefined, after: Topology): Generator<
 }
 
 function* changesOf(old: Member | undefined, member: Member): Generator<string> {
-  const isSameLife = old?.incarnation === member.incarnation;
-  if (!isSameLife) yield !old ? 'joined' : old.copy === member.copy ? 'returned' : 'returned without its data';
+  const isSameIncarnation = old?.incarnation === member.incarnation;
+  if (!isSameIncarnation) yield !old ? 'joined' : old.copy === member.copy ? 'returned' : 'returned without its data';
   if (member.departing && !old?.departing) yield 'is to be removed';
-  if (member.state !== (isSameLife ? old.state : 'quiet')) yield `is ${member.state}`;
+  if (member.state !== (isSameIncarnation ? old.state : 'quiet')) yield `is ${member.state}`;
   if (member.retired && !old?.retired) yield 'left the plan';
   if (old && old.capacity !== member.capacity) yield `has capacity ${member.capacity}`;
 }

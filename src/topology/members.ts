@@ -61,7 +61,7 @@ export function admit(topology: Topology, { identity, replaces }: Join): Topolog
   const isRestart = before?.folder === identity.folder;
   if (before && !isRestart && isAlive(before)) return undefined;
 
-  // A folder is locked, so its earlier life has stopped serving.
+  // A folder is locked, so its earlier incarnation has stopped serving.
   let next = isRestart ? markStopped(topology, before) : topology;
   if (before && before.copy !== identity.copy) next = dropCopies(next, before);
 
@@ -79,7 +79,7 @@ export function admit(topology: Topology, { identity, replaces }: Join): Topolog
   return replan(restoreCopies(next, member), hasMoved);
 }
 
-/** The life may still hold a lease, so whoever gets its slots must wait. */
+/** The incarnation may still hold a lease, so whoever gets its slots must wait. */
 export function markDown(topology: Topology, member: Member): Topology {
   const slots = slotsWhere(topology.owners, (owner) => owner === member.id);
   const quiet = slots.length > 0 ? [...topology.quiet, { incarnation: member.incarnation, slots }] : topology.quiet;

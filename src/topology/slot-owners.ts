@@ -67,10 +67,10 @@ export function fillVacancies(topology: Topology): Topology {
   for (const slot of slotsWhere(topology.owners, (owner) => !isLive(owner))) {
     const copies = topology.inSync[slot]!.map((id) => members.get(id)!);
     const planned = topology.plan.owners[slot]!;
-    const [heir] = copies.filter(isAlive).sort((a, b) => readiness(a) - readiness(b) || burden(a) - burden(b));
-    if (heir) {
-      owners.set(slot, heir.id);
-      gained.set(heir, (gained.get(heir) ?? 0) + 1);
+    const [target] = copies.filter(isAlive).sort((a, b) => readiness(a) - readiness(b) || burden(a) - burden(b));
+    if (target) {
+      owners.set(slot, target.id);
+      gained.set(target, (gained.get(target) ?? 0) + 1);
     } else if (isLive(planned) && !stranded.has(slot) && copies.every((copy) => isVolatile && copy.retired)) {
       // No copy is left that anybody waits for.
       owners.set(slot, planned);

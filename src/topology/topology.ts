@@ -26,7 +26,7 @@ export type DiskCondition = 'ok' | 'slow' | 'hung';
 /** What a node says of itself when it joins. */
 export interface Identity {
   readonly id: NodeId;
-  /** Random, and new with each life of the node: each start, and each return after it was declared down. */
+  /** Random, and new with each incarnation of the node: each start, and each return after it was declared down. */
   readonly incarnation: string;
   /** Random, and kept in the data folder. Voters are known by it. */
   readonly folder: string;
@@ -52,7 +52,7 @@ export interface Member extends Identity {
   readonly state: MemberState;
   /** It is to be removed for good, once it holds nothing. */
   readonly departing: boolean;
-  /** The number of the last `arrange` of this life that was agreed. */
+  /** The number of the last `arrange` of this incarnation that was agreed. */
   readonly arranged: number;
   /** It stayed down past the grace period, so it is out of the plan until it returns. */
   readonly retired: boolean;
@@ -60,14 +60,14 @@ export interface Member extends Identity {
   readonly declaredCapacity: number;
   /** Others run their own APP and it has none, so it is out of the plan. */
   readonly lacksApp: boolean;
-  /** What this life last said of its disk, if it has had cause to. */
+  /** What this incarnation last said of its disk, if it has had cause to. */
   readonly disk?: DiskCondition;
 }
 
 /** One of the nodes whose majority keeps the topology. */
 export type Voter = Pick<Identity, 'id' | 'folder' | 'address'>;
 
-/** Slots that their new owners must not serve yet, because this life of their old owner may still hold a lease. */
+/** Slots that their new owners must not serve yet, because this incarnation of their old owner may still hold a lease. */
 export interface Quiet {
   readonly incarnation: string;
   readonly slots: readonly number[];
@@ -164,11 +164,11 @@ export function wantedCopies(topology: Topology, slot: number): NodeId[] {
 }
 
 /** Whether the slot has fewer copies than it should. */
-export function isThin(topology: Topology, slot: number): boolean {
+export function isUnderReplicated(topology: Topology, slot: number): boolean {
   return topology.inSync[slot]!.length < wantedCopies(topology, slot).length;
 }
 
-/** The member, if this life of it has joined and has not been declared down. */
+/** The member, if this incarnation of it has joined and has not been declared down. */
 export function liveMember(topology: Topology, id: NodeId, incarnation: string): Member | undefined {
   const member = memberOf(topology, id);
   return member?.incarnation === incarnation && isAlive(member) ? member : undefined;

@@ -68,32 +68,32 @@ export interface PageOf<Item, After = string> {
 
 export type StoredRow = readonly [table: number, name: string, value: Buffer];
 export type RowName = readonly [table: number, name: string];
-export type Undelivered = readonly [slot: number, sender: string, number: number, parcel: Buffer];
+export type Undelivered = readonly [slot: number, sender: string, number: number, pending: Buffer];
 
 export interface CutOutline {
   readonly slots: readonly number[];
-  readonly floors: ReadonlyMap<string, number>;
+  readonly lowWatermarks: ReadonlyMap<string, number>;
   /** By sender: the numbers of other nodes' events that have been taken in here. */
   readonly taken: ReadonlyMap<string, readonly number[]>;
 }
 
-export interface CellName {
+export interface StateName {
   readonly slot: number;
   readonly unit: string;
   readonly key: string;
 }
 
 /** What one `getMany` reads at most. More would hold up the node's batch. */
-export const manyCellsMax = 1024;
+export const manyStatesMax = 1024;
 
 /** What `getMany` says of a cell. A state follows as a value. */
 export const Got = { nothing: 0, state: 1, askAlone: 2 } as const;
 
 /** Answered by a slot's owner. Any other node fails them with `REFUSED`. */
 export interface SlotCalls {
-  get(args: CellName): Promise<unknown>;
-  /** A `Got` for each of the first cells, as many as fit. */
-  getMany(args: { cells: readonly CellName[] }): Promise<Buffer>;
+  get(args: StateName): Promise<unknown>;
+  /** A `Got` for each of the first states, as many as fit. */
+  getMany(args: { names: readonly StateName[] }): Promise<Buffer>;
   /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */
   watch(args: { slot: number; unit: string; key: string; stamp: string }): Promise<{ stamp: string; state?: unknown }>;
   scan(args: {
@@ -130,7 +130,7 @@ export interface SlotAdminCalls {
     slot: number;
     id: string;
     call: string;
-    retry: { origin: string; era: number } | undefined;
+    retry: { origin: string; barrier: number } | undefined;
   }): Promise<void>;
   restoreState(args: RestoreTarget): Promise<RestoreState>;
   /** Closes the slot to events if it is empty, in one step. Gives its state after that. */
@@ -170,12 +170,12 @@ export interface NodeCalls {
   meet(args: { cluster: string; switches?: number }): void;
   routes(args: null): Routes;
   outline(args: null): AppOutline | Promise<AppOutline>;
-  acknowledge(args: { client: string; lot: number }): void;
+  acknowledge(args: { client: string; reportBatch: number }): void;
   /**
-   * Waits a while for the client's events up to this era to end here. `changes` rises with anything that they do. It is
+   * Waits a while for the client's events up to this barrier to end here. `changes` rises with anything that they do. It is
    * not idle while some are under way, or while a slot has not been opened yet.
    */
-  settle(args: { client: string; era: number }): Promise<{ epoch: number; changes: number; isIdle: boolean }>;
+  settle(args: { client: string; barrier: number }): Promise<{ epoch: number; changes: number; isIdle: boolean }>;
 }
 
 /** The steps of a snapshot, for holders of the secret only. Closing the connection ends it. */
@@ -193,6 +193,6 @@ export interface ClientCalls {
   epoch(args: number): void;
   /** The backups for which the node's commits are waiting now, so that a timeout can name them. */
   slowBackups(args: readonly string[]): void;
-  /** For each report, the number of its flow and then the report. The client acknowledges them together, by `lot`. */
-  reports(args: { lot: number; dispatches: Buffer }): void;
+  /** For each report, the number of its flow and then the report. The client acknowledges them together, by `reportBatch`. */
+  reports(args: { reportBatch: number; dispatches: Buffer }): void;
 }

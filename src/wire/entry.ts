@@ -8,7 +8,7 @@ export const Tracking = { none: 0, first: 1, all: 2 } as const;
 export type Tracking = (typeof Tracking)[keyof typeof Tracking];
 
 /** The row that gathers the reports of a flow with an idempotency key. */
-export interface Home {
+export interface IdempotencyRow {
   readonly slot: number;
   readonly name: string;
   /** Whether this event is the one that carried the key. */
@@ -25,14 +25,14 @@ export interface Trace {
   /** The number under which that client sent the flow's first event. */
   readonly flow: number;
   /** How many times that client had called `settled` by then. */
-  readonly era: number;
+  readonly barrier: number;
   /** The caller's idempotency key, until the event has reached its key's slot. */
-  readonly once: string | undefined;
-  /** Goes with `once`, except in format 1: the `dayOf` the call. */
+  readonly idempotencyKey: string | undefined;
+  /** Goes with `idempotencyKey`, except in format 1: the `dayOf` the call. */
   readonly day?: number | undefined;
   /** Goes with `day`, from the node that takes the event in: of the payload as the caller sent it. */
   readonly fingerprint?: number | undefined;
-  readonly home: Home | undefined;
+  readonly idempotencyRow: IdempotencyRow | undefined;
   /** The `traceparent` of the span that caused it, if its flow is traced. */
   readonly parent?: string | undefined;
   /** The id that its handlers know it by, if that is not its sender's and number's. */
@@ -40,11 +40,11 @@ export interface Trace {
 }
 
 /** How long an idempotency key is kept. */
-export const onceKeepMs = 24 * 60 * 60 * 1000;
+export const idempotencyKeepMs = 24 * 60 * 60 * 1000;
 
 /** Differs for two calls between which an idempotency key has expired. */
 export function dayOf(wallMs: number): number {
-  return Math.floor(wallMs / onceKeepMs);
+  return Math.floor(wallMs / idempotencyKeepMs);
 }
 
 /** Events that the cluster sends to itself. No user's event starts with `$`. */
@@ -64,27 +64,28 @@ export function isOwnEvent(name: string): boolean {
   return name.startsWith('$') && name !== ownEvents.feed;
 }
 
-const Flag = { tracking: 3, hop: 4, once: 8, home: 16, parent: 32, firstId: 64, day: 128 } as const;
+const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, once, day, home, parent, firstId } = trace;
-  const keyed = once === undefined ? 0 : Flag.once | (day === undefined ? 0 : Flag.day);
-  const rare = keyed | (home ? Flag.home : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
+  const { depth, idempotencyKey, day, idempotencyRow, parent, firstId } = trace;
+  const keyed = idempotencyKey === undefined ? 0 : Flag.idempotencyKey | (day === undefined ? 0 : Flag.day);
+  const rare =
+    keyed | (idempotencyRow ? Flag.idempotencyRow : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
   writer.u8(trace.tracking | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
-  writer.uint(trace.era);
+  writer.uint(trace.barrier);
   if (depth > 0) {
     writer.uint(depth);
     writer.text(trace.origin);
     writer.uint(trace.flow);
   }
-  if (once !== undefined) writer.text(once);
+  if (idempotencyKey !== undefined) writer.text(idempotencyKey);
   if (keyed & Flag.day) writer.uint(day!);
   if (keyed & Flag.day && depth > 0) writer.uint(trace.fingerprint!);
-  if (home) {
-    writer.u16(home.slot);
-    writer.text(home.name);
-    writer.u8(home.first ? 1 : 0);
+  if (idempotencyRow) {
+    writer.u16(idempotencyRow.slot);
+    writer.text(idempotencyRow.name);
+    writer.u8(idempotencyRow.first ? 1 : 0);
   }
   if (parent) writer.text(parent);
   if (firstId) writer.text(firstId);
@@ -100,14 +101,14 @@ export class Entry implements Trace {
   readonly number: number;
   readonly tracking: Tracking;
   readonly name: string;
-  readonly era: number;
+  readonly barrier: number;
   readonly depth: number;
   readonly origin: string;
   readonly flow: number;
-  readonly once: string | undefined;
+  readonly idempotencyKey: string | undefined;
   readonly day: number | undefined;
   readonly fingerprint: number | undefined;
-  readonly home: Home | undefined;
+  readonly idempotencyRow: IdempotencyRow | undefined;
   readonly parent: string | undefined;
   readonly firstId: string | undefined;
   readonly source: Buffer;
@@ -123,14 +124,15 @@ export class Entry implements Trace {
     this.number = number;
     this.tracking = Math.min(flags & Flag.tracking, Tracking.all) as Tracking;
     this.name = reader.text(previous?.name);
-    this.era = reader.uint();
+    this.barrier = reader.uint();
     this.depth = isHop ? reader.uint() : 0;
     this.origin = isHop ? reader.text(previous?.origin) : sender;
     this.flow = isHop ? reader.uint() : number;
-    this.once = flags & Flag.once ? reader.text() : undefined;
+    this.idempotencyKey = flags & Flag.idempotencyKey ? reader.text() : undefined;
     this.day = flags & Flag.day ? reader.uint() : undefined;
     this.fingerprint = flags & Flag.day && isHop ? reader.uint() : undefined;
-    this.home = flags & Flag.home ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
+    this.idempotencyRow =
+      flags & Flag.idempotencyRow ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
     this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
     this.firstId = flags & Flag.firstId ? reader.text() : undefined;
     this.source = reader.buffer;
@@ -140,7 +142,7 @@ export class Entry implements Trace {
 }
 
 export function writeEntry(writer: Writer, entry: Entry): void {
-  writeHead(writer, entry.name, entry.home ? { ...entry, firstId: firstIdOf(entry) } : entry);
+  writeHead(writer, entry.name, entry.idempotencyRow ? { ...entry, firstId: firstIdOf(entry) } : entry);
   writer.bytes(entry.source, entry.start, entry.end);
 }
 
@@ -149,8 +151,8 @@ export function hopIdOf({ sender, number }: Entry): string {
   return eventId(sender, number);
 }
 
-export function firstIdOf({ home, day, fingerprint, firstId }: Entry): string | undefined {
-  return home && day !== undefined ? keyedEventId(home.name, day, fingerprint) : firstId;
+export function firstIdOf({ idempotencyRow, day, fingerprint, firstId }: Entry): string | undefined {
+  return idempotencyRow && day !== undefined ? keyedEventId(idempotencyRow.name, day, fingerprint) : firstId;
 }
 
 /** Names the event for its handlers, however often it is passed on or retried. */
@@ -158,22 +160,22 @@ export function lastingIdOf(entry: Entry): string {
   return firstIdOf(entry) ?? hopIdOf(entry);
 }
 
-/** The `once` of a `sendAll`'s item. */
-export function itemOnce(id: string, index: number): string {
+/** The `idempotencyKey` of a `sendAll`'s item. */
+export function itemKey(id: string, index: number): string {
   return `${id}/${index}`;
 }
 
-/** The `once` of a single call. One that is spelled like an item's ends in a character that no id may hold. */
-export function callOnce(id: string): string {
+/** The `idempotencyKey` of a single call. One that is spelled like an item's ends in a character that no id may hold. */
+export function callKey(id: string): string {
   return /\/\d+$/.test(id) ? `${id}\0` : id;
 }
 
-/** Takes off what `callOnce` may have added. */
-export function spellingOf(once: string): string {
-  return once.endsWith('\0') ? once.slice(0, -1) : once;
+/** Takes off what `callKey` may have added. */
+export function spellingOf(idempotencyKey: string): string {
+  return idempotencyKey.endsWith('\0') ? idempotencyKey.slice(0, -1) : idempotencyKey;
 }
 
-/** Clients' ids start with `c`, and those of nodes' lives with `n`. */
+/** Clients' ids start with `c`, and those of nodes' incarnations with `n`. */
 export function isClient(sender: string): boolean {
   return sender.startsWith('c');
 }

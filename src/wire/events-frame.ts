@@ -19,7 +19,7 @@ export interface EventsHead {
   readonly frame: number;
   readonly sender: string;
   /** The sender has finished with every number below this. */
-  readonly floor: number;
+  readonly lowWatermark: number;
   readonly suspicion: Suspicion;
   /** Slots for which this frame starts over, from the first event that has no answer. */
   readonly resumed: readonly number[];
@@ -29,7 +29,7 @@ export function writeEventsHead(writer: Writer, head: EventsHead): void {
   writer.u8(Kind.events);
   writer.uint(head.frame);
   writer.text(head.sender);
-  writer.uint(head.floor);
+  writer.uint(head.lowWatermark);
   writer.u8(head.suspicion);
   writer.uint(head.resumed.length);
   for (const slot of head.resumed) writer.u16(slot);
@@ -37,12 +37,12 @@ export function writeEventsHead(writer: Writer, head: EventsHead): void {
 
 export function readEventsHead(reader: Reader): EventsHead {
   reader.u8();
-  const [frame, sender, floor] = [reader.uint(), reader.text(), reader.uint()];
+  const [frame, sender, lowWatermark] = [reader.uint(), reader.text(), reader.uint()];
   const suspicion = Math.min(reader.u8(), Suspicion.crashOrHang) as Suspicion;
   if (!/^[cn][\w-]{1,64}$/.test(sender)) throw new SlotmeshError('BAD_FRAME', "a sender's id is malformed");
   const resumed: number[] = [];
   for (let left = reader.uint(); left > 0; left--) resumed.push(reader.u16());
-  return { frame, sender, floor, suspicion, resumed };
+  return { frame, sender, lowWatermark, suspicion, resumed };
 }
 
 /** Starts an `answers` frame. Each answer follows as its event's index in the frame, and its bytes. */

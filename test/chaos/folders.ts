@@ -1,9 +1,9 @@
 // What the nodes' data folders show of the work that storage did.
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { openLevelStore } from '../../src/storage/level-store.ts';
-import { segmentName } from '../../src/storage/segment.ts';
-import { pagesOf, rowKeys } from '../../src/storage/store-keys.ts';
+import { segmentName } from '../../src/storage/log/segment.ts';
+import { openLevelStore } from '../../src/storage/store/level-store.ts';
+import { pagesOf, rowKeys } from '../../src/storage/store/store-keys.ts';
 import type { NodeProcess } from '../cluster/harness/node-process.ts';
 
 /** Only a finished checkpoint removes the log's first segment. */

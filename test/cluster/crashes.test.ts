@@ -28,7 +28,7 @@ test.concurrent('an owner that is frozen past its lease commits nothing, fires n
   const load = await Load.start(cluster);
   const keeper = await cluster.keeper();
   for (const node of [nodes.find((node) => node !== keeper), keeper]) {
-    const lives = await cluster.lives();
+    const lives = await cluster.incarnations();
     const key = await cluster.keyOn(node, `frozen-${node.id}`);
     await cluster.client.send(Arm, { key, delayMs: 700 });
     node.freeze();
@@ -38,15 +38,15 @@ test.concurrent('an owner that is frozen past its lease commits nothing, fires n
     await load.progress();
     node.thaw();
     await cluster.healthy();
-    expect((await cluster.lives())[node.id]).not.toBe(lives[node.id]);
+    expect((await cluster.incarnations())[node.id]).not.toBe(lives[node.id]);
     expect(await cluster.client.request(Add, { key })).toBe(2);
     expect(await rung(cluster, key)).toEqual({ rings: 1, misfires: 0 });
   }
 
-  const lives = await cluster.lives();
+  const lives = await cluster.incarnations();
   await nodes[0].kill();
   nodes[0].start();
-  await until('its new life', async () => (await cluster.lives()).a !== lives.a);
+  await until('its new life', async () => (await cluster.incarnations()).a !== lives.a);
   await cluster.healthy();
   await load.finish();
   expect(nodes.flatMap(({ ownEndings }) => ownEndings)).toEqual([]);

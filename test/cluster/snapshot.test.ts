@@ -17,7 +17,7 @@ test('a snapshot taken under load, with transfers between their hops, restores o
   await load.progress();
 
   const holdsCredit = ({ undelivered = [] }) =>
-    undelivered.some(([, , , parcel]) => Buffer.from(parcel).includes('credit'));
+    undelivered.some(([, , , pending]) => Buffer.from(pending).includes('credit'));
   const parts = await until('a cut that catches a transfer halfway', async () => {
     const parts = [];
     for await (const part of cluster.client.admin.snapshot()) parts.push(part);

@@ -23,11 +23,11 @@ test.concurrent('a node behind a mapped port is reached at its advertised addres
   expect((await cluster.healthy()).nodes[0].address).toBe(door.advertise);
   expect(forwardedBytes).toBeGreaterThan(before);
 
-  const lives = await cluster.lives();
+  const lives = await cluster.incarnations();
   const key = await cluster.keyOn(await cluster.keeper(), 'busy');
   expect(await cluster.client.request(Spin, { key, forMs: 3000 })).toBe(1);
   await load.finish();
-  expect(await cluster.lives()).toEqual(lives);
+  expect(await cluster.incarnations()).toEqual(lives);
   expect(a.ownEndings).toEqual([]);
 });
 
@@ -54,7 +54,7 @@ test.concurrent('membership does not change when wall clocks jump by an hour, an
   const own = Object.fromEntries(ids.map((id) => [id, { env: { ...env, FAKETIME_TIMESTAMP_FILE: fileOf(id) } }]));
   await cluster.found(ids, small, own);
   const load = await Load.start(cluster);
-  const lives = await cluster.lives();
+  const lives = await cluster.incarnations();
   const keeper = await cluster.keeper();
   const follower = cluster.nodes.find((node) => node !== keeper);
 
@@ -72,7 +72,7 @@ test.concurrent('membership does not change when wall clocks jump by an hour, an
   setClock(follower.id, hourMs);
   await until('the majority to set the time', async () => (await aheadHours(keeper)) === 1);
   await load.finish();
-  expect(await cluster.lives()).toEqual(lives);
+  expect(await cluster.incarnations()).toEqual(lives);
   expect(await cluster.keeper()).toBe(keeper);
 });
 

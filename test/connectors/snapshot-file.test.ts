@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { checkSnapshotFile, readSnapshotFile, writeSnapshotFile } from '../../src/connectors/snapshot-file.ts';
-import { frameOf } from '../../src/storage/frame.ts';
+import { frameOf } from '../../src/storage/log/frame.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'slotmesh-snapshot-'));
 const path = join(folder, 'good');

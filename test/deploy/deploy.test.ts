@@ -2,7 +2,7 @@ import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'slotmesh';
 import { expect } from 'vitest';
-import { bundleApp } from '../../src/node/bundle-app.ts';
+import { bundleApp } from '../../src/node/deploy/bundle-app.ts';
 import { makeToken } from '../../src/wire/token.ts';
 import { test } from '../cluster/harness/test.ts';
 import { until } from '../cluster/harness/until.ts';
@@ -62,7 +62,7 @@ test.concurrent('a bundle that fails, exits or hangs on one node is refused, and
 }) => {
   await cluster.found(['a', 'b'], { flags }, { b: { env: { IS_FUSSY: '1' } } });
   await deployTo(cluster, 1);
-  const lives = await cluster.lives();
+  const lives = await cluster.incarnations();
   const refusals = [
     ["throw new Error('no database here')", /node b: cannot load app.ts: no database here; version 1 runs on/],
     ['process.exit(0)', /node b: .*ended its process with status 0/],
@@ -73,7 +73,7 @@ test.concurrent('a bundle that fails, exits or hangs on one node is refused, and
     await expect(deployTo(cluster, 2, { top: `if (process.env.IS_FUSSY) { ${fault} }` })).rejects.toThrow(message);
   }
   expect(await askAll(cluster.client)).toEqual(keys.map(() => ({ edition: 1, n: 0 })));
-  expect(await cluster.lives()).toEqual(lives);
+  expect(await cluster.incarnations()).toEqual(lives);
 });
 
 test.concurrent('the code and its history outlive a restart, and rollback walks back through it', async ({
@@ -104,7 +104,7 @@ test.concurrent('the code and its history outlive a restart, and rollback walks 
   const withApp = await cluster.join('b', { app: writeApp(cluster.folder, 1) });
   expect(await withApp.ended).toBe(1);
   expect(withApp.log).toMatch(/given its own APP, but the cluster runs deployed code/);
-  expect(Object.keys(await cluster.lives())).toEqual(['a']);
+  expect(Object.keys(await cluster.incarnations())).toEqual(['a']);
 
   await a.kill();
   for (const name of readdirSync(join(a.data, 'bundles'))) writeFileSync(join(a.data, 'bundles', name), 'damaged');

@@ -15,7 +15,7 @@ describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
     const [a] = await cluster.found(['a', 'b'], { app, flags: ['--slots', 16, '--etcd', etcd.urls.join()] });
     const { client } = cluster;
     const addToAll = () => Promise.all(keys.map((key) => client.send(Add, { key })));
-    const lives = await cluster.lives();
+    const lives = await cluster.incarnations();
     await addToAll();
 
     await etcd.kill();
@@ -24,7 +24,7 @@ describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
     await etcd.start();
     await paused;
     await cluster.healthy();
-    expect(await cluster.lives()).toEqual(lives);
+    expect(await cluster.incarnations()).toEqual(lives);
 
     await (await cluster.keeper()).kill();
     await addToAll();

@@ -79,11 +79,11 @@ test('transfers: many at once overdraw no account, and neither make nor lose mon
     to: 'edcab'[n % 4],
     cents: 1 + (n % 40),
   }));
-  const receipts = await Promise.all(orders.map((order) => client.request(Transfer, order)));
-  for (const { from, to, cents } of orders.filter((_, n) => receipts[n].ok)) {
+  const dedupRecords = await Promise.all(orders.map((order) => client.request(Transfer, order)));
+  for (const { from, to, cents } of orders.filter((_, n) => dedupRecords[n].ok)) {
     expected.set(from, expected.get(from) - cents).set(to, expected.get(to) + cents);
   }
-  expect(new Set(receipts.map(({ ok }) => ok))).toEqual(new Set([true, false]));
+  expect(new Set(dedupRecords.map(({ ok }) => ok))).toEqual(new Set([true, false]));
   expect(new Map((await all(client.scan(account))).map(({ key, state }) => [key, state.cents]))).toEqual(expected);
   expect(Math.min(...expected.values())).toBeGreaterThanOrEqual(0);
 });

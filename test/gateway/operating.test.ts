@@ -122,7 +122,7 @@ test('the secret is rotated under load with no failed call, and takes its tokens
     );
   const [oldCaller] = callersWith(await token('--name', 'old'));
   const session = await logIn((await cluster.command('dashboard', '--secret-file', secretFile)).stdout.trim());
-  const lives = await cluster.lives();
+  const lives = await cluster.incarnations();
   const client = await connect(nodes[0].address, { secretFile });
   cluster.onClose(() => client.close({ timeoutMs: 0 }));
   let caller = oldCaller;

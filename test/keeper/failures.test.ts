@@ -58,14 +58,14 @@ test("a new keeper's quiet outlasts the leases that the last one granted", async
   expect(victim.isServing).toBe(false);
 });
 
-test('a node that restarts at once on the same address is a new life, and its last life is ignored', async () => {
+test('a node that restarts at once on the same address is a new incarnation, and its last incarnation is ignored', async () => {
   const cluster = await MembershipCluster.of(3);
   const [node] = cluster.followers;
   node.kill();
   node.start();
-  const middleLife = node.identity.incarnation;
+  const middleIncarnation = node.identity.incarnation;
   await cluster.scheduler.until(() => node.topology);
-  // The middle life's join is now on its way, and is held up until the next life has joined.
+  // The middle incarnation's join is now on its way, and is held up until the next incarnation has joined.
   cluster.network.weather.delayMinMs = cluster.network.weather.delayMaxMs = 300;
   await cluster.scheduler.run(200);
   node.kill();
@@ -75,7 +75,7 @@ test('a node that restarts at once on the same address is a new life, and its la
   await cluster.healthy();
   expect(memberOf(cluster.latest, node.identity.id).incarnation).toBe(node.identity.incarnation);
   expect(node.timesDown).toBe(0);
-  const stale = { kind: 'leaving', node: node.identity.id, incarnation: middleLife };
+  const stale = { kind: 'leaving', node: node.identity.id, incarnation: middleIncarnation };
   await expect(cluster.scheduler.settle(node.membership.request(stale))).rejects.toThrow('has ended');
 });
 

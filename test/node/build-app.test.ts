@@ -2,8 +2,8 @@ import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { buildApp } from '../../src/node/build-app.ts';
-import { bundleApp, linked } from '../../src/node/bundle-app.ts';
+import { buildApp } from '../../src/node/deploy/build-app.ts';
+import { bundleApp, linked } from '../../src/node/deploy/bundle-app.ts';
 
 async function appFile(text: string): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), 'slotmesh-build-'));

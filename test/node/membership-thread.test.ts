@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { silentLog } from '../../src/base/world.ts';
-import { MembershipThread } from '../../src/node/membership-thread.ts';
+import { MembershipThread } from '../../src/node/threads/membership-thread.ts';
 import { tlsNetwork } from '../../src/wire/network.ts';
 import { ask, otherSecret, secret } from '../wire/rig.ts';
 

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { systemClock } from '../../src/base/system.ts';
-import { keepBeating, newPulse, watch } from '../../src/node/watchdog.ts';
+import { keepBeating, newPulse, watch } from '../../src/node/threads/watchdog.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

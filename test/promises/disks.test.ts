@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { defineApp, event, unit } from '../../src/index.ts';
-import { Readiness } from '../../src/node/readiness.ts';
+import { Readiness } from '../../src/node/health/readiness.ts';
 import { memberOf } from '../../src/topology/topology.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { hang } from '../simulator/folder.ts';

@@ -44,12 +44,12 @@ async function start(nodes, settings = {}) {
 const highest = Buffer.from('ffffffffffffff7f', 'hex');
 const highestSafe = Buffer.from('ffffffffffffff0f', 'hex');
 
-function eventsFrame(floor, steps) {
+function eventsFrame(lowWatermark, steps) {
   const writer = new Writer();
   writer.u8(Kind.events);
   writer.uint(1);
   writer.text('cstranger');
-  writer.raw(floor);
+  writer.raw(lowWatermark);
   writer.raw(Buffer.of(0, 0));
   for (const step of steps) {
     writer.u16(0);
@@ -59,7 +59,7 @@ function eventsFrame(floor, steps) {
       depth: 0,
       origin: '',
       flow: 0,
-      era: 0,
+      barrier: 0,
       once: undefined,
       home: undefined,
     });

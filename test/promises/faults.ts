@@ -187,7 +187,7 @@ export class Faults {
     if (this.#lasting > 1) return;
     this.#isCalm = true;
     await this.#swap(machine, emptyFolder(random));
-    await this.#until(() => machine.isRunning && machine.host.life !== undefined, patienceMs);
+    await this.#until(() => machine.isRunning && machine.host.incarnation !== undefined, patienceMs);
     this.#isCalm = false;
   }
 
@@ -200,14 +200,16 @@ export class Faults {
 
   /** Such a copy differs from a crash only to a node that has seen more of its log, so the operator waits for that. */
   async #putBackRunning(machine: Machine): Promise<void> {
-    const storageOf = ({ isRunning, host }: Machine) => (isRunning ? host.life?.storage : undefined);
+    const storageOf = ({ isRunning, host }: Machine) => (isRunning ? host.incarnation?.storage : undefined);
     const storage = storageOf(machine);
     if (!storage) return;
     const { written } = marksIn(storage);
     const backup = await copyOf(machine.folder);
     const hasSeenMore = (other: Machine): boolean => {
       const witnessed = storageOf(other) && marksIn(storageOf(other)!).witnessed;
-      return other === machine || [...written].some(([life, batch]) => (witnessed?.get(life) ?? 0) > batch);
+      return (
+        other === machine || [...written].some(([incarnation, batch]) => (witnessed?.get(incarnation) ?? 0) > batch)
+      );
     };
     if (!(await this.#until(() => this.#cluster.running.every(hasSeenMore), 2000))) return;
     await this.#sleep(300);
@@ -229,7 +231,7 @@ export class Faults {
   }
 
   async #rename(machine: Machine): Promise<void> {
-    if (!machine.host.life) return;
+    if (!machine.host.incarnation) return;
     machine.kill();
     machine.start({ id: `${machine.id}-renamed` });
     const { clock } = machine;

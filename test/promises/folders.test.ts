@@ -146,7 +146,7 @@ describe('a founder whose folder was emptied', () => {
     await scheduler.run(awayMs);
     a.folder = emptyFolder(cluster.random);
     a.start();
-    await scheduler.until(() => a.host.life);
+    await scheduler.until(() => a.host.incarnation);
     expect(a.host.topology.cluster, 'there is one cluster').toBe(cluster.machine('n2').host.topology.cluster);
     await expectAdded(2);
   });
@@ -158,13 +158,13 @@ describe('a founder whose folder was emptied', () => {
     killAll();
     a.folder = emptyFolder(cluster.random);
     a.start();
-    await scheduler.until(() => a.host.life);
+    await scheduler.until(() => a.host.incarnation);
     cluster.network.partition(
       [a.address],
       others.map(({ address }) => address),
     );
     for (const other of others) other.start();
-    await scheduler.until(() => others.every(({ host }) => host.life));
+    await scheduler.until(() => others.every(({ host }) => host.incarnation));
     await expect(cluster.connect()).rejects.toThrow(/different clusters \(n1:7400 is in \w+, n2:7400 is in/);
     cluster.network.heal();
     await scheduler.until(() => a.failure, 3000, 'the second cluster stops');

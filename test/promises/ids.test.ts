@@ -95,7 +95,15 @@ test("an outbox note of format 1 keeps its ctx.id, and an id that is spelled lik
   const slot = slotOf('k', slots);
   const note = new Writer();
   note.u16(slot);
-  const trace = { tracking: Tracking.none, depth: 1, origin: '', flow: 0, era: 0, once: undefined, home: undefined };
+  const trace = {
+    tracking: Tracking.none,
+    depth: 1,
+    origin: '',
+    flow: 0,
+    barrier: 0,
+    once: undefined,
+    home: undefined,
+  };
   writeHead(note, 'fail', trace);
   note.value({ key: 'k' }, 'payload', Infinity);
   const head = new Writer();
@@ -122,9 +130,9 @@ test("a gap window's events keep their ctx.id if format 1 stored the event that 
 test('a client still gets its replies after a late greeting on a link that it had given up', async () => {
   const { cluster, scheduler, wait } = await noting(1);
   const { host, clock } = cluster.machines[0]!;
-  const connect = vi.spyOn(host.life!.engine, 'greet');
+  const connect = vi.spyOn(host.incarnation!.engine, 'greet');
   const caller = await cluster.connect();
-  const stale = new Connection<NodeCalls>(localLink(clock, (link) => host.life!.accept(link)));
+  const stale = new Connection<NodeCalls>(localLink(clock, (link) => host.incarnation!.accept(link)));
   await wait(stale.call('hello', { client: connect.mock.calls[0]![0], cluster: '' }));
   stale.close();
   await scheduler.run(10);

@@ -51,10 +51,10 @@ test('a refusal is not-applied only if no earlier try can have landed', async ()
   await scheduler.run(50);
   // With no id, the second try meets the first one's success as a conflict.
   const set = { kind: 'set', key: 'k', expected: undefined, value: 1, id: undefined } as never;
-  const { life } = cluster.machine('n1').host;
-  const update = life!.update.bind(life);
-  life!.update = (topology) => {
-    life!.update = update;
+  const { incarnation } = cluster.machine('n1').host;
+  const update = incarnation!.update.bind(incarnation);
+  incarnation!.update = (topology) => {
+    incarnation!.update = update;
     update(topology);
     cluster.network.endpointAt('client1')!.resetLinks();
   };
@@ -111,10 +111,10 @@ test('a deploy that runs out of time tells whether the switch was agreed', async
   const { host } = cluster.machine('n1');
   const never = () => new Promise(() => {});
   const loaded = { keepBundle() {}, loadBundle: () => ({ now: new Map(), next: new Map() }) };
-  const accept = host.life!.accept.bind(host.life);
+  const accept = host.incarnation!.accept.bind(host.incarnation);
   let methods = {};
   // A simulated node has no store for bundles, so the test answers for it.
-  host.life!.accept = (link) => {
+  host.incarnation!.accept = (link) => {
     const onClose = vi.spyOn(Connection.prototype, 'onClose');
     accept(link);
     Object.assign((onClose.mock.contexts[0] as Connection).methods, methods);

@@ -72,7 +72,7 @@ test('events that are under way are suspects if their node dies, of a hang only 
   expect(suspicions()).toEqual(new Set([Suspicion.crash]));
 });
 
-test("a life that ends amid an async handler's batch applies each event once", async () => {
+test("an incarnation that ends amid an async handler's batch applies each event once", async () => {
   const End = event<{ key: string }>('end', { key: 'key' });
   let end = () => {};
   const ending = unit('ending').on(End, async () => void (await Promise.resolve().then(end)));
@@ -165,7 +165,7 @@ test('a flow that fans out far beyond memory limits spills into mailboxes and en
   const { cluster, client, scheduler } = await counting({ durability: 'memory', copies: 1 }, 2);
   let most = { outbox: 0, mail: 0 };
   scheduler.afterStep = () => {
-    for (const { stats } of cluster.machines.map(({ host }) => host.life!.engine)) {
+    for (const { stats } of cluster.machines.map(({ host }) => host.incarnation!.engine)) {
       most = { outbox: Math.max(most.outbox, stats.outboxEvents), mail: Math.max(most.mail, stats.mailboxEvents) };
     }
   };
@@ -176,7 +176,7 @@ test('a flow that fans out far beyond memory limits spills into mailboxes and en
   expect(most.outbox).toBeLessThan(140_000);
 });
 
-test('receipts and outbox notes are dropped once their senders have moved on', async () => {
+test('dedup records and outbox notes are dropped once their senders have moved on', async () => {
   const cluster = await SimulatedCluster.of(3, { app: appOn, settings: { slots: 8 } });
   const workload = new Workload(cluster, [await cluster.connect()]);
   workload.start();
@@ -185,7 +185,7 @@ test('receipts and outbox notes are dropped once their senders have moved on', a
   await cluster.scheduler.run(5000);
   const all = new Set(cluster.latest!.owners.keys());
   expect(workload.succeeded).toBeGreaterThan(50);
-  expect(cluster.machines.flatMap(({ host }) => host.life!.storage.notes(all))).toEqual([]);
+  expect(cluster.machines.flatMap(({ host }) => host.incarnation!.storage.notes(all))).toEqual([]);
 });
 
 test('a snapshot taken with transfers in flight restores onto another size with all the money', async () => {
@@ -262,7 +262,7 @@ test("an operator's call that is made again after a lost link counts once, and s
   expect(cluster.latest!.plan.owners[0]).toBe(before[other]);
 });
 
-test('a client that was suspended for longer than nodes keep receipts does not send its events again', async () => {
+test('a client that was suspended for longer than nodes keep dedup records does not send its events again', async () => {
   const { cluster, client, scheduler, keyOn } = await counting();
   const key = keyOn('n2');
   const endpoint = cluster.network.endpointAt('client1')!;

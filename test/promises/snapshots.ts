@@ -106,7 +106,7 @@ export class Snapshots {
     try {
       return { parts: await collect(this.#taker.admin.snapshot(patient)), acknowledged };
     } catch (error) {
-      // A cut ends with the life of its node.
+      // A cut ends with the incarnation of its node.
       if (error instanceof SlotmeshError && ['UNREACHABLE', 'DISK_FAILED'].includes(error.code)) return undefined;
       throw error;
     }
@@ -145,7 +145,7 @@ export class Snapshots {
     await target.healthy();
     await scheduler.run(alarmsMs);
     const isDrained = ({ host }: (typeof target.machines)[number]): boolean =>
-      host.life?.engine.stats.outboxEvents === 0 && host.life.engine.stats.mailboxEvents === 0;
+      host.incarnation?.engine.stats.outboxEvents === 0 && host.incarnation.engine.stats.mailboxEvents === 0;
     await scheduler.until(() => target.running.every(isDrained), 30_000, 'the restored cluster drains');
     return target;
   }

@@ -1,13 +1,13 @@
 import type { Random } from '../../src/base/random.ts';
 import type { Clock } from '../../src/base/world.ts';
 import { type Disk, type DiskFile, damaged, type Store } from '../../src/storage/disk.ts';
-import { MemoryStore } from '../../src/storage/memory-store.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
+import { MemoryStore } from '../../src/storage/store/memory-store.ts';
 
 /** Takes a short run through many checkpoints and segments. */
 export const tinySizes: StorageSizes = {
   memtableBytes: 8192,
-  shelfBytes: 2048,
+  partitionBytes: 2048,
   backlogBytes: 512,
   checkpointLogBytes: 8192,
   sliceEntries: 16,
@@ -76,7 +76,7 @@ export class SimulatedDisk {
   /** Commits on their way, which a crash may or may not let through. */
   #commits = new Set<() => void>();
   /** Rises with each crash, which ends the work of earlier mounts. */
-  #life = 0;
+  #incarnation = 0;
 
   constructor(random: Random) {
     this.#random = random;
@@ -84,13 +84,13 @@ export class SimulatedDisk {
 
   /** The disk as one process sees it. All waiting is on that process's clock. */
   mount(clock: Clock): Disk {
-    const life = this.#life;
+    const incarnation = this.#incarnation;
     const laterUnless =
       (isHung: () => boolean): Later =>
       (share, work) =>
         new Promise((resolve, reject) => {
           const answer = (): void => {
-            if (life !== this.#life) return;
+            if (incarnation !== this.#incarnation) return;
             if (isHung()) clock.after(hungPollMs, answer);
             else (async () => work())().then(resolve, reject);
           };
@@ -104,7 +104,7 @@ export class SimulatedDisk {
         later(0.1, () => {
           const file = this.#files.get(name) ?? { cached: new Image(), durable: new Image(), unsynced: [] };
           this.#files.set(name, file);
-          return this.#handle(file, life, later);
+          return this.#handle(file, incarnation, later);
         }),
       remove: (name) => later(0.1, () => void this.#files.delete(name)),
       syncFolder: () =>
@@ -127,7 +127,7 @@ export class SimulatedDisk {
 
   /** The process died. All that it wrote is still there, though no safer than before. */
   crash(): void {
-    this.#life++;
+    this.#incarnation++;
     for (const commit of this.#commits) if (this.#random() < 0.5) commit();
     this.#commits = new Set();
   }
@@ -200,12 +200,12 @@ export class SimulatedDisk {
     return items[Math.floor(this.#random() * items.length)]!;
   }
 
-  #handle(file: File, life: number, later: Later): DiskFile {
+  #handle(file: File, incarnation: number, later: Later): DiskFile {
     return {
       size: async () => file.cached.size,
       read: (at, count) => later(0.1, () => Buffer.from(file.cached.bytes.subarray(at, at + count))),
       write: (parts, at) => {
-        if (life !== this.#life) return;
+        if (incarnation !== this.#incarnation) return;
         const whole = Buffer.concat(parts);
         const room = this.isFull ? Math.max(0, file.cached.size - at) : Infinity;
         const write = { at, bytes: whole.subarray(0, room) };

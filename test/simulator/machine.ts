@@ -65,8 +65,8 @@ export class Machine {
 
   /** The slots for which it would release an answer at this instant. True of a paused node too. */
   get serving(): ReadonlySet<number> | undefined {
-    const life = this.isRunning ? this.host.life : undefined;
-    return life?.journal.mayRelease ? life.engine.served : undefined;
+    const incarnation = this.isRunning ? this.host.incarnation : undefined;
+    return incarnation?.journal.mayRelease ? incarnation.engine.served : undefined;
   }
 
   /** `changed` stands for flags that are different in this run. */

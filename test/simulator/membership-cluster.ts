@@ -177,7 +177,7 @@ class SimulatedNode {
     const { scheduler, network, random, driftMax } = this.#cluster;
     this.clock = new SimulatedClock(scheduler, { drift: (2 * random() - 1) * driftMax, offsetMs: random() * 1e7 });
     this.endpoint = network.attach(this.address, this.clock);
-    this.#beginLife();
+    this.#beginIncarnation();
     this.topology = this.status = this.failure = undefined;
     this.#isStopping = this.isHealthy = false;
     this.isRunning = true;
@@ -202,7 +202,7 @@ class SimulatedNode {
       },
       onDown: () => {
         this.timesDown++;
-        this.#beginLife();
+        this.#beginIncarnation();
         this.membership.rejoin(this.identity);
       },
       onRemoved: () => {
@@ -238,7 +238,7 @@ class SimulatedNode {
     this.identity = { ...this.identity, folder: randomId(random), copy: randomId(random) };
   }
 
-  #beginLife(): void {
+  #beginIncarnation(): void {
     this.identity = { ...this.identity, incarnation: randomId(this.#cluster.random) };
     this.lease = this.#arranging = undefined;
     this.#yielding = new Set();
@@ -279,13 +279,13 @@ function nextEdit(topology: Topology, slot: number): Edit[] {
     node ? [{ kind, node, incarnation: memberOf(topology, node)!.incarnation, slots: [slot] }] : undefined;
   const isCopied = wanted.every((node) => inSync.includes(node));
   const isSpare = (node: string): boolean => stateOf(node) === 'down' || (isCopied && !wanted.includes(node));
-  const heir = wanted[0] !== undefined && wanted[0] !== owner && stateOf(wanted[0]) === 'up' ? wanted[0] : undefined;
+  const target = wanted[0] !== undefined && wanted[0] !== owner && stateOf(wanted[0]) === 'up' ? wanted[0] : undefined;
   return (
     edit(
       'admit',
       wanted.find((node) => !inSync.includes(node) && stateOf(node) !== 'down'),
     ) ??
-    edit('switch', heir) ??
+    edit('switch', target) ??
     edit(
       'expel',
       inSync.find((node) => node !== owner && isSpare(node)),

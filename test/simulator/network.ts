@@ -245,7 +245,7 @@ class SimulatedLink implements Link {
     }
   }
 
-  /** A machine that has started again answers the packets of its last life with a reset. */
+  /** A machine that has started again answers the packets of its last incarnation with a reset. */
   #meetSuccessor(): void {
     if (!this.#network.endpointAt(this.#to)?.isSilent) this.reset();
   }

@@ -39,7 +39,7 @@ class Trial extends Rig {
       const count = this.records.push(changes);
       this.model.apply(
         changes,
-        this.append((draft) => changes.map((change) => change(draft)), count),
+        this.append((writeBatch) => changes.map((change) => change(writeBatch)), count),
       );
       if (random() < 0.6) {
         storage.sync(() => {
@@ -88,17 +88,17 @@ class Trial extends Rig {
         strictEqual(storage.get(slot, table, name)?.toString('hex'), model.rows.get(`${slot} ${table} ${name}`)?.[3]);
       }
     }
-    deepStrictEqual(storage.floors(), model.floors);
+    deepStrictEqual(storage.lowWatermarks(), model.lowWatermarks);
     deepStrictEqual(storage.notes(new Set(slots)), model.notes);
     for (const sender of senders) {
-      const receipts = model.notes.filter((note) => note.kind === 'receipt' && note.sender === sender);
+      const dedupRecords = model.notes.filter((note) => note.kind === 'dedup' && note.sender === sender);
       const first = this.records.length - 10;
-      const wanted = receipts.filter(({ slot, number }) => slot !== 1 && number >= first && number <= first + 20);
-      const found = storage.receipts(sender, first, first + 20, (slot) => slot !== 1);
+      const wanted = dedupRecords.filter(({ slot, number }) => slot !== 1 && number >= first && number <= first + 20);
+      const found = storage.dedupRecords(sender, first, first + 20, (slot) => slot !== 1);
       deepStrictEqual(new Set(found.keys()), new Set(wanted.map(({ number }) => number)));
       for (const [number, value] of found)
         ok(wanted.some((note) => note.number === number && note.value.equals(value)));
-      ok(receipts.every(({ number }) => number <= storage.highestReceipt(sender)));
+      ok(dedupRecords.every(({ number }) => number <= storage.highestDedupRecord(sender)));
     }
   }
 
@@ -114,7 +114,7 @@ class Trial extends Rig {
   async #checkCut(): Promise<void> {
     const cut = this.storage.cut(new Set([...slots, countingSlot]));
     const expected = slots.map((slot) => this.model.lines(slot));
-    deepStrictEqual([cut.notes, cut.floors], [this.model.notes, this.model.floors]);
+    deepStrictEqual([cut.notes, cut.lowWatermarks], [this.model.notes, this.model.lowWatermarks]);
     for (const [index, slot] of slots.entries()) {
       // Spills and wipes pass under the cut meanwhile.
       await new Promise<void>((resolve) => this.clock.after(this.random() * 20, resolve));

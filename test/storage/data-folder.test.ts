@@ -10,7 +10,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import type { SlotmeshError } from '../../src/base/errors.ts';
 import type { Storage } from '../../src/storage/contract.ts';
 import { openDataFolder, openDurable } from '../../src/storage/data-folder.ts';
-import { levelOptions, openLevelStore } from '../../src/storage/level-store.ts';
+import { levelOptions, openLevelStore } from '../../src/storage/store/level-store.ts';
 import { checkRecords, openIn, rowCount, writeRecords } from './folder-rig.ts';
 import { readAll } from './model.ts';
 

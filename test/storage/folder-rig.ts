@@ -4,14 +4,14 @@ import { systemClock, systemRandom } from '../../src/base/system.ts';
 import { silentLog } from '../../src/base/world.ts';
 import type { Storage } from '../../src/storage/contract.ts';
 import type { DataFolder } from '../../src/storage/data-folder.ts';
-import { RecordDraft } from '../../src/storage/draft.ts';
+import { RecordBuilder } from '../../src/storage/log/write-batch.ts';
 import { openStorage } from '../../src/storage/open.ts';
 
 export const rowCount = 300;
 
 /** Rows both spill and are saved as images. */
 const sizes = {
-  shelfBytes: 20_000,
+  partitionBytes: 20_000,
   checkpointLogBytes: 32_768,
   segmentBytes: 16_384,
   retainedLogBytes: 0,
@@ -28,12 +28,12 @@ export function openIn(folder: DataFolder, onFailure: (error: SlotmeshError) => 
 
 /** Resolves to the count of all records, once they are synced. */
 export function writeRecords(storage: Storage, count: number): Promise<number> {
-  const draft = new RecordDraft();
+  const writeBatch = new RecordBuilder();
   const last = storage.position(1).batch + count;
   for (let batch = last - count + 1; batch <= last; batch++) {
     const value = Buffer.from(String(batch).padEnd(100));
-    draft.put(1, 0, `row ${batch % rowCount}`, value, 0, value.length);
-    storage.append(draft.seal({ epoch: 1, batch }));
+    writeBatch.put(1, 0, `row ${batch % rowCount}`, value, 0, value.length);
+    storage.append(writeBatch.seal({ epoch: 1, batch }));
   }
   return new Promise((resolve) => storage.sync(() => resolve(last)));
 }

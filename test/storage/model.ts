@@ -4,7 +4,6 @@ import {
   brokenPosition,
   type Cut,
   comparePositions,
-  type Draft,
   emptyPosition,
   type Note,
   type Page,
@@ -12,6 +11,7 @@ import {
   type RowId,
   type RowRange,
   type Storage,
+  type WriteBatch,
 } from '../../src/storage/contract.ts';
 
 export const slots = [0, 1, 255, 256, 511];
@@ -22,15 +22,15 @@ export const senders = ['c1', 'c2', 'node'];
 /** Moved by every record, so that its position says how many survived a crash. */
 export const countingSlot = 9;
 
-export type Change = (draft: Draft) => void;
+export type Change = (writeBatch: WriteBatch) => void;
 
 type Line = [slot: number, table: number, name: string, value: string];
 
-export class Model implements Draft {
+export class Model implements WriteBatch {
   readonly length = 0;
   readonly rows = new Map<string, Line>();
   readonly positions = new Map<number, Position>();
-  readonly floors = new Map<string, number>();
+  readonly lowWatermarks = new Map<string, number>();
   /** For each slot since its last copy: the positions that it has had, and the rows written on the way to each. */
   readonly history = new Map<number, { position: Position; rows: RowId[] }[]>();
   #notes: Note[] = [];
@@ -51,13 +51,13 @@ export class Model implements Draft {
     this.#move(slot, { table, name });
   }
 
-  note(...[kind, slot, sender, number, source, start, end]: Parameters<Draft['note']>): void {
+  note(...[kind, slot, sender, number, source, start, end]: Parameters<WriteBatch['note']>): void {
     const value = Buffer.from(source.subarray(start, end));
     this.copyNote({ kind, slot, sender, number, value, position: this.#position });
   }
 
-  floor(sender: string, number: number): void {
-    if (number > (this.floors.get(sender) ?? 0)) this.floors.set(sender, number);
+  lowWatermark(sender: string, number: number): void {
+    if (number > (this.lowWatermarks.get(sender) ?? 0)) this.lowWatermarks.set(sender, number);
   }
 
   dropOutbox(slot: number, sender: string, last: number): void {
@@ -90,7 +90,7 @@ export class Model implements Draft {
 
   get notes(): Note[] {
     return this.#notes
-      .filter((note) => note.number >= (this.floors.get(note.sender) ?? 0))
+      .filter((note) => note.number >= (this.lowWatermarks.get(note.sender) ?? 0))
       .sort((a, b) => comparePositions(a.position, b.position));
   }
 
@@ -118,21 +118,22 @@ export function randomChanges(random: Random, batch: number): Change[] {
   const below = (limit: number): number => Math.floor(random() * limit);
   const change = (): Change => {
     const [slot, table, name] = [pick(slots, random), pick(tables, random), pick(names, random)];
-    const [sender, kind] = [pick(senders, random), pick(['receipt', 'outbox'] as const, random)];
+    const [sender, kind] = [pick(senders, random), pick(['dedup', 'outbox'] as const, random)];
     const value = Buffer.alloc(2 + below(random() < 0.1 ? 200 : 12), `${random()}`.slice(2));
     const number = batch + below(20);
     const earlier = { epoch: 0, batch: 1 + below(3) };
     const choice = random();
-    if (choice < 0.4) return (draft) => draft.put(slot, table, name, value, 1, value.length - 1);
-    if (choice < 0.6) return (draft) => draft.delete(slot, table, name);
-    if (choice < 0.82) return (draft) => draft.note(kind, slot, sender, number, value, 1, value.length - 1);
-    if (choice < 0.85) return (draft) => draft.copyNote({ kind, slot, sender, number, value, position: earlier });
-    if (choice < 0.9) return (draft) => draft.floor(sender, Math.max(0, number - 30));
-    if (choice < 0.95) return (draft) => draft.dropOutbox(slot, sender, number);
-    if (choice < 0.965) return (draft) => draft.beginCopy(slot, table < 7);
-    return (draft) => draft.endCopy(slot, earlier);
+    if (choice < 0.4) return (writeBatch) => writeBatch.put(slot, table, name, value, 1, value.length - 1);
+    if (choice < 0.6) return (writeBatch) => writeBatch.delete(slot, table, name);
+    if (choice < 0.82) return (writeBatch) => writeBatch.note(kind, slot, sender, number, value, 1, value.length - 1);
+    if (choice < 0.85)
+      return (writeBatch) => writeBatch.copyNote({ kind, slot, sender, number, value, position: earlier });
+    if (choice < 0.9) return (writeBatch) => writeBatch.lowWatermark(sender, Math.max(0, number - 30));
+    if (choice < 0.95) return (writeBatch) => writeBatch.dropOutbox(slot, sender, number);
+    if (choice < 0.965) return (writeBatch) => writeBatch.beginCopy(slot, table < 7);
+    return (writeBatch) => writeBatch.endCopy(slot, earlier);
   };
-  return [...Array.from({ length: 1 + below(10) }, change), (draft) => draft.delete(countingSlot, 0, '')];
+  return [...Array.from({ length: 1 + below(10) }, change), (writeBatch) => writeBatch.delete(countingSlot, 0, '')];
 }
 
 export function linesOf(slot: number, { rows }: Page): Line[] {

@@ -2,7 +2,7 @@ import type { SlotmeshError } from '../../src/base/errors.ts';
 import { type Random, seededRandom } from '../../src/base/random.ts';
 import { silentLog } from '../../src/base/world.ts';
 import type { Position, Storage } from '../../src/storage/contract.ts';
-import { RecordDraft } from '../../src/storage/draft.ts';
+import { RecordBuilder } from '../../src/storage/log/write-batch.ts';
 import { openStorage } from '../../src/storage/open.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
 import { Scheduler, SimulatedClock } from '../simulator/clock.ts';
@@ -18,7 +18,7 @@ export class Rig {
   clock = new SimulatedClock(this.scheduler);
   storage!: Storage;
   readonly #sizes: StorageSizes;
-  readonly #draft = new RecordDraft();
+  readonly #writeBatch = new RecordBuilder();
   #batch = 0;
 
   constructor(seed = 1, sizes: Partial<StorageSizes> = {}) {
@@ -48,13 +48,13 @@ export class Rig {
   append(change: Change, batch: number = this.#batch + 1): Position {
     this.#batch = batch;
     const position = { epoch: 1, batch };
-    change(this.#draft);
-    this.storage.append(this.#draft.seal(position));
+    change(this.#writeBatch);
+    this.storage.append(this.#writeBatch.seal(position));
     return position;
   }
 
   put(slot: number, name: string, text = 'value'): Position {
-    return this.append((draft) => draft.put(slot, 0, name, Buffer.from(text), 0, text.length));
+    return this.append((writeBatch) => writeBatch.put(slot, 0, name, Buffer.from(text), 0, text.length));
   }
 
   sync(): Promise<void> {

@@ -8,13 +8,13 @@ import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 
 import { systemClock, systemRandom } from '../../src/base/system.ts';
 import { silentLog } from '../../src/base/world.ts';
 import type { Store } from '../../src/storage/disk.ts';
-import { RecordDraft } from '../../src/storage/draft.ts';
 import { fileDisk } from '../../src/storage/file-disk.ts';
-import type { Level } from '../../src/storage/level-rewrite.ts';
-import { levelOptions, openLevelStore } from '../../src/storage/level-store.ts';
+import { partitionOf } from '../../src/storage/log/record.ts';
+import { RecordBuilder } from '../../src/storage/log/write-batch.ts';
 import { openStorage } from '../../src/storage/open.ts';
-import { shelfOf } from '../../src/storage/record.ts';
-import { rowKey } from '../../src/storage/store-keys.ts';
+import type { Level } from '../../src/storage/store/level-rewrite.ts';
+import { levelOptions, openLevelStore } from '../../src/storage/store/level-store.ts';
+import { rowKey } from '../../src/storage/store/store-keys.ts';
 
 const root = fs.mkdtempSync(join(tmpdir(), 'slotmesh-rollback-'));
 afterAll(() => fs.rmSync(root, { recursive: true }));
@@ -42,18 +42,18 @@ test('a row that is written while a cut is open does not go back, and the cut do
   const opens = vi.spyOn(ClassicLevel.prototype, 'open');
   const world = { clock: systemClock, random: systemRandom, log: silentLog };
   const storage = await openStorage(fileDisk(dirname(newPath())), world, {
-    shelfBytes: 100,
+    partitionBytes: 100,
     backlogBytes: 0,
     onFailure() {},
   });
   onTestFinished(() => storage.close());
   const level = opens.mock.contexts[0] as Level;
-  const keyOf = (slot: number): Buffer => rowKey(shelfOf(slot, 0), Buffer.from('row'));
+  const keyOf = (slot: number): Buffer => rowKey(partitionOf(slot, 0), Buffer.from('row'));
   const compact = (slot: number): Promise<void> => level.compactRange(keyOf(slot), keyOf(slot));
-  const draft = new RecordDraft();
+  const writeBatch = new RecordBuilder();
   const spill = async (slot: number, version: number, bytes = 1000): Promise<void> => {
-    draft.put(slot, 0, 'row', Buffer.alloc(bytes, version), 0, bytes);
-    storage.append(draft.seal({ epoch: 1, batch: version }));
+    writeBatch.put(slot, 0, 'row', Buffer.alloc(bytes, version), 0, bytes);
+    storage.append(writeBatch.seal({ epoch: 1, batch: version }));
     await vi.waitUntil(() => level.getSync(keyOf(slot))?.[0] === version, { interval: 1, timeout: 30_000 });
   };
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { brokenPosition, emptyPosition, senderKeepMs } from '../../src/storage/contract.ts';
-import { RecordDraft } from '../../src/storage/draft.ts';
-import { frameHeadBytes, frameOf } from '../../src/storage/frame.ts';
-import { segmentsMax } from '../../src/storage/log.ts';
-import { undoKeys } from '../../src/storage/store-keys.ts';
+import { frameHeadBytes, frameOf } from '../../src/storage/log/frame.ts';
+import { segmentsMax } from '../../src/storage/log/log.ts';
+import { RecordBuilder } from '../../src/storage/log/write-batch.ts';
+import { undoKeys } from '../../src/storage/store/store-keys.ts';
 import { tinySizes } from '../simulator/disk.ts';
 import { readAll } from './model.ts';
 import { Rig } from './rig.ts';
@@ -22,11 +22,11 @@ const changedSince = (rig: Rig, ...positions: [number, { epoch: number; batch: n
 
 test('a malformed record is refused before any of it is applied or logged', async () => {
   const rig = await new Rig().open();
-  const draft = new RecordDraft();
-  draft.put(1, 0, 'first', bytes, 0, 6);
-  draft.put(1, 0, 'second', bytes, 0, 6);
-  const record = draft.seal({ epoch: 1, batch: 1 });
-  expect(draft.length).toBe(0);
+  const writeBatch = new RecordBuilder();
+  writeBatch.put(1, 0, 'first', bytes, 0, 6);
+  writeBatch.put(1, 0, 'second', bytes, 0, 6);
+  const record = writeBatch.seal({ epoch: 1, batch: 1 });
+  expect(writeBatch.length).toBe(0);
   const flipped = Array.from(record, (_, at) =>
     Buffer.from(record.map((byte, index) => (index === at ? ~byte : byte))),
   );
@@ -53,7 +53,7 @@ test('values that were read stay as they were after later writes', async () => {
 });
 
 test('a long table comes back in order while rows are added to it', async () => {
-  const rig = await new Rig(1, { memtableBytes: 2 ** 20, shelfBytes: 2 ** 20, checkpointLogBytes: 2 ** 20 }).open();
+  const rig = await new Rig(1, { memtableBytes: 2 ** 20, partitionBytes: 2 ** 20, checkpointLogBytes: 2 ** 20 }).open();
   const names: string[] = [];
   for (const count of [1000, 3, 200]) {
     for (let left = count; left > 0; left--) rig.put(1, names[names.push(String(rig.random())) - 1]!);
@@ -77,11 +77,11 @@ test('sync calls back at once when all is on disk, and in order of asking', asyn
 test('a slot stays broken until its copy ends, and a copy restarts its history', async () => {
   const rig = await new Rig().open();
   const before = rig.put(1, 'old');
-  rig.append((draft) => draft.beginCopy(1, false));
+  rig.append((writeBatch) => writeBatch.beginCopy(1, false));
   rig.put(1, 'copied');
   expect(rig.storage.position(1)).toEqual(brokenPosition);
   const copied = { epoch: 0, batch: 77 };
-  rig.append((draft) => draft.endCopy(1, copied));
+  rig.append((writeBatch) => writeBatch.endCopy(1, copied));
   rig.put(1, 'later');
   expect(await changedSince(rig, [1, before])).toEqual(new Map());
   expect(await changedSince(rig, [1, copied])).toEqual(new Map([[1, [{ table: 0, name: 'later' }]]]));
@@ -137,17 +137,17 @@ test('storage is congested while checkpoints lag, and no longer', async () => {
 
 test('a silent client is forgotten after two hours and a node after thirty days, but no outbox note', async () => {
   const rig = await new Rig().open();
-  rig.append((draft) => {
+  rig.append((writeBatch) => {
     for (const sender of ['client', 'node']) {
-      draft.note('receipt', 1, sender, 5, bytes, 0, 6);
-      for (const number of [1, 6]) draft.note('outbox', 1, sender, number, bytes, 0, 6);
-      draft.floor(sender, 3);
+      writeBatch.note('dedup', 1, sender, 5, bytes, 0, 6);
+      for (const number of [1, 6]) writeBatch.note('outbox', 1, sender, number, bytes, 0, 6);
+      writeBatch.lowWatermark(sender, 3);
     }
   });
   const after = async (delayMs: number) => {
     await rig.scheduler.run(delayMs);
     rig.put(2, 'key');
-    return [[...rig.storage.floors().keys()], rig.storage.notes(new Set([1])).map(({ number }) => number)];
+    return [[...rig.storage.lowWatermarks().keys()], rig.storage.notes(new Set([1])).map(({ number }) => number)];
   };
   expect(await after(senderKeepMs('client') - 1)).toEqual([
     ['client', 'node'],
@@ -155,7 +155,7 @@ test('a silent client is forgotten after two hours and a node after thirty days,
   ]);
   expect(await after(120_000)).toEqual([['node'], [6, 5, 6]]);
   expect(await after(senderKeepMs('node'))).toEqual([[], [6, 6]]);
-  expect(rig.storage.highestReceipt('node')).toBe(0);
+  expect(rig.storage.highestDedupRecord('node')).toBe(0);
 });
 
 test('damage met by a read is reported once and thrown each time', async () => {
@@ -168,23 +168,23 @@ test('damage met by a read is reported once and thrown each time', async () => {
   expect(rig.failures.map(({ code }) => code)).toEqual(['DATA_DAMAGED']);
 });
 
-test('a scrap survives a crash, and a damaged one counts as none', async () => {
+test('a crash marker survives a crash, and a damaged one counts as none', async () => {
   const rig = await new Rig().open();
-  expect(rig.storage.lastScrap).toBeUndefined();
-  rig.storage.writeScrap(Buffer.from('a longer scrap'));
-  rig.storage.writeScrap(bytes);
+  expect(rig.storage.lastCrashMarker).toBeUndefined();
+  rig.storage.writeCrashMarker(Buffer.from('a longer scrap'));
+  rig.storage.writeCrashMarker(bytes);
   rig.stop('crash');
-  expect((await rig.open()).storage.lastScrap).toEqual(bytes);
-  rig.storage.writeScrap(Buffer.alloc(30, 1));
+  expect((await rig.open()).storage.lastCrashMarker).toEqual(bytes);
+  rig.storage.writeCrashMarker(Buffer.alloc(30, 1));
   rig.stop('crash');
   rig.disk.damage('flip', 'scrap');
-  expect((await rig.open()).storage.lastScrap).toBeUndefined();
+  expect((await rig.open()).storage.lastCrashMarker).toBeUndefined();
 });
 
 test('the last table of the last slot holds a name of 4 kB, through a checkpoint and a restart', async () => {
   const rig = await new Rig().open();
   const name = 'é'.repeat(2048);
-  const position = rig.append((draft) => draft.put(65_535, 255, name, bytes, 0, 6));
+  const position = rig.append((writeBatch) => writeBatch.put(65_535, 255, name, bytes, 0, 6));
   expect(rig.storage.get(65_535, 255, name)).toEqual(bytes);
   await rig.scheduler.run(100);
   rig.stop('powerCut');

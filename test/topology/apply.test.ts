@@ -18,8 +18,8 @@ const founded = (ids, settings = {}) =>
     foundingSettings({ slots: 60, ...settings }),
     [...ids].map((id) => identity(id)),
   );
-const life = (node) => ({ node, incarnation: `${node}-1` });
-const down = (node) => ({ kind: 'down', ...life(node) });
+const incarnation = (node) => ({ node, incarnation: `${node}-1` });
+const down = (node) => ({ kind: 'down', ...incarnation(node) });
 const restart = (id, more = {}, replaces = `${id}-1`) => {
   return { kind: 'join', identity: identity(id, { incarnation: `${id}-2`, ...more }), replaces };
 };
@@ -46,7 +46,7 @@ describe('an arrange', () => {
   const backup = topology.backups[slot][0];
   const third = backup === 'b' ? 'c' : 'b';
   const arrange = (owner, kind, node, number = 1) => {
-    return { kind: 'arrange', ...life(owner), number, edits: [{ kind, ...life(node), slots: [slot] }] };
+    return { kind: 'arrange', ...incarnation(owner), number, edits: [{ kind, ...incarnation(node), slots: [slot] }] };
   };
 
   test('admits, switches and expels', () => {
@@ -66,7 +66,7 @@ describe('an arrange', () => {
     expect(next.inSync).toBe(topology.inSync);
   });
 
-  test('counts once, and not from or towards a life that is down', () => {
+  test('counts once, and not from or towards an incarnation that is down', () => {
     const once = apply(topology, arrange('a', 'expel', backup));
     expect(apply(once, arrange('a', 'admit', backup))).toBe(once);
     expect(after(topology, down('a'), arrange('a', 'expel', backup)).epoch).toBe(2);
@@ -89,7 +89,7 @@ describe('a member that goes down', () => {
   });
 
   test('needs no quiet if it stopped, or its folder joined again', () => {
-    expect(apply(founded('abc'), { kind: 'stop', ...life('a') }).quiet).toEqual([]);
+    expect(apply(founded('abc'), { kind: 'stop', ...incarnation('a') }).quiet).toEqual([]);
     expect(after(founded('abc'), down('a'), restart('a')).quiet).toEqual([]);
     expect(after(founded('abc'), down('a'), restart('a', { folder: 'new', copy: 'new' })).quiet).toHaveLength(1);
   });
@@ -102,7 +102,7 @@ describe('a member that goes down', () => {
     expect(next.quiet.map(({ incarnation }) => incarnation)).toEqual(['b-1']);
   });
 
-  test('never comes back in that life, and an overtaken join changes nothing', () => {
+  test('never comes back in that incarnation, and an overtaken join changes nothing', () => {
     const gone = apply(founded('abc'), down('a'));
     expect(apply(gone, restart('a', { incarnation: 'a-1' }))).toBe(gone);
     const back = apply(gone, restart('a', { incarnation: 'a-3' }));
@@ -137,7 +137,7 @@ describe('lost data', () => {
     expect(apply(volatile, restart('a', { copy: 'other' })).births[slots[0]]).toBe(2);
     const gone = apply(volatile, down('a'));
     expect(gone.owners[slots[0]]).toBe('a');
-    const retire = { kind: 'retire', lives: [life('a')] };
+    const retire = { kind: 'retire', incarnations: [incarnation('a')] };
     expect(apply(gone, retire).owners[slots[0]]).toBe('b');
     expect(after(topology, down('a'), retire).owners[slots[0]]).toBe('a');
   });

@@ -1,5 +1,5 @@
 import { addToHeap, removeLeast } from './heap.ts';
-import type { Layout, Ledger, Pane, Span, Timed } from './ledger.ts';
+import type { Layout, Pane, Span, Timed, WindowStates } from './ledger.ts';
 
 /** Tumbling and sliding windows. Window number n starts n slides after the epoch, and its entry is its pane. */
 export class AlignedWindows implements Layout {
@@ -14,12 +14,12 @@ export class AlignedWindows implements Layout {
   }
 
   /** An event that misses one of its windows is late for all, since a part of it would else be lost without a word. */
-  missedEnd(_: Ledger, time: number, horizonMs: number): number | undefined {
+  missedEnd(_: WindowStates, time: number, horizonMs: number): number | undefined {
     const { end } = this.#span(this.#firstHolding(time));
     return end <= horizonMs ? end : undefined;
   }
 
-  add(ledger: Ledger, { time }: Timed): Pane[] {
+  add(ledger: WindowStates, { time }: Timed): Pane[] {
     const panes: Pane[] = [];
     for (let number = this.#firstHolding(time); number * this.#slideMs <= time; number++) {
       panes.push((ledger.entries.get(number) as Pane | undefined) ?? this.#open(ledger, number));
@@ -27,7 +27,7 @@ export class AlignedWindows implements Layout {
     return panes;
   }
 
-  takeFirst(ledger: Ledger, untilMs: number): Span | undefined {
+  takeFirst(ledger: WindowStates, untilMs: number): Span | undefined {
     const { order } = ledger;
     if (order.length === 0 || ledger.nextEndMs > untilMs) return undefined;
     const span = this.#span(order.at(0)!);
@@ -36,7 +36,7 @@ export class AlignedWindows implements Layout {
     return span;
   }
 
-  remove({ entries }: Ledger, { start }: Span): [Pane, Timed[]] | undefined {
+  remove({ entries }: WindowStates, { start }: Span): [Pane, Timed[]] | undefined {
     const pane = entries.get(start / this.#slideMs) as Pane | undefined;
     entries.delete(start / this.#slideMs);
     return pane && [pane, []];
@@ -50,7 +50,7 @@ export class AlignedWindows implements Layout {
     return { start: number * this.#slideMs, end: number * this.#slideMs + this.#sizeMs };
   }
 
-  #open(ledger: Ledger, number: number): Pane {
+  #open(ledger: WindowStates, number: number): Pane {
     const { start, end } = this.#span(number);
     const pane = { start, end, state: this.#newState() };
     ledger.entries.set(number, pane);

@@ -1,6 +1,6 @@
 import { limits } from '../../base/limits.ts';
 import { addToHeap, removeLeast } from './heap.ts';
-import type { Layout, Ledger, Pane, Span, Timed } from './ledger.ts';
+import type { Layout, Pane, Span, Timed, WindowStates } from './ledger.ts';
 
 /** The events of one gap's length of time. They are less than a gap apart, so they are all in one window. */
 interface Bucket {
@@ -27,13 +27,13 @@ export class GapWindows implements Layout {
     this.#newState = newState;
   }
 
-  missedEnd(ledger: Ledger, time: number, horizonMs: number): number | undefined {
+  missedEnd(ledger: WindowStates, time: number, horizonMs: number): number | undefined {
     const isInTime = time >= ledger.lastEndMs && (time + this.#gapMs > horizonMs || this.#joinsAny(ledger, time));
     // Whichever window it belongs to ends after it.
     return isInTime ? undefined : time + 1;
   }
 
-  add(ledger: Ledger, { name, time, payload }: Timed): Pane[] {
+  add(ledger: WindowStates, { name, time, payload }: Timed): Pane[] {
     const { entries, order } = ledger;
     const number = this.#numberOf(time);
     let bucket = bucketOf(ledger, number);
@@ -54,7 +54,7 @@ export class GapWindows implements Layout {
     return [];
   }
 
-  takeFirst(ledger: Ledger, untilMs: number): Span | undefined {
+  takeFirst(ledger: WindowStates, untilMs: number): Span | undefined {
     const { order } = ledger;
     if (order.length === 0 || ledger.nextEndMs > untilMs) return undefined;
     const end = this.#stretch(ledger);
@@ -69,7 +69,7 @@ export class GapWindows implements Layout {
     return { start, end };
   }
 
-  remove(ledger: Ledger, { start, end }: Span): [Pane, Timed[]] | undefined {
+  remove(ledger: WindowStates, { start, end }: Span): [Pane, Timed[]] | undefined {
     const { entries } = ledger;
     const events: Timed[] = [];
     for (let number = this.#numberOf(start); ; number++) {
@@ -87,7 +87,7 @@ export class GapWindows implements Layout {
   }
 
   /** Follows the first window as far as it goes now, and returns its end. */
-  #stretch(ledger: Ledger): number {
+  #stretch(ledger: WindowStates): number {
     for (;;) {
       ledger.nextEndMs = bucketOf(ledger, ledger.reach)!.lastMs + this.#gapMs;
       const next = bucketOf(ledger, ledger.reach + 1);
@@ -96,7 +96,7 @@ export class GapWindows implements Layout {
     }
   }
 
-  #joinsAny(ledger: Ledger, time: number): boolean {
+  #joinsAny(ledger: WindowStates, time: number): boolean {
     return [-1, 0, 1].some((offset) => {
       const bucket = bucketOf(ledger, this.#numberOf(time) + offset);
       return bucket && time > bucket.firstMs - this.#gapMs && time < bucket.lastMs + this.#gapMs;
@@ -108,7 +108,7 @@ export class GapWindows implements Layout {
   }
 }
 
-function bucketOf({ entries }: Ledger, number: number): Bucket | undefined {
+function bucketOf({ entries }: WindowStates, number: number): Bucket | undefined {
   return entries.get(number) as Bucket | undefined;
 }
 

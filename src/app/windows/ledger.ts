@@ -2,7 +2,7 @@ import { type BigList, list } from '../big-list.ts';
 import { type BigMap, map } from '../big-map.ts';
 
 /** What a window unit keeps for one key. An event reads the few figures here, and only the entries that it falls in. */
-export interface Ledger {
+export interface WindowStates {
   /** The highest time among its events. */
   latestMs: number;
   /** When its last event came, on the wall clock. */
@@ -20,7 +20,7 @@ export interface Ledger {
   readonly entries: BigMap<unknown>;
 }
 
-export function newLedger(): Ledger {
+export function newLedger(): WindowStates {
   return {
     latestMs: -Infinity,
     heardMs: 0,
@@ -52,11 +52,11 @@ export interface Timed {
 /** How one kind of window divides time, and keeps what is open. */
 export interface Layout {
   /** If windows that end by `horizonMs` are closed and this time is too late: the end that it needed to be open. */
-  missedEnd(ledger: Ledger, time: number, horizonMs: number): number | undefined;
+  missedEnd(ledger: WindowStates, time: number, horizonMs: number): number | undefined;
   /** Takes an event in. Returns the windows to apply it to now. */
-  add(ledger: Ledger, event: Timed): readonly Pane[];
+  add(ledger: WindowStates, event: Timed): readonly Pane[];
   /** Takes the first window off the open ones, if it ends by `untilMs`. Keeps `nextEndMs` true. */
-  takeFirst(ledger: Ledger, untilMs: number): Span | undefined;
+  takeFirst(ledger: WindowStates, untilMs: number): Span | undefined;
   /** Removes a window that was taken. Returns it, and the events that are still to be applied to it, in order. */
-  remove(ledger: Ledger, span: Span): [Pane, readonly Timed[]] | undefined;
+  remove(ledger: WindowStates, span: Span): [Pane, readonly Timed[]] | undefined;
 }

@@ -7,7 +7,7 @@ import { checkName, shown } from '../name.ts';
 import type { UnitDefinition, UnitOptions } from '../unit.ts';
 import { AlignedWindows } from './aligned.ts';
 import { GapWindows } from './gaps.ts';
-import type { Layout, Ledger } from './ledger.ts';
+import type { Layout, WindowStates } from './ledger.ts';
 import type { WindowContext } from './window-context.ts';
 import { Windowing } from './windowing.ts';
 
@@ -60,7 +60,7 @@ export function window<State>(name: string, options: WindowOptions<State>): Wind
     windows: {
       held: () => ({ ...(windowing.held as UnitDefinition), windows: made.windows }),
       end: windowing.end,
-      areOpen: (ledger) => (ledger as Ledger).nextEndMs < Infinity,
+      areOpen: (ledger) => (ledger as WindowStates).nextEndMs < Infinity,
     },
     on(event, handler) {
       if (typeof handler !== 'function') throw refuse('.on takes an event and a function');

@@ -1,10 +1,10 @@
 import type { Context } from '../context.ts';
 import { type AnyEvent, type EventType, event, timeOf } from '../event.ts';
 import { type Unit, type UnitOptions, unit } from '../unit.ts';
-import { type Layout, type Ledger, newLedger, type Span } from './ledger.ts';
+import { type Layout, newLedger, type Span, type WindowStates } from './ledger.ts';
 import { PaneContext, type WindowContext } from './window-context.ts';
 
-type Ctx = Context<Ledger>;
+type Ctx = Context<WindowStates>;
 type Done = void | Promise<void>;
 type Keyed = { readonly key: string };
 
@@ -21,9 +21,9 @@ const memoryMs = 7 * 24 * 60 * 60 * 1000;
 export class Windowing {
   readonly handlers = new Map<string, (payload: never, ctx: WindowContext<never>) => Done>();
   onClose: ((ctx: WindowContext<never>) => Done) | undefined;
-  readonly live: Unit<Ledger>;
+  readonly live: Unit<WindowStates>;
   /** The same, but only `end` closes windows. */
-  readonly held: Unit<Ledger>;
+  readonly held: Unit<WindowStates>;
   /** Closes all that its key has open. */
   readonly end: EventType<Keyed>;
 
@@ -33,12 +33,12 @@ export class Windowing {
   readonly #givenLatenessMs: number | undefined;
   #latenessMs: number;
 
-  constructor(name: string, layout: Layout, latenessMs: number | undefined, options: UnitOptions<Ledger>) {
+  constructor(name: string, layout: Layout, latenessMs: number | undefined, options: UnitOptions<WindowStates>) {
     const own = <Payload extends Keyed>(role: string): EventType<Payload> => ({
       ...event<Payload>(`${name}:${role}`, { key: ({ key }) => key }),
       isPrivate: true,
     });
-    const newUnit = (): Unit<Ledger> =>
+    const newUnit = (): Unit<WindowStates> =>
       unit(name, { ...options, state: newLedger, idleMs: memoryMs })
         .on(this.#close, (span, ctx) => this.#closeOne(span, ctx))
         .on(this.#idle, (_, ctx) => this.#closeIdle(ctx))

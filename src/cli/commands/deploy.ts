@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { bundleApp } from '../../node/bundle-app.ts';
+import { bundleApp } from '../../node/deploy/bundle-app.ts';
 import { appArgument } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printDeployed } from '../deployed.ts';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { type CompiledApp, compileApp } from '../../node/compile-app.ts';
+import { type CompiledApp, compileApp } from '../../node/deploy/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
 import { parseCapacity } from '../../placement/capacity.ts';
 import { defaultAddress } from '../../wire/address.ts';

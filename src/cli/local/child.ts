@@ -1,7 +1,7 @@
 // The program of a node that a launcher starts. It does not outlive the launcher.
 import { failureOf, SlotmeshError } from '../../base/errors.ts';
-import type { CompiledApp } from '../../node/compile-app.ts';
-import { evaluateApp } from '../../node/load-app.ts';
+import type { CompiledApp } from '../../node/deploy/compile-app.ts';
+import { evaluateApp } from '../../node/deploy/load-app.ts';
 import type { Node } from '../../node/node.ts';
 import { exit, exitNow, exitStatus, onStopSignal, report } from '../exit.ts';
 import { serve } from '../serve.ts';

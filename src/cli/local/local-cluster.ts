@@ -1,5 +1,5 @@
 import { SlotmeshError } from '../../base/errors.ts';
-import type { CompiledApp } from '../../node/compile-app.ts';
+import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import { exitStatus, onStopSignal } from '../exit.ts';
 import type { PlainOptions } from '../serve.ts';
 import { SupervisedNode, type Supervision } from './supervised-node.ts';

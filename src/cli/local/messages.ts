@@ -1,6 +1,6 @@
 // What a launcher and its node processes say to each other.
 import type { Failure } from '../../base/errors.ts';
-import type { CompiledApp } from '../../node/compile-app.ts';
+import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import type { PlainOptions } from '../serve.ts';
 
 /** Options travel this way and not as arguments, where any user of the machine could read a secret. */

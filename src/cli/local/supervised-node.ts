@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Failure, SlotmeshError } from '../../base/errors.ts';
-import type { CompiledApp } from '../../node/compile-app.ts';
+import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import { note } from '../output.ts';
 import type { PlainOptions } from '../serve.ts';
 import type { FromChild, ToChild } from './messages.ts';

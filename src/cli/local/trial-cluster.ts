@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { connect } from '../../client/connect.ts';
-import type { CompiledApp } from '../../node/compile-app.ts';
+import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import type { PlainOptions } from '../serve.ts';
 import { freeAddresses } from './free-ports.ts';
 import { LocalCluster } from './local-cluster.ts';

@@ -58,7 +58,7 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       // Storage shows a batch before it is committed, and a failover could still undo it.
       await journal.committed();
       requireStill();
-      // Not later: other owners' records raise this storage's floors, paused or not, as soon as one of them resumes.
+      // Not later: other owners' records raise this storage's low watermarks, paused or not, as soon as one of them resumes.
       taken ??= { cut: storage.cut(served.slots), outbox: [] };
     },
 
@@ -69,13 +69,13 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       const { cut, outbox } = taken;
       const numbers = new Map<string, number[]>();
       for (const { kind, slot, sender, number, value } of cut.notes) {
-        // Receipts and reports of clients mean nothing to a restored cluster, which has other clients.
+        // Dedup records and reports of clients mean nothing to a restored cluster, which has other clients.
         if (isClient(sender)) continue;
         if (kind === 'outbox') outbox.push([slot, sender, number, value]);
         else if (!numbers.get(sender)?.push(number)) numbers.set(sender, [number]);
       }
-      const floors = new Map([...cut.floors].filter(([sender]) => !isClient(sender)));
-      return { slots: [...served.slots], floors, taken: numbers };
+      const lowWatermarks = new Map([...cut.lowWatermarks].filter(([sender]) => !isClient(sender)));
+      return { slots: [...served.slots], lowWatermarks, taken: numbers };
     },
 
     async cutRows({ slot, after }) {

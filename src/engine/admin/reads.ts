@@ -8,7 +8,7 @@ import type { Cancel, Clock } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Journal } from '../../replication/journal.ts';
 import type { Row, Storage } from '../../storage/contract.ts';
-import { type CellName, Got, manyCellsMax, type PageOf, type SlotCalls } from '../../wire/calls.ts';
+import { Got, manyStatesMax, type PageOf, type SlotCalls, type StateName } from '../../wire/calls.ts';
 import { partitionName } from '../../wire/partitions.ts';
 import type { Batch } from '../batch.ts';
 import type { BatchLoop } from '../batch-loop.ts';
@@ -107,9 +107,9 @@ export function slotReads(parts: ReadsParts): SlotCalls {
   }
 
   /** A page of the keys that have a state. */
-  async function cells<Item>(
+  async function states<Item>(
     { slot, unit: name, after }: { slot: number; unit: string; after: string | undefined },
-    itemsOf: (key: string, cell: KeyedState) => Item[],
+    itemsOf: (key: string, keyed: KeyedState) => Item[],
   ): Promise<PageOf<Item>> {
     served.require(slot);
     const unit = unitOf(name);
@@ -117,9 +117,9 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     const prefix = stateRowName(name, '');
     return page({ slot, table: Table.state, prefix, after }, (row) => {
       const key = row.name.slice(prefix.length);
-      const cell = new KeyedState(unit, slot, key, parts);
-      guarded(cell, () => cell.read(row.value));
-      return cell.exists() ? itemsOf(key, cell) : [];
+      const keyed = new KeyedState(unit, slot, key, parts);
+      guarded(keyed, () => keyed.read(row.value));
+      return keyed.exists() ? itemsOf(key, keyed) : [];
     });
   }
 
@@ -134,19 +134,19 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     return partitionName(topic, partition);
   }
 
-  function get({ slot, unit, key }: CellName): unknown {
+  function get({ slot, unit, key }: StateName): unknown {
     served.require(slot);
     return stateOf(new KeyedState(unitOf(unit), slot, toKey(key), parts));
   }
 
-  function getMany({ lag }: Batch, cells: readonly CellName[]): Buffer {
+  function getMany({ lag }: Batch, names: readonly StateName[]): Buffer {
     const writer = new Writer();
-    for (const cell of cells.slice(0, manyCellsMax)) {
+    for (const keyed of names.slice(0, manyStatesMax)) {
       const start = writer.length;
       try {
-        if (lag?.slots.has(cell.slot) || mailboxes.before(cell.slot, cell.unit, toKey(cell.key)).length > 0)
+        if (lag?.slots.has(keyed.slot) || mailboxes.before(keyed.slot, keyed.unit, toKey(keyed.key)).length > 0)
           throw mustWait;
-        const state = get(cell);
+        const state = get(keyed);
         writer.u8(state === undefined ? Got.nothing : Got.state);
         if (state !== undefined) writer.value(state, 'a state', limits.frameBytes / 2);
       } catch (error) {
@@ -160,26 +160,26 @@ export function slotReads(parts: ReadsParts): SlotCalls {
   }
 
   return {
-    async get(cell) {
-      await caughtUp(cell.slot, cell.unit, toKey(cell.key));
-      return loop.read(cell.slot, () => get(cell));
+    async get(keyed) {
+      await caughtUp(keyed.slot, keyed.unit, toKey(keyed.key));
+      return loop.read(keyed.slot, () => get(keyed));
     },
 
-    getMany: ({ cells }) => loop.read(undefined, (batch) => getMany(batch, cells)),
+    getMany: ({ names }) => loop.read(undefined, (batch) => getMany(batch, names)),
 
     watch({ slot, unit, key, stamp: known }) {
       const read = (): { stamp: string; state?: unknown } => {
-        const cell = new KeyedState(unitOf(unit), slot, toKey(key), parts);
-        const row = guarded(cell, () => cell.exists()) && stored.get(slot, Table.state, cell.name);
+        const keyed = new KeyedState(unitOf(unit), slot, toKey(key), parts);
+        const row = guarded(keyed, () => keyed.exists()) && stored.get(slot, Table.state, keyed.name);
         const stamp = row ? `${hashBytes(row, 1)}.${hashBytes(row, 2)}` : 'none';
-        return stamp === known ? { stamp } : { stamp, state: stateOf(cell) };
+        return stamp === known ? { stamp } : { stamp, state: stateOf(keyed) };
       };
       return whenNews(slot, stateRowName(unit, key), read, ({ stamp }) => stamp !== known);
     },
 
-    scan: (range) => code.whenCurrent(() => cells(range, (key, cell) => [{ key, state: stateOf(cell) }])),
+    scan: (range) => code.whenCurrent(() => states(range, (key, keyed) => [{ key, state: stateOf(keyed) }])),
 
-    openWindows: (range) => cells(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
+    openWindows: (range) => states(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
 
     span: ({ slot, topic, partition }) =>
       inSlot(slot, () => ({
@@ -199,17 +199,17 @@ export function slotReads(parts: ReadsParts): SlotCalls {
   };
 }
 
-function stateOf(cell: KeyedState): unknown {
-  return guarded(cell, () => (cell.exists() ? fetched(cell.state) : undefined));
+function stateOf(keyed: KeyedState): unknown {
+  return guarded(keyed, () => (keyed.exists() ? fetched(keyed.state) : undefined));
 }
 
 /** Reading a state may run the unit's `migrate`, or meet a version that is too new. */
-function guarded<Result>(cell: KeyedState, read: () => Result): Result {
+function guarded<Result>(keyed: KeyedState, read: () => Result): Result {
   try {
     return read();
   } catch (error) {
     if (error instanceof SlotmeshError) throw error;
-    const key = JSON.stringify(cell.name.slice(cell.unit.name.length + 1));
-    throw new SlotmeshError('HANDLER_FAILED', `unit "${cell.unit.name}" cannot read key ${key}: ${messageOf(error)}`);
+    const key = JSON.stringify(keyed.name.slice(keyed.unit.name.length + 1));
+    throw new SlotmeshError('HANDLER_FAILED', `unit "${keyed.unit.name}" cannot read key ${key}: ${messageOf(error)}`);
   }
 }

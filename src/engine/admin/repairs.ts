@@ -89,8 +89,8 @@ export function slotRepairs(parts: RepairsParts): SlotAdminCalls {
         }
         if (restored.isDone) return false;
         for (const [table, name, value] of rows) batch.put(slot, table, name, value, 0, value.length);
-        for (const [, sender, number, parcel] of undelivered) {
-          batch.note('outbox', slot, sender, number, parcel, 0, parcel.length);
+        for (const [, sender, number, pending] of undelivered) {
+          batch.note('outbox', slot, sender, number, pending, 0, pending.length);
         }
         mark(batch, slot, { snapshot, isDone: isLast });
         batch.splitIfLarge(slot);

@@ -14,8 +14,8 @@ export interface SettlingParts {
 
 /** Answers one poll of a client's `settled`: when its events here have all run, or after a while. */
 export function settleCall({ clock, loop, inFlight, steadiness }: SettlingParts): NodeCalls['settle'] {
-  return async ({ client, era }) => {
-    const isIdle = (): boolean => inFlight.upTo(client, era).count === 0;
+  return async ({ client, barrier }) => {
+    const isIdle = (): boolean => inFlight.upTo(client, barrier).count === 0;
     if (!isIdle()) {
       await news(clock, (wake) => {
         const listener = (): void => void (isIdle() && wake());
@@ -25,7 +25,7 @@ export function settleCall({ clock, loop, inFlight, steadiness }: SettlingParts)
     }
     return loop.write(() => {
       const { epoch, isSteady } = steadiness();
-      const { count, changes } = inFlight.upTo(client, era);
+      const { count, changes } = inFlight.upTo(client, barrier);
       return { epoch, changes, isIdle: isSteady && count === 0 };
     });
   };

@@ -45,8 +45,8 @@ export class Outcomes {
     const next = outputs !== reply || reply?.next ? this.#send(batch, task, outputs, tracking, staged) : none;
 
     const endsHere = event.depth === 0 && next.length === 0 && (!reply || tracking === Tracking.none);
-    if (!event.home && event.tracking === Tracking.none) task.answer(Status.done);
-    else if (!event.home && task.isUnanswered && endsHere) {
+    if (!event.idempotencyRow && event.tracking === Tracking.none) task.answer(Status.done);
+    else if (!event.idempotencyRow && task.isUnanswered && endsHere) {
       if (reply) task.answer(Status.reply, staged, reply.start, reply.end);
       else task.answer(Status.done);
     } else {
@@ -62,14 +62,14 @@ export class Outcomes {
   fail(batch: Batch, task: Task, failure: EventFailure): void {
     const { timers, reports, deadLetters, idempotency } = this.#parts;
     if (task.timer !== undefined) timers.cancel(batch, task.timer);
-    const { slot, home, origin, flow } = task.event;
+    const { slot, idempotencyRow, origin, flow } = task.event;
     const report = { ...unapplied(task.event, none), failure: { code: failure.code, message: failure.message } };
     this.#report(batch, task, report);
-    // Only a retry has a home and no flow. Its operator is not among the key's callers.
-    if (home && flow === 0) reports.add(batch, slot, origin, flow, report);
+    // Only a retry has an idempotency row and no flow. Its operator is not among the key's callers.
+    if (idempotencyRow && flow === 0) reports.add(batch, slot, origin, flow, report);
     if (!task.route?.isQuery) deadLetters.add(batch, task, failure);
     // It changed nothing and leaves nothing to retry, so its key would only repeat the failure.
-    else if (home?.first) idempotency.forget(batch, home);
+    else if (idempotencyRow?.first) idempotency.forget(batch, idempotencyRow);
   }
 
   /** Sends an event on to its key's slot, as it is. */
@@ -77,14 +77,14 @@ export class Outcomes {
     const { timers, outbox } = this.#parts;
     if (task.timer !== undefined) timers.cancel(batch, task.timer);
     const { event } = task;
-    const { slot, name, once, day, fingerprint, source, start, end } = event;
+    const { slot, name, idempotencyKey, day, fingerprint, source, start, end } = event;
     // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
-    const tracking = event.home ? Tracking.all : event.tracking;
-    const trace = { ...onward(task, tracking), once, day, fingerprint, firstId: lastingIdOf(event) };
+    const tracking = event.idempotencyRow ? Tracking.all : event.tracking;
+    const trace = { ...onward(task, tracking), idempotencyKey, day, fingerprint, firstId: lastingIdOf(event) };
     const number = outbox.emit(batch, slot, task.onward!, name, trace, source, start, end);
-    if (tracking === Tracking.none && once !== undefined && event.depth === 0) task.answer(Status.passedOn);
+    if (tracking === Tracking.none && idempotencyKey !== undefined && event.depth === 0) task.answer(Status.passedOn);
     // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
-    else if (tracking === Tracking.none || once !== undefined) this.waiting(task);
+    else if (tracking === Tracking.none || idempotencyKey !== undefined) this.waiting(task);
     else this.#report(batch, task, unapplied(event, [eventId(outbox.sender, number)]));
   }
 
@@ -96,11 +96,11 @@ export class Outcomes {
   /** For the events that the cluster sends to itself, which no unit takes. */
   takeOwn(batch: Batch, task: Task): void {
     const { topics, idempotency } = this.#parts;
-    const { name, home, source, start, end } = task.event;
+    const { name, idempotencyRow, source, start, end } = task.event;
     const report = (): Report => readReport(new Reader(source, start, end));
     if (name === ownEvents.publish) topics.add(batch, task.event);
-    else if (name === ownEvents.report) idempotency.add(batch, home!, report());
-    else if (name === ownEvents.retried) idempotency.replaceFailure(batch, home!, report());
+    else if (name === ownEvents.report) idempotency.add(batch, idempotencyRow!, report());
+    else if (name === ownEvents.retried) idempotency.replaceFailure(batch, idempotencyRow!, report());
     task.answer(Status.done);
   }
 
@@ -125,13 +125,13 @@ export class Outcomes {
 
   #report(batch: Batch, task: Task, report: Report): void {
     const { idempotency, outbox, reports } = this.#parts;
-    const { slot, home, origin, flow, depth } = task.event;
+    const { slot, idempotencyRow, origin, flow, depth } = task.event;
     const isAwaited = depth === 0 && task.isUnanswered;
-    if (home?.slot === slot) idempotency.addOwn(batch, task, report, isAwaited);
-    else if (home) {
+    if (idempotencyRow?.slot === slot) idempotency.addOwn(batch, task, report, isAwaited);
+    else if (idempotencyRow) {
       const bytes = encodeReport(report);
-      const trace = { ...onward(task, Tracking.none), home };
-      outbox.emit(batch, slot, home.slot, ownEvents.report, trace, bytes, 0, bytes.length);
+      const trace = { ...onward(task, Tracking.none), idempotencyRow };
+      outbox.emit(batch, slot, idempotencyRow.slot, ownEvents.report, trace, bytes, 0, bytes.length);
     } else if (!isAwaited && origin !== '') reports.add(batch, slot, origin, flow, report);
     if (isAwaited) task.answer(Status.report, encodeReport(report));
     else this.waiting(task);
@@ -144,8 +144,8 @@ function firstReply(outputs: Output | undefined): Output | undefined {
   return output;
 }
 
-function isFirst({ depth, home }: Entry): boolean {
-  return depth === 0 || home?.first === true;
+function isFirst({ depth, idempotencyRow }: Entry): boolean {
+  return depth === 0 || idempotencyRow?.first === true;
 }
 
 function unapplied(event: Entry, next: readonly string[]): Report {
@@ -154,7 +154,19 @@ function unapplied(event: Entry, next: readonly string[]): Report {
 
 /** The trace of an event that this one causes. */
 function onward({ event, span }: Task, tracking: Tracking): Trace {
-  const { depth, origin, flow, era, home, parent } = event;
-  const followed = home && tracking !== Tracking.none ? { slot: home.slot, name: home.name, first: false } : undefined;
-  return { tracking, depth: depth + 1, origin, flow, era, once: undefined, home: followed, parent: span ?? parent };
+  const { depth, origin, flow, barrier, idempotencyRow, parent } = event;
+  const followed =
+    idempotencyRow && tracking !== Tracking.none
+      ? { slot: idempotencyRow.slot, name: idempotencyRow.name, first: false }
+      : undefined;
+  return {
+    tracking,
+    depth: depth + 1,
+    origin,
+    flow,
+    barrier,
+    idempotencyKey: undefined,
+    idempotencyRow: followed,
+    parent: span ?? parent,
+  };
 }

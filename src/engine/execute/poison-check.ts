@@ -15,11 +15,11 @@ interface Marks {
   readonly waiting: readonly string[];
   /** Those that were waiting at an earlier death too. */
   readonly accused: readonly string[];
-  readonly guilty: readonly string[];
+  readonly poison?: readonly string[];
 }
 
 /** A verdict matters only until its dead letter is committed. */
-const guiltyKept = 100;
+const poisonKept = 100;
 /** After each death, this many times fewer of the accused run at once, until the culprit is alone. */
 const narrowing = 16;
 /**
@@ -35,7 +35,7 @@ const checksPerOpening = 10_000;
 export class PoisonCheck {
   readonly #storage: Storage;
   readonly #guard: Guard;
-  readonly #guilty: string[];
+  readonly #poison: string[];
   readonly #accused: Set<string>;
   readonly #accusedAtOnce: number;
   readonly #waiting = new Set<string>();
@@ -47,18 +47,18 @@ export class PoisonCheck {
   constructor(storage: Storage, guard: Guard) {
     this.#guard = guard;
     this.#storage = storage;
-    const last = storage.lastScrap?.length ? decode<Marks>(storage.lastScrap) : undefined;
-    const { running = null, waiting = [], accused = [], guilty = [] } = last ?? {};
+    const last = storage.lastCrashMarker?.length ? decode<Marks>(storage.lastCrashMarker) : undefined;
+    const { running = null, waiting = [], accused = [], poison = [] } = last ?? {};
     // Any death finds some handler waiting, so one is blamed only when it is the sole one to be found there twice.
     const foundTwice = waiting.filter((id) => accused.includes(id));
     const culprits = running === null ? (foundTwice.length === 1 ? foundTwice : []) : [running];
-    this.#guilty = [...guilty, ...culprits].slice(-guiltyKept);
+    this.#poison = [...poison, ...culprits].slice(-poisonKept);
     this.#accused = new Set(waiting);
     this.#accusedAtOnce = Math.ceil((foundTwice.length || waiting.length) / narrowing);
   }
 
   isPoison(id: string): boolean {
-    return this.#guilty.includes(id);
+    return this.#poison.includes(id);
   }
 
   /** Slots have arrived. */
@@ -115,6 +115,6 @@ export class PoisonCheck {
   #mark(running: string | null, waiting: readonly string[]): void {
     if (this.#isClosed) return;
     const accused = waiting.filter((id) => this.#accused.has(id));
-    this.#storage.writeScrap(encode({ running, waiting, accused, guilty: this.#guilty } satisfies Marks));
+    this.#storage.writeCrashMarker(encode({ running, waiting, accused, poison: this.#poison } satisfies Marks));
   }
 }

@@ -146,10 +146,11 @@ export class Scheduler {
 
   #startInbound(batch: Batch, task: Task, isOverdue: boolean): void {
     const { inbound, idempotency, outcomes } = this.#parts;
-    const { name, once } = task.event;
+    const { name, idempotencyKey } = task.event;
     // Before the event begins, since the reports that a used key plays back may fill several records.
     const isNew =
-      this.#accepts(task) && (once === undefined || task.onward !== undefined || idempotency.claim(batch, task));
+      this.#accepts(task) &&
+      (idempotencyKey === undefined || task.onward !== undefined || idempotency.claim(batch, task));
     batch.beginEvent();
     if (!isNew) outcomes.waiting(task);
     else if (isOwnEvent(name)) outcomes.takeOwn(batch, task);

@@ -4,7 +4,7 @@ import { Status } from '../../wire/answer.ts';
 /** Past this many senders the marks are dropped, and read from storage again as they are needed. */
 const marksMax = 10_000;
 
-/** For an event below its sender's floor: the sender has its answer already, or no longer wants one. */
+/** For an event below its sender's low watermark: the sender has its answer already, or no longer wants one. */
 const longDone = Buffer.of(Status.done);
 
 /** Gives the answer that an event has had, if it has been taken before. */
@@ -14,7 +14,7 @@ export type Repeats = (number: number) => Buffer | undefined;
 export class Deduplicator {
   readonly #storage: Storage;
   readonly #serves: (slot: number) => boolean;
-  /** By sender: no receipt in a slot that is served here has a higher number. */
+  /** By sender: no dedup record in a slot that is served here has a higher number. */
   readonly #marks = new Map<string, number>();
   readonly #inBatch = new Set<string>();
 
@@ -28,22 +28,22 @@ export class Deduplicator {
     if (this.#marks.size > marksMax) this.#marks.clear();
   }
 
-  /** Slots have arrived, and brought their receipts. */
+  /** Slots have arrived, and brought their dedup records. */
   forgetMarks(): void {
     this.#marks.clear();
   }
 
-  /** False if the numbers might repeat ones in the open batch, whose receipts cannot be looked up yet. */
+  /** False if the numbers might repeat ones in the open batch, whose dedup records cannot be looked up yet. */
   canCheck(sender: string, first: number): boolean {
     return !this.#inBatch.has(sender) || first > this.#markOf(sender);
   }
 
   /** Nothing if the numbers from `first` to `last` are surely new. */
   check(sender: string, first: number, last: number): Repeats | undefined {
-    const floor = this.#storage.floor(sender);
-    if (first > this.#markOf(sender) && first >= floor) return undefined;
-    const receipts = this.#storage.receipts(sender, first, last, this.#serves);
-    return (number) => (number < floor ? longDone : receipts.get(number));
+    const lowWatermark = this.#storage.lowWatermark(sender);
+    if (first > this.#markOf(sender) && first >= lowWatermark) return undefined;
+    const dedupRecords = this.#storage.dedupRecords(sender, first, last, this.#serves);
+    return (number) => (number < lowWatermark ? longDone : dedupRecords.get(number));
   }
 
   /** Call it before the next `check`, with the last number that has had its answer. */
@@ -53,6 +53,6 @@ export class Deduplicator {
   }
 
   #markOf(sender: string): number {
-    return this.#marks.get(sender) ?? this.#storage.highestReceipt(sender);
+    return this.#marks.get(sender) ?? this.#storage.highestDedupRecord(sender);
   }
 }

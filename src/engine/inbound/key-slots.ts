@@ -26,10 +26,10 @@ export function keyCalls(code: Code, validation: Validation, slotCount: number):
 
 function slotFor(app: App, slotCount: number, checked: Checked): KeySlot {
   if ('code' in checked) return { code: checked.code, message: checked.message };
-  const { name, source, start, end, once, number } = checked;
+  const { name, source, start, end, idempotencyKey, number } = checked;
   try {
     const event = app.routes.get(name)?.event;
-    const key = (event && keyOf(event, decode(source, start, end))) ?? (once && spellingOf(once));
+    const key = (event && keyOf(event, decode(source, start, end))) ?? (idempotencyKey && spellingOf(idempotencyKey));
     return key === undefined ? number % slotCount : slotOf(key, slotCount);
   } catch (error) {
     return failureOf(error, 'INVALID_EVENT');

@@ -171,7 +171,7 @@ export class InboundQueue {
       return;
     }
     if (next === 0) for (const slot of head.resumed) inlet.refused.delete(slot);
-    batch.floor(head.sender, head.floor, first ? undefined : served.slots);
+    batch.lowWatermark(head.sender, head.lowWatermark, first ? undefined : served.slots);
     request.answers ??= new Answers(batch, inlet.refused, events.length - next);
     const repeats = first && deduplicator.check(head.sender, first.number, events.at(-1)!.number);
     this.#turn = { inlet, repeats, endMs: nowMs + admission.limits.quantumMs };

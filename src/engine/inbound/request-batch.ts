@@ -34,14 +34,28 @@ export function readRequestBatch(frame: Buffer, link: Link, slotCount: number): 
   return { head, events, bytes: frame.length, isFromClient };
 }
 
-function checkClientEvent({ depth, firstId, home, name, once, origin, parent, sender, start, end }: Entry): void {
-  check(depth === 0 && origin === sender && !home, 'a client sent a hop');
+function checkClientEvent({
+  depth,
+  firstId,
+  idempotencyRow,
+  name,
+  idempotencyKey,
+  origin,
+  parent,
+  sender,
+  start,
+  end,
+}: Entry): void {
+  check(depth === 0 && origin === sender && !idempotencyRow, 'a client sent a hop');
   check(firstId === undefined || /^(.*)\.\d{1,16}$/.exec(firstId)?.[1] === sender, "a client used another's id");
   check(
     !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,
     'a client sent an event of the cluster',
   );
-  check(end - start <= limits.eventBytes && (once?.length ?? 0) <= 2 * limits.nameBytes, 'an event is too large');
+  check(
+    end - start <= limits.eventBytes && (idempotencyKey?.length ?? 0) <= 2 * limits.nameBytes,
+    'an event is too large',
+  );
   check(parent === undefined || traceparentOf(parent) !== undefined, 'a traceparent is malformed');
 }
 

@@ -6,7 +6,7 @@ import { decode } from '../../base/codec.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
 import { limits } from '../../base/limits.ts';
 import type { Clock } from '../../base/world.ts';
-import { Sheets } from '../../delivery/parcel.ts';
+import { Arena } from '../../delivery/pending-event.ts';
 import { type Entry, hopIdOf, ownEvents } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { Code } from '../code.ts';
@@ -24,7 +24,7 @@ export class Validation {
   readonly #code: Code;
   readonly #clock: Clock;
   readonly #poison: PoisonCheck;
-  readonly #sheets = new Sheets();
+  readonly #arena = new Arena();
 
   constructor(code: Code, clock: Clock, poison: PoisonCheck) {
     this.#code = code;
@@ -62,7 +62,7 @@ export class Validation {
   }
 
   #withOutput(entry: Entry, event: AnyEvent, input: unknown, result: Result): Entry {
-    const writer = this.#sheets.next();
+    const writer = this.#arena.next();
     const size = writer.value(outputOf(event, input, result), "the schema's output", limits.eventBytes);
     return { ...entry, source: writer.buffer, start: writer.length - size, end: writer.length };
   }

@@ -5,7 +5,7 @@ import type { Clock } from '../../base/world.ts';
 import type { Row } from '../../storage/contract.ts';
 import { encodeReport } from '../../wire/answer.ts';
 import type { DeadLetter } from '../../wire/calls.ts';
-import { firstIdOf, type Home, hopIdOf, onceKeepMs, ownEvents, Tracking } from '../../wire/entry.ts';
+import { firstIdOf, hopIdOf, type IdempotencyRow, idempotencyKeepMs, ownEvents, Tracking } from '../../wire/entry.ts';
 import type { Batch } from '../batch.ts';
 import type { EventFailure } from '../execute/failures.ts';
 import type { Task } from '../execute/task.ts';
@@ -17,7 +17,7 @@ import { type Rows, Table } from './rows.ts';
 interface Kept {
   readonly firstId?: string | undefined;
   readonly parent?: string | undefined;
-  readonly home?: Home | undefined;
+  readonly idempotencyRow?: IdempotencyRow | undefined;
   readonly tracking?: Tracking;
 }
 
@@ -26,7 +26,7 @@ type Stored = DeadLetter & { readonly payload: Buffer; readonly kept?: Kept };
 export interface Retry {
   /** The operator's client, whose `settled` waits for the event. */
   readonly origin: string;
-  readonly era: number;
+  readonly barrier: number;
   /** The origin under which an idempotency key in another slot is told of the retry. */
   readonly call: string;
 }
@@ -61,7 +61,7 @@ export class DeadLetters {
   }
 
   add(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): void {
-    const { slot, name, parent, home, tracking, source, start, end } = event;
+    const { slot, name, parent, idempotencyRow, tracking, source, start, end } = event;
     const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
     const letter = {
       id,
@@ -75,7 +75,7 @@ export class DeadLetters {
       attempts: tries,
       time,
     };
-    const kept = { firstId: firstIdOf(event), parent, home, tracking };
+    const kept = { firstId: firstIdOf(event), parent, idempotencyRow, tracking };
     batch.putValue(slot, Table.letter, id, { ...letter, kept } satisfies Stored);
     this.added++;
     this.#count(batch, slot, 1);
@@ -102,29 +102,48 @@ export class DeadLetters {
     batch: Batch,
     slot: number,
     { id, event, payload, time, kept = {} }: Stored,
-    { origin, era, call }: Retry,
+    { origin, barrier, call }: Retry,
   ): void {
     const { clock, outbox, idempotency } = this.#parts;
     const failed = id.slice(id.indexOf('-') + 1);
     // Its key may have expired and been used anew, by callers who must not hear of this event. A first hop can look.
-    const isKept = kept.home?.first ? idempotency.holdsReport(kept.home, failed) : clock.wall() < time + onceKeepMs;
-    const home = isKept ? kept.home : undefined;
-    const flow = { tracking: Tracking.none, depth: 1, origin, flow: 0, era, once: undefined, home };
-    const tracking = home ? kept.tracking! : Tracking.none;
+    const isKept = kept.idempotencyRow?.first
+      ? idempotency.holdsReport(kept.idempotencyRow, failed)
+      : clock.wall() < time + idempotencyKeepMs;
+    const idempotencyRow = isKept ? kept.idempotencyRow : undefined;
+    const flow = {
+      tracking: Tracking.none,
+      depth: 1,
+      origin,
+      flow: 0,
+      barrier,
+      idempotencyKey: undefined,
+      idempotencyRow,
+    };
+    const tracking = idempotencyRow ? kept.tracking! : Tracking.none;
     const trace = { ...flow, tracking, parent: kept.parent, firstId: kept.firstId ?? failed };
     const number = outbox.emit(batch, slot, slot, event, trace, payload, 0, payload.length);
-    if (!home) return;
+    if (!idempotencyRow) return;
     const report = {
       id: failed,
-      first: home.first,
+      first: idempotencyRow.first,
       applied: false,
       replies: [],
       next: [eventId(outbox.sender, number)],
     };
-    if (home.slot === slot) idempotency.replaceFailure(batch, home, report);
+    if (idempotencyRow.slot === slot) idempotency.replaceFailure(batch, idempotencyRow, report);
     else {
       const bytes = encodeReport(report);
-      outbox.emit(batch, slot, home.slot, ownEvents.retried, { ...flow, origin: call }, bytes, 0, bytes.length);
+      outbox.emit(
+        batch,
+        slot,
+        idempotencyRow.slot,
+        ownEvents.retried,
+        { ...flow, origin: call },
+        bytes,
+        0,
+        bytes.length,
+      );
     }
   }
 

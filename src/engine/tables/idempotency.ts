@@ -6,7 +6,15 @@ import { Reader } from '../../base/reader.ts';
 import type { Clock } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import { type Report, readReport, Status, writeReport } from '../../wire/answer.ts';
-import { type Entry, type Home, hopIdOf, onceKeepMs, spellingOf, type Trace, Tracking } from '../../wire/entry.ts';
+import {
+  type Entry,
+  hopIdOf,
+  type IdempotencyRow,
+  idempotencyKeepMs,
+  spellingOf,
+  type Trace,
+  Tracking,
+} from '../../wire/entry.ts';
 import type { Batch } from '../batch.ts';
 import type { Task } from '../execute/task.ts';
 import type { Reports } from './reports.ts';
@@ -56,7 +64,7 @@ export class Idempotency {
   claim(batch: Batch, task: Task): boolean {
     const { event } = task;
     const { slot, origin, flow, tracking, fingerprint } = event;
-    const [home, head] = this.#find(task);
+    const [idempotencyRow, head] = this.#find(task);
     const caller: Caller = [origin, flow, tracking];
     if (head?.fingerprint !== undefined && head.fingerprint !== (fingerprint ?? head.fingerprint)) {
       this.#refuse(batch, task);
@@ -66,13 +74,13 @@ export class Idempotency {
     if (!head) {
       // A later caller may want more replies than this one does.
       const wanted = tracking !== Tracking.none || task.route?.event.hasReply ? Tracking.all : tracking;
-      task.event = { ...event, once: undefined, home, tracking: wanted };
+      task.event = { ...event, idempotencyKey: undefined, idempotencyRow, tracking: wanted };
       task.claim = this.#newHead([caller], fingerprint);
       return true;
     }
     if (head.sole) this.#tell(batch, slot, caller, head.sole);
-    else this.#putHead(batch, home, { ...head, callers: [...head.callers, caller].slice(-callersMax) });
-    for (const report of this.#reports(home, head)) {
+    else this.#putHead(batch, idempotencyRow, { ...head, callers: [...head.callers, caller].slice(-callersMax) });
+    for (const report of this.#reports(idempotencyRow, head)) {
       this.#tell(batch, slot, caller, report);
       // A flow's reports may be more than a record holds. Playing them changes nothing, so it may be cut anywhere.
       batch.splitIfLarge(slot);
@@ -82,82 +90,83 @@ export class Idempotency {
 
   /** Call it for an event that is kept for later. A claim is otherwise written with its event's report. */
   writeClaim(batch: Batch, task: Task): void {
-    if (task.claim) this.#putHead(batch, task.event.home!, task.claim);
+    if (task.claim) this.#putHead(batch, task.event.idempotencyRow!, task.claim);
     task.claim = undefined;
   }
 
   /** Frees a key for the next call. */
-  forget(batch: Batch, home: Home): void {
-    const { slot, name } = home;
-    for (let left = this.#head(home)?.reports ?? 0; left > 0; left--) {
+  forget(batch: Batch, idempotencyRow: IdempotencyRow): void {
+    const { slot, name } = idempotencyRow;
+    for (let left = this.#head(idempotencyRow)?.reports ?? 0; left > 0; left--) {
       batch.delete(slot, Table.once, name + (left - 1));
     }
     batch.delete(slot, Table.once, name);
   }
 
-  holdsReport(home: Home, id: string): boolean {
-    const head = this.#head(home);
-    return head !== undefined && [...this.#reports(home, head)].some((report) => report.id === id);
+  holdsReport(idempotencyRow: IdempotencyRow, id: string): boolean {
+    const head = this.#head(idempotencyRow);
+    return head !== undefined && [...this.#reports(idempotencyRow, head)].some((report) => report.id === id);
   }
 
   /** From now on callers get this report instead of the failure with the same id. */
-  replaceFailure(batch: Batch, home: Home, report: Report): void {
-    const head = this.#head(home);
-    if (head) this.#putReport(batch, home, report.id, head, report);
+  replaceFailure(batch: Batch, idempotencyRow: IdempotencyRow, report: Report): void {
+    const head = this.#head(idempotencyRow);
+    if (head) this.#putReport(batch, idempotencyRow, report.id, head, report);
   }
 
   /** Runs an operator's task, unless one with this id has run in the slot. */
   run(batch: Batch, slot: number, id: string, task: () => void): void {
-    const home = { slot, name: `$${id}`, first: true };
-    if (this.#head(home)) return;
+    const idempotencyRow = { slot, name: `$${id}`, first: true };
+    if (this.#head(idempotencyRow)) return;
     task();
-    this.#putHead(batch, home, this.#newHead([], undefined));
+    this.#putHead(batch, idempotencyRow, this.#newHead([], undefined));
   }
 
   /** The report of an event in its key's own slot. If it `isAnswered` with that report, its caller need not be sent it. */
   addOwn(batch: Batch, task: Task, report: Report, isAnswered: boolean): void {
     const { claim, event } = task;
     if (claim && isAnswered && report.next.length === 0 && !report.failure) {
-      this.#putHead(batch, event.home!, { ...claim, callers: [], sole: report });
+      this.#putHead(batch, event.idempotencyRow!, { ...claim, callers: [], sole: report });
       return;
     }
     this.writeClaim(batch, task);
-    this.add(batch, event.home!, report, isAnswered ? event : undefined);
+    this.add(batch, event.idempotencyRow!, report, isAnswered ? event : undefined);
   }
 
-  add(batch: Batch, home: Home, report: Report, answered?: Trace): void {
-    const head = this.#head(home);
+  add(batch: Batch, idempotencyRow: IdempotencyRow, report: Report, answered?: Trace): void {
+    const head = this.#head(idempotencyRow);
     if (!head) return;
-    const bytes = this.#putReport(batch, home, head.reports, head, report);
+    const bytes = this.#putReport(batch, idempotencyRow, head.reports, head, report);
     // Each caller gets a copy, and all of them go into one record.
     const copiesMax = Math.max(1, Math.floor(limits.emitBytes / bytes));
-    this.#putHead(batch, home, { ...head, reports: head.reports + 1 });
+    this.#putHead(batch, idempotencyRow, { ...head, reports: head.reports + 1 });
     for (const caller of head.callers.slice(-copiesMax)) {
-      if (caller[0] !== answered?.origin || caller[1] !== answered.flow) this.#tell(batch, home.slot, caller, report);
+      if (caller[0] !== answered?.origin || caller[1] !== answered.flow)
+        this.#tell(batch, idempotencyRow.slot, caller, report);
     }
   }
 
-  #find({ event, key = '' }: Task): [Home, Head | undefined] {
-    const { slot, name, once } = event;
-    const homeOf = (id: string): Home => ({
+  #find({ event, key = '' }: Task): [IdempotencyRow, Head | undefined] {
+    const { slot, name, idempotencyKey } = event;
+    const idempotencyRowOf = (id: string): IdempotencyRow => ({
       slot,
       name: name + separator + key + separator + id + separator,
       first: true,
     });
-    const home = homeOf(once!);
-    const head = this.#head(home);
-    const spelling = spellingOf(once!);
-    if (head || spelling === once) return [home, head];
+    const idempotencyRow = idempotencyRowOf(idempotencyKey!);
+    const head = this.#head(idempotencyRow);
+    const spelling = spellingOf(idempotencyKey!);
+    if (head || spelling === idempotencyKey) return [idempotencyRow, head];
     // Format 1 kept a call's id and an item's under one name.
-    const older = this.#head(homeOf(spelling));
-    return older && older.fingerprint === undefined ? [homeOf(spelling), older] : [home, undefined];
+    const older = this.#head(idempotencyRowOf(spelling));
+    return older && older.fingerprint === undefined ? [idempotencyRowOf(spelling), older] : [idempotencyRow, undefined];
   }
 
   #refuse(batch: Batch, task: Task): void {
     const { key } = task;
-    const { name, once, depth } = task.event;
+    const { name, idempotencyKey, depth } = task.event;
     const event = `"${name}"${key === undefined ? '' : ` and key ${shown(key)}`}`;
-    const message = `the id ${shown(spellingOf(once!))} was used for ${event} with another payload; send that one, or take a new id`;
+    const message = `the id ${shown(spellingOf(idempotencyKey!))} was used for ${event} with another payload; send that one, or take a new id`;
     const failure = { code: 'ID_REUSED', message: message.toWellFormed() } as const;
     if (depth === 0) task.answer(Status.rejected, encode(failure));
     else this.#giveVerdict(batch, task.event, failure);
@@ -171,21 +180,27 @@ export class Idempotency {
   }
 
   /** Those that have rows of their own, in order. */
-  *#reports(home: Home, head: Head): Generator<Report> {
+  *#reports(idempotencyRow: IdempotencyRow, head: Head): Generator<Report> {
     for (let index = 0; index < head.reports; index++) {
-      const report = this.#report(home, index);
-      if (report) yield (report.failure && this.#report(home, report.id)) ?? report;
+      const report = this.#report(idempotencyRow, index);
+      if (report) yield (report.failure && this.#report(idempotencyRow, report.id)) ?? report;
     }
   }
 
   /** A report's row is named by its index, or by the id of the failure that it replaces. */
-  #report({ slot, name }: Home, part: number | string): Report | undefined {
+  #report({ slot, name }: IdempotencyRow, part: number | string): Report | undefined {
     const row = this.#rows.get(slot, Table.once, name + part);
     return row && readReport(new Reader(row, timeBytes));
   }
 
   /** Returns the row's size. */
-  #putReport(batch: Batch, { slot, name }: Home, part: number | string, { untilMs }: Head, report: Report): number {
+  #putReport(
+    batch: Batch,
+    { slot, name }: IdempotencyRow,
+    part: number | string,
+    { untilMs }: Head,
+    report: Report,
+  ): number {
     const writer = this.#start(untilMs);
     writeReport(writer, report);
     batch.put(slot, Table.once, name + part, writer.buffer, 0, writer.length);
@@ -198,7 +213,7 @@ export class Idempotency {
     return this.#writer;
   }
 
-  #putHead(batch: Batch, { slot, name }: Home, { untilMs, fingerprint, reports, callers, sole }: Head): void {
+  #putHead(batch: Batch, { slot, name }: IdempotencyRow, { untilMs, fingerprint, reports, callers, sole }: Head): void {
     const writer = this.#start(untilMs);
     writer.uint(reports);
     if (fingerprint !== undefined) {
@@ -211,10 +226,10 @@ export class Idempotency {
   }
 
   #newHead(callers: Head['callers'], fingerprint: number | undefined): Head {
-    return { untilMs: this.#clock.wall() + onceKeepMs, fingerprint, reports: 0, callers, sole: undefined };
+    return { untilMs: this.#clock.wall() + idempotencyKeepMs, fingerprint, reports: 0, callers, sole: undefined };
   }
 
-  #head({ slot, name }: Home): Head | undefined {
+  #head({ slot, name }: IdempotencyRow): Head | undefined {
     const row = this.#rows.get(slot, Table.once, name);
     if (!row || hasExpired(row, this.#clock.wall())) return undefined;
     const reader = new Reader(row);

@@ -1,15 +1,15 @@
 import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import type { Clock } from '../../base/world.ts';
-import { Courier } from '../../delivery/courier.ts';
-import { Mark, Parcel, Sheets } from '../../delivery/parcel.ts';
+import { Arena, Mark, PendingEvent } from '../../delivery/pending-event.ts';
+import { Producer } from '../../delivery/producer.ts';
 import type { Note } from '../../storage/contract.ts';
 import type { Connection } from '../../wire/connection.ts';
 import { Entry, isClient, type Trace, writeHead } from '../../wire/entry.ts';
 import type { Batch, Outputs } from '../batch.ts';
 import type { Counter, InFlightCounts } from '../in-flight.ts';
 
-/** A slot's outbox notes of an earlier owner. Nobody raises that sender's floor now, so they are dropped by name. */
+/** A slot's outbox notes of an earlier owner. Nobody raises that sender's low watermark now, so they are dropped by name. */
 interface Legacy {
   readonly slot: number;
   readonly sender: string;
@@ -33,41 +33,41 @@ export interface OutboxParts {
 export class Outbox {
   /** The id under which this incarnation numbers what it sends. */
   readonly sender: string;
-  readonly courier: Courier<Counter>;
+  readonly producer: Producer<Counter>;
   lastNumber = 0;
 
   readonly #inFlight: InFlightCounts;
-  readonly #sheets = new Sheets();
+  readonly #arena = new Arena();
   readonly #legacies = new Set<Legacy>();
   /** For the next batch. */
-  readonly #inherited: Parcel<Counter>[] = [];
+  readonly #inherited: PendingEvent<Counter>[] = [];
   #uncommittedEvents = 0;
   #uncommittedBytes = 0;
-  #spreadFloor = 1;
+  #spreadLowWatermark = 1;
 
   constructor({ clock, sender, inFlight, connect, onProgress }: OutboxParts) {
     this.sender = sender;
     this.#inFlight = inFlight;
-    const onAnswer = ({ ticket }: Parcel<Counter>): void => ticket.add(-1);
-    this.courier = new Courier<Counter>({ clock, sender, connect, onAnswer, onProgress });
+    const onAnswer = ({ completion }: PendingEvent<Counter>): void => completion.add(-1);
+    this.producer = new Producer<Counter>({ clock, sender, connect, onAnswer, onProgress });
   }
 
   get count(): number {
-    return this.courier.count + this.#uncommittedEvents;
+    return this.producer.count + this.#uncommittedEvents;
   }
 
   get bytes(): number {
-    return this.courier.bytes + this.#uncommittedBytes;
+    return this.producer.bytes + this.#uncommittedBytes;
   }
 
   /** How many events it has had since the oldest that is not delivered. */
   get span(): number {
-    return this.lastNumber - this.courier.unfinished.floor;
+    return this.lastNumber - this.producer.unfinished.lowWatermark;
   }
 
   startBatch(batch: Batch): void {
-    batch.floor(this.sender, this.courier.unfinished.floor);
-    if (this.#inherited.length > 0) for (const parcel of this.#inherited.splice(0)) batch.prompt.emits.push(parcel);
+    batch.lowWatermark(this.sender, this.producer.unfinished.lowWatermark);
+    if (this.#inherited.length > 0) for (const pending of this.#inherited.splice(0)) batch.prompt.emits.push(pending);
   }
 
   /** Puts an event in the outbox of slot `from`, and returns its number. */
@@ -83,13 +83,13 @@ export class Outbox {
   ): number {
     const { sender } = this;
     const number = ++this.lastNumber;
-    const writer = this.#sheets.next();
+    const writer = this.#arena.next();
     const noteStart = writer.length;
     writer.u16(to);
     writeHead(writer, name, trace);
     writer.bytes(source, start, end);
     batch.note('outbox', from, sender, number, writer.buffer, noteStart, writer.length);
-    const parcel = new Parcel(
+    const pending = new PendingEvent(
       sender,
       number,
       to,
@@ -98,27 +98,27 @@ export class Outbox {
       writer.length,
       this.#inFlight.of(trace),
     );
-    this.#count(parcel);
-    // A late one is listed twice: the sender must know all numbers in order, or its floor could pass one.
-    batch.prompt.emits.push(parcel);
-    if (batch.lag?.slots.has(from)) batch.late.emits.push(parcel);
+    this.#count(pending);
+    // A late one is listed twice: the sender must know all numbers in order, or its low watermark could pass one.
+    batch.prompt.emits.push(pending);
+    if (batch.lag?.slots.has(from)) batch.late.emits.push(pending);
     return number;
   }
 
   /** Sends what has been committed. */
   release(batch: Batch, outputs: Outputs): void {
-    const { courier } = this;
+    const { producer } = this;
     if (outputs !== batch.prompt) {
-      for (const parcel of outputs.emits) courier.send(parcel);
+      for (const pending of outputs.emits) producer.send(pending);
       return;
     }
     const late = batch.lag ? batch.late.emits : [];
     let nextLate = 0;
-    for (const parcel of outputs.emits) {
-      this.#uncommittedBytes -= parcel.end - parcel.start;
-      courier.keep(parcel);
-      if (nextLate < late.length && parcel === late[nextLate]) nextLate++;
-      else courier.send(parcel);
+    for (const pending of outputs.emits) {
+      this.#uncommittedBytes -= pending.end - pending.start;
+      producer.keep(pending);
+      if (nextLate < late.length && pending === late[nextLate]) nextLate++;
+      else producer.send(pending);
     }
     this.#uncommittedEvents -= outputs.emits.length;
   }
@@ -129,7 +129,7 @@ export class Outbox {
     const seen = new Set<string>();
     for (const { kind, slot, sender, number, value } of notes) {
       if (kind !== 'outbox' || isClient(sender)) continue;
-      // This incarnation's own events stayed with the courier while their slot was away.
+      // This incarnation's own events stayed with the producer while their slot was away.
       if (sender === this.sender || seen.has(eventId(sender, number))) continue;
       seen.add(eventId(sender, number));
       const legacy = legacies.get(eventId(sender, slot)) ?? { slot, sender, last: 0, left: 0 };
@@ -144,10 +144,10 @@ export class Outbox {
           counter.add(count);
         },
       };
-      const parcel = new Parcel(sender, number, to, value, 2, value.length, both);
-      parcel.mark(Mark.inDoubt | Mark.suspect | Mark.mayHang);
-      this.#count(parcel);
-      this.#inherited.push(parcel);
+      const pending = new PendingEvent(sender, number, to, value, 2, value.length, both);
+      pending.mark(Mark.inDoubt | Mark.suspect | Mark.mayHang);
+      this.#count(pending);
+      this.#inherited.push(pending);
     }
     for (const legacy of legacies.values()) this.#legacies.add(legacy);
   }
@@ -163,14 +163,14 @@ export class Outbox {
       this.#legacies.delete(legacy);
       batch.dropOutbox(legacy.slot, legacy.sender, legacy.last);
     }
-    const { floor } = this.courier.unfinished;
-    if (floor > this.#spreadFloor) batch.floor(this.sender, floor, slots);
-    this.#spreadFloor = floor;
+    const { lowWatermark } = this.producer.unfinished;
+    if (lowWatermark > this.#spreadLowWatermark) batch.lowWatermark(this.sender, lowWatermark, slots);
+    this.#spreadLowWatermark = lowWatermark;
   }
 
-  #count(parcel: Parcel<Counter>): void {
-    parcel.ticket.add(1);
+  #count(pending: PendingEvent<Counter>): void {
+    pending.completion.add(1);
     this.#uncommittedEvents++;
-    this.#uncommittedBytes += parcel.end - parcel.start;
+    this.#uncommittedBytes += pending.end - pending.start;
   }
 }

@@ -25,7 +25,7 @@ interface Recipient {
   bytes: number;
   /** The last for each commit to come. */
   readonly open: Map<Outputs, ReportBatch>;
-  /** Whether every copy has been told of its floor. */
+  /** Whether every copy has been told of its low watermark. */
   isSpread: boolean;
 }
 
@@ -90,7 +90,7 @@ export class Reports {
     this.#inherited = this.#inherited.filter(({ slot }) => !slots.has(slot));
   }
 
-  /** Nobody raises an earlier owner's floor now, so its notes are dropped by name and made this incarnation's own. */
+  /** Nobody raises an earlier owner's low watermark now, so its notes are dropped by name and made this incarnation's own. */
   startBatch(batch: Batch): void {
     if (this.#inherited.length === 0) return;
     const notes = this.#inherited.splice(0);
@@ -113,7 +113,7 @@ export class Reports {
       }
       if (recipient.isSpread && !(isGone && unacknowledged.size > 0)) continue;
       if (isGone) unacknowledged.clear();
-      batch.floor(recipient.sender, this.#floorOf(recipient), slots);
+      batch.lowWatermark(recipient.sender, this.#lowWatermarkOf(recipient), slots);
       recipient.isSpread = true;
     }
   }
@@ -136,7 +136,7 @@ export class Reports {
     const reports = { number: ++this.#lastNumber, writer: new Writer(), isCommitted: false };
     recipient.unacknowledged.set(reports.number, reports);
     recipient.open.set(outputs, reports);
-    batch.floor(recipient.sender, this.#floorOf(recipient));
+    batch.lowWatermark(recipient.sender, this.#lowWatermarkOf(recipient));
     outputs.notices.push(() => {
       recipient.open.delete(outputs);
       reports.isCommitted = true;
@@ -145,7 +145,7 @@ export class Reports {
     return reports;
   }
 
-  #floorOf({ unacknowledged }: Recipient): number {
+  #lowWatermarkOf({ unacknowledged }: Recipient): number {
     return unacknowledged.keys().next().value ?? this.#lastNumber + 1;
   }
 
@@ -168,5 +168,5 @@ export class Reports {
 }
 
 function send(connection: Connection<ClientCalls>, { number, writer }: ReportBatch): void {
-  connection.notify('reports', { lot: number, dispatches: writer.view() });
+  connection.notify('reports', { reportBatch: number, dispatches: writer.view() });
 }

@@ -27,7 +27,15 @@ const sleepMaxMs = 1000;
 const passedOverMax = 2048;
 
 /** A timer starts a flow that no client waits for. Its depth only marks it as not coming from a client. */
-const newFlow = { tracking: Tracking.none, depth: 1, origin: '', flow: 0, era: 0, once: undefined, home: undefined };
+const newFlow = {
+  tracking: Tracking.none,
+  depth: 1,
+  origin: '',
+  flow: 0,
+  barrier: 0,
+  idempotencyKey: undefined,
+  idempotencyRow: undefined,
+};
 
 export function timerName(stateRow: string, name: string): string {
   return stateRow + separator + name;

@@ -173,7 +173,7 @@ export class Cluster {
   }
 
   /** Each member's incarnation, which changes whenever it restarts or is declared down and returns. */
-  async lives(): Promise<Record<string, string>> {
+  async incarnations(): Promise<Record<string, string>> {
     const { members } = await this.client.admin.topology();
     return Object.fromEntries(members.map(({ id, incarnation }) => [id, incarnation]));
   }

@@ -1,0 +1,144 @@
+import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../../client/status.ts';
+import { isHealthy, type MembershipStatus } from '../../topology/health.ts';
+import { releasesOf } from '../../topology/releases.ts';
+import { isAlive, isUnderReplicated, memberOf, type NodeId, type Topology } from '../../topology/topology.ts';
+
+const keysShown = 10;
+/** A key is too hot above the first part of a node's time if that is well over a fair share, and always above the second. */
+const tooHotBusy = { least: 0.25, always: 0.75 };
+const overFairShare = 1.2;
+
+/** The cluster as one node sees it. `records` are those of the nodes that answered. */
+export function statusOf(
+  topology: Topology,
+  membership: MembershipStatus,
+  records: readonly NodeRecord[],
+): ClusterStatus {
+  const owned = countBy(topology.owners);
+  const copied = countBy(topology.inSync.flat());
+  const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
+  const recordById = new Map(records.map((record) => [record.id, record]));
+  const nodes = topology.members.map(({ id, address, state, capacity, zone, disk = 'ok' }): NodeStatus => {
+    const { backlogs: _, hotKeys: __, ...figures } = recordById.get(id) ?? {};
+    return {
+      id,
+      address,
+      state,
+      capacity,
+      share: shares.get(id) ?? 0,
+      slots: owned.get(id) ?? 0,
+      copies: copied.get(id) ?? 0,
+      zone,
+      voter: membership.voters.includes(id),
+      silent: state !== 'down' && !recordById.has(id),
+      // A node's own word is newer, and gets through when too many disks hang for a mark to be agreed.
+      disk: state === 'down' && disk === 'slow' ? 'ok' : disk,
+      ...figures,
+    };
+  });
+  const hotKeys = hotKeysOf(records);
+  const total = (figure: 'backlog' | 'timers' | 'deadLetters'): number =>
+    records.reduce((sum, record) => sum + record[figure], 0);
+  const releases = releasesOf(topology)?.history ?? [];
+  return {
+    cluster: topology.cluster,
+    epoch: topology.epoch,
+    keeper: membership.keeper ?? null,
+    slots: topology.settings.slots,
+    settings: topology.settings,
+    releases,
+    version: releases[0]?.version ?? null,
+    healthy: isHealthy(topology, membership) && records.every(({ disk }) => disk === 'ok'),
+    notes: [...nodes.flatMap(notesOnDisk), ...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
+    nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
+    hotKeys,
+    backlog: total('backlog'),
+    backlogs: records
+      .flatMap(({ backlogs }) => backlogs)
+      .sort((a, b) => b.events - a.events)
+      .slice(0, keysShown),
+    timers: total('timers'),
+    deadLetters: total('deadLetters'),
+  };
+}
+
+function hotKeysOf(records: readonly NodeRecord[]): HotKey[] {
+  const holders = records.filter(({ capacity }) => capacity > 0);
+  const fair = holders.reduce((sum, { busy }) => sum + busy, 0) / holders.length;
+  const limit = Math.min(tooHotBusy.always, Math.max(tooHotBusy.least, overFairShare * fair));
+  return records
+    .flatMap(({ id, hotKeys }) => hotKeys.map((key) => ({ ...key, node: id, tooHot: key.busy > limit })))
+    .sort((a, b) => b.busy - a.busy)
+    .slice(0, keysShown);
+}
+
+function notesOnDisk({ id, state, disk, syncMs }: NodeStatus): string[] {
+  if (disk === 'ok') return [];
+  if (state === 'down')
+    return [`${id} is down because its disk hung; if it still runs, it returns once the disk answers`];
+  const pace = syncMs ? `, at about ${syncMs} ms a sync` : '';
+  return [`the disk of ${id} ${disk === 'hung' ? 'hangs' : `is slow${pace}`}; keys with a copy there wait for it`];
+}
+
+function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): string[] {
+  const notes = hotKeys
+    .filter(({ tooHot }) => tooHot)
+    .map(({ key, node, busy }) => {
+      const cause = `it takes ${Math.round(100 * busy)}% of the time of ${node}`;
+      return `the key ${JSON.stringify(key)} is too hot for one node: ${cause}; split it into several keys`;
+    });
+  for (const { id, clockSkewMs } of nodes) {
+    if (!clockSkewMs) continue;
+    const skew = `${Math.round(Math.abs(clockSkewMs) / 1000)} s ${clockSkewMs > 0 ? 'ahead of' : 'behind'}`;
+    notes.push(`the clock of ${id} is ${skew} the cluster's, so the node goes by the cluster's; set it right`);
+  }
+  const silent = nodes.filter((node) => node.silent).map(({ id }) => id);
+  if (silent.length === 0) return notes;
+  const named = silent.slice(0, keysShown).join(', ') + (silent.length > keysShown ? ' and others' : '');
+  return [...notes, `${named} gave no figures in time and may be busy; the totals are without them`];
+}
+
+function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): string[] {
+  const { owners, inSync, stranded, plan, settings } = topology;
+  const notes = waitingFor ? [`there is no keeper; waiting for ${waitingFor}`] : [];
+  const alive = new Set(topology.members.filter(isAlive).map(({ id }) => id));
+  const awaited = countBy(
+    inSync
+      .filter((copies) => copies.length > 0 && !copies.some((id) => alive.has(id)))
+      .map((copies) => copies.toSorted().join(' or ')),
+  );
+  for (const [nodes, slots] of awaited) notes.push(`${slots} slots are waiting for ${nodes}, which has their data`);
+  const down = topology.members.filter((member) => !isAlive(member)).map(({ id }) => id);
+  for (const { node, slots, isGivenUp } of stranded) {
+    const cause = isGivenUp
+      ? `${down.join(' and ')}, which may have an older copy of them; start it, or run: slotmesh leave ${down[0]} --force`
+      : `the data that ${node} had before its folder was emptied, damaged or replaced by an older copy; ` +
+        `put it back, or run: slotmesh leave ${node} --force --accept-loss`;
+    notes.push(`${slots.length} slots are waiting for ${cause}`);
+  }
+  for (const { id, lacksApp, capacity } of topology.members) {
+    if (lacksApp && capacity > 0)
+      notes.push(`${id} was started without the APP that the others run, so it takes no slots`);
+  }
+  const served = [...owners.keys()].filter((slot) => alive.has(owners[slot]!));
+  const moving = served.filter((slot) => owners[slot] !== plan.owners[slot]).length;
+  const thin = served.filter((slot) => isUnderReplicated(topology, slot)).length;
+  const paused = served.filter((slot) => inSync[slot]!.length < settings.minCopies).length;
+  if (moving > 0) notes.push(`${moving} slots are not yet where the plan wants them`);
+  if (thin > 0) notes.push(`${thin} slots have fewer copies than they should`);
+  if (paused > 0)
+    notes.push(
+      `${paused} slots have fewer than ${settings.minCopies} copies, and their owners acknowledge nothing meanwhile`,
+    );
+  if (!plan.owners[0]) notes.push('no node has any capacity, so no slot is served');
+  if (voters.length > 0 && voters.length < 3 && memberOf(topology, voters[0]!)) {
+    notes.push(`with fewer than three voters the cluster survives a leave but not the crash of ${voters.join(' or ')}`);
+  }
+  return notes;
+}
+
+function countBy(ids: readonly NodeId[]): Map<NodeId, number> {
+  const counts = new Map<NodeId, number>();
+  for (const id of ids) counts.set(id, (counts.get(id) ?? 0) + 1);
+  return counts;
+}

@@ -1,0 +1,173 @@
+import type { Reader } from '../base/reader.ts';
+import type { Store } from './disk.ts';
+import { partitionOf, RowCursor, slotOfPartition } from './log/record.ts';
+import type { RowSink, RowSource } from './log/write-batch.ts';
+import { Layer } from './memtable/layer.ts';
+import { Memtable } from './memtable/memtable.ts';
+import { Unapplied } from './memtable/unapplied.ts';
+import type { RowSources } from './page.ts';
+import type { RowName } from './row-name.ts';
+import type { StorageSizes } from './sizes.ts';
+import type { Slices } from './slices.ts';
+import { imageKey, imageKeys, pagesOf, partitionOfKey } from './store/store-keys.ts';
+import { StoredRows } from './store/stored-rows.ts';
+import type { UndoLog } from './store/undo-log.ts';
+
+/** Every slot's rows: the memtable, below it the partitions that are on their way to the store, and the store. */
+export class LayeredRows implements RowSink {
+  readonly #memtable: Memtable;
+  #leaving = new Layer();
+  readonly #stored: StoredRows;
+  readonly #backlog: Unapplied;
+  readonly #writeBatches: RowSource[] = [];
+  readonly #generations = new Map<number, number>();
+
+  constructor(store: Store, seed: number, sizes: StorageSizes) {
+    const hasRowsBelow = (id: number): boolean => this.#stored.mayHold(id) || this.#leaving.get(id) !== undefined;
+    this.#backlog = new Unapplied(sizes.backlogBytes);
+    this.#stored = new StoredRows(store);
+    this.#memtable = new Memtable({ seed: seed | 0, sizes, hasRowsBelow });
+  }
+
+  get store(): Store {
+    return this.#stored.store;
+  }
+
+  /** The memory that rows take. */
+  get bytes(): number {
+    return this.#memtable.layer.bytes + this.#leaving.bytes;
+  }
+
+  /** Time to `spill`. */
+  get isFull(): boolean {
+    return this.#memtable.isFull;
+  }
+
+  async load(): Promise<void> {
+    await this.#stored.filter.load(this.store);
+    for await (const entries of pagesOf(this.store, ...imageKeys)) {
+      for (const [key, image] of entries) this.#memtable.load(partitionOfKey(key), image);
+    }
+  }
+
+  /** The write batch has rows, which are entered before anything is next read. */
+  expect(writeBatch: RowSource): void {
+    this.#writeBatches.push(writeBatch);
+  }
+
+  /** Enters the rows of the write batches that are being built. */
+  enterWriteBatches(): void {
+    for (let writeBatch = this.#writeBatches.pop(); writeBatch; writeBatch = this.#writeBatches.pop())
+      this.#memtable.enter(writeBatch.takeRows());
+  }
+
+  /** For rows that may not be read for a long time. `slots` lists those that they belong to. */
+  enterLater(rows: Buffer, slots: Buffer): void {
+    if (this.#backlog.add(rows, slots)) return;
+    this.#catchUp();
+    this.#memtable.enter(new RowCursor(rows, 0, rows.length));
+  }
+
+  foresee(slot: number, table: number): void {
+    this.#memtable.layer.get(partitionOf(slot, table))?.foresee();
+  }
+
+  /** Enters whatever the slot has waiting from other owners. */
+  ready(slot: number): void {
+    if (this.#backlog.holds(slot)) this.#catchUp();
+  }
+
+  wipe(slot: number): void {
+    this.ready(slot);
+    this.#memtable.wipe(slot);
+  }
+
+  peek(slot: number, table: number, name: RowName, reader: Reader): boolean {
+    this.ready(slot);
+    if (this.#writeBatches.length > 0) this.enterWriteBatches();
+    const id = partitionOf(slot, table);
+    const partition = this.#memtable.layer.get(id);
+    const row = partition === undefined ? 0 : partition.find(name.view, 0, name.length);
+    return row === 0 ? this.#peekBelow(slot, id, name, reader) : partition!.peek(row, reader);
+  }
+
+  /** Rises whenever some of the slot's rows have left memory. */
+  generationOf(slot: number): number {
+    return this.#generations.get(slot) ?? 0;
+  }
+
+  /** Where the slot's rows are at this instant. */
+  sourcesOf(slot: number): RowSources {
+    this.ready(slot);
+    return { layers: [this.#memtable.layer, this.#leaving], store: this.store, storedTables: this.#stored.tables };
+  }
+
+  /** These slots' rows as they are now. After `release`, its undo log is left to be discarded. */
+  snapshot(slots: ReadonlySet<number>): RowSources & { readonly store: UndoLog; release(): void } {
+    this.#catchUp();
+    const [top, store] = [this.#memtable.copy(slots), this.#stored.hold(slots)];
+    return {
+      layers: [top, this.#leaving.copy(slots)],
+      store,
+      storedTables: new Map([...this.#stored.tables].map(([slot, tables]) => [slot, new Set(tables)])),
+      release: () => {
+        this.#memtable.release(top);
+        this.#stored.release(store);
+      },
+    };
+  }
+
+  /** Moves wipes, and the partitions that memory has no room for, into the store. Reads find them here meanwhile. */
+  async spill(slices: Slices): Promise<void> {
+    this.#catchUp();
+    const leaving = this.#memtable.split();
+    this.#leaving = leaving;
+    const age = (slot: number): void => void this.#generations.set(slot, this.generationOf(slot) + 1);
+    await this.#stored.take(leaving, slices, (id) => {
+      // Under a wipe, the store's rows would not count.
+      if (leaving.wiped.has(slotOfPartition(id))) return;
+      leaving.set(id, undefined);
+      age(slotOfPartition(id));
+    });
+    this.#leaving = new Layer();
+    for (const slot of [...leaving.wiped, ...leaving.partitions().map(([id]) => slotOfPartition(id))]) age(slot);
+  }
+
+  /**
+   * Brings the store up to at least this instant: a spill, and then an image of each partition that has changed. Writes
+   * go on meanwhile, so an image may be newer, which replaying those writes over it does not harm.
+   */
+  async save(slices: Slices): Promise<void> {
+    await this.#spillForGood(slices);
+    for (const id of this.#memtable.changed()) {
+      const image = this.#memtable.takeImage(id);
+      if (image) slices.put(imageKey(id), image);
+      else slices.delete(imageKey(id));
+      if (!slices.isFull) continue;
+      await slices.commit();
+      // Writers would otherwise wait for the rest of the checkpoint.
+      if (this.isFull) await this.#spillForGood(slices);
+    }
+  }
+
+  /** Once its image has gone, a spilled row is found only through the filter. So that is saved first. */
+  async #spillForGood(slices: Slices): Promise<void> {
+    await this.spill(slices);
+    await this.#stored.filter.save(slices);
+  }
+
+  #peekBelow(slot: number, id: number, name: RowName, reader: Reader): boolean {
+    if (this.#memtable.layer.wiped.has(slot)) return false;
+    const partition = this.#leaving.get(id);
+    const row = partition?.find(name.view, 0, name.length);
+    if (row) return partition!.peek(row, reader);
+    const value = this.#leaving.wiped.has(slot) ? undefined : this.#stored.get(id, name);
+    if (value) reader.over(value, 0, value.length);
+    return value !== undefined;
+  }
+
+  #catchUp(): void {
+    const rows = this.#backlog.take();
+    if (rows) this.#memtable.enter(rows);
+  }
+}

@@ -1,0 +1,267 @@
+// The store on disk: LevelDB, and the checks that it leaves out.
+//
+// The LevelDB in classic-level is 1.20, which can compact a key's newer version past its older one when the two lie in
+// neighbouring tables (google/leveldb#320). A compaction keeps two versions only for a snapshot that is older than a
+// write. So we take no snapshots, and never write while an iterator is open, as each holds one. `get`, `getMany` and
+// `has` hold one too; `getSync` does not.
+import { access } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { type BatchOperation, ClassicLevel } from 'classic-level';
+import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch } from '../disk.ts';
+import { unlessMissing } from '../files.ts';
+import { crc32c } from './crc32c.ts';
+import { adoptRewrite, isMarkedSound, type Level, markSound, rewrite } from './level-rewrite.ts';
+import { isTableSound, listTables, type TableFile } from './level-tables.ts';
+import { ReadWriteLock } from './read-write-lock.ts';
+import { pagesOf } from './store-keys.ts';
+
+export const levelOptions = {
+  keyEncoding: 'buffer',
+  valueEncoding: 'buffer',
+  // Uncompressed blocks are read in place, and can be checked without a decompressor.
+  compression: false,
+  // Both set the size of tables.
+  writeBufferSize: 2 * 1024 * 1024,
+  maxFileSize: 1024 * 1024,
+  // A point read walks less of a small block.
+  blockSize: 2048,
+  // Open tables are mapped into memory. This is the fewest that LevelDB allows: 64, and ten other files.
+  maxOpenFiles: 74,
+} as const;
+
+const checksumBytes = 4;
+const largeValueBytes = 512;
+
+/** Entries fetched by one call, which are turned into objects without a pause. */
+const rangeEntriesMax = 2000;
+
+/** Tables that are checked before the store opens, newest first. The rest are checked right after. */
+const openingCheckBytes = 256 * 1024 * 1024;
+
+/** Checks in the background read about 20 MB a second, and start over this long after they finish. */
+const scrubBytesPerMs = 20_000;
+const defaultScrubPeriodMs = 60 * 60 * 1000;
+
+/** An entry counts as this many bytes more, so that small ones do not keep the event loop busy. */
+const scrubEntryBytes = 512;
+
+/**
+ * LevelDB passes over damage in its own log in silence. So every batch leaves its number in one of this many keys,
+ * and a lost batch shows as a gap.
+ */
+const batchKeyCount = 1024;
+
+export async function openLevelStore(
+  path: string,
+  onDamage: (error: SlotmeshError) => void,
+  scrubPeriodMs: number = defaultScrubPeriodMs,
+): Promise<Store> {
+  await adoptRewrite(path);
+  const oldTables = (await unlessMissing(listTables(path))) ?? [];
+  // LevelDB would take a folder without this file for a new store, and delete the tables in it.
+  if (oldTables.length > 0) {
+    await access(join(path, 'CURRENT')).catch(() => Promise.reject(damaged(join(path, 'CURRENT'), 'is missing')));
+  }
+  // Before LevelDB opens, since a compaction would copy damage into a new table under fresh checksums.
+  let checkedBytes = 0;
+  const unsound: TableFile[] = [];
+  for (const table of oldTables) {
+    if (checkedBytes >= openingCheckBytes) break;
+    if (!(await isTableSound(table))) unsound.push(table);
+    checkedBytes += table.bytes;
+  }
+  const level: Level = new ClassicLevel(path, levelOptions);
+  try {
+    await level.open();
+    const isOld = !isMarkedSound(level) && tablesInUse(level).size > 0;
+    const checkTables = async (): Promise<void> => {
+      const inUse = tablesInUse(level);
+      for (const table of await listTables(path)) {
+        // A crash leaves half-written tables too. Those LevelDB has deleted by now, or written again.
+        if (unsound.some((old) => old.path === table.path && old.changedMs === table.changedMs)) throw badTable(table);
+        // A rewrite would hide damage in any table.
+        if (isOld && inUse.has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
+      }
+    };
+    if (isOld) {
+      await rewrite(level, levelOptions, checkTables);
+      await level.close();
+      return await openLevelStore(path, onDamage, scrubPeriodMs);
+    }
+    await checkTables();
+    if (!isMarkedSound(level)) await markSound(level);
+    const store = new LevelStore(level, path);
+    await store.findLastBatch();
+    store.scrub(checkedBytes >= openingCheckBytes ? 0 : scrubPeriodMs, scrubPeriodMs, onDamage);
+    return store;
+  } catch (error) {
+    await level.close().catch(() => {});
+    throw translate(path, error);
+  }
+}
+
+class LevelStore implements Store {
+  readonly #level: Level;
+  readonly #path: string;
+  readonly #closed = new AbortController();
+  readonly #lock = new ReadWriteLock();
+  #lastBatch = -1;
+
+  constructor(level: Level, path: string) {
+    this.#level = level;
+    this.#path = path;
+  }
+
+  async findLastBatch(): Promise<void> {
+    const { entries } = await this.range(Buffer.of(0), Buffer.of(1), 1024 * 1024);
+    const numbers = entries.map(([, value]) => value.readDoubleLE());
+    this.#lastBatch = Math.max(-1, ...numbers);
+    const count = Math.min(this.#lastBatch + 1, batchKeyCount);
+    if (numbers.length !== count || numbers.some((number) => number <= this.#lastBatch - count)) {
+      throw damaged(this.#path, 'has lost a part of its own log');
+    }
+  }
+
+  get(key: Buffer): Buffer | undefined {
+    try {
+      const sealed = this.#level.getSync(key);
+      return sealed && this.#unseal(key, sealed);
+    } catch (error) {
+      throw translate(this.#path, error);
+    }
+  }
+
+  range(from: Buffer, before: Buffer, maxBytes: number): Promise<Entries> {
+    return this.#lock.read(() => this.#range(from, before, maxBytes));
+  }
+
+  batch(): StoreBatch {
+    let changes: Changes | undefined;
+    const put = (key: Buffer, value: Buffer): void => {
+      changes ??= value.length < largeValueBytes ? this.#level.batch() : listedChanges(this.#level);
+      changes.put(key, seal(key, value));
+    };
+    return {
+      put,
+      delete: (key) => {
+        changes ??= this.#level.batch();
+        changes.del(key);
+      },
+      commit: async () => {
+        const number = Buffer.alloc(8);
+        number.writeDoubleLE(++this.#lastBatch);
+        const place = this.#lastBatch % batchKeyCount;
+        put(Buffer.of(0, place >>> 8, place & 0xff), number);
+        try {
+          await this.#lock.write(() => changes!.write({ sync: true }));
+        } catch (error) {
+          throw translate(this.#path, error);
+        }
+      },
+    };
+  }
+
+  close(): Promise<void> {
+    this.#closed.abort();
+    return this.#lock.write(() => this.#level.close());
+  }
+
+  /** Checks every table and every entry again and again, until the store is closed. */
+  scrub(firstDelayMs: number, periodMs: number, onDamage: (error: SlotmeshError) => void): void {
+    const { signal } = this.#closed;
+    const pause = (delayMs: number): Promise<void> => delay(delayMs, undefined, { signal, ref: false });
+    const run = async (): Promise<void> => {
+      for (await pause(firstDelayMs); ; await pause(periodMs)) {
+        for (const table of (await listTables(this.#path)).reverse()) {
+          // Only a table in use is known to be complete.
+          if (tablesInUse(this.#level).has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
+          await pause(table.bytes / scrubBytesPerMs);
+        }
+        // A compaction gives a damaged key fresh block checksums, but the entry's own checksum still fails.
+        for await (const entries of pagesOf(this, Buffer.of(0), Buffer.of(0xff))) {
+          await pause(entries.reduce((sum, [, value]) => sum + scrubEntryBytes + value.length, 0) / scrubBytesPerMs);
+        }
+      }
+    };
+    run().catch((error: unknown) => signal.aborted || onDamage(translate(this.#path, error)));
+  }
+
+  async #range(gte: Buffer, lt: Buffer, maxBytes: number): Promise<Entries> {
+    const highWaterMarkBytes = Math.min(maxBytes, 2 ** 30);
+    try {
+      const iterator = this.#level.iterator({ gte, lt, highWaterMarkBytes });
+      try {
+        const found = await iterator.nextv(rangeEntriesMax);
+        const bytes = found.reduce((sum, [key, sealed]) => sum + key.length + sealed.length, 0);
+        const entries = found.map(([key, sealed]): Entry => [key, this.#unseal(key, sealed)]);
+        return { entries, more: found.length === rangeEntriesMax || (found.length > 0 && bytes >= highWaterMarkBytes) };
+      } finally {
+        await iterator.close();
+      }
+    } catch (error) {
+      throw translate(this.#path, error);
+    }
+  }
+
+  #unseal(key: Buffer, sealed: Buffer): Buffer {
+    const end = sealed.length - checksumBytes;
+    if (end < 0 || sealed.readInt32LE(end) !== checksum(key, sealed, end)) {
+      throw damaged(this.#path, 'holds an entry that does not match its checksum');
+    }
+    return sealed.subarray(0, end);
+  }
+}
+
+interface Changes {
+  put(key: Buffer, value: Buffer): unknown;
+  del(key: Buffer): unknown;
+  write(options: { sync: boolean }): Promise<void>;
+}
+
+/**
+ * For large values. A chained batch's native copy stays until the collector happens to come by, where this one's goes
+ * at once. For many small values it is the other way round: the list itself would swell the heap.
+ */
+function listedChanges(level: Level): Changes {
+  const changes: BatchOperation<Level, Buffer, Buffer>[] = [];
+  return {
+    put: (key, value) => changes.push({ type: 'put', key, value }),
+    del: (key) => changes.push({ type: 'del', key }),
+    write: (options) => level.batch(changes, options),
+  };
+}
+
+function checksum(key: Buffer, value: Buffer, end: number): number {
+  return crc32c(value, 0, end, crc32c(key, 0, key.length));
+}
+
+function seal(key: Buffer, value: Buffer): Buffer {
+  const sealed = Buffer.allocUnsafe(value.length + checksumBytes);
+  sealed.set(value);
+  sealed.writeInt32LE(checksum(key, value, value.length), value.length);
+  return sealed;
+}
+
+/** Each as LevelDB lists it: its number and its size. */
+function tablesInUse(level: Level): Set<string> {
+  return new Set(level.getProperty('leveldb.sstables').match(/(?<=^ )\d+:\d+/gm));
+}
+
+function labelOf({ path, bytes }: TableFile): string {
+  return `${Number.parseInt(basename(path), 10)}:${bytes}`;
+}
+
+function badTable({ path }: TableFile): SlotmeshError {
+  return damaged(path, 'does not match its checksums');
+}
+
+function translate(path: string, thrown: unknown): SlotmeshError {
+  if (thrown instanceof SlotmeshError) return thrown;
+  const cause = (thrown as Error).cause ?? thrown;
+  const message = messageOf(cause);
+  // LevelDB says "Invalid argument" of a read past the end of a table.
+  const isDamage = /^(Corruption|NotFound|Invalid argument)|No such file|: Invalid argument$/.test(message);
+  return isDamage ? damaged(path, `is damaged (${message})`) : diskFailure(path, cause);
+}
