@@ -166,7 +166,7 @@ async function append(): Promise<void> {
     for (let event = 0; event < eventCount; event++) {
       const row = randomRow(names.length);
       writeBatch.put(slotOfRow(row), 0, names[row]!, value, 0, value.length);
-      writeBatch.note('dedup', slotOfRow(row), 'client', ++number, value, 0, 3);
+      writeBatch.note('receipt', slotOfRow(row), 'client', ++number, value, 0, 3);
     }
     return writeBatch.seal({ epoch: 1, batch: number });
   };

@@ -53,30 +53,34 @@ const backloggedNamedMax = 16;
 const overrun = 4;
 /** Above what a quick handler takes when its state is on disk. A trip through the mailbox could double that. */
 const worthQueueingMs = 0.5;
-/** The turns over which a profile remembers. */
-const memoryTurns = 64;
+/** The turns over which a profile remembers times, and fan-outs. */
+const timeMemory = 8;
+const fanOutMemory = 64;
 
 /** What a kind of event has cost lately. */
 export class Profile {
-  turnMs = 0;
+  /** Not taken for quick until it has been timed. */
+  turnMs = worthQueueingMs / 10;
   /** The most events that one has emitted. It fades with each turn. */
   fanOut = 0;
   /** Whether a handler has ever outlasted its batch. */
   isAsync = false;
   /** Its async handlers at work. */
   running = 0;
+  #lastTurnMs = 0;
 
   get emits(): boolean {
     return this.fanOut > 0.01;
   }
 
   noteTime(turnMs: number): void {
-    // One pause of the collector must not make a quick handler look slow. A few slow turns in a row do.
-    this.turnMs += (Math.min(turnMs, memoryTurns * this.turnMs + 0.5) - this.turnMs) / memoryTurns;
+    // One pause of the collector must not make a quick handler look slow. Two slow turns in a row do.
+    this.turnMs += (Math.min(turnMs, this.#lastTurnMs) - this.turnMs) / timeMemory;
+    this.#lastTurnMs = turnMs;
   }
 
   noteEmits(count: number): void {
-    this.fanOut = count > 0 || this.emits ? Math.max(count, this.fanOut - this.fanOut / memoryTurns) : 0;
+    this.fanOut = count > 0 || this.emits ? Math.max(count, this.fanOut - this.fanOut / fanOutMemory) : 0;
   }
 }
 
@@ -115,12 +119,29 @@ export class Admission {
     return profile;
   }
 
-  /** Whether a new flow may start: a client's event, or with the origin `''`, a timer's. */
-  admits(origin: string): boolean {
+  /** Whether anything may be held back at all. */
+  get isPressed(): boolean {
+    const hasWord = this.#backloggedUntilMs.size > 0 || this.#load.reports.behind.size > 0;
+    return hasWord || this.#hasBacklog || this.#outboxExceeds(1);
+  }
+
+  /**
+   * Whether a new flow may start: a client's event, or with the origin `''` and of any kind, a timer's. It is held only
+   * if its origin has more than a fair share under way, and it would add to what is full.
+   */
+  admits(origin: string, event?: string): boolean {
+    if (!this.isPressed) return true;
     const { inFlight, mailboxes, reports } = this.#load;
-    if (this.#isBacklogged(origin) || (reports.behind.size > 0 && reports.behind.has(origin))) return false;
-    if (!this.#outboxExceeds(1) && !this.#hasBacklog) return true;
-    return inFlight.totalOf(origin) < (mailboxes.weight > overrun * this.limits.backlog ? 1 : this.limits.fairShare);
+    const { backlog, burst, fairShare } = this.limits;
+    if (reports.behind.has(origin)) return false;
+    if (mailboxes.weight > overrun * backlog) return inFlight.totalOf(origin) === 0;
+    const profile = event === undefined ? undefined : this.#profiles.get(event);
+    const isBurst = profile !== undefined && profile.fanOut > burst;
+    const fillsOutbox = event === undefined || (profile?.emits === true && !isBurst);
+    const fillsMailboxes = !profile || profile.emits || profile.isAsync || profile.turnMs > worthQueueingMs;
+    if (fillsOutbox && this.#isBacklogged(origin)) return false;
+    const addsToIt = (fillsOutbox && this.#outboxExceeds(1)) || (fillsMailboxes && this.#hasBacklog);
+    return !addsToIt || inFlight.totalOf(origin) < fairShare;
   }
 
   /** Whether a new event, with `waiting` others behind it, should go to its mailbox so as not to hold them up. */

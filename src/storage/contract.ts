@@ -30,8 +30,11 @@ export interface Row extends RowId {
   readonly value: Buffer;
 }
 
-/** A `dedupRecord` says that an event was taken in, and holds its answer. An `outbox` note holds an event to send. */
-export type NoteKind = 'dedup' | 'outbox';
+/**
+ * A `receipt` is a dedup record: it says that an event was taken in, and holds its answer. An `outbox` note holds an
+ * event to send. Both words are part of the stored format.
+ */
+export type NoteKind = 'receipt' | 'outbox';
 
 export interface Note {
   readonly kind: NoteKind;

@@ -91,7 +91,7 @@ class Trial extends Rig {
     deepStrictEqual(storage.lowWatermarks(), model.lowWatermarks);
     deepStrictEqual(storage.notes(new Set(slots)), model.notes);
     for (const sender of senders) {
-      const dedupRecords = model.notes.filter((note) => note.kind === 'dedup' && note.sender === sender);
+      const dedupRecords = model.notes.filter((note) => note.kind === 'receipt' && note.sender === sender);
       const first = this.records.length - 10;
       const wanted = dedupRecords.filter(({ slot, number }) => slot !== 1 && number >= first && number <= first + 20);
       const found = storage.dedupRecords(sender, first, first + 20, (slot) => slot !== 1);

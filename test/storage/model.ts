@@ -118,7 +118,7 @@ export function randomChanges(random: Random, batch: number): Change[] {
   const below = (limit: number): number => Math.floor(random() * limit);
   const change = (): Change => {
     const [slot, table, name] = [pick(slots, random), pick(tables, random), pick(names, random)];
-    const [sender, kind] = [pick(senders, random), pick(['dedup', 'outbox'] as const, random)];
+    const [sender, kind] = [pick(senders, random), pick(['receipt', 'outbox'] as const, random)];
     const value = Buffer.alloc(2 + below(random() < 0.1 ? 200 : 12), `${random()}`.slice(2));
     const number = batch + below(20);
     const earlier = { epoch: 0, batch: 1 + below(3) };

@@ -139,7 +139,7 @@ test('a silent client is forgotten after two hours and a node after thirty days,
   const rig = await new Rig().open();
   rig.append((writeBatch) => {
     for (const sender of ['client', 'node']) {
-      writeBatch.note('dedup', 1, sender, 5, bytes, 0, 6);
+      writeBatch.note('receipt', 1, sender, 5, bytes, 0, 6);
       for (const number of [1, 6]) writeBatch.note('outbox', 1, sender, number, bytes, 0, 6);
       writeBatch.lowWatermark(sender, 3);
     }

@@ -52,6 +52,8 @@ export class Scheduler {
   /** When the last group ended, which is when the next begins. */
   #nowMs = 0;
   #timedAlone = timedAloneTurns;
+  /** The events that this batch has put away because they were in the way. */
+  #movedAside = 0;
 
   constructor(parts: SchedulerParts) {
     const { inboundMs, timersMs, mailMs } = parts.admission.limits;
@@ -89,12 +91,17 @@ export class Scheduler {
     this.#nowMs = clock.now();
     admission.expire(this.#nowMs);
     let hasMore = running.ended.size > 0 && this.#commitEnded(batch);
+    let isClearingTheWay = false;
     if (inbound.isWaiting) {
+      this.#movedAside = 0;
       inbound.startBatch();
-      if ((yield* this.#runSlice(batch, this.#inbound)) || inbound.hasMore) hasMore = true;
+      const isCutShort = yield* this.#runSlice(batch, this.#inbound);
+      isClearingTheWay = isCutShort && this.#movedAside > groupMax;
+      hasMore ||= isCutShort || inbound.hasMore;
       inbound.endBatch(batch);
     }
-    if (!code.isMissing) {
+    // Slow events are put away in a fraction of the time that they take to run, and others are waiting behind them.
+    if (!code.isMissing && !isClearingTheWay) {
       if (timers.isDue && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
       if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, this.#mail))) hasMore = true;
     }
@@ -120,9 +127,10 @@ export class Scheduler {
       left -= tasks.length;
       this.#prepare(tasks);
       for (let index = 0, isOverdue = false; index < tasks.length; index++) {
-        // Handlers that were quick have turned slow, if one group takes longer than a slice.
-        if (index > 0 && index % turnsPerLook === 0)
-          isOverdue = clock.now() - this.#nowMs > source.sliceMs * turnsPerLook;
+        // A group is cut short if its handlers turn out to be slow.
+        const isInDoubt =
+          index > 0 && (index % turnsPerLook === 0 || (tasks[index - 1]!.profile?.turnMs ?? 0) > quickTurnMs);
+        if (isInDoubt) isOverdue = clock.now() - this.#nowMs > 2 * source.sliceMs;
         source.start(batch, tasks[index]!, isOverdue);
         if (runner.prompt) {
           poison.markWaiting();
@@ -204,12 +212,10 @@ export class Scheduler {
     const profile = admission.profileOf(name);
     const isUrgent = depth === 0 || task.timer !== undefined || tracking !== Tracking.none;
     const hasHandlers = task.onward === undefined && !task.failure;
+    const isInTheWay = hasHandlers && (isOverdue || admission.isInTheWay(profile, behind));
+    if (isInTheWay) this.#movedAside++;
     const isPutOff =
-      hasHandlers &&
-      (isOverdue ||
-        admission.isInTheWay(profile, behind) ||
-        !admission.mayRun(profile, origin, isUrgent) ||
-        this.#mustWait(task, profile));
+      isInTheWay || (hasHandlers && (!admission.mayRun(profile, origin, isUrgent) || this.#mustWait(task, profile)));
     if (isPutOff || mailboxes.ahead(task) > 0) this.#runner.putAway(batch, task, false);
     else this.#runner.run(batch, task, profile);
   }

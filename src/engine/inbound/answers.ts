@@ -76,7 +76,7 @@ export class Answers {
     const recordStart = answers.length;
     answers.u8(status);
     if (source) answers.raw(source, start, end);
-    this.#batch.note('dedup', event.slot, event.sender, event.number, answers.buffer, recordStart, answers.length);
+    this.#batch.note('receipt', event.slot, event.sender, event.number, answers.buffer, recordStart, answers.length);
   }
 
   repeat(event: Entry, index: number, answer: Buffer): void {

@@ -155,9 +155,9 @@ export class InboundQueue {
     return inlet;
   }
 
-  #mayTake({ head, isFromClient, isValidating }: Waiting): boolean {
+  #mayTake({ head, events, next, isFromClient, isValidating }: Waiting): boolean {
     const { admission, code } = this.#parts;
-    return isFromClient ? !isValidating && admission.admits(head.sender) : !code.isMissing;
+    return isFromClient ? !isValidating && admission.admits(head.sender, events[next]!.name) : !code.isMissing;
   }
 
   #startTurn(batch: Batch, inlet: Inlet, nowMs: number): void {
@@ -186,11 +186,12 @@ export class InboundQueue {
     const tasks: Task[] = [];
     if (request.next === events.length || !this.#mayTake(request)) return tasks;
     const take = ++this.#takes;
+    const { isPressed } = this.#parts.admission;
     while (request.next < events.length && tasks.length < countMax) {
       const index = request.next;
       const event = events[index]!;
       // What becomes of an event may decide about the next of its slot.
-      if (this.#lastTakes[event.slot] === take) break;
+      if (this.#lastTakes[event.slot] === take || (isPressed && !this.#mayTake(request))) break;
       const isServed = this.#parts.served.has(event.slot);
       const refusal = !isServed ? Status.refused : refused.size > 0 ? refused.get(event.slot) : undefined;
       const answer = repeats?.(event.number);

@@ -15,7 +15,7 @@ export interface NoteBlock {
 export class NoteBlockWriter {
   /** Each note: its slot, the rise in its ordinal, the change in its number (doubled, and odd if it falls), and its value. */
   readonly notes = new Writer();
-  kind: NoteKind = 'dedup';
+  kind: NoteKind = 'receipt';
   sender = '';
   lowest = 0;
   highest = 0;

@@ -26,7 +26,7 @@ interface Sender {
   lowWatermark: number;
   highestDedupRecord: number;
   heardMs: number;
-  dedup: Held[];
+  receipt: Held[];
   outbox: Held[];
 }
 
@@ -72,7 +72,7 @@ export class Notes {
     const sender = this.#hear(id);
     if (lowWatermark <= sender.lowWatermark) return;
     sender.lowWatermark = lowWatermark;
-    dropPassed(sender.dedup, lowWatermark);
+    dropPassed(sender.receipt, lowWatermark);
     dropPassed(sender.outbox, lowWatermark);
   }
 
@@ -93,7 +93,7 @@ export class Notes {
       }
       const outbox = sender.outbox.filter((held) => held.block);
       if (outbox.length === 0) this.#senders.delete(id);
-      else this.#senders.set(id, { ...sender, lowWatermark: 0, highestDedupRecord: 0, dedup: [], outbox });
+      else this.#senders.set(id, { ...sender, lowWatermark: 0, highestDedupRecord: 0, receipt: [], outbox });
     }
   }
 
@@ -109,7 +109,7 @@ export class Notes {
 
   highestDedupRecord(id: string): number {
     const sender = this.#senders.get(id);
-    return sender && sender.dedup.length > 0 && sender.highestDedupRecord >= sender.lowWatermark
+    return sender && sender.receipt.length > 0 && sender.highestDedupRecord >= sender.lowWatermark
       ? sender.highestDedupRecord
       : 0;
   }
@@ -125,8 +125,8 @@ export class Notes {
 
   list(wanted: (slot: number) => boolean): Note[] {
     const found: { note: Note; record: number; ordinal: number }[] = [];
-    for (const { lowWatermark, dedup, outbox } of this.#senders.values()) {
-      for (const held of [...dedup, ...outbox]) {
+    for (const { lowWatermark, receipt, outbox } of this.#senders.values()) {
+      for (const held of [...receipt, ...outbox]) {
         this.#visit(held, lowWatermark, Infinity, wanted, (cursor, { kind, sender, position }) => {
           const note = { kind, slot: cursor.slot, sender, number: cursor.number, value: cursor.value(), position };
           found.push({ note, record: held.record, ordinal: cursor.ordinal });
@@ -145,7 +145,7 @@ export class Notes {
     const saved = { nextId: this.#nextId, floors: this.lowWatermarks() };
     const live: Held[] = [];
     for (const sender of this.#senders.values()) {
-      for (const kind of ['dedup', 'outbox'] as const) {
+      for (const kind of ['receipt', 'outbox'] as const) {
         sender[kind] = sender[kind].filter((held) => !isPassed(held, sender.lowWatermark));
         for (const held of sender[kind]) live.push(held);
       }
@@ -185,7 +185,7 @@ export class Notes {
   #hear(id: string): Sender {
     let sender = this.#senders.get(id);
     if (!sender) {
-      sender = { lowWatermark: 0, highestDedupRecord: 0, heardMs: 0, dedup: [], outbox: [] };
+      sender = { lowWatermark: 0, highestDedupRecord: 0, heardMs: 0, receipt: [], outbox: [] };
       this.#senders.set(id, sender);
     }
     sender.heardMs = this.#nowMs;
@@ -196,7 +196,7 @@ export class Notes {
     const sender = this.#hear(block.sender);
     if (block.highest < sender.lowWatermark) return;
     sender[block.kind].push(held);
-    if (block.kind === 'dedup') sender.highestDedupRecord = Math.max(sender.highestDedupRecord, block.highest);
+    if (block.kind === 'receipt') sender.highestDedupRecord = Math.max(sender.highestDedupRecord, block.highest);
   }
 
   #visit(

@@ -105,7 +105,7 @@ function readStep(reader: Reader, recordPosition: Position): Step {
       return { type: 'rows', start: reader.skip(reader.uint()), end: reader.at };
     case stepTags.notes: {
       const flags = reader.u8();
-      const kind = flags & noteFlags.outbox ? 'outbox' : 'dedup';
+      const kind = flags & noteFlags.outbox ? 'outbox' : 'receipt';
       const position = flags & noteFlags.ownPosition ? readPosition(reader) : recordPosition;
       const sender = reader.text();
       const lowest = reader.uint();

@@ -169,7 +169,7 @@ export class RecordBuilder implements WriteBatch, RowSource {
     end: number,
   ): void {
     this.#move(slot);
-    let block = kind === 'dedup' ? this.#lastDedupRecords : this.#lastOutbox;
+    let block = kind === 'receipt' ? this.#lastDedupRecords : this.#lastOutbox;
     if (block?.sender !== sender) block = this.#blockFor(kind, sender, number);
     const before = block.notes.length;
     block.add(slot, this.#noteCount++, number, source, start, end);
@@ -177,7 +177,7 @@ export class RecordBuilder implements WriteBatch, RowSource {
   }
 
   #blockFor(kind: NoteKind, sender: string, number: number): NoteBlockWriter {
-    const open = kind === 'dedup' ? this.#dedupRecords : this.#outboxes;
+    const open = kind === 'receipt' ? this.#dedupRecords : this.#outboxes;
     let block = open.get(sender);
     if (block === undefined) {
       if (this.#blockCount === this.#blocks.length) this.#blocks.push(new NoteBlockWriter());
@@ -185,7 +185,7 @@ export class RecordBuilder implements WriteBatch, RowSource {
       open.set(sender, block);
       this.#noteBytes += blockHeadBytes + sender.length;
     }
-    if (kind === 'dedup') this.#lastDedupRecords = block;
+    if (kind === 'receipt') this.#lastDedupRecords = block;
     else this.#lastOutbox = block;
     return block;
   }
