@@ -117,7 +117,7 @@ export class Notes {
   dedupRecords(id: string, first: number, last: number, wanted: (slot: number) => boolean): Map<number, Buffer> {
     const found = new Map<number, Buffer>();
     const lowest = Math.max(first, this.lowWatermark(id));
-    for (const held of this.#senders.get(id)?.dedup ?? []) {
+    for (const held of this.#senders.get(id)?.receipt ?? []) {
       this.#visit(held, lowest, last, wanted, (note) => found.set(note.number, note.value()));
     }
     return found;
