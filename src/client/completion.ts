@@ -29,7 +29,7 @@ export abstract class Completion<Context = unknown> {
   }
 
   /** With `Tracking.first`, this ends the event too. */
-  abstract reply(context: Context, value: unknown): void;
+  abstract reply(context: Context, value: unknown, bytes: number): void;
   /** The event is committed or, if it is tracked, its flow has ended. */
   abstract end(context: Context): void;
   abstract fail(context: Context, error: SlotmeshError): void;

@@ -194,7 +194,7 @@ export class Sender {
 
   #answered(pending: Sent, status: Status, source: Buffer, start: number, end: number): void {
     const { completion, context } = pending;
-    if (status === Status.reply) completion.reply(context, decode(source, start, end));
+    if (status === Status.reply) completion.reply(context, decode(source, start, end), end - start);
     else if (status === Status.done) completion.end(context);
     else if (status === Status.misdirected) this.#redirect(pending, decode(source, start, end));
     else if (status === Status.rejected) {
@@ -262,7 +262,7 @@ export class Sender {
         this.#end(pending);
         completion.fail(context, errorOf(report, flow.applied));
       } else {
-        for (const reply of report.replies) completion.reply(context, decode(reply));
+        for (const reply of report.replies) completion.reply(context, decode(reply), reply.length);
         if (report.replies.length > 0 && completion.tracking === Tracking.first) this.#end(pending);
       }
     }

@@ -3,7 +3,7 @@ import { type Cancel, type Clock, every } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import { Status } from '../wire/answer.ts';
 import type { Connection } from '../wire/connection.ts';
-import { ownEvents, Tracking, writeHead } from '../wire/entry.ts';
+import { isClient, ownEvents, Tracking, writeHead } from '../wire/entry.ts';
 import { readAnswersHead } from '../wire/events-frame.ts';
 import { Pacing } from './pacing.ts';
 import { Mark, type PendingEvent } from './pending-event.ts';
@@ -16,6 +16,8 @@ const retryMaxMs = 100;
 /** So a wait adds at most a fifth to the trouble that it outlasts. */
 const retryGrowth = 1.2;
 const tellLowWatermarkMs = 1000;
+/** A node with a backlog is asked again so soon. Held back, its feeder would else send nothing, and hear nothing. */
+const backlogPollMs = 100;
 
 export interface ProducerOptions<Completion> {
   readonly clock: Clock;
@@ -46,6 +48,7 @@ export class Producer<Completion> {
   readonly #queues = new Map<string, SendQueue<Completion>>();
   /** Slots that wait for a path, with all of their pending events. */
   readonly #stalled = new Map<number, PendingEvent<Completion>[]>();
+  readonly #polled = new Set<SendQueue<Completion>>();
   readonly #pacing: Pacing;
   readonly #stopTelling: Cancel;
   #addresses: readonly string[] = [];
@@ -196,6 +199,15 @@ export class Producer<Completion> {
     }
   }
 
+  #pollLater(queue: SendQueue<Completion>): void {
+    if (this.#polled.has(queue)) return;
+    this.#polled.add(queue);
+    this.#options.clock.after(backlogPollMs, () => {
+      this.#polled.delete(queue);
+      if (!this.#closed) queue.tellLowWatermark(this.#options.sender, this.unfinished.lowWatermark);
+    });
+  }
+
   /** Returns how many events the frame is about. */
   #answered(queue: SendQueue<Completion>, frame: Buffer): number {
     const reader = new Reader(frame);
@@ -226,6 +238,7 @@ export class Producer<Completion> {
     if (!head.partial) queue.finish(head.frame);
     else if (head.deferred) queue.defer(head.frame);
     this.#flushSoon();
+    if (head.backlogged.length > 0 && !isClient(this.#options.sender)) this.#pollLater(queue);
     this.#options.onProgress(head.backlogged);
     return pendingEvents.length;
   }

@@ -46,7 +46,7 @@ export const defaultLimits = {
 
 export type Limits = Readonly<typeof defaultLimits>;
 
-/** How long another node's word that a client fills its mailboxes counts. A full backlog takes longer to run. */
+/** How long another node's word that a client fills its mailboxes counts, unless it is repeated. */
 const backloggedMs = 250;
 const backloggedNamedMax = 16;
 /** With this many times its limit in the mailboxes, a client gets in one event at a time. */
@@ -87,7 +87,7 @@ export class Profile {
 /** The sizes that admission goes by. */
 export interface Load {
   readonly outbox: { readonly count: number; readonly bytes: number; readonly span: number };
-  readonly mailboxes: { readonly weight: number };
+  readonly mailboxes: { readonly weight: number; readonly weights: ReadonlyMap<string, number> };
   readonly reports: { readonly behind: ReadonlySet<string> };
   readonly inFlight: InFlightCounts;
 }
@@ -139,25 +139,29 @@ export class Admission {
     const isBurst = profile !== undefined && profile.fanOut > burst;
     const fillsOutbox = event === undefined || (profile?.emits === true && !isBurst);
     const fillsMailboxes = !profile || profile.emits || profile.isAsync || profile.turnMs > worthQueueingMs;
-    if (fillsOutbox && this.#isBacklogged(origin)) return false;
+    if (profile?.emits && this.#isBacklogged(origin)) return false;
     const addsToIt = (fillsOutbox && this.#outboxExceeds(1)) || (fillsMailboxes && this.#hasBacklog);
     return !addsToIt || inFlight.totalOf(origin) < fairShare;
   }
 
   /** Whether a new event, with `waiting` others behind it, should go to its mailbox so as not to hold them up. */
-  isInTheWay({ turnMs }: Profile, waiting: number): boolean {
-    return turnMs > worthQueueingMs && turnMs * waiting > this.limits.headOfLineMs;
+  isInTheWay(event: string, { turnMs }: Profile, waiting: number): boolean {
+    if (turnMs <= worthQueueingMs || waiting === 0) return false;
+    return turnMs * waiting > this.limits.headOfLineMs || (this.#load.mailboxes.weights.get(event) ?? 0) > 0;
   }
 
   /**
    * Whether a handler may run now. An event is urgent if it is new or a caller waits for its reply. It is the last
-   * resort if no other mail can run: then only it can shorten the backlog.
+   * resort if no other mail can run or is under way: then only it can shorten the backlog.
    */
   mayRun(profile: Profile, origin: string, isUrgent: boolean, isLastResort = false): boolean {
     if (profile.running >= this.limits.running) return false;
     if (!profile.emits) return true;
-    if (profile.fanOut <= this.limits.burst) return !this.#outboxExceeds(isUrgent ? this.limits.congestion : 1);
-    return !this.#outboxExceeds(1) && (isLastResort || !(this.#hasBacklog || this.#isBacklogged(origin)));
+    if (isUrgent && profile.fanOut <= this.limits.burst) return !this.#outboxExceeds(this.limits.congestion);
+    if (this.#outboxExceeds(1)) return false;
+    if (profile.fanOut <= 1) return true;
+    // A node with a backlog of its own does not wait for another's, or two could wait for each other.
+    return this.#hasBacklog ? isLastResort || !this.#hasBacklogDownstream() : !this.#isBacklogged(origin);
   }
 
   /** Whether an async handler that has ended with so many outputs may commit now. */
@@ -183,6 +187,14 @@ export class Admission {
 
   get #hasBacklog(): boolean {
     return this.#load.mailboxes.weight > this.limits.backlog;
+  }
+
+  /** Whether the mailboxes would be full without the events that multiply. Those cannot wait for themselves. */
+  #hasBacklogDownstream(): boolean {
+    if (!this.#hasBacklog) return false;
+    let weight = 0;
+    for (const [event, own] of this.#load.mailboxes.weights) if (this.profileOf(event).fanOut <= 1) weight += own;
+    return weight > this.limits.backlog;
   }
 
   #isBacklogged(origin: string): boolean {

@@ -27,6 +27,8 @@ const pageBytes = 128 * 1024;
 const manyBytesMax = 4 * 1024 * 1024;
 /** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
 const waitMs = 2000;
+/** How long a read waits for earlier events. By then most callers have given up, and the others ask again. */
+const catchUpMs = 60_000;
 
 /** A state that has to wait, for a slow backup or for its key's events, must not hold up those asked for with it. */
 const mustWait = new SlotmeshError('REFUSED', 'it has to wait');
@@ -42,13 +44,13 @@ export interface ReadsParts extends StateSource {
 }
 
 /** Resolves when `listen`'s listener is called, or with false after a while. */
-export function news(clock: Clock, listen: (listener: () => void) => Cancel): Promise<boolean> {
+export function news(clock: Clock, listen: (listener: () => void) => Cancel, forMs: number = waitMs): Promise<boolean> {
   return new Promise((resolve) => {
     const end = (hasNews: boolean): void => {
       for (const stop of stops) stop();
       resolve(hasNews);
     };
-    const stops = [listen(() => end(true)), clock.after(waitMs, () => end(false))];
+    const stops = [listen(() => end(true)), clock.after(forMs, () => end(false))];
   });
 }
 
@@ -62,11 +64,15 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     });
 
   /** Waits until the events that were committed before now have had their turn. */
-  async function caughtUp(slot: number, unit?: string, key?: string): Promise<void> {
+  async function caughtUp(slot: number, unit: string, key?: string): Promise<void> {
+    if (!(await catchUp(slot, catchUpMs, unit, key)))
+      throw new SlotmeshError('REFUSED', 'earlier events have yet to run');
+  }
+
+  function catchUp(slot: number, forMs: number, unit?: string, key?: string): true | Promise<boolean> {
+    served.require(slot);
     const behind = mailboxes.before(slot, unit, key);
-    if (behind.length === 0) return;
-    const hasRun = await news(clock, (listener) => mailboxes.catchUp(behind, unit, listener));
-    if (!hasRun) throw new SlotmeshError('REFUSED', 'earlier events have yet to run');
+    return behind.length === 0 || news(clock, (listener) => mailboxes.catchUp(behind, unit, listener), forMs);
   }
 
   /** Reads; if `isNews` says that nothing has changed, waits for the row to be written and reads once more. */
@@ -193,7 +199,8 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     },
 
     async letters({ slot, after }) {
-      if (after === undefined) await caughtUp(slot);
+      // Only for a while: an operator needs these most when there is a backlog.
+      if (after === undefined) await catchUp(slot, waitMs);
       return page({ slot, table: Table.letter, prefix: `${slot}-`, after }, (row) => [readDeadLetter(row)]);
     },
   };

@@ -181,7 +181,8 @@ export class Scheduler {
   #takeMail(): Task | undefined {
     const { mailboxes, running } = this.#parts;
     const task = mailboxes.take(this.#nowMs, this.#mayRunMail);
-    return task || running.count > 0 ? task : mailboxes.take(this.#nowMs, (work) => this.#mayRunMail(work, true));
+    if (task || running.count > 0 || mailboxes.isBackingOff) return task;
+    return mailboxes.take(this.#nowMs, (work) => this.#mayRunMail(work, true));
   }
 
   readonly #mayRunMail = ({ event, origin, isAwaited }: WorkClass, isLastResort = false): boolean =>
@@ -212,7 +213,7 @@ export class Scheduler {
     const profile = admission.profileOf(name);
     const isUrgent = depth === 0 || task.timer !== undefined || tracking !== Tracking.none;
     const hasHandlers = task.onward === undefined && !task.failure;
-    const isInTheWay = hasHandlers && (isOverdue || admission.isInTheWay(profile, behind));
+    const isInTheWay = hasHandlers && (isOverdue || admission.isInTheWay(name, profile, behind));
     if (isInTheWay) this.#movedAside++;
     const isPutOff =
       isInTheWay || (hasHandlers && (!admission.mayRun(profile, origin, isUrgent) || this.#mustWait(task, profile)));

@@ -49,9 +49,13 @@ export function isFree(queue: MailQueue): boolean {
 
 /** Whether events below `end`, of this unit or any, wait for nothing but their turn on the thread. */
 export function hasRunnable({ queues }: Mailbox, unit: string | undefined, end: number): boolean {
-  const isStuck = (queue: MailQueue): boolean =>
-    queue.state === 'taken' || queues.some((other) => blocks(other, queue) && isStuck(other));
-  return queues.some((it) => it.first.number < end && (unit === undefined || it.units.includes(unit)) && !isStuck(it));
+  const stuck = queues.filter(({ state }) => state === 'taken');
+  for (const queue of queues.toSorted((a, b) => a.first.number - b.first.number)) {
+    if (queue.state === 'taken' || queue.first.number >= end) continue;
+    if (stuck.some((other) => overlap(other.units, queue.units))) stuck.push(queue);
+    else if (unit === undefined || queue.units.includes(unit)) return true;
+  }
+  return false;
 }
 
 function blocks(queue: MailQueue, other: MailQueue): boolean {

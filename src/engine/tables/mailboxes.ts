@@ -35,6 +35,8 @@ export class Mailboxes {
   /** Events in all of them, and the same with each kB counted as one more. */
   count = 0;
   weight = 0;
+  /** That weight, by kind of event. */
+  readonly weights = new Map<string, number>();
   /** The queues whose first event can run. */
   readonly ready: RunQueue<MailQueue>;
 
@@ -48,6 +50,10 @@ export class Mailboxes {
   constructor(parts: MailboxesParts) {
     this.#parts = parts;
     this.ready = new RunQueue(parts.quantumMs);
+  }
+
+  get isBackingOff(): boolean {
+    return this.#backOffs.size > 0;
   }
 
   holds(slot: number, key: string): boolean {
@@ -128,7 +134,7 @@ export class Mailboxes {
     invariant(queue.state === 'taken', 'only a taken event ends');
     const { mailbox, first } = queue;
     batch.delete(mailbox.slot, Table.mail, rowOf(mailbox, first.number));
-    this.#count(first, -1);
+    this.#count(queue.event, first, -1);
     queue.length--;
     queue.state = 'blocked';
     if (first.next) queue.first = first.next;
@@ -185,7 +191,7 @@ export class Mailboxes {
         queue.state = 'gone';
         this.#backOffs.get(queue)?.();
         this.#backOffs.delete(queue);
-        for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) this.#count(mail, -1);
+        for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) this.#count(queue.event, mail, -1);
       }
     }
   }
@@ -230,7 +236,7 @@ export class Mailboxes {
       suspicion: task.suspicion,
       next: undefined,
     };
-    this.#count(mail, 1);
+    this.#count(event, mail, 1);
     const setter = task.timer && unitOfTimer(task.timer);
     const units = this.#unitsOf(task);
     let queue = mailbox.queues.find((it) => it.event === event && it.setter === setter);
@@ -281,7 +287,8 @@ export class Mailboxes {
     this.ready.add({ event: queue.event, origin: queue.first.origin, isAwaited: isAwaited(queue) }, queue);
   }
 
-  #count({ counter, weight }: Mail, change: number): void {
+  #count(event: string, { counter, weight }: Mail, change: number): void {
+    this.weights.set(event, (this.weights.get(event) ?? 0) + change * weight);
     this.count += change;
     this.weight += change * weight;
     counter.add(change);
