@@ -17,6 +17,8 @@ export interface CandidateHost {
   contacts(): readonly string[];
   /** Of the latest topology that this node has been sent, in this run or an earlier one. */
   epoch(): number;
+  /** Resolves to whether this incarnation is on disk. */
+  save(): Promise<boolean>;
   /** It has no keeper, and is not one itself. */
   isLost(): boolean;
   took(tenure: Tenure, topology: Topology): void;
@@ -59,7 +61,7 @@ export class Candidate {
     this.#register = parts.register;
     this.#survey = parts.survey;
     this.#host = parts.host;
-    this.#founding = new Founding(world, peers, parts.register);
+    this.#founding = new Founding(world, peers, parts.register, () => parts.host.save());
     this.#clock = world.clock;
     const mayBeCalled = options.join.length === 0 && parts.register.hasVoters && !options.hasNewAddress;
     this.#listensUntilMs = world.clock.now() + (mayBeCalled ? listenMs : 0);

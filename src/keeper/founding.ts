@@ -22,11 +22,13 @@ export class Founding {
   readonly #world: World;
   readonly #peers: MemberLines;
   readonly #register: Register;
+  readonly #save: () => Promise<boolean>;
   #pledge = { folder: '', untilMs: Number.NEGATIVE_INFINITY };
   #tries = 0;
   #restsUntilMs = Number.NEGATIVE_INFINITY;
 
-  constructor(world: World, peers: MemberLines, register: Register) {
+  constructor(world: World, peers: MemberLines, register: Register, save: () => Promise<boolean>) {
+    this.#save = save;
     this.#world = world;
     this.#peers = peers;
     this.#register = register;
@@ -64,7 +66,9 @@ export class Founding {
     const replies = await Promise.all(others.map(({ identity }) => this.#peers.line(identity.address).call(pledge)));
     const founders = [own, ...replies].flatMap((card) => (card ? [card.identity] : []));
     const isUnanimous = new Set(founders.map(({ id }) => id)).size === others.length + 1;
-    const isAgreed = isUnanimous && clock.now() < untilMs;
+    // The first topology lists this incarnation, so the folder must have it too. A voter saves it with its vote.
+    const isSaved = isUnanimous && (this.#register.hasVoters || (await this.#save()));
+    const isAgreed = isSaved && clock.now() < untilMs;
     if (isAgreed) {
       // The other voters are added one by one, like any later ones.
       const voters = this.#register.hasVoters ? [voterOf(own.identity)] : [];

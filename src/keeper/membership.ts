@@ -104,6 +104,7 @@ export class Membership {
         card: () => this.#card,
         contacts: () => this.#ledger.kept.addresses,
         epoch: () => this.#ledger.kept.timeline.epoch,
+        save: () => this.#ledger.save(),
         isLost: () => this.#isActive && !this.#follower.keeper && !this.#keeper,
         took: (tenure, topology) => void this.#becomeKeeper(tenure, topology),
         fail: (error) => this.#fail(error),
@@ -290,16 +291,18 @@ export class Membership {
       case 'outdated':
         return message.folder === this.#lineage.folder ? this.#lineage.outdated(message.timeline) : undefined;
       case 'pledge':
-        try {
-          return this.#candidate.pledge(message) ? this.#card : undefined;
-        } catch (error) {
-          return this.#fail(error);
-        }
+        return this.#pledge(message).catch((error) => this.#fail(error));
       case 'announce':
         return this.#hint(message.cluster, message.address);
       default:
         return undefined;
     }
+  }
+
+  /** The founder lists this incarnation, and a folder that then forgot it would be taken for an older copy. */
+  async #pledge(founder: Card): Promise<Card | undefined> {
+    const card = this.#card;
+    return this.#candidate.pledge(founder) && (await this.#ledger.save()) ? card : undefined;
   }
 
   #hint(cluster: string | undefined, keeper: string | undefined): void {

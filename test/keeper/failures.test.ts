@@ -46,7 +46,7 @@ test("a failed node's slots are refused by their new owners for a quiet period, 
 });
 
 test("a new keeper's quiet outlasts the leases that the last one granted", async () => {
-  const cluster = await MembershipCluster.of(5);
+  const cluster = await MembershipCluster.of(5, {}, 2);
   await cluster.scheduler.run(1000);
   const victim = cluster.followers[0];
   await cluster.scheduler.until(() => victim.lease.untilMs - victim.clock.now() > 1070);
@@ -82,6 +82,8 @@ test('a node that restarts at once on the same address is a new incarnation, and
 test('after every node dies they say whom they wait for, and recover unaided', async () => {
   const cluster = await MembershipCluster.of(3);
   const { cluster: id } = cluster.latest;
+  // A majority is enough to add the last voter, whose own vote may still be on its way to disk.
+  await cluster.scheduler.run(100);
   for (const node of cluster.nodes) node.kill();
   const [first, second, third] = cluster.nodes;
   third.start();

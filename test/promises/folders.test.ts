@@ -2,8 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
 import { recoverQuorum } from '../../src/keeper/recovery.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
+import { SimulatedCluster } from '../simulator/cluster.ts';
 import { copyOf, emptyFolder } from '../simulator/folder.ts';
-import { Add, keys, operated } from './operator.ts';
+import { Add, app, keys, operated } from './operator.ts';
 
 describe('an older copy of a folder', () => {
   test('does not pass for in sync, though the good copy starts five seconds later', async () => {
@@ -131,6 +132,20 @@ describe('an older copy of a folder', () => {
     const totals = await scheduler.settle(Promise.all(own.map((key) => client.request(Add, { key }))));
     expect(new Set(totals)).toEqual(new Set([2]));
   });
+});
+
+test('a power cut during founding makes no folder pass for an older copy', async () => {
+  const cluster = new SimulatedCluster(3, { app, settings: { slots: 16 } });
+  const alarms: string[] = [];
+  cluster.trace = (line) => line.includes('older copy') && alarms.push(line);
+  const join = ['n1:7400', 'n2:7400', 'n3:7400'];
+  for (const _ of join) cluster.add({ join, expect: 3 });
+  await cluster.scheduler.until(() => cluster.latest);
+  for (const machine of cluster.machines) machine.cutPower();
+  for (const machine of cluster.machines) machine.start();
+  await cluster.scheduler.run(3000);
+  expect(alarms, 'no folder was put back').toEqual([]);
+  await cluster.healthy();
 });
 
 describe('a founder whose folder was emptied', () => {
