@@ -132,7 +132,7 @@ export class ReplicaManager {
     const { topology } = view;
     const chores: Chores = new Map();
     const note = (chore: Step | 'switch', node: NodeId, slot: number): void => {
-      if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], switch: [] });
+      if (!chores.has(node)) chores.set(node, { claim: [], catchUp: [], admit: [], expel: [], settle: [], switch: [] });
       chores.get(node)![chore].push(slot);
     };
     const ready: Findings['ready'] = [];
@@ -200,9 +200,9 @@ export class ReplicaManager {
   #openHeld(view: SlotView): void {
     const { topology, self } = view;
     if (self.state === 'quiet' || self.lacksApp) return;
-    const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots));
+    const barred = new Set([...topology.quiet.flatMap(({ slots }) => slots), ...(topology.salvaged ?? [])]);
     const slots = [...this.#phases.keys()]
-      .filter((slot) => !this.#open.has(slot) && this.#phases.get(slot) === 'held' && !quiet.has(slot))
+      .filter((slot) => !this.#open.has(slot) && this.#phases.get(slot) === 'held' && !barred.has(slot))
       .filter((slot) => topology.inSync[slot]!.length >= topology.settings.minCopies && areCopiesInSync(view, slot));
     for (const slot of slots) this.#open.add(slot);
     if (slots.length > 0) this.#parts.open(slots);

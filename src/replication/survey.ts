@@ -1,5 +1,5 @@
 import { comparePositions, type Position } from '../storage/contract.ts';
-import { type Member, mayInherit, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
+import { isSalvaged, type Member, mayInherit, type NodeId, type Topology, wantedCopies } from '../topology/topology.ts';
 import type { Progress } from './stream.ts';
 
 /**
@@ -12,8 +12,8 @@ import type { Progress } from './stream.ts';
  */
 export type Phase = 'taking' | 'held' | 'draining' | 'releasing' | 'drained';
 
-/** What to do about another node's copy of a slot. */
-export type Step = 'claim' | 'catchUp' | 'admit' | 'expel';
+/** What to do about a node's copy of a slot. Only `settle` is about the owner's own. */
+export type Step = 'claim' | 'catchUp' | 'admit' | 'expel' | 'settle';
 
 export interface SlotView {
   readonly topology: Topology;
@@ -43,6 +43,7 @@ export function restlessSlots(view: SlotView, phases: ReadonlyMap<number, Phase>
     const [copies, backups] = [topology.inSync[slot]!, topology.backups[slot]!];
     return (
       phases.get(slot) === 'held' &&
+      !isSalvaged(topology, slot) &&
       topology.plan.owners[slot] === self.id &&
       copies.length === 1 + backups.length &&
       copies.length >= topology.settings.minCopies &&
@@ -72,12 +73,14 @@ export function survey(view: SlotView, slot: number, phase: Phase): SlotFindings
       if (!ahead || comparePositions(progress, ahead[1]) > 0) ahead = [node, progress];
     } else if (progress === 'away') {
       // After an outage the others are starting too. Until this node may serve, waiting for them costs nothing.
-      if (self.state !== 'quiet') steps.push(['expel', node]);
+      // After an accepted loss, the copy that is away may be the only one with any data.
+      if (self.state !== 'quiet' && !(phase === 'taking' && isSalvaged(topology, slot))) steps.push(['expel', node]);
     } else if (progress !== 'claiming') steps.push(['expel', node]);
   }
   // The copy that has the most becomes the owner, so that nothing is lost even if a disk dropped synced writes.
   if (ahead) return { isInSync, steps, target: !isBusy && mayInherit(members.get(ahead[0])!) ? ahead[0] : undefined };
   if (phase === 'taking') return { isInSync, steps, target: undefined };
+  if (isSalvaged(topology, slot)) return { isInSync, steps: [...steps, ['settle', self.id]], target: undefined };
 
   for (const node of wanted) {
     if (node === self.id || others.includes(node) || members.get(node)?.state === 'leaving') continue;

@@ -35,10 +35,13 @@ export function slotsWhere<Cell>(cells: readonly Cell[], fits: (cell: Cell) => b
 export function applyEdits(topology: Topology, { node: owner, edits }: Arrange): Topology {
   const owners = new Column(topology.owners);
   const inSync = new Column(topology.inSync);
+  const settled = new Set<number>();
   for (const { kind, node, incarnation, slots } of edits) {
     const target = liveMember(topology, node, incarnation);
     for (const slot of slots) {
-      if (owners.cells[slot] !== owner || node === owner) continue;
+      if (owners.cells[slot] !== owner) continue;
+      if (kind === 'settle') settled.add(slot);
+      if (node === owner) continue;
       const copies = inSync.cells[slot]!;
       if (!copies.includes(node)) {
         if (kind === 'admit' && target) inSync.set(slot, [...copies, node]);
@@ -49,7 +52,8 @@ export function applyEdits(topology: Topology, { node: owner, edits }: Arrange):
       }
     }
   }
-  return { ...topology, owners: owners.cells, inSync: inSync.cells };
+  const next = { ...topology, owners: owners.cells, inSync: inSync.cells };
+  return settled.size > 0 ? { ...next, salvaged: topology.salvaged?.filter((slot) => !settled.has(slot)) ?? [] } : next;
 }
 
 /** Finds an owner for each slot that lacks a live one, wherever that needs no guess. */
@@ -112,7 +116,8 @@ export function restoreCopies(topology: Topology, { id, copy }: Member): Topolog
 
 /**
  * Ends the wait of slots whose last in-sync copy was given up. Any member may still have an older copy, so all count
- * as in sync, and the owner finds the one that has the most as it does after any crash.
+ * as in sync, and the owner finds the one that has the most as it does after any crash. Unlike then, it cannot do
+ * without a copy that is away, so the slots are marked until it has seen them all.
  */
 export function salvage(topology: Topology): Topology {
   const { members, stranded, plan } = topology;
@@ -126,7 +131,15 @@ export function salvage(topology: Topology): Topology {
     inSync.set(slot, everyone);
   }
   const left = stranded.filter(({ isGivenUp }) => !isGivenUp);
-  return { ...topology, owners: owners.cells, inSync: inSync.cells, stranded: left, rewoundAt: topology.epoch };
+  const salvaged = [...new Set([...(topology.salvaged ?? []), ...slots])];
+  return {
+    ...topology,
+    owners: owners.cells,
+    inSync: inSync.cells,
+    stranded: left,
+    salvaged,
+    rewoundAt: topology.epoch,
+  };
 }
 
 function readiness(member: Member): number {

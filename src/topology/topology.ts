@@ -103,6 +103,8 @@ export interface Topology extends Timeline {
   readonly inSync: readonly (readonly NodeId[])[];
   readonly quiet: readonly Quiet[];
   readonly stranded: readonly Stranded[];
+  /** Slots whose copies have not all been compared since an accepted loss. Any one of them may be the best. */
+  readonly salvaged?: readonly number[];
   /** By slot: the epoch at which it last started empty. Whatever a node kept of it from before then is void. */
   readonly births: readonly number[];
   /** The last epoch at which some slot lost acknowledged events, by starting empty or from an older copy; else 0. */
@@ -127,8 +129,9 @@ export interface Edit {
    * - `admit`: the node, which must be alive in this incarnation, joins the in-sync set.
    * - `expel`: the node, which must not be the owner, leaves it.
    * - `switch`: the node, which must be in sync and `mayInherit` in this incarnation, becomes the owner.
+   * - `settle`: the node, which is the owner itself, has found the copies of a salvaged slot equal.
    */
-  readonly kind: 'admit' | 'expel' | 'switch';
+  readonly kind: 'admit' | 'expel' | 'switch' | 'settle';
   readonly node: NodeId;
   readonly incarnation: string;
   readonly slots: readonly number[];
@@ -161,6 +164,15 @@ export function lastAdmission({ members, stranded }: Topology, folder: string): 
 export function wantedCopies(topology: Topology, slot: number): NodeId[] {
   const owner = topology.plan.owners[slot];
   return owner ? [owner, ...topology.backups[slot]!] : [];
+}
+
+/** An owner asks about each of its slots, and thousands can be salvaged at once. */
+const salvagedSets = new WeakMap<readonly number[], ReadonlySet<number>>();
+
+export function isSalvaged({ salvaged }: Topology, slot: number): boolean {
+  if (!salvaged?.length) return false;
+  if (!salvagedSets.has(salvaged)) salvagedSets.set(salvaged, new Set(salvaged));
+  return salvagedSets.get(salvaged)!.has(slot);
 }
 
 /** Whether the slot has fewer copies than it should. */

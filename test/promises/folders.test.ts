@@ -223,6 +223,26 @@ describe('an accepted loss', () => {
     b.start();
     await expectAdded(2);
   });
+
+  test.each(['is back', 'is removed too'])('waits on, should that node die as it joins, until it %s', async (end) => {
+    const { cluster, scheduler, client, addAll, notes, b, slots, leave } = await lost(5);
+    await scheduler.run(1500);
+    await leave();
+    b.start();
+    await scheduler.until(() => b.host.incarnation);
+    b.kill();
+    await scheduler.run(4000);
+    const waiting = await notes();
+    if (end === 'is back') b.start();
+    else await scheduler.settle(client.admin.command({ kind: 'leave', node: b.id, force: true }));
+    const isLost = (key) => end !== 'is back' && slots.includes(slotOf(key, 16));
+    expect(await addAll(), 'no slot opens without the surviving copy').toEqual(
+      keys.map((key) => (isLost(key) ? 1 : 2)),
+    );
+    expect(waiting).toContain(`waiting for ${b.id}, which may have an older copy`);
+    await cluster.healthy();
+    expect(cluster.latest.salvaged, 'a later failure is handled as any other').toEqual([]);
+  });
 });
 
 test.each([1, 3])(

@@ -98,8 +98,12 @@ function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): 
   return [...notes, `${named} gave no figures in time and may be busy; the totals are without them`];
 }
 
+function olderCopyOn(down: readonly NodeId[]): string {
+  return `${down.join(' and ')}, which may have an older copy of them; start it, or run: slotmesh leave ${down[0]} --force`;
+}
+
 function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): string[] {
-  const { owners, inSync, stranded, plan, settings } = topology;
+  const { owners, inSync, stranded, salvaged = [], plan, settings } = topology;
   const notes = waitingFor ? [`there is no keeper; waiting for ${waitingFor}`] : [];
   const alive = new Set(topology.members.filter(isAlive).map(({ id }) => id));
   const awaited = countBy(
@@ -111,11 +115,14 @@ function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): 
   const down = topology.members.filter((member) => !isAlive(member)).map(({ id }) => id);
   for (const { node, slots, isGivenUp } of stranded) {
     const cause = isGivenUp
-      ? `${down.join(' and ')}, which may have an older copy of them; start it, or run: slotmesh leave ${down[0]} --force`
+      ? olderCopyOn(down)
       : `the data that ${node} had before its folder was emptied, damaged or replaced by an older copy; ` +
         `put it back, or run: slotmesh leave ${node} --force --accept-loss`;
     notes.push(`${slots.length} slots are waiting for ${cause}`);
   }
+  const unseen = salvaged.map((slot) => inSync[slot]!.filter((id) => !alive.has(id))).filter((ids) => ids.length > 0);
+  if (unseen.length > 0)
+    notes.push(`${unseen.length} slots are waiting for ${olderCopyOn([...new Set(unseen.flat())])}`);
   for (const { id, lacksApp, capacity } of topology.members) {
     if (lacksApp && capacity > 0)
       notes.push(`${id} was started without the APP that the others run, so it takes no slots`);
