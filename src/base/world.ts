@@ -13,9 +13,16 @@ export interface Clock {
   now(): number;
   /** Epoch milliseconds. May jump, so no protocol decision rests on it. */
   wall(): number;
+  /** How far `wall` may be ahead of the true time, while a cluster's clocks disagree. See `earliestWall`. */
+  readonly doubtMs?: number;
   after(delayMs: number, task: () => void, appWait?: AppWait): Cancel;
   /** Runs the task at the end of this turn of the event loop, after the input that is waiting. */
   soon(task: () => void): void;
+}
+
+/** The time that has surely come. Things are dated by `wall` and expire or fire by this, so that none does early. */
+export function earliestWall(clock: Clock): number {
+  return clock.wall() - (clock.doubtMs ?? 0);
 }
 
 /** What the other end of a link proved that it holds: the cluster's secret, or only a token. */

@@ -21,6 +21,10 @@ export interface FollowerHost {
   refused(failure: Failure): void;
 }
 
+interface FollowedTime extends Pick<ClusterTime, 'isAgreed' | 'doubtMs'> {
+  readonly offsetMs: number;
+}
+
 /** Grants that wait for their epoch. Past this many the newest is replaced, so the oldest still comes to count. */
 const waitingLeasesMax = 4;
 
@@ -33,7 +37,7 @@ export class Follower {
   /** The keeper, while it answers. */
   keeper: { readonly id: NodeId; readonly address: string } | undefined;
   /** The cluster's wall time less this node's monotonic time, as of the last grant. */
-  time: { readonly offsetMs: number; readonly isAgreed: boolean } | undefined;
+  time: FollowedTime | undefined;
   readonly #world: World;
   readonly #options: MembershipOptions;
   readonly #peers: MemberLines;
@@ -166,19 +170,21 @@ export class Follower {
     this.keeper = { id: reply.keeper, address };
     this.#unansweredMs = 0;
     if (reply.grant?.incarnation === this.identity.incarnation) {
-      const wallOffsetMs = this.#setTime(reply.time!, sentMs);
-      this.#leases.splice(waitingLeasesMax - 1, 1, { ...leaseOf(reply.grant, sentMs), wallOffsetMs });
+      const { offsetMs: wallOffsetMs, doubtMs } = this.#setTime(reply.time!, sentMs);
+      const lease = { ...leaseOf(reply.grant, sentMs), wallOffsetMs, doubtMs };
+      this.#leases.splice(waitingLeasesMax - 1, 1, lease);
     }
     this.#host.changed();
     if (wasLost && renewal.joining && renewal.joining.join.replaces !== this.#listedIncarnation()) this.#hurry();
   }
 
   /** The keeper read its clock at some moment of the round trip. An offset that fits that stays, so time does not jitter. */
-  #setTime({ wallMs, isAgreed }: ClusterTime, sentMs: number): number {
+  #setTime({ wallMs, isAgreed, doubtMs, isProvisional }: ClusterTime, sentMs: number): FollowedTime {
+    if (isProvisional && this.time) return this.time;
     const [leastMs, mostMs] = [wallMs - this.#world.clock.now(), wallMs - sentMs];
     const offsetMs = Math.min(Math.max(this.time?.offsetMs ?? leastMs, leastMs), mostMs);
-    this.time = { offsetMs, isAgreed };
-    return offsetMs;
+    this.time = { offsetMs, isAgreed, doubtMs };
+    return this.time;
   }
 
   #renewal(): Renewal {

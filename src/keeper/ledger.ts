@@ -24,6 +24,8 @@ interface Kept {
   suffix: string;
   /** Why the folder must not be used until an operator has chosen between its history and the cluster's. */
   dispute: string | undefined;
+  /** The time that most clocks showed at the latest change of topology. */
+  agreedWallMs: number;
 }
 
 /** What membership keeps across restarts. Changes show at once, and those made during a write share the next. */
@@ -40,6 +42,7 @@ export class Ledger implements VoteStore {
     incarnations: [],
     suffix: '',
     dispute: undefined,
+    agreedWallMs: 0,
   };
 
   readonly #durable: Durable;

@@ -314,7 +314,7 @@ export class Membership {
     const waveSize = experiment?.waveSize ?? waveSizeDefault;
     if (!this.#lineage.accepts(topology)) return tenure.release();
     const { time } = this.#follower;
-    const clocks = new ClockPoll(time?.isAgreed ? time.offsetMs : undefined);
+    const clocks = new ClockPoll(time?.isAgreed ? time.offsetMs : undefined, this.#ledger.kept.agreedWallMs);
     const keeper = new Keeper(this.#world, identity.id, tenure, topology, waveSize, clocks);
     this.#tenant = keeper;
     if (!this.#isActive) keeper.resign();

@@ -43,7 +43,7 @@ export class Reporter {
 
   /** The first one waits until the cluster's id is on disk, and then `onPinned` is called. */
   showTopology(onPinned: () => void): void {
-    const { topology, standing } = this.#follower;
+    const { topology, standing, time } = this.#follower;
     if (!topology || topology === this.shown) return;
     if (this.#pin === 'none' && standing !== 'joining') void this.#savePin(topology, onPinned);
     // A node that took data and then forgot its cluster could found a second one.
@@ -51,6 +51,7 @@ export class Reporter {
     const { kept } = this.#ledger;
     if (topology.epoch > kept.timeline.epoch) kept.timeline = { epoch: topology.epoch, tenures: topology.tenures };
     if (standing === 'member') kept.node = this.#follower.identity.id;
+    if (time?.isAgreed) kept.agreedWallMs = Math.floor(this.#world.clock.now() + time.offsetMs);
     kept.addresses = contactsOf(topology);
     void this.#ledger.save();
     this.#votersInPlace = areVotersInPlace(topology);

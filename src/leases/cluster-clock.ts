@@ -8,6 +8,7 @@ export const clockToleranceMs = 2000;
  * carried on by the monotonic clock: so a jump is passed over from its first instant, and not from the next renewal.
  */
 export class ClusterClock implements Clock {
+  doubtMs = 0;
   readonly #own: Clock;
   readonly #log: Log;
   /** The cluster's wall time less this node's monotonic time. */
@@ -25,7 +26,8 @@ export class ClusterClock implements Clock {
     return this.#isAstray ? this.#own.wall() - clusterMs : 0;
   }
 
-  follow(offsetMs: number | undefined): void {
+  follow(offsetMs: number | undefined, doubtMs = 0): void {
+    this.doubtMs = doubtMs;
     this.#offsetMs = offsetMs;
     this.wall();
   }

@@ -8,6 +8,8 @@ export interface Lease {
   readonly untilMs: number;
   /** The cluster's wall time less the node's monotonic time. */
   readonly wallOffsetMs?: number | undefined;
+  /** How far that time may be ahead of the true one. */
+  readonly doubtMs?: number | undefined;
 }
 
 /** The keeper's answer to one renewal. It gives a length, since clocks of different nodes cannot be compared. */

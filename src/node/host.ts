@@ -149,8 +149,9 @@ export class Host implements MembershipObserver {
     for (const watcher of this.watchers) watcher(topology);
   }
 
-  onLease({ incarnation, untilMs, wallOffsetMs }: Lease): void {
-    this.clock.follow(this.topology!.members.length > 1 ? wallOffsetMs : undefined);
+  onLease({ incarnation, untilMs, wallOffsetMs, doubtMs }: Lease): void {
+    if (this.topology!.members.length > 1) this.clock.follow(wallOffsetMs, doubtMs);
+    else this.clock.follow(undefined);
     if (incarnation === this.#identity?.incarnation) this.incarnation?.journal.lease(untilMs);
   }
 

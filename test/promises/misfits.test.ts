@@ -1,7 +1,7 @@
 // Nodes that differ from their cluster: in their clock, their code or where they keep data.
 import { describe, expect, test } from 'vitest';
 import { releasesKey } from '../../src/topology/releases.ts';
-import { Added, AddLater, counter, keys, operated, Pass } from './operator.ts';
+import { Add, Added, AddLater, counter, keys, operated, Pass } from './operator.ts';
 import { collect } from './workload.ts';
 
 const dayMs = 86_400_000;
@@ -51,6 +51,47 @@ describe('a wrong clock', () => {
       await cluster.healthy();
       await expectUntouched();
     }
+  });
+
+  test.each([
+    ['behind', -2 * dayMs],
+    ['ahead', 2 * dayMs],
+  ])('that is %s cuts short nothing that is written while no majority agrees', async (_, skewMs) => {
+    const { cluster, scheduler, killAll } = await operated();
+    const [wrong, right, last] = cluster.machines;
+    await scheduler.run(500);
+    killAll();
+    // The cluster was down for so long that either clock could be right.
+    const start = (machine, offMs) => {
+      machine.start();
+      machine.clock.jumpWall(3 * dayMs + offMs);
+    };
+    start(wrong, skewMs);
+    start(right, 0);
+    await scheduler.run(4000);
+    const client = await cluster.connect();
+    const forAll = (call) => scheduler.settle(Promise.all(keys.map(call)), 60_000);
+    await forAll((key) => client.request(Add, { key }, { id: 'once' }));
+    await forAll((key) => client.send(AddLater, { key, delayMs: 3_600_000 }));
+    start(last, 0);
+    await cluster.healthy();
+    await scheduler.run(2000);
+    await forAll((key) => client.request(Add, { key }, { id: 'once' }));
+    const states = await forAll((key) => client.get(counter, key));
+    expect(states, 'no used id runs again, and no timer fires early').toEqual(keys.map(() => ({ n: 1 })));
+  });
+
+  test('that was reset to before the last agreed time holds no timer up', async () => {
+    const { cluster, scheduler, client, killAll } = await operated();
+    const [wrong, right] = cluster.machines;
+    await scheduler.settle(Promise.all(keys.map((key) => client.send(AddLater, { key, delayMs: 3000 }))));
+    killAll();
+    wrong.start();
+    right.start();
+    wrong.clock.jumpWall(-3650 * dayMs);
+    await scheduler.run(6000);
+    const states = await scheduler.settle(Promise.all(keys.map((key) => client.get(counter, key))));
+    expect(states, 'timers fire by the clock that can be right').toEqual(keys.map(() => ({ n: 1 })));
   });
 
   test('that is behind dates nothing, so what it wrote does not expire when it is set right', async () => {

@@ -1,5 +1,5 @@
 import { SlotmeshError } from '../../base/errors.ts';
-import { sleep } from '../../base/world.ts';
+import { earliestWall, sleep } from '../../base/world.ts';
 import type { Page, Row, RowId } from '../../storage/contract.ts';
 import type { Batch } from '../batch.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
@@ -53,7 +53,7 @@ export class Sweeper {
     const { rows, clock, code } = this.#parts;
     const remove = (batch: Batch, { table, name }: RowId): void => batch.delete(slot, table, name);
 
-    const isExpired = ({ value }: Row): boolean => hasExpired(value, clock.wall());
+    const isExpired = ({ value }: Row): boolean => hasExpired(value, earliestWall(clock));
     await this.#each(slot, Table.once, '', isExpired, (batch, row) => {
       const value = rows.get(slot, row.table, row.name);
       if (value && isExpired({ ...row, value })) remove(batch, row);

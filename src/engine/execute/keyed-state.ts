@@ -1,7 +1,7 @@
 import type { UnitDefinition } from '../../app/unit.ts';
 import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
-import type { Clock } from '../../base/world.ts';
+import { type Clock, earliestWall } from '../../base/world.ts';
 import { type InlineTimer, inlineFlag, readInlineTimer, writeInlineTimer } from '../tables/inline-timer.ts';
 import { type Rows, separator, Table } from '../tables/rows.ts';
 import type { Timers } from '../tables/timers.ts';
@@ -173,7 +173,7 @@ export class KeyedState {
   #isIdle(): boolean {
     const { idleMs } = this.unit;
     if (idleMs === undefined || this.#lastEventMs === undefined) return false;
-    return this.#source.clock.wall() >= this.#lastEventMs + idleMs && !this.#source.timers.anyFor(this.name);
+    return earliestWall(this.#source.clock) >= this.#lastEventMs + idleMs && !this.#source.timers.anyFor(this.name);
   }
 
   #migrated(state: unknown, version: number): unknown {

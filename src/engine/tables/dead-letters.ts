@@ -1,7 +1,7 @@
 import { decode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
-import type { Clock } from '../../base/world.ts';
+import { type Clock, earliestWall } from '../../base/world.ts';
 import type { Row } from '../../storage/contract.ts';
 import { encodeReport } from '../../wire/answer.ts';
 import type { DeadLetter } from '../../wire/calls.ts';
@@ -109,7 +109,7 @@ export class DeadLetters {
     // Its key may have expired and been used anew, by callers who must not hear of this event. A first hop can look.
     const isKept = kept.idempotencyRow?.first
       ? idempotency.holdsReport(kept.idempotencyRow, failed)
-      : clock.wall() < time + idempotencyKeepMs;
+      : earliestWall(clock) < time + idempotencyKeepMs;
     const idempotencyRow = isKept ? kept.idempotencyRow : undefined;
     const flow = {
       tracking: Tracking.none,

@@ -3,7 +3,7 @@ import { encode } from '../../base/codec.ts';
 import type { Failure } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
-import type { Clock } from '../../base/world.ts';
+import { type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import { type Report, readReport, Status, writeReport } from '../../wire/answer.ts';
 import {
@@ -231,7 +231,7 @@ export class Idempotency {
 
   #head({ slot, name }: IdempotencyRow): Head | undefined {
     const row = this.#rows.get(slot, Table.once, name);
-    if (!row || hasExpired(row, this.#clock.wall())) return undefined;
+    if (!row || hasExpired(row, earliestWall(this.#clock))) return undefined;
     const reader = new Reader(row);
     const [untilMs, reports] = [reader.f64(), reader.uint()];
     const hasFingerprint = row[reader.at] === fingerprintMark;

@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../../base/errors.ts';
 import { Reader } from '../../base/reader.ts';
-import type { Cancel, Clock } from '../../base/world.ts';
+import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { Entry, Tracking, writeHead } from '../../wire/entry.ts';
@@ -92,7 +92,7 @@ export class Timers {
   }
 
   get isDue(): boolean {
-    return this.#heap.first !== undefined && this.nextDueMs <= this.#parts.clock.wall();
+    return this.#heap.first !== undefined && this.nextDueMs <= earliestWall(this.#parts.clock);
   }
 
   /** Throws if this would be one timer too many. */
@@ -148,7 +148,7 @@ export class Timers {
 
   /** The event of a timer that is due. The timer stays pending until it is cancelled. */
   takeDue(): Task | undefined {
-    const nowMs = this.#parts.clock.wall();
+    const nowMs = earliestWall(this.#parts.clock);
     for (let left = passedOverMax; left > 0 && this.nextDueMs <= nowMs; left--) {
       const timer = this.#heap.first!;
       if (timer.firesMs > timer.dueMs) {
@@ -184,7 +184,7 @@ export class Timers {
   }
 
   adopt(slot: number, rows: readonly Row[]): void {
-    this.#adoptedMs = this.#parts.clock.wall();
+    this.#adoptedMs = earliestWall(this.#parts.clock);
     for (const { name, value } of rows) {
       const reader = new Reader(value);
       const firesMs = reader.f64();
@@ -207,7 +207,7 @@ export class Timers {
     const { clock } = this.#parts;
     this.#stopAlarm?.();
     this.#alarmMs = dueMs;
-    this.#stopAlarm = clock.after(Math.min(dueMs - clock.wall(), sleepMaxMs), () => {
+    this.#stopAlarm = clock.after(Math.min(dueMs - earliestWall(clock), sleepMaxMs), () => {
       this.#alarmMs = Number.POSITIVE_INFINITY;
       this.#parts.wake();
     });

@@ -1,5 +1,5 @@
 import { Reader } from '../../base/reader.ts';
-import type { Clock } from '../../base/world.ts';
+import { type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { format1Tag } from '../../topology/lineage.ts';
@@ -107,7 +107,8 @@ export class Topics {
       const { first, end } = span;
       let kept = first;
       for (; kept < Math.min(end, first + expiringChunksMax); kept++) {
-        if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > clock.wall()) break;
+        if (rows.get(slot, Table.publication, chunkRow(name, kept))!.readDoubleLE() + retainMs > earliestWall(clock))
+          break;
         batch.delete(slot, Table.publication, chunkRow(name, kept));
       }
       if (kept > first) batch.putValue(slot, Table.partition, name, { ...span, first: kept } satisfies Span);
