@@ -1,16 +1,18 @@
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
 import { Connection } from '../../src/wire/connection.ts';
+import { Faults } from './faults.ts';
 import { type SimulationOptions, simulate } from './simulation.ts';
 
 const seeds = (count: number, first = 1) => Array.from({ length: count }, (_, at) => first + at);
+const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) => source).join('|'));
 
 test('nothing is lost, doubled or reordered under any mix of faults, and work goes on after healing', async () => {
   const kinds = new Set();
   for (const seed of seeds(80)) for (const kind of (await simulate(seed)).faults) kinds.add(kind);
-  expect(kinds.size).toBeGreaterThanOrEqual(19);
+  expect([...kinds].sort()).toEqual(Object.keys(new Faults(undefined, undefined).kinds).sort());
 });
 
 test('a seed replays exactly', async () => {
@@ -28,41 +30,54 @@ test.each([
 
 describe('the simulator finds a planted fault:', () => {
   // With its data spoiled a node may also break down in a task of its own, which is not the runner's business here.
-  let runnersListeners = [];
   beforeEach(() => {
-    runnersListeners = process.listeners('unhandledRejection');
-    process.removeAllListeners('unhandledRejection').on('unhandledRejection', () => {});
-  });
-  afterEach(async () => {
-    vi.restoreAllMocks();
-    await new Promise(setImmediate);
-    process.removeAllListeners('unhandledRejection');
-    for (const listener of runnersListeners) process.on('unhandledRejection', listener);
+    const runners = ['unhandledRejection', 'uncaughtException'].map((name) => [name, process.listeners(name)] as const);
+    for (const [name] of runners) process.removeAllListeners(name).on(name, () => {});
+    return async () => {
+      vi.restoreAllMocks();
+      await new Promise(setImmediate);
+      for (const [name, listeners] of runners) {
+        process.removeAllListeners(name);
+        for (const listener of listeners) process.on(name, listener);
+      }
+    };
   });
 
-  async function firstFailure(options: SimulationOptions) {
-    for (const seed of seeds(200)) {
-      const error = await simulate(seed, options).then(
-        () => undefined,
-        (thrown) => thrown,
+  /** What the checks say of acknowledged data that is gone, or is there twice. */
+  const lostOrRepeated = anyOf(
+    /was acknowledged and is lost|read entries that were lost|was told \d+ and stands at \d+/,
+    /was applied twice|took effect \d+ times|money was made or lost/,
+    /the basket of \w+ before mark \d+: found|do not hold each beat once/,
+  );
+  const twoOwners = /slot \d+ is served by \w+ and \w+/;
+
+  /**
+   * Passes over seeds that fail in another way, such as a cluster that never heals: a mistake in the test would do that
+   * too. `first` is only a short cut, to a seed that has broken the promise.
+   */
+  async function expectBroken(promise: RegExp, options: SimulationOptions, first = 1) {
+    const others = new Set<string>();
+    for (const seed of seeds(100, first)) {
+      const failure = await simulate(seed, options).then(
+        () => 'no failure',
+        ({ cause }) => String(cause),
       );
-      if (error) return error.message;
+      if (promise.test(failure)) return;
+      others.add(failure.split('\n')[0]);
     }
-    return 'no seed failed';
+    expect.fail(`no seed failed with ${promise}, only with:\n${[...others].join('\n')}`);
   }
 
   test('a skipped sync', async () => {
     const prepare = ({ machines }) => {
       for (const { disk } of machines) disk.skipsSyncs = true;
     };
-    expect(await firstFailure({ faults: ['power cut for all'], prepare })).toMatch(/^seed \d+ failed/);
+    await expectBroken(lostOrRepeated, { faults: ['power cut for all'], prepare }, 8);
   });
 
   test('a skipped duplicate check', async () => {
     vi.spyOn(Deduplicator.prototype, 'check').mockReturnValue(undefined);
-    expect(await firstFailure({ faults: ['reset links'] })).toMatch(
-      /twice|2 times|money|out of order|topic differs|basket/,
-    );
+    await expectBroken(lostOrRepeated, { faults: ['reset links'] });
   });
 
   test('a skipped epoch check, which lets a replaced owner write to its backups', async () => {
@@ -73,7 +88,8 @@ describe('the simulator finds a planted fault:', () => {
       update.call(this, topology);
       close.mockRestore();
     });
-    expect(await firstFailure({ faults: ['isolation', 'one-way partition'] })).toMatch(/^seed \d+ failed/);
+    // The two owners' copies diverge, so what one of them acknowledged is missing from the other.
+    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation', 'one-way partition'] }, 10);
   });
 
   test('a lease that never ends', async () => {
@@ -81,6 +97,6 @@ describe('the simulator finds a planted fault:', () => {
     vi.spyOn(Journal.prototype, 'lease').mockImplementation(function (this: Journal) {
       lease.call(this, Number.POSITIVE_INFINITY);
     });
-    expect(await firstFailure({ faults: ['pause'] })).toMatch(/is served by \w+ and \w+/);
+    await expectBroken(twoOwners, { faults: ['pause'] });
   });
 });
