@@ -1,5 +1,6 @@
 // Nodes that differ from their cluster: in their clock, their code or where they keep data.
 import { describe, expect, test } from 'vitest';
+import { earliestWall } from '../../src/base/world.ts';
 import { releasesKey } from '../../src/topology/releases.ts';
 import { Add, Added, AddLater, counter, keys, operated, Pass } from './operator.ts';
 import { collect } from './workload.ts';
@@ -79,6 +80,35 @@ describe('a wrong clock', () => {
     await forAll((key) => client.request(Add, { key }, { id: 'once' }));
     const states = await forAll((key) => client.get(counter, key));
     expect(states, 'no used id runs again, and no timer fires early').toEqual(keys.map(() => ({ n: 1 })));
+  });
+
+  test.each([
+    ['n1', 'n2'],
+    ['n2', 'n1'],
+  ])('on %s is not believed by a new keeper that has yet to hear %s', async (...ids) => {
+    const { cluster, scheduler, killAll, expectUntouched } = await loaded(3);
+    const [wrong, right] = ids.map((id) => cluster.machine(id));
+    killAll();
+    wrong.start();
+    wrong.clock.jumpWall(2 * dayMs);
+    right.start();
+    await scheduler.run(4000);
+    const expectNoneAhead = () => {
+      for (const { host } of [wrong, right]) {
+        if (earliestWall(host.clock) > right.clock.wall() + dayMs) expect.fail('a node would expire things early');
+      }
+    };
+    for (let changes = 0; changes < 4; changes++) {
+      cluster.network.partition([wrong.address], [right.address]);
+      await scheduler.until(() => !wrong.host.status.keeper && !right.host.status.keeper);
+      await scheduler.run(1000);
+      cluster.network.heal();
+      for (let ms = 0; ms < 2000; ms++) {
+        await scheduler.run(1);
+        expectNoneAhead();
+      }
+    }
+    await expectUntouched();
   });
 
   test('that was reset to before the last agreed time holds no timer up', async () => {
