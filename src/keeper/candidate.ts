@@ -156,9 +156,23 @@ export class Candidate {
       return this.#register.trouble ?? goneBack;
     }
     const taken = await this.#register.take(periodsAt(paceOf(peeked.members)).keeperLeaseMs);
-    if (!('value' in taken)) return taken.waitingFor;
+    if (!('value' in taken)) return taken.waitingFor && (this.#lostQuorum(peeked) ?? taken.waitingFor);
     this.#host.took(taken, decodeTopology(taken.value.bytes));
     return undefined;
+  }
+
+  /** Says so if too many voters run on other folders than they voted with: no waiting brings those votes back. */
+  #lostQuorum({ voters }: Topology): string | undefined {
+    const running = [...this.#survey.sightings.values()].map(({ identity }) => identity);
+    const replaced = voters.filter((voter) =>
+      running.some(({ id, folder }) => id === voter.id && folder !== voter.folder),
+    );
+    if (replaced.length === 0 || 2 * replaced.length < voters.length) return undefined;
+    return (
+      `an operator: the votes of ${replaced.map(({ id }) => id).join(', ')} went with a data folder that was emptied or ` +
+      `replaced by an older copy, which leaves no majority of the ${voters.length} voters; stop a voter whose folder is ` +
+      'whole, and run `slotmesh recover --sole-voter` on it (see "Lost quorum" in docs/operations.md)'
+    );
   }
 
   /** Throws if this node is plainly in the wrong place. One stranger among its own kind is not enough. */

@@ -38,6 +38,7 @@ export class Introductions {
     const lineage = this.#lineage;
     const { cluster, identity } = this.#host.card();
     const { testimony } = other;
+    const isStarting = lineage.upSince === undefined;
     if (cluster === undefined || other.cluster === undefined) return true;
     if (other.cluster !== cluster) {
       if (testimony.admission?.id === identity.id) this.#meetFormerCluster(other);
@@ -50,12 +51,12 @@ export class Introductions {
     }
     if (lineage.outlasts(testimony)) {
       line.tell({ kind: 'outdated', folder: other.identity.folder, timeline: lineage.testify(undefined).timeline });
-      if (testimony.hasServed && !lineage.hasServed) lineage.refuseToLose(other.identity.id);
+      if (testimony.upSince !== undefined && isStarting) lineage.refuseToLose(other.identity.id);
       return false;
     }
     if (!lineage.isForkedFrom(testimony.timeline)) return true;
     // A node that is only starting stays out: its vote could swap the branch under those that are running.
-    if (!lineage.hasServed && !this.#host.keeper()) lineage.refuseFork();
+    if (isStarting && !this.#host.keeper()) lineage.refuseFork();
     return false;
   }
 

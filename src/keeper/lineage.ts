@@ -1,7 +1,7 @@
 import { blankVote } from '../agreement/acceptor.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
-import type { LogMarks, Marks } from '../replication/marks.ts';
+import { keptBy, type LogMarks, type Marks } from '../replication/marks.ts';
 import { areForked, type Timeline } from '../topology/timeline.ts';
 import { type Admission, type Identity, lastAdmission, nodesWithCopies, type Topology } from '../topology/topology.ts';
 import type { Ledger } from './ledger.ts';
@@ -13,7 +13,9 @@ export interface Testimony {
   readonly admission: Admission | undefined;
   /** How far the speaker's log goes, for its last few incarnations. */
   readonly written: Marks;
-  readonly hasServed: boolean;
+  /** The last batch in it of the admitted incarnation, if it has any. */
+  readonly backedUp: number | undefined;
+  readonly upSince: number | undefined;
 }
 
 export interface LineageHost {
@@ -35,7 +37,9 @@ const choose = 'see "Putting a data folder back" in docs/operations.md';
  * since it was put back: then there are two histories, and only an operator can choose.
  */
 export class FolderLineage {
-  /** Whether some incarnation of this process has been `up`. */
+  /** The epoch in which this process was first `up` under the folder's present id. Since then others may have copied from it. */
+  upSince: number | undefined;
+  /** Whether it has handled an event since then. */
   hasServed = false;
 
   readonly #world: World;
@@ -43,13 +47,17 @@ export class FolderLineage {
   readonly #host: LineageHost;
   readonly #given: Identity;
   readonly #written: Marks;
+  readonly #backedUp: Marks;
   readonly #witnessed: Map<string, number>;
+  /** The epoch that the folder had reached when this process started. */
+  #startEpoch: number | undefined;
 
   constructor(world: World, ledger: Ledger, given: Identity, marks: LogMarks | undefined, host: LineageHost) {
     this.#world = world;
     this.#ledger = ledger;
     this.#given = given;
     this.#written = marks?.written ?? new Map();
+    this.#backedUp = marks?.backedUp ?? new Map();
     this.#witnessed = new Map(marks?.witnessed);
     this.#host = host;
   }
@@ -68,6 +76,7 @@ export class FolderLineage {
   /** Notes a new incarnation, which must be saved before it joins. Returns it as the cluster is to know it. */
   begin(identity: Identity): Identity {
     const { kept } = this.#ledger;
+    this.#startEpoch ??= kept.timeline.epoch;
     kept.incarnations = [...kept.incarnations, identity.incarnation].slice(-incarnationsMax);
     return { ...identity, folder: this.folder, copy: identity.copy + kept.suffix, generation: ++kept.generation };
   }
@@ -80,12 +89,18 @@ export class FolderLineage {
     const { timeline, incarnations } = this.#ledger.kept;
     const marked = incarnations.filter((incarnation) => this.#written.has(incarnation)).slice(-markedMax);
     const written = new Map(marked.map((incarnation) => [incarnation, this.#written.get(incarnation)!]));
-    return { timeline, admission, written, hasServed: this.hasServed };
+    const backedUp = admission && this.#backedUp.get(admission.incarnation);
+    return { timeline, admission, written, backedUp, upSince: this.upSince };
   }
 
   /** Whether the speaker's log ends before a batch that it told this node it had synced. */
-  outlasts({ written }: Testimony): boolean {
-    return [...written].some(([incarnation, batch]) => batch < (this.#witnessed.get(incarnation) ?? 0));
+  outlasts({ written, admission, backedUp, upSince }: Testimony): boolean {
+    const isShort = (name: string, batch: number): boolean => batch < (this.#witnessed.get(name) ?? 0);
+    if ([...written].some(([incarnation, batch]) => isShort(incarnation, batch))) return true;
+    // An owner that saw the speaker come back has compared their copies then, and sent what was missing.
+    const wasSeenBack = upSince !== undefined && upSince <= (this.#startEpoch ?? 0);
+    if (!admission || backedUp === undefined || wasSeenBack) return false;
+    return [...written.keys()].some((incarnation) => isShort(keptBy(incarnation, admission.incarnation), backedUp));
   }
 
   isForkedFrom(timeline: Timeline): boolean {
@@ -117,9 +132,10 @@ export class FolderLineage {
       this.#dispute(`${finding}, and has been used since it was put back`);
       return;
     }
-    this.#world.log.warn({}, `${finding}; the node joins as a replacement, and is brought up to date by the others`);
+    this.#world.log.warn({}, `${finding}; the node joins as a replacement, and gives up its vote`);
     const blank = { vote: blankVote, generation: 0, incarnations: [] };
     Object.assign(this.#ledger.kept, blank, { suffix: `-${randomId(this.#world.random)}` });
+    this.upSince = undefined;
     this.#host.renewed();
   }
 
@@ -128,9 +144,11 @@ export class FolderLineage {
     this.#host.refuse(`this node's data folder has a history that the cluster lacks: ${cause}; ${choose}`);
   }
 
-  /** That node has served without events of which this folder has a copy. */
+  /** That node has passed for in sync without events that this folder has, so the cluster would overwrite them. */
   refuseToLose(node: string): void {
-    this.#dispute(`this node's data folder has events that ${node} lacks, which has served from an older copy`);
+    this.#dispute(
+      `this node's data folder has events that ${node} lacks, which has passed for in sync on an older copy`,
+    );
   }
 
   #dispute(finding: string): void {

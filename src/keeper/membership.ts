@@ -172,6 +172,11 @@ export class Membership {
     this.#lineage.witness(marks);
   }
 
+  /** Takes note that this node has handled an event. */
+  served(): void {
+    this.#lineage.hasServed = true;
+  }
+
   /** Declares that this incarnation serves no more, and gives up the keeper's role. The node votes on until `close`. */
   async stop(): Promise<void> {
     if (this.#phase !== 'running') return;
@@ -353,7 +358,8 @@ export class Membership {
   #report(): void {
     if (this.#isActive) {
       const { topology, identity, standing } = this.#follower;
-      this.#lineage.hasServed ||= standing === 'member' && memberOf(topology!, identity.id)!.state !== 'quiet';
+      const isUp = standing === 'member' && memberOf(topology!, identity.id)!.state !== 'quiet';
+      if (isUp) this.#lineage.upSince ??= topology!.epoch;
       if (this.#follower.keeper) this.#candidate.found();
       this.#reporter.showTopology(() => this.#report());
       if (topology?.removed.includes(this.#lineage.folder)) {

@@ -31,6 +31,7 @@ export interface MembershipPort {
   request(request: Request): Promise<void>;
   rejoin(identity: Identity): unknown;
   witness(marks: Marks): unknown;
+  served(): unknown;
   /** Ends this incarnation, until `rejoin`. */
   stop(): Promise<void>;
 }
@@ -253,6 +254,7 @@ export class Host implements MembershipObserver {
     const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
     const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app: this.#app };
     const incarnation: Incarnation = new Incarnation({ ...parts, switches: this.#switches }, topology);
+    incarnation.journal.onFirstWrite = () => membership.served();
     this.#running = { incarnation, answers };
     // Storage can fail while the incarnation is being made.
     if (this.#identity !== self) this.#endIncarnation();

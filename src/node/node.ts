@@ -120,6 +120,7 @@ export class Node {
       membership: {
         request: (request) => thread.request(request),
         rejoin: (identity) => thread.rejoin(identity).catch(() => {}),
+        served: () => thread.served().catch(() => {}),
         witness: (marks) => thread.witness(marks).catch(() => {}),
         stop: () => thread.stop().catch(() => {}),
       },

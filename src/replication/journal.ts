@@ -48,6 +48,8 @@ export class Journal {
   epoch = 0;
   /** The batches that wrote something and are committed, and the time that their commits took together. */
   readonly committedSoFar = { commits: 0, commitMs: 0 };
+  /** Called once, before the first record that changes a slot is sent anywhere. */
+  onFirstWrite: (() => void) | undefined;
   onCommitted: ((durationMs: number) => void) | undefined;
 
   readonly #storage: Storage;
@@ -183,15 +185,20 @@ export class Journal {
   seal(): void {
     for (const group of this.#groups.values()) {
       const { writeBatch, senders, streams } = group;
+      if (this.onFirstWrite && writeBatch.length > 0) {
+        this.onFirstWrite();
+        this.onFirstWrite = undefined;
+      }
       for (const sender of senders)
         if (this.#lowWatermarks.get(sender)) writeBatch.lowWatermark(sender, this.#lowWatermarks.get(sender)!);
       senders.clear();
       group.lastSender = '';
       // Only a failure of storage closes the journal with rows unsealed, so no row that was entered outlives its record.
       if (writeBatch.length === 0 || this.#isClosed) continue;
+      for (const { keptMark, keptBatch } of streams) if (keptBatch > 0) writeBatch.lowWatermark(keptMark, keptBatch);
       const record = this.#seal(writeBatch);
       for (const stream of streams) {
-        stream.send(record);
+        stream.sendBatch(record, this.#lastBatch);
         this.#written.add(stream);
       }
       this.#storage.appendOwn(record);

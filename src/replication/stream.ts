@@ -3,6 +3,7 @@ import type { Position } from '../storage/contract.ts';
 import type { Member } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
+import { keptMark } from './marks.ts';
 
 /** What a backup answers. */
 export interface BackupCalls {
@@ -37,13 +38,21 @@ export class ReplicationStream {
   sent = 0;
   kept = 0;
   isCatchingUp = false;
+  /** A batch that the backup has on disk, and the mark under which the owner notes that. */
+  keptBatch = 0;
+  readonly keptMark: string;
+  /** The next `keptBatch`, and its place in the count of records. One at a time keeps it a round trip behind at most. */
+  #awaitedBatch = 0;
+  #awaitedCount = 0;
   #waiters: { readonly count: number; readonly resolve: () => void }[] = [];
 
-  constructor(member: Member, connection: Connection<BackupCalls>, onKept: () => void) {
+  constructor(owner: string, member: Member, connection: Connection<BackupCalls>, onKept: () => void) {
     this.member = member;
+    this.keptMark = keptMark(member.incarnation, owner);
     this.connection = connection;
     connection.onFrame = (frame) => {
       this.kept = new Reader(frame, 1).uint();
+      if (this.kept >= this.#awaitedCount) this.keptBatch = this.#awaitedBatch;
       if (this.#waiters.length > 0) this.#wake();
       onKept();
     };
@@ -62,6 +71,13 @@ export class ReplicationStream {
   send(record: Buffer): void {
     this.sent++;
     this.connection.link.send(recordKind, record);
+  }
+
+  sendBatch(record: Buffer, batch: number): void {
+    this.send(record);
+    if (this.kept < this.#awaitedCount) return;
+    this.#awaitedBatch = batch;
+    this.#awaitedCount = this.sent;
   }
 
   /** Resolves once the backup has all that was sent so far on disk, or the connection has closed. */

@@ -73,6 +73,14 @@ export class ReplicationStreams {
     if (stream.isCatchingUp) return;
     const slots = wanted.slice(0, catchUpSlotsMax);
     const theirs = new Map(slots.map((slot) => [slot, stream.progress.get(slot) as Position]));
+    const ahead = slots.filter((slot) => comparePositions(theirs.get(slot)!, this.#parts.storage.position(slot)) > 0);
+    if (ahead.length > 0) {
+      this.#parts.world.log.warn(
+        { node: stream.member.id, slots: ahead },
+        'overwriting copies that have records which their owner lacks; ' +
+          'unless a data folder was put back or a loss accepted, none of those was acknowledged',
+      );
+    }
     stream.isCatchingUp = true;
     for (const slot of slots) stream.progress.set(slot, 'copying');
     this.#parts.journal.regroup(this.all);
@@ -100,8 +108,10 @@ export class ReplicationStreams {
   }
 
   #open(member: Member): ReplicationStream {
-    const { dialler, journal } = this.#parts;
-    const stream = new ReplicationStream(member, dialler.dial(member.address), () => journal.advance());
+    const { dialler, journal, self } = this.#parts;
+    const stream = new ReplicationStream(self.incarnation, member, dialler.dial(member.address), () =>
+      journal.advance(),
+    );
     this.#byNode.set(member.id, stream);
     stream.connection.onClose(() => {
       // What it had not acknowledged is in doubt until the replica manager has looked at each slot.

@@ -33,6 +33,7 @@ export async function startLoneNode(
       request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),
       rejoin() {},
       witness() {},
+      served() {},
       async stop() {},
     },
     data: { open: async () => memoryStorage(world), async setAside() {} },

@@ -6,6 +6,14 @@ import { SimulatedCluster } from '../simulator/cluster.ts';
 import { copyOf, emptyFolder } from '../simulator/folder.ts';
 import { Add, app, keys, operated } from './operator.ts';
 
+/** Restarts the machine as the only voter. */
+async function recover({ scheduler, random }, machine) {
+  if (machine.isRunning) machine.kill();
+  const durable = machine.folder.durable.open(new SimulatedClock(scheduler), random);
+  await scheduler.settle(recoverQuorum(durable, machine.folder.id, { writes: true }));
+  machine.start();
+}
+
 describe('an older copy of a folder', () => {
   test('does not pass for in sync, though the good copy starts five seconds later', async () => {
     const { cluster, scheduler, expectAdded, backUp, killAll } = await operated();
@@ -101,13 +109,53 @@ describe('an older copy of a folder', () => {
     await scheduler.run(3000);
 
     killAll();
-    const clock = new SimulatedClock(scheduler);
-    await scheduler.settle(recoverQuorum(c.folder.durable.open(clock, cluster.random), c.folder.id, { writes: true }));
-    c.start();
+    await recover(cluster, c);
     for (const { id } of [a, b]) await scheduler.settle(client.admin.command({ kind: 'leave', node: id, force: true }));
     const fresh = await cluster.connect();
     const totals = await scheduler.settle(Promise.all(keys.map((key) => fresh.request(Add, { key }))));
     expect(totals, 'the newest folder was not overwritten').toEqual(keys.map(() => 4));
+  });
+
+  test('that lacks only what its node synced as a backup overwrites nothing', async () => {
+    const { cluster, scheduler, client, expectAdded, killAll } = await operated();
+    const [a, b, c] = cluster.machines;
+    await expectAdded(1);
+    await scheduler.run(10_000);
+    const { owners, inSync } = cluster.latest;
+    const backedUp = keys.filter((key) => owners[slotOf(key, 16)] === c.id && inSync[slotOf(key, 16)].includes(a.id));
+    const add = (from) => scheduler.settle(Promise.all(backedUp.map((key) => from.request(Add, { key }))), 60_000);
+    const backup = await copyOf(a.folder);
+    for (let round = 0; round < 20; round++) await add(client);
+    killAll();
+    a.folder = backup;
+    a.start();
+    b.start();
+    await scheduler.run(5000);
+    c.start();
+    await scheduler.run(3000);
+    expect(c.failure?.message ?? 'running', 'the good copy stays out').toContain('has events that n1 lacks');
+    expect(a.failure?.message, 'a folder that handled no event is not in dispute').toBeUndefined();
+
+    await recover(cluster, c);
+    expect(new Set(await add(await cluster.connect())), 'acknowledged events are kept').toEqual(new Set([22]));
+    await cluster.healthy();
+    expect(cluster.running).toHaveLength(3);
+  });
+
+  test('that leaves one voter of two has that one say so, and name the way out', async () => {
+    const { cluster, scheduler, expectAdded, backUp } = await operated(2);
+    const [a, b] = cluster.machines;
+    await expectAdded(1);
+    const backup = await backUp(b);
+    await expectAdded(2);
+    b.kill();
+    b.folder = backup;
+    b.start();
+    await scheduler.run(3000);
+    expect(a.host.status.waitingFor).toMatch(/votes of n2 .*recover --sole-voter/);
+    await recover(cluster, a);
+    await expectAdded(3);
+    await cluster.healthy();
   });
 
   test('is not taken for the lost data that slots wait for, but is the best that is left of them', async () => {

@@ -93,6 +93,7 @@ export class Machine {
         request: (request) => membership.request(request),
         // Like calls to another thread, these never run within the caller.
         rejoin: (identity) => clock.soon(() => membership.rejoin(identity)),
+        served: () => clock.soon(() => membership.served()),
         witness: (marks) => clock.soon(() => membership.witness(marks)),
         stop: () => new Promise((resolve) => clock.soon(() => resolve(membership.stop()))),
       },

@@ -24,7 +24,7 @@ export interface Setup {
 }
 
 /** What the main thread can ask. Each is answered with what it returns or resolves to. */
-export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'witness' | 'stop'> {
+export interface Calls extends Pick<Membership, 'request' | 'rejoin' | 'witness' | 'served' | 'stop'> {
   /** Returns the address that was bound. */
   listen(): Promise<string>;
   join(options: JoinOptions): Promise<void>;

@@ -112,6 +112,10 @@ export class MembershipThread {
     return this.#call('rejoin', ...args);
   }
 
+  served(): Answer<'served'> {
+    return this.#call('served');
+  }
+
   witness(...args: Parameters<Calls['witness']>): Answer<'witness'> {
     return this.#call('witness', ...args);
   }

@@ -65,6 +65,7 @@ const calls: Calls = {
   },
   request: (...args) => joined().request(...args),
   rejoin: (...args) => joined().rejoin(...args),
+  served: () => joined().served(),
   witness: (...args) => joined().witness(...args),
   stop: (...args) => joined().stop(...args),
   replaceSecrets: (secrets) => keys.replaceSecrets(secrets),
