@@ -116,8 +116,9 @@ describe('an older copy of a folder', () => {
     expect(totals, 'the newest folder was not overwritten').toEqual(keys.map(() => 4));
   });
 
-  test('that lacks only what its node synced as a backup overwrites nothing', async () => {
-    const { cluster, scheduler, client, expectAdded, killAll } = await operated();
+  /** n1 and n2 run, and only n3 knows that n1's folder lacks 20 rounds of events on n3's slots. */
+  async function withoutWitness(seed: number) {
+    const { cluster, scheduler, client, expectAdded, killAll } = await operated(3, {}, seed);
     const [a, b, c] = cluster.machines;
     await expectAdded(1);
     await scheduler.run(10_000);
@@ -131,6 +132,20 @@ describe('an older copy of a folder', () => {
     a.start();
     b.start();
     await scheduler.run(5000);
+    return { cluster, scheduler, a, c, add };
+  }
+
+  test('that handled events before its witness returned stops too', async () => {
+    const { cluster, scheduler, a, c, add } = await withoutWitness(1);
+    await add(await cluster.connect());
+    c.start();
+    await scheduler.run(1000);
+    expect(a.failure?.message ?? 'running', 'neither history is given up').toContain('has been used since');
+    expect(c.failure?.message ?? 'running', 'neither history is given up').toContain('has events that n1 lacks');
+  });
+
+  test('that lacks only what its node synced as a backup overwrites nothing', async () => {
+    const { cluster, scheduler, a, c, add } = await withoutWitness(6);
     c.start();
     await scheduler.run(3000);
     expect(c.failure?.message ?? 'running', 'the good copy stays out').toContain('has events that n1 lacks');
