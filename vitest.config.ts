@@ -1,9 +1,68 @@
 import { fileURLToPath } from 'node:url';
-import { defineConfig } from 'vitest/config';
+import { build } from 'esbuild';
+import { defineConfig, type Plugin } from 'vitest/config';
 
-const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
+
+const alias = { 'slotmesh/testing': path('src/testing/index.ts'), slotmesh: path('src/index.ts') };
+
+/** These leave no state behind, so they share their workers, which then load and warm up the source once. */
+const inProcess =
+  'test/{agreement,app,balancing,base,engine,isolation,keeper,leases,placement,promises,topology}/*.test.ts';
+
+const longSimulations = [
+  'test/promises/simulation.test.ts',
+  'test/promises/scenarios.test.ts',
+  'test/balancing/balancer.test.ts',
+];
+
+/**
+ * Vitest turns each use of an import into a call of a getter, which slows the files that compute for long. It is given
+ * each of these as one module. Throughout it, `import.meta.url` is that of the test file.
+ */
+function bundled(files: string[]): Plugin {
+  const paths = new Set(files.map(path));
+  return {
+    name: 'bundled',
+    enforce: 'pre',
+    async load(id) {
+      if (!paths.has(id)) return undefined;
+      const { outputFiles } = await build({
+        entryPoints: [id],
+        outfile: id.replace(/\.ts$/, '.js'),
+        write: false,
+        bundle: true,
+        platform: 'node',
+        format: 'esm',
+        packages: 'external',
+        sourcemap: 'external',
+      });
+      const [map, code] = outputFiles.map(({ text }) => text);
+      return { code: code!, map };
+    },
+  };
+}
 
 export default defineConfig({
-  resolve: { alias: { 'slotmesh/testing': source('testing/index.ts'), slotmesh: source('index.ts') } },
-  test: { include: ['test/**/*.test.ts'], testTimeout: 60_000, hookTimeout: 60_000, maxWorkers: 2 },
+  resolve: { alias },
+  test: {
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    // A test of real processes keeps about one core busy.
+    maxWorkers: 2,
+    projects: [
+      { extends: true, test: { name: 'isolated', include: ['test/**/*.test.ts'], exclude: [inProcess] } },
+      { extends: true, plugins: [bundled(longSimulations)], test: { name: 'long', include: longSimulations } },
+      {
+        extends: true,
+        test: {
+          name: 'shared',
+          include: [inProcess],
+          exclude: longSimulations,
+          isolate: false,
+          setupFiles: 'test/restore.ts',
+        },
+      },
+    ],
+  },
 });

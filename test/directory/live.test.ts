@@ -11,7 +11,7 @@ import { Hold } from './programs/holding-app.mjs';
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 const idsOf = (records) => records.map(({ id }) => id).sort();
 
-test('on real links, lookups travel the tree within the limit, and outlast a busy member and a dead super node', async ({
+test.concurrent('on real links, lookups travel the tree within the limit, and outlast a busy member and a dead super node', async ({
   cluster,
 }) => {
   const ids = ['a', 'b', 'c', 'd', 'e', 'f'];
@@ -70,7 +70,9 @@ test('on real links, lookups travel the tree within the limit, and outlast a bus
   await expect(client.locate(superNode.id)).rejects.toMatchObject({ code: 'NOT_FOUND' });
 });
 
-test('the example finds the least loaded instance of a service, and a killed one disappears', async ({ cluster }) => {
+test.concurrent('the example finds the least loaded instance of a service, and a killed one disappears', async ({
+  cluster,
+}) => {
   const main = path('../../examples/service-discovery/main.ts');
   const { status, stdout, stderr } = await cluster.run([process.execPath, '--import', 'jiti/register', main]);
   expect(status, stderr).toBe(0);

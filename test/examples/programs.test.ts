@@ -2,7 +2,7 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 
 const env = { ...process.env, PORT: '0', SLOTMESH_SECRET: 'the secret of the examples, in their tests' };
 const jiti = 'node_modules/jiti/lib/jiti-cli.mjs';
@@ -10,7 +10,7 @@ const jiti = 'node_modules/jiti/lib/jiti-cli.mjs';
 const output = async (...args) => (await promisify(execFile)(process.execPath, args, { env })).stdout;
 
 /** Starts a server, and waits for it to print what matches. */
-async function serve(program, pattern) {
+async function serve({ onTestFinished }, program, pattern) {
   const child = spawn(process.execPath, [jiti, program], { env, stdio: ['ignore', 'pipe', 'inherit'] });
   onTestFinished(() => void child.kill('SIGKILL'));
   let printed = '';
@@ -18,7 +18,7 @@ async function serve(program, pattern) {
   return { child, found: pattern.exec(printed) };
 }
 
-test('weather: run closes windows at the end of input, so time may jump back', async () => {
+test.concurrent('weather: run closes windows at the end of input, so time may jump back', async () => {
   const files = ['examples/weather/app.ts', 'examples/weather/sample.csv'];
   const lines = (await output('dist/cli/main.js', 'run', ...files, '--event', 'reading', '--nodes', '2')).trim();
   const days = lines.split('\n').map((line) => JSON.parse(line));
@@ -30,24 +30,24 @@ test('weather: run closes windows at the end of input, so time may jump back', a
   ]);
 });
 
-test('transfers: a repeated payment moves the money once', async () => {
+test.concurrent('transfers: a repeated payment moves the money once', async () => {
   expect(await output(jiti, 'examples/transfers/main.ts')).toMatch(/insufficient.*ada \D+30.*bob \D+70/s);
 });
 
-test('device alerts: the silent device is reported once the webhook is up', async () => {
+test.concurrent('device alerts: the silent device is reported once the webhook is up', async () => {
   expect(await output(jiti, 'examples/device-alerts/main.ts')).toMatch(/200 for .*freezer/);
 });
 
-test('quotas: the server answers through its embedded node, and stops on SIGTERM', async () => {
-  const { child, found } = await serve('examples/quotas/main.ts', /http:\S+/);
+test.concurrent('quotas: the server answers through its embedded node, and stops on SIGTERM', async (context) => {
+  const { child, found } = await serve(context, 'examples/quotas/main.ts', /http:\S+/);
   const response = await fetch(found[0], { headers: { 'X-Api-Key': 'ada' } });
   expect([await response.json(), response.headers.get('RateLimit-Remaining')]).toEqual([{ hello: 'world' }, '4']);
   child.kill();
   expect(await once(child, 'exit')).toEqual([0, null]);
 });
 
-test("game room: the game and its open stream carry on when the room's node is killed", async () => {
-  const { found } = await serve('examples/game-room/main.ts', /(http:\S+).*kill -9 (\d+)\n/);
+test.concurrent("game room: the game and its open stream carry on when the room's node is killed", async (context) => {
+  const { found } = await serve(context, 'examples/game-room/main.ts', /(http:\S+).*kill -9 (\d+)\n/);
   const [, url, pid] = found;
   const claim = async (player, cell) =>
     (await fetch(`${url}/rooms/lobby/claims`, { method: 'POST', body: JSON.stringify({ player, cell }) })).json();

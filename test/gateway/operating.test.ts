@@ -38,7 +38,9 @@ function load(call) {
   };
 }
 
-test('a rolling restart that goes by /readyz fails no call, and finishes those in flight', async ({ cluster }) => {
+test.concurrent('a rolling restart that goes by /readyz fails no call, and finishes those in flight', async ({
+  cluster,
+}) => {
   const { nodes, callersWith } = await found(cluster);
   const callers = callersWith(makeToken(cluster.secret));
   const pool = new Set(callers);
@@ -62,7 +64,9 @@ test('a rolling restart that goes by /readyz fails no call, and finishes those i
   expect(Math.min(...(await stop()))).toBeGreaterThan(0);
 });
 
-test('a revoked token is refused everywhere, also by a node that was away and has no quorum', async ({ cluster }) => {
+test.concurrent('a revoked token is refused everywhere, also by a node that was away and has no quorum', async ({
+  cluster,
+}) => {
   const { nodes, callersWith } = await found(cluster);
   const made = await Promise.all([cluster.command('token', '--name', 'shop'), cluster.command('token')]);
   for (const output of made)
@@ -105,7 +109,9 @@ test('a revoked token is refused everywhere, also by a node that was away and ha
   expect([(await c.call('/metrics')).status, await dial()]).toEqual([401, 'UNAUTHORIZED']);
 });
 
-test('the secret is rotated under load with no failed call, and takes its tokens with it', async ({ cluster }) => {
+test.concurrent('the secret is rotated under load with no failed call, and takes its tokens with it', async ({
+  cluster,
+}) => {
   const [old, fresh] = [cluster.secret, 'a new secret, of more than thirty-two characters'];
   const secretFile = join(cluster.folder, 'secret');
   const write = (...secrets) => {
@@ -151,7 +157,7 @@ test('the secret is rotated under load with no failed call, and takes its tokens
   expect(JSON.parse(await token('--list'))).toMatchObject({ name: 'new', secret: 'current' });
 });
 
-test('the log holds no pass, and a token can be made before there is a cluster', async ({ cluster }) => {
+test.concurrent('the log holds no pass, and a token can be made before there is a cluster', async ({ cluster }) => {
   const nowhere = `127.0.0.1:${await cluster.freePort()}`;
   const node = (await cluster.add('a', { flags: ['--slots', 64, '--http', '127.0.0.1:0'] })).start();
   const { status, stdout, stderr } = await cluster.run([process.execPath, commandFile, 'token', '--cluster', nowhere]);
