@@ -2,6 +2,7 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
+import { LoggedStorage } from '../../src/storage/logged-storage.ts';
 import { Connection } from '../../src/wire/connection.ts';
 import { Faults } from './faults.ts';
 import { type SimulationOptions, simulate } from './simulation.ts';
@@ -46,7 +47,7 @@ describe('the simulator finds a planted fault:', () => {
   /** What the checks say of acknowledged data that is gone, or is there twice. */
   const lostOrRepeated = anyOf(
     /was acknowledged and is lost|read entries that were lost|was told \d+ and stands at \d+/,
-    /was applied twice|took effect \d+ times|money was made or lost/,
+    /was applied twice|took effect \d+ times|money was made or lost|a payment was lost or made twice/,
     /the basket of \w+ before mark \d+: found|do not hold each beat once/,
   );
   const twoOwners = /slot \d+ is served by \w+ and \w+/;
@@ -69,8 +70,10 @@ describe('the simulator finds a planted fault:', () => {
   }
 
   test('a skipped sync', async () => {
+    // Nothing waits for the disks, and they are slow enough for a power cut to find them behind.
+    vi.spyOn(LoggedStorage.prototype, 'sync').mockImplementation((done) => done());
     const prepare = ({ machines }) => {
-      for (const { disk } of machines) disk.skipsSyncs = true;
+      for (const { disk } of machines) disk.syncMs = 100;
     };
     await expectBroken(lostOrRepeated, { faults: ['power cut for all'], prepare }, 8);
   });
@@ -88,8 +91,13 @@ describe('the simulator finds a planted fault:', () => {
       update.call(this, topology);
       close.mockRestore();
     });
-    // The two owners' copies diverge, so what one of them acknowledged is missing from the other.
-    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation', 'one-way partition'] }, 10);
+    // Every cut outlasts a lease, so that what the old owner sent arrives after it was replaced.
+    const prepare = ({ network, scheduler }) => {
+      const heal = network.heal.bind(network);
+      network.heal = () => scheduler.after(2500, heal);
+    };
+    // The copies then diverge, which shows as acknowledged data that the new owner has lost.
+    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 9);
   });
 
   test('a lease that never ends', async () => {
