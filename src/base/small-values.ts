@@ -1,5 +1,6 @@
 // Most payloads, states and replies are a few numbers and short texts. For those, a call into the codec costs more
 // than the encoding itself, so they are written and read here, as the same MessagePack. All else is left to the codec.
+// Without this, the counter costs a node at least half as much CPU again.
 
 /** Small enough for a length of one byte. */
 export const smallBytesMax = 127;

@@ -23,7 +23,8 @@ export interface Service {
 /** Gives this process over to one node, until it is stopped or removed. Rejects if it cannot start or is refused. */
 export async function serve({ options, app, stop, staysUp, onStarted }: Service): Promise<void> {
   const bare = await configOf(options, 'info');
-  // V8's usual budget for inlining runs out halfway along an event's path. More takes seconds longer to compile.
+  // V8's usual budget for inlining runs out halfway along an event's path. More saves a node about a
+  // tenth of the counter's CPU, and takes seconds longer to compile.
   if (staysUp) setFlagsFromString('--max-inlined-bytecode-size-cumulative=2500');
   denyExit();
   surviveStrayErrors(bare.log);

@@ -286,7 +286,7 @@ function partsOf({
   const admission: Admission = new Admission(limits, clock, { outbox, mailboxes, reports, inFlight });
   const deduplicator = new Deduplicator(storage, served.has);
   const validation = new Validation(code, clock, poison);
-  const running = new RunningTurns(clock, poison, (wasSuspect) => {
+  const running = new RunningTurns(clock, log, poison, (wasSuspect) => {
     beat();
     if (wasSuspect) mailboxes.reconsider();
     wake();

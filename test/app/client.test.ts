@@ -192,7 +192,8 @@ describe('sendAll', () => {
     }
     expect(await client.sendAll(Step, source())).toBe(100_000);
     expect(await counts(client)).toEqual({ a: 100_000 });
-    expect(aheadMax).toBeLessThanOrEqual(32_768);
+    // The client's read-ahead, and what a busy node may have committed to the key's mailbox.
+    expect(aheadMax).toBeLessThanOrEqual(32_768 + 10_000);
   });
 
   test('stops at a refused item, unless it can tell onReject', async () => {

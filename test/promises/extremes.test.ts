@@ -115,6 +115,7 @@ test('an async handler that is cut off by the deadline of a hand-over is not bla
   expect(await scheduler.settle(replies)).toEqual(keys.map(() => 1));
   // Some ran again from their start, on another node.
   expect(scheduler.nowMs - startMs).toBeGreaterThan(12_000);
+  expect(lines.join()).toContain('was cut off as its slot closed');
   expect(lines.filter((line) => line.includes('after its handler had ended'))).toEqual([]);
 });
 

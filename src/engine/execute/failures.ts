@@ -68,7 +68,7 @@ function stackOf(thrown: unknown): string {
 export class FailureLog {
   readonly #log: Log;
   readonly #kinds = new Map<string, { unit: string | undefined; event: string; count: number }>();
-  #periodEndMs = 0;
+  #periodEndMs: number | undefined;
 
   constructor(log: Log) {
     this.#log = log;
@@ -86,8 +86,10 @@ export class FailureLog {
 
   /** Call it now and then, and with `Infinity` at the end. */
   flush(nowMs: number): void {
+    if (this.#kinds.size === 0) return;
+    this.#periodEndMs ??= nowMs + periodMs;
     if (nowMs < this.#periodEndMs) return;
-    this.#periodEndMs = nowMs + periodMs;
+    this.#periodEndMs = undefined;
     for (const { unit, event, count } of this.#kinds.values()) {
       const more = count - linesMax;
       if (more > 0) this.#log.warn({ unit, event, more }, `"${event}" failed ${more} more times, which are not logged`);

@@ -1,5 +1,5 @@
-import type { Clock } from '../../base/world.ts';
-import { hopIdOf } from '../../wire/entry.ts';
+import type { Clock, Log } from '../../base/world.ts';
+import { hopIdOf, lastingIdOf } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { EventFailure } from './failures.ts';
 import type { PoisonCheck } from './poison-check.ts';
@@ -48,6 +48,7 @@ export class RunningTurns {
   count = 0;
 
   readonly #clock: Clock;
+  readonly #log: Log;
   readonly #poison: PoisonCheck;
   readonly #onEnd: (wasSuspect: boolean) => void;
   readonly #bySlot = new Map<number, Set<AsyncTurn>>();
@@ -56,8 +57,9 @@ export class RunningTurns {
   /** Until when all slots wait, once the node is stopping. */
   #stopMs = Number.POSITIVE_INFINITY;
 
-  constructor(clock: Clock, poison: PoisonCheck, onEnd: (wasSuspect: boolean) => void) {
+  constructor(clock: Clock, log: Log, poison: PoisonCheck, onEnd: (wasSuspect: boolean) => void) {
     this.#clock = clock;
+    this.#log = log;
     this.#poison = poison;
     this.#onEnd = onEnd;
   }
@@ -93,6 +95,9 @@ export class RunningTurns {
   forget(slots: ReadonlySet<number>): void {
     for (const slot of slots) {
       for (const started of this.#bySlot.get(slot) ?? []) {
+        const { event, key } = started.turn.task;
+        const fields = { event: event.name, key, eventId: lastingIdOf(event) };
+        this.#log.warn(fields, `a handler of "${event.name}" was cut off as its slot closed, and will run again`);
         this.remove(started);
         started.turn.drop();
       }

@@ -111,7 +111,10 @@ export class Idempotency {
   /** From now on callers get this report instead of the failure with the same id. */
   replaceFailure(batch: Batch, idempotencyRow: IdempotencyRow, report: Report): void {
     const head = this.#head(idempotencyRow);
-    if (head) this.#putReport(batch, idempotencyRow, report.id, head, report);
+    if (!head) return;
+    this.#putReport(batch, idempotencyRow, report.id, head, report);
+    // Its callers have had their failure. One of the retry would reach their `settled` as news, and may not be its last word.
+    this.#putHead(batch, idempotencyRow, { ...head, callers: [] });
   }
 
   /** Runs an operator's task, unless one with this id has run in the slot. */
