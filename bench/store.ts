@@ -13,7 +13,7 @@ import { systemClock, systemRandom } from '../src/base/system.ts';
 import { silentLog } from '../src/base/world.ts';
 import type { Storage } from '../src/storage/contract.ts';
 import { fileDisk } from '../src/storage/file-disk.ts';
-import { shelfOf } from '../src/storage/log/record.ts';
+import { partitionOf } from '../src/storage/log/record.ts';
 import { RecordBuilder } from '../src/storage/log/write-batch.ts';
 import { openStorage } from '../src/storage/open.ts';
 import { levelOptions } from '../src/storage/store/level-store.ts';
@@ -29,7 +29,7 @@ const results: Record<string, number | string> = { mode };
 
 const slotOfRow = (row: number): number => Math.imul(row, 0x9e3779b1) >>> 20;
 const nameOfRow = (row: number): string => `tally:user-${row}`;
-const keyOfRow = (row: number): Buffer => rowKey(shelfOf(slotOfRow(row), 0), Buffer.from(nameOfRow(row)));
+const keyOfRow = (row: number): Buffer => rowKey(partitionOf(slotOfRow(row), 0), Buffer.from(nameOfRow(row)));
 const randomRow = (count: number): number => Math.floor(Math.random() * count);
 const synced = (storage: Storage): Promise<void> => new Promise((resolve) => storage.sync(resolve));
 const rounded = (figure: number): number => Number(figure.toPrecision(3));
@@ -97,7 +97,7 @@ async function level(): Promise<void> {
   await measureReads(
     (row) => store.getSync(keyOfRow(row)),
     async (slot) =>
-      (await store.iterator({ gte: rowKey(shelfOf(slot, 0)), lt: rowKey(shelfOf(slot, 1)) }).all()).length,
+      (await store.iterator({ gte: rowKey(partitionOf(slot, 0)), lt: rowKey(partitionOf(slot, 1)) }).all()).length,
   );
   await store.close();
 }
@@ -110,7 +110,8 @@ async function lmdb(): Promise<void> {
   });
   await measureReads(
     (row) => store.get(keyOfRow(row)),
-    async (slot) => [...store.getRange({ start: rowKey(shelfOf(slot, 0)), end: rowKey(shelfOf(slot, 1)) })].length,
+    async (slot) =>
+      [...store.getRange({ start: rowKey(partitionOf(slot, 0)), end: rowKey(partitionOf(slot, 1)) })].length,
   );
   await store.close();
 }
@@ -162,7 +163,7 @@ async function append(): Promise<void> {
   const names = Array.from({ length: 67_000 }, (_, row) => Buffer.from(nameOfRow(row)).toString());
   let number = 0;
   const build = (eventCount: number): Buffer => {
-    writeBatch.floor('client', Math.max(0, number - 8000));
+    writeBatch.lowWatermark('client', Math.max(0, number - 8000));
     for (let event = 0; event < eventCount; event++) {
       const row = randomRow(names.length);
       writeBatch.put(slotOfRow(row), 0, names[row]!, value, 0, value.length);
