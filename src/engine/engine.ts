@@ -267,7 +267,7 @@ function partsOf({
   const inFlight = new InFlightCounts(clock);
   const routing = new Routing(code, slotCount, feedRoute(code, clock));
   const poison = new PoisonCheck(storage, supervision.guard);
-  const failures = new FailureLog(log);
+  const failures = new FailureLog(clock, log);
 
   const rows = new Rows(storage);
   const mailboxes = new Mailboxes({ clock, rows, routing, inFlight, quantumMs: limits.quantumMs, wake });

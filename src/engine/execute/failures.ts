@@ -1,6 +1,6 @@
 import type { UnitDefinition } from '../../app/unit.ts';
 import { type Failure, messageOf } from '../../base/errors.ts';
-import type { Log } from '../../base/world.ts';
+import type { Clock, Log } from '../../base/world.ts';
 import { lastingIdOf } from '../../wire/entry.ts';
 import type { Task } from './task.ts';
 
@@ -66,15 +66,18 @@ function stackOf(thrown: unknown): string {
 
 /** Logs failed events, a few of each kind in a period, so that a million of them cannot flood the log. */
 export class FailureLog {
+  readonly #clock: Clock;
   readonly #log: Log;
   readonly #kinds = new Map<string, { unit: string | undefined; event: string; count: number }>();
-  #periodEndMs: number | undefined;
+  #periodEndMs = 0;
 
-  constructor(log: Log) {
+  constructor(clock: Clock, log: Log) {
+    this.#clock = clock;
     this.#log = log;
   }
 
   add({ event, key, tries }: Task, { unit, message, stack, attempts }: EventFailure): void {
+    if (this.#kinds.size === 0) this.#periodEndMs = this.#clock.now() + periodMs;
     const name = `${unit} ${event.name} ${tries < attempts}`;
     const kind = this.#kinds.get(name) ?? { unit, event: event.name, count: 0 };
     this.#kinds.set(name, kind);
@@ -86,10 +89,7 @@ export class FailureLog {
 
   /** Call it now and then, and with `Infinity` at the end. */
   flush(nowMs: number): void {
-    if (this.#kinds.size === 0) return;
-    this.#periodEndMs ??= nowMs + periodMs;
     if (nowMs < this.#periodEndMs) return;
-    this.#periodEndMs = undefined;
     for (const { unit, event, count } of this.#kinds.values()) {
       const more = count - linesMax;
       if (more > 0) this.#log.warn({ unit, event, more }, `"${event}" failed ${more} more times, which are not logged`);
