@@ -191,7 +191,6 @@ export class Admission {
 
   /** Whether the mailboxes would be full without the events that multiply. Those cannot wait for themselves. */
   #hasBacklogDownstream(): boolean {
-    if (!this.#hasBacklog) return false;
     let weight = 0;
     for (const [event, own] of this.#load.mailboxes.weights) if (this.profileOf(event).fanOut <= 1) weight += own;
     return weight > this.limits.backlog;

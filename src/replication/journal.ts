@@ -131,7 +131,7 @@ export class Journal {
     this.advance();
   }
 
-  /** Call it, between batches, whenever the slots that a stream streams have changed. */
+  /** Call it, between batches, whenever the slots that a stream carries have changed. */
   regroup(streams: readonly ReplicationStream[]): void {
     const areSealed = [...this.#groups.values()].every(({ writeBatch }) => writeBatch.length === 0);
     invariant(areSealed || this.#isClosed, 'backups change only between batches');

@@ -15,7 +15,7 @@ interface Marks {
   readonly waiting: readonly string[];
   /** Those that were waiting at an earlier death too. */
   readonly accused: readonly string[];
-  readonly poison?: readonly string[];
+  readonly poison: readonly string[];
 }
 
 /** A verdict matters only until its dead letter is committed. */
