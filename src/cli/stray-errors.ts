@@ -1,11 +1,8 @@
 // In a process that exists to run a node, an app's carelessness must not take the node's slots down.
-import { fileURLToPath } from 'node:url';
 import { Bug, messageOf, SlotmeshError } from '../base/errors.ts';
+import { framesOf } from '../base/stack.ts';
 import type { Log } from '../base/world.ts';
 import { exitNow, report } from './exit.ts';
-
-const ownUrl = new URL('..', import.meta.url);
-const ownPlaces = [ownUrl.href, fileURLToPath(ownUrl)];
 
 /** From here on `process.exit` throws, as does any other failure of a handler. */
 export function denyExit(): void {
@@ -35,8 +32,6 @@ function stackOf(error: unknown): string {
 function authorOf(error: unknown): 'app' | 'slotmesh' | undefined {
   // We throw nothing but errors.
   if (!(error instanceof Error)) return 'app';
-  const frames = stackOf(error).match(/^\s+at .*:\d+:\d+\)?$/gm) ?? [];
-  const others = frames.filter((frame) => !ownPlaces.some((place) => frame.includes(place)));
-  if (others.some((frame) => !/[( ]node:|[/\\]node_modules[/\\]/.test(frame))) return 'app';
-  return others.length < frames.length ? 'slotmesh' : undefined;
+  const authors = framesOf(error).map(({ author }) => author);
+  return (['app', 'slotmesh'] as const).find((author) => authors.includes(author));
 }

@@ -4,7 +4,7 @@ import { AgreedValues } from '../client/agreed-values.ts';
 import type { Client } from '../client/client.ts';
 import type { WaitOptions } from '../client/deadline.ts';
 import { activeTokensMax, type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
-import { parseToken } from '../wire/token.ts';
+import { parseToken, tokenIdPattern } from '../wire/token.ts';
 
 type Records = readonly TokenRecord[];
 
@@ -48,7 +48,7 @@ export class TokenList {
     const namesakes = listed.filter(({ name }) => name !== '' && name === which);
     const named = namesakes.find(({ isRevoked }) => !isRevoked) ?? namesakes.at(-1);
     const id = named?.id ?? parseToken(which)?.id ?? which;
-    if (!/^[0-9a-f]{16}$/.test(id)) {
+    if (!new RegExp(`^${tokenIdPattern}$`).test(id)) {
       throw new SlotmeshError('NOT_FOUND', 'no token has that name or id; slotmesh token --list shows them');
     }
     await this.#change((records) =>

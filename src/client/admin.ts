@@ -7,7 +7,7 @@ import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
 import type { Peers } from './peers.ts';
 import type { Sender } from './sender.ts';
-import { restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
+import { type RestoreOptions, restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
 import type { Survivors } from './status.ts';
 import { stream } from './stream.ts';
 
@@ -66,7 +66,7 @@ export class Admin {
   }
 
   /** Fills an empty cluster from a snapshot's parts. If the parts end in an error, no slot is opened. */
-  async restore(parts: AsyncIterable<SnapshotPart>, options: WaitOptions = {}): Promise<void> {
+  async restore(parts: AsyncIterable<SnapshotPart>, options: RestoreOptions = {}): Promise<void> {
     // Writing begins with the head, once it has been checked against the cluster.
     let stage = 'unread' as 'unread' | 'head' | 'rest';
     async function* followed(): AsyncGenerator<SnapshotPart, void> {

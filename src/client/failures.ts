@@ -1,17 +1,31 @@
-import { type Outcome, SlotmeshError } from '../base/errors.ts';
+import { type Failure, type Outcome, SlotmeshError } from '../base/errors.ts';
 import type { Report } from '../wire/answer.ts';
 
 /** A report comes again only around a move or a new connection, so a short memory is enough. */
 const rememberedMax = 50_000;
 
-export function errorOf({ failure }: Report, applied: boolean): SlotmeshError {
-  return new SlotmeshError(failure!.code, failure!.message, applied ? 'applied' : 'not-applied');
+/** The failure of one hop. Its dead letter's id is the number of a slot, a dash and `hop`. */
+export class HopError extends SlotmeshError {
+  readonly #hop: string;
+
+  constructor(hop: string, { code, message }: Failure, outcome: Outcome | undefined) {
+    super(code, message, outcome);
+    this.#hop = hop;
+  }
+
+  get hop(): string {
+    return this.#hop;
+  }
+}
+
+export function errorOf({ id, failure }: Report, applied: boolean): HopError {
+  return new HopError(id, failure!, applied ? 'applied' : 'not-applied');
 }
 
 /** The failures that no call was waiting for. `settled` tells of them. */
 export class Failures {
   readonly #known = new Set<string>();
-  #first: SlotmeshError | undefined;
+  #first: HopError | undefined;
   #count = 0;
   /** What holds for all of them. */
   #outcome: Outcome | undefined;
@@ -37,6 +51,6 @@ export class Failures {
     this.#count = 0;
     if (!first || more === 0) return first;
     const message = `${first.message} (and ${more} more; "slotmesh dead-letters" lists them)`;
-    return new SlotmeshError(first.code, message, this.#outcome);
+    return new HopError(first.hop, { code: first.code, message }, this.#outcome);
   }
 }

@@ -5,7 +5,8 @@ import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import { lineageOf, originKey, restoredOrigin } from '../topology/lineage.ts';
-import { mergeTokens, type TokenRecord, tokensIn, tokensKey } from '../topology/tokens.ts';
+import { mergeTokens, type TokenRecord, tokensIn, tokensKey, voidBeforeIn, voidBeforeKey } from '../topology/tokens.ts';
+import type { Member } from '../topology/topology.ts';
 import type { CutOutline, PageOf, RowName, StoredRow, Undelivered } from '../wire/calls.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
@@ -22,6 +23,13 @@ export interface SnapshotHead {
   /** The tags of the cluster's ancestors, and then its own. Format 1 has neither these nor tokens. */
   readonly clusters?: readonly number[];
   readonly tokens?: readonly TokenRecord[];
+  /** Unlisted tokens that were made before this are void, since the cluster itself was restored. 0 if it was not. */
+  readonly tokensVoidBeforeMs?: number;
+}
+
+export interface RestoreOptions extends WaitOptions {
+  /** Lets the old cluster's tokens work, also those that were revoked after the snapshot. By default all are void. */
+  readonly keepTokens?: boolean | undefined;
 }
 
 /** A snapshot is a `head`, then any number of `slot` parts. */
@@ -37,28 +45,38 @@ export type SnapshotPart =
 const slotsAtOnce = 64;
 const retryMs = 100;
 
-type NodeCut = { readonly connection: Connection<Remote> } & CutOutline;
+type NodeCut = { readonly address: string; readonly connection: Connection<Remote> } & CutOutline;
 
 /** One consistent cut of a live cluster: all that it holds, and the events that were between two slots. */
 export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGenerator<SnapshotPart, void> {
   const cuts = await cutAll(peers, options);
-  const ask = <Result>(call: Promise<Result>): Promise<Result> =>
-    peers.within(options, (deadline) => deadline.race(call));
+  let members: readonly Member[] = [];
+  const ask = <Result>({ address }: NodeCut, call: Promise<Result>): Promise<Result> =>
+    peers
+      .within(options, (deadline) => deadline.race(call))
+      .catch((error) => {
+        if (!isPassing(error, ['REFUSED', 'TIMEOUT'])) throw error;
+        const id = members.find((member) => member.address === address)?.id ?? 'the node';
+        const cause = `the snapshot lost ${id} at ${address} before its rows were read (${error.message})`;
+        throw new SlotmeshError(error.code, `${cause}; nothing was saved, so run it again`, 'not-applied');
+      });
   try {
     const id = randomId(peers.world.random);
-    const topology = decodeTopology(await ask(cuts[0]!.connection.call('topology', null)));
+    const topology = decodeTopology(await ask(cuts[0]!, cuts[0]!.connection.call('topology', null)));
+    members = topology.members;
     const { clusters } = lineageOf(topology);
-    const tokens = tokensIn(topology) ?? [];
-    yield { kind: 'head', id, slots: topology.settings.slots, time: peers.world.clock.wall(), clusters, tokens };
+    const tokens = { tokens: tokensIn(topology) ?? [], tokensVoidBeforeMs: voidBeforeIn(topology) };
+    yield { kind: 'head', id, slots: topology.settings.slots, time: peers.world.clock.wall(), clusters, ...tokens };
     const isDelivered = deliveredIn(cuts);
-    for (const { connection, slots } of cuts) {
+    for (const cut of cuts) {
+      const { connection, slots } = cut;
       const read = (slot: number, after: RowName | undefined): Promise<PageOf<StoredRow, RowName>> =>
-        ask(connection.call('cutRows', { slot, after }));
+        ask(cut, connection.call('cutRows', { slot, after }));
       for await (const [slot, { items }] of slotPages(slots, slotsAtOnce, read)) {
         if (items.length > 0) yield { kind: 'slot', slot, rows: items, undelivered: [] };
       }
       for (let after: number | undefined = 0; after !== undefined; ) {
-        const page: PageOf<Undelivered, number> = await ask(connection.call('cutOutbox', { after }));
+        const page: PageOf<Undelivered, number> = await ask(cut, connection.call('cutOutbox', { after }));
         const bySlot = new Map<number, Undelivered[]>();
         for (const [slot, sender, number, pending] of page.items) {
           if (isDelivered(sender, number)) continue;
@@ -83,7 +101,7 @@ export async function restoreSnapshot(
   peers: Peers,
   operator: Operator,
   parts: AsyncIterable<SnapshotPart>,
-  wait: WaitOptions,
+  { keepTokens = false, ...wait }: RestoreOptions,
 ): Promise<void> {
   // Each of many calls at once listens to it.
   const signal = AbortSignal.any(wait.signal ? [wait.signal] : []);
@@ -101,7 +119,8 @@ export async function restoreSnapshot(
     if (part.kind === 'head') {
       snapshot = part.id;
       await reserveAll(peers, part, options);
-      epoch = await inherit(new AgreedValues(operator, peers.world, options), peers.routes.cluster, part);
+      const head = keepTokens ? part : withVoidTokens(part, peers.world.clock.wall());
+      epoch = await inherit(new AgreedValues(operator, peers.world, options), peers.routes.cluster, head);
       continue;
     }
     // One slot's parts go in order, which is the order of its undelivered events.
@@ -137,15 +156,29 @@ async function reserveAll(peers: Peers, { id: snapshot, slots }: SnapshotHead, o
   }
 }
 
+/** Nodes check a token by the secret alone, and only the old cluster knew which were revoked after the snapshot. */
+function withVoidTokens(head: SnapshotHead, nowMs: number): SnapshotHead {
+  const { tokens = [], tokensVoidBeforeMs = 0 } = head;
+  // A token's maker may have had a clock that was ahead.
+  const afterListedMs = tokens.map(({ createdMs, isRevoked }) => (isRevoked ? 0 : (createdMs ?? 0) + 1));
+  return {
+    ...head,
+    tokens: tokens.filter(({ isRevoked }) => isRevoked),
+    tokensVoidBeforeMs: Math.max(nowMs, tokensVoidBeforeMs, ...afterListedMs),
+  };
+}
+
 /** Puts the snapshot's tokens and lineage into the topology. Returns the epoch from which slots may open. */
 async function inherit(
   values: AgreedValues,
   cluster: string,
-  { clusters, tokens = [] }: SnapshotHead,
+  { clusters, tokens = [], tokensVoidBeforeMs = 0 }: SnapshotHead,
 ): Promise<number> {
   const merge = (records: readonly TokenRecord[]) =>
     records.length > 0 && values.change<TokenRecord[]>(tokensKey, (own = []) => mergeTokens(own, records));
   await merge(tokens.filter(({ isRevoked }) => isRevoked));
+  if (tokensVoidBeforeMs > 0)
+    await values.change<number>(voidBeforeKey, (own = 0) => Math.max(own, tokensVoidBeforeMs));
   const { epoch } = await values.change(originKey, () => restoredOrigin(cluster, clusters));
   try {
     await merge(tokens);
@@ -184,7 +217,8 @@ function cutAll(peers: Peers, options: WaitOptions): Promise<NodeCut[]> {
           throw new SlotmeshError('REFUSED', 'the nodes do not agree on the slot table');
         }
         await all((to) => to.call('pause', { epoch }));
-        return await all(async (connection) => ({ connection, ...(await connection.call('resume', null)) }));
+        const outlines = await all((to) => to.call('resume', null));
+        return outlines.map((outline, at) => ({ address: owners[at]!, connection: connections[at]!, ...outline }));
       } catch (error) {
         for (const connection of connections) connection.close();
         if (deadline.reason || !isPassing(error, ['REFUSED'])) throw error;

@@ -56,7 +56,8 @@ export class Access {
     const token = /^Bearer +(\S+)$/i.exec(header)?.[1];
     if (token === undefined) return unauthorized('the Authorization header must read "Bearer TOKEN"');
     if (this.#keys.verifyToken(token) === undefined) {
-      return unauthorized("the token is revoked, incomplete or not this cluster's; slotmesh token makes a new one");
+      const causes = "revoked, older than a restore, incomplete or not this cluster's";
+      return unauthorized(`the token is ${causes}; slotmesh token makes a new one`);
     }
     if (this.#accepted.size >= rememberedMax) this.#accepted.clear();
     this.#accepted.add(header);

@@ -135,15 +135,20 @@ export class Follower {
 
   #adopt(topology: Topology): void {
     const { id, incarnation } = this.identity;
-    const listedBefore = this.#listedIncarnation();
+    const before = this.topology && memberOf(this.topology, id);
     this.topology = topology;
     const listed = this.#listedIncarnation();
+    // An older copy of a folder keeps the start of its id, and has said what it is.
+    if (before && listed === incarnation && !before.folder.startsWith(this.#options.identity.folder)) {
+      const finding = `this node's data folder is new or was emptied, and its cluster knew "${id}" with another`;
+      this.#world.log.warn({ cluster: topology.cluster }, `${finding}; it has joined as a replacement`);
+    }
     if (this.standing === 'member' || (this.standing === 'joining' && listed === incarnation)) {
       this.standing = liveMember(topology, id, incarnation) ? 'member' : 'down';
     }
     this.#host.changed();
     // Either the join can now name the incarnation that it replaces, or it is agreed and a lease can be had.
-    if (listed !== listedBefore) this.#hurry();
+    if (listed !== before?.incarnation) this.#hurry();
   }
 
   #listedIncarnation(): string | undefined {

@@ -1,7 +1,7 @@
 import type { Failure } from '../base/errors.ts';
 import type { World } from '../base/world.ts';
 import type { MembershipStatus } from '../topology/health.ts';
-import type { Topology } from '../topology/topology.ts';
+import { liveMember, type Topology } from '../topology/topology.ts';
 import { areVotersInPlace } from '../topology/voters.ts';
 import { contactsOf } from './candidate.ts';
 import type { MembershipObserver } from './contract.ts';
@@ -49,11 +49,20 @@ export class Reporter {
     // A node that took data and then forgot its cluster could found a second one.
     if (this.#pin !== 'saved') return;
     const { kept } = this.#ledger;
+    const { id, incarnation, capacity } = this.#follower.identity;
     if (topology.epoch > kept.timeline.epoch) kept.timeline = { epoch: topology.epoch, tenures: topology.tenures };
-    if (standing === 'member') kept.node = this.#follower.identity.id;
+    if (standing === 'member') kept.node = id;
     if (time?.isAgreed) kept.agreedWallMs = Math.floor(this.#world.clock.now() + time.offsetMs);
     kept.addresses = contactsOf(topology);
     void this.#ledger.save();
+    const lacksApp = (shown?: Topology) => shown && liveMember(shown, id, incarnation)?.lacksApp;
+    if (lacksApp(topology) && !lacksApp(this.shown) && capacity > 0) {
+      const advice = 'restart it with that APP, or with --capacity 0 if it is a gateway';
+      this.#world.log.warn(
+        {},
+        `this node was started without the APP that the others run, so it takes no slots; ${advice}`,
+      );
+    }
     this.#votersInPlace = areVotersInPlace(topology);
     this.shown = topology;
     this.#observer.onTopology(topology);

@@ -2,9 +2,9 @@ import { unwatchFile, watchFile } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
-import { revokedIn } from '../topology/tokens.ts';
+import { revokedIn, tokensIn, voidBeforeIn } from '../topology/tokens.ts';
 import type { Topology } from '../topology/topology.ts';
-import type { Keyring } from '../wire/keyring.ts';
+import { type Keyring, noRevocations } from '../wire/keyring.ts';
 import { loadSecrets } from '../wire/secret.ts';
 import { fingerprintOf } from '../wire/token.ts';
 
@@ -16,7 +16,7 @@ export class Credentials {
   readonly #keys: Keyring;
   readonly #log: Log;
   readonly #files: { readonly path: string; readonly reread: () => void }[] = [];
-  #revoked: readonly string[] = [];
+  #revocations = noRevocations;
 
   constructor(keys: Keyring, secretFile: string | undefined, log: Log) {
     this.#keys = keys;
@@ -25,10 +25,14 @@ export class Credentials {
   }
 
   onTopology(topology: Topology): void {
-    const revoked = revokedIn(topology);
-    if (isDeepStrictEqual(revoked, this.#revoked)) return;
-    this.#revoked = revoked;
-    this.#keys.replaceRevoked(revoked);
+    const revocations = {
+      revoked: new Set(revokedIn(topology)),
+      voidBeforeMs: voidBeforeIn(topology),
+      listed: new Set(tokensIn(topology)?.map(({ id }) => id)),
+    };
+    if (isDeepStrictEqual(revocations, this.#revocations)) return;
+    this.#revocations = revocations;
+    this.#keys.replaceRevocations(revocations);
   }
 
   /** Calls `read` when the file changes. A file that is missing or half written changes nothing. */

@@ -39,12 +39,9 @@ export class WaitingLinks {
   }
 
   #turnAway(link: Link): void {
-    const refuse = (): never => {
-      throw new SlotmeshError('NOT_READY', this.#reason());
-    };
     this.#pass(link, () => {
       const connection = new Connection(link);
-      connection.methods = { hello: refuse, routes: refuse };
+      connection.refusal = new SlotmeshError('NOT_READY', this.#reason());
       this.#clock.soon(() => connection.close());
     });
   }

@@ -3,6 +3,9 @@ import type { Topology } from './topology.ts';
 /** The entry of the topology's `values` that lists tokens. It holds no token's key. */
 export const tokensKey = 'tokens';
 
+/** The entry that a restore sets: tokens made before this time, in epoch milliseconds, work only if they are listed. */
+export const voidBeforeKey = 'tokensVoidBeforeMs';
+
 /** The list travels in the topology, and must leave room there for revocations. */
 export const activeTokensMax = 200;
 
@@ -24,6 +27,10 @@ export function revokedIn(topology: Topology): string[] {
   return (tokensIn(topology) ?? []).filter(({ isRevoked }) => isRevoked).map(({ id }) => id);
 }
 
+export function voidBeforeIn({ values }: Topology): number {
+  return (values.get(voidBeforeKey) as number | undefined) ?? 0;
+}
+
 /**
  * A cluster's list with another's records added. A token that either has revoked is revoked. Those that the list has no
  * room for go on working unlisted.
@@ -41,7 +48,7 @@ export function mergeTokens(own: readonly TokenRecord[], others: readonly TokenR
     .slice(0, Math.max(0, activeTokensMax - active.length))) {
     // A name must stand for one token, or revoking by name would leave the other.
     const isTaken = record.name !== '' && names.has(record.name);
-    byId.set(record.id, isTaken ? { ...record, name: `${record.name}.${record.id.slice(0, 8)}` } : record);
+    byId.set(record.id, isTaken ? { ...record, name: `${record.name}.${record.id.slice(-8)}` } : record);
   }
   return [...byId.values()];
 }

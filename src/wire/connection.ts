@@ -27,6 +27,8 @@ const backlogBytesMax = 4 * limits.frameBytes;
 export class Connection<Remote = Methods> {
   readonly link: Link;
   methods: Methods = {};
+  /** While set, the answer to every call. */
+  refusal: SlotmeshError | undefined;
   /** Gets the frames that are not calls. */
   onFrame: (frame: Buffer) => void = (frame) => {
     throw new SlotmeshError('BAD_FRAME', `a frame of kind ${frame[0]} was not expected`);
@@ -121,6 +123,7 @@ export class Connection<Remote = Methods> {
     let hasRun = false;
     try {
       if (++this.#serving > callsMax) throw new SlotmeshError('OVERLOADED', 'too many calls are under way');
+      if (this.refusal) throw this.refusal;
       if (!Object.hasOwn(this.methods, method)) throw new SlotmeshError('FORBIDDEN', this.#notOffered(method));
       const value = await this.methods[method]!(args, this);
       hasRun = true;

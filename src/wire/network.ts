@@ -134,7 +134,7 @@ class Dial {
 
 const advice = {
   secret: "set SLOTMESH_SECRET or SLOTMESH_SECRET_FILE to the cluster's own",
-  token: 'it is revoked, of another cluster, or not allowed this kind of link',
+  token: 'it is revoked, older than a restore, of another cluster, or not allowed this kind of link',
 } as const;
 
 function otherVersion(address: string, version: number): SlotmeshError {

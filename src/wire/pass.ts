@@ -2,7 +2,7 @@
 // and is worthless once its token is revoked.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Keyring } from './keyring.ts';
-import type { Credential } from './token.ts';
+import { type Credential, tokenIdPattern } from './token.ts';
 
 export const passLifeMs = {
   /** Long enough to click, and soon worthless wherever the link was left. */
@@ -13,7 +13,7 @@ export const passLifeMs = {
 
 type Use = keyof typeof passLifeMs;
 
-const passShape = /^(?<id>[0-9a-f]{16})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})$/;
+const passShape = new RegExp(String.raw`^(?<id>${tokenIdPattern})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})$`);
 
 export function makePass(token: Credential, use: Use, wallMs: number): string {
   const until = String(Math.floor((wallMs + passLifeMs[use]) / 1000));

@@ -9,7 +9,11 @@ export interface Credential {
   readonly key: Buffer;
 }
 
-const tokenShape = /^smt_(?<id>[0-9a-f]{16})_(?<key>[0-9a-f]{64})$/;
+/** An id is the millisecond in which the token was made, and then random digits. Those of 0.1.0 have only the second part. */
+const [timeDigits, randomDigits] = [12, 16];
+export const tokenIdPattern = `(?:[0-9a-f]{${timeDigits}})?[0-9a-f]{${randomDigits}}`;
+
+const tokenShape = new RegExp(`^smt_(?<id>${tokenIdPattern})_(?<key>[0-9a-f]{64})$`);
 
 export function derive(secret: string, role: Role, id = ''): Credential {
   return { role, id, key: createHmac('sha256', secret).update(`slotmesh ${role} ${id}`).digest() };
@@ -21,7 +25,13 @@ export function fingerprintOf(secret: string): string {
 }
 
 export function newToken(secret: string): Credential {
-  return derive(secret, 'token', randomBytes(8).toString('hex'));
+  const time = Date.now().toString(16).padStart(timeDigits, '0');
+  return derive(secret, 'token', time + randomBytes(randomDigits / 2).toString('hex'));
+}
+
+/** In epoch milliseconds, or 0 for an id that does not say. Nobody can alter it, since the key is derived from the id. */
+export function madeAtMs(tokenId: string): number {
+  return Number.parseInt(tokenId.slice(0, -randomDigits), 16) || 0;
 }
 
 /** One word, safe in a header, a URL and a shell. */

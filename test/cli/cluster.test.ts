@@ -88,7 +88,9 @@ test('a dead letter of a later hop fails send, and can be retried or dropped', a
   const idOf = (key) => rows.find((letter) => letter.key === key).id;
   write('a.file', '');
   expect((await ask(['dead-letters', '--retry', idOf('a.file')])).status).toBe(0);
-  expect((await ask(['dead-letters', '--drop', idOf('b.file')])).status).toBe(0);
+  const again = await ask(['dead-letters', '--retry', idOf('b.file')]);
+  expect(again).toMatchObject(oneLine(1, 'is missing.*the new dead letter is '));
+  expect((await ask(['dead-letters', '--drop', again.stderr.trim().split(' ').at(-1)])).status).toBe(0);
   expect(await ask(['dead-letters'])).toMatchObject({ status: 0, stdout: '' });
 });
 

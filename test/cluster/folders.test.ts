@@ -33,7 +33,7 @@ test.concurrent('a founder rejoins its cluster on an older copy of its folder, a
     await cluster.healthy();
   }
   expect(await addAll(cluster)).toEqual(new Set([4]));
-  expect(a.log).toContain('is an older copy');
+  expect(a.log.match(/is an older copy|is new or was emptied/g)).toEqual(['is an older copy', 'is new or was emptied']);
   const { stdout } = await cluster.run([process.execPath, commandFile, 'status', '--json', '--cluster', a.address]);
   expect(JSON.parse(stdout).cluster).toBe(id);
 });

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { connect } from 'slotmesh';
 import { expect } from 'vitest';
+import { derive, formatToken, makeToken } from '../../src/wire/token.ts';
 import { statesOf } from './harness/books.ts';
 import { Load, small } from './harness/load.ts';
 import { test } from './harness/test.ts';
@@ -47,26 +48,44 @@ test('a snapshot taken under load, with transfers between their hops, restores o
   );
 });
 
-test('a restored cluster refuses the tokens that were revoked, lists the others, and says what it cannot know', async ({
+test('a restore voids the tokens made before it, unless it is told to keep those that the snapshot had not revoked', async ({
   cluster,
 }) => {
-  const [old] = await cluster.found(['old'], small);
   const make = async (name) => (await cluster.command('token', '--name', name)).stdout.trim();
-  const [leaked, shop] = await Promise.all([make('leaked'), make('shop')]);
-  await cluster.command('token', '--revoke', 'leaked');
   const file = join(cluster.folder, 'snapshot');
-  await cluster.command('snapshot', file);
-  await old.kill();
-
-  const [node] = await cluster.found(['new'], small);
-  expect((await cluster.command('restore', file)).stderr).toMatch(/revoked after the snapshot.*token --revoke/);
-  const outcomeWith = (token) =>
+  let [node] = await cluster.found(['old'], small);
+  const renew = async (id) => {
+    await node.kill();
+    [node] = await cluster.found([id], small);
+  };
+  const works = (token) =>
     connect(node.address, { token }).then(
-      (client) => client.close().then(() => 'works'),
-      ({ code }) => code,
+      (client) => client.close().then(() => true),
+      (error) => error.code !== 'UNAUTHORIZED' && Promise.reject(error),
     );
-  expect(await outcomeWith(leaked), 'a revoked token works again').toBe('UNAUTHORIZED');
-  expect(await outcomeWith(shop)).toBe('works');
-  await cluster.command('token', '--revoke', 'shop');
-  expect(await outcomeWith(shop)).toBe('UNAUTHORIZED');
+  const working = async () => {
+    const outcomes = await Promise.all(Object.values(tokens).map(works));
+    return Object.keys(tokens).filter((_, at) => outcomes[at]);
+  };
+  const [leaked, shop] = await Promise.all([make('leaked'), make('shop')]);
+  const ofFirstRelease = formatToken(derive(cluster.secret, 'token', 'f'.repeat(16)));
+  const tokens: Record<string, string> = { leaked, shop, unlisted: makeToken(cluster.secret), ofFirstRelease };
+  await cluster.command('token', '--revoke', 'leaked');
+  await cluster.command('snapshot', file);
+
+  await renew('keeping');
+  const kept = await cluster.command('restore', file, '--keep-tokens');
+  expect(kept.stderr).toMatch(/revoked after the snapshot.*token --revoke/);
+  expect(await working()).toEqual(['shop', 'unlisted', 'ofFirstRelease']);
+
+  await renew('voiding');
+  tokens.listedHere = await make('here');
+  expect((await cluster.command('restore', file)).stderr).toMatch(/tokens are void here.*lists shop/);
+  tokens.later = makeToken(cluster.secret);
+  expect(await working()).toEqual(['listedHere', 'later']);
+
+  await cluster.command('snapshot', file);
+  await renew('keeping-again');
+  await cluster.command('restore', file, '--keep-tokens');
+  expect(await working(), 'a void token works again').toEqual(['listedHere', 'later']);
 });

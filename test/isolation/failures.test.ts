@@ -10,7 +10,7 @@ import app, { Charge } from './programs/failing-app.ts';
 const source = readFileSync(inProject('test/isolation/programs/failing-app.ts'), 'utf8');
 const throwLine = source.split('\n').findIndex((line) => line.includes('throw new')) + 1;
 const throwPlace = `failing-app.ts:${throwLine}:`;
-const causes = /fetch failed.*the socket was closed.*connect ECONNREFUSED/s;
+const causes = /fetch failed.*the socket was closed.*nobody listens \(ECONNREFUSED\)/s;
 
 /** The app, and its warnings and errors as a node would write them. */
 async function logging() {

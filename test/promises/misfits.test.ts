@@ -150,9 +150,11 @@ describe('a node without the app', () => {
       Promise.all(keys.map((key, at) => client.send(Pass, { key, to: keys.at(at - 1) }))).then(() => client.settled()),
     );
 
-  test.each(['joins', 'restarts'])('takes no slots when it %s, and status says why', async (how) => {
+  test.each(['joins', 'restarts'])('takes no slots when it %s, and status and its log say why', async (how) => {
     const rig = await operated(3, { hasOwnApp: true });
     const { cluster, expectAdded, notes } = rig;
+    const lines: string[] = [];
+    cluster.trace = (line) => void lines.push(line);
     const node = how === 'joins' ? cluster.add({ hasOwnApp: false }) : cluster.machine('n2');
     if (how === 'restarts') {
       node.kill();
@@ -164,6 +166,7 @@ describe('a node without the app', () => {
     await expectAdded(3);
     expect(cluster.latest.inSync.flat()).not.toContain(node.id);
     expect(await notes()).toContain(`${node.id} was started without the APP`);
+    expect(lines.filter((line) => line.includes('without the APP'))).toEqual([expect.stringContaining(`${node.id}: `)]);
   });
 
   test('keeps timers and waiting events for the first deploy', async () => {

@@ -60,6 +60,14 @@ test("a snapshot starts over if one node's pause runs out before another's begin
   await expectAllTheMoney(await source.scheduler.settle(snapshotBy(taker)));
 });
 
+test('a snapshot that loses a node midway names it, and says to run it again', async () => {
+  const source = await SimulatedCluster.of(3, options);
+  const parts = (await source.connect()).admin.snapshot(patient);
+  await source.scheduler.settle(parts.next());
+  source.machine('n3').kill();
+  await expect(source.scheduler.settle(collect(parts))).rejects.toThrow(/lost n3 at n3:7400 .* run it again/);
+});
+
 test('a node that is cut off gives no cut with an uncommitted event, and vouches for none without its lease', async () => {
   const cluster = await SimulatedCluster.of(3, options);
   const { scheduler, network } = cluster;

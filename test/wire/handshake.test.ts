@@ -5,7 +5,7 @@ import net from 'node:net';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { greeting, handshakeMs, identityOf, protocolVersion } from '../../src/wire/handshake.ts';
-import { Keyring } from '../../src/wire/keyring.ts';
+import { Keyring, noRevocations } from '../../src/wire/keyring.ts';
 import { Lobby, lobbySocketsMax } from '../../src/wire/lobby.ts';
 import { tlsNetwork } from '../../src/wire/network.ts';
 import { derive, makeToken } from '../../src/wire/token.ts';
@@ -68,7 +68,7 @@ describe('keys', () => {
     const link = tlsNetwork({ token }).dial(address, 'data');
     const keptLink = tlsNetwork({ token: kept }).dial(address, 'data');
     await Promise.all([ask(link), ask(keptLink)]);
-    keys.replaceRevoked([keys.verifyToken(token)!]);
+    keys.replaceRevocations({ ...noRevocations, revoked: new Set([keys.verifyToken(token)!]) });
     await closed(link);
     expect(keys.verifyToken(token)).toBeUndefined();
     expect(await ask(tlsNetwork({ token }).dial(address, 'data'))).toMatchObject({ code: 'UNAUTHORIZED' });

@@ -1,4 +1,8 @@
 import { type Command, Option } from 'commander';
+import { SlotmeshError } from '../../base/errors.ts';
+import type { Client } from '../../client/client.ts';
+import type { WaitOptions } from '../../client/deadline.ts';
+import { HopError } from '../../client/failures.ts';
 import type { DeadLetter } from '../../wire/calls.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { settle } from '../follow-status.ts';
@@ -25,7 +29,7 @@ function deadLetters({ retry, drop, ...flags }: LetterFlags): Promise<void> {
     if (retry !== undefined) {
       await client.admin.retryDeadLetter(retry, wait);
       const failure = await settle(client, flags.timeout);
-      if (failure) throw failure;
+      if (failure) throw await withNewLetter(client, failure, wait);
       note(`${retry} has run`);
     } else if (drop !== undefined) {
       await client.admin.dropDeadLetter(drop, wait);
@@ -35,6 +39,16 @@ function deadLetters({ retry, drop, ...flags }: LetterFlags): Promise<void> {
       if (count === 0 && showsTables(flags)) note('there are no dead letters');
     }
   });
+}
+
+/** The letter that was retried is gone, and the operator needs the id of the one that took its place. */
+async function withNewLetter(client: Client, failure: SlotmeshError, wait: WaitOptions): Promise<SlotmeshError> {
+  if (!(failure instanceof HopError)) return failure;
+  for await (const { id } of client.deadLetters(wait)) {
+    if (!id.endsWith(`-${failure.hop}`)) continue;
+    return new SlotmeshError(failure.code, `${failure.message}; the new dead letter is ${id}`, failure.outcome);
+  }
+  return failure;
 }
 
 function columnsOf({ id, time, event, key, message, payload }: DeadLetter): Record<string, unknown> {

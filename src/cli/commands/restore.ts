@@ -11,18 +11,24 @@ export function define(command: Command): void {
         'If a restore is interrupted, run it again.',
     )
     .argument('<file>', 'what slotmesh snapshot wrote')
-    .action(async (file: string, flags: ClientFlags) => {
+    .option('--keep-tokens', "let the old cluster's tokens work, also any that were revoked after the snapshot")
+    .action(async (file: string, { keepTokens, ...flags }: ClientFlags & { keepTokens?: boolean }) => {
       showProgress('checking the file');
       const head = await checkSnapshotFile(file);
       showProgress('restoring');
-      await withClient(flags, (client, wait) => client.admin.restore(readSnapshotFile(file), wait));
+      await withClient(flags, (client, wait) => client.admin.restore(readSnapshotFile(file), { ...wait, keepTokens }));
       showProgress('');
       note(`restored the snapshot of ${new Date(head.time).toISOString()}`);
-      note(unknownRevocations(head));
+      note(keepTokens ? unknownRevocations(head) : voidTokens(head));
     });
 }
 
-/** Nodes check a token by the secret alone, and only the old cluster knew what was revoked after the snapshot. */
+function voidTokens({ tokens = [] }: SnapshotHead): string {
+  const names = tokens.filter(({ name, isRevoked }) => name !== '' && !isRevoked).map(({ name }) => name);
+  const among = names.length > 0 ? ` (the snapshot lists ${names.join(', ')})` : '';
+  return `the old cluster's tokens are void here${among}; make new ones with slotmesh token`;
+}
+
 function unknownRevocations({ tokens }: SnapshotHead): string {
   const which = tokens ? 'after the snapshot' : 'in the old cluster (a snapshot of format 1 lists none)';
   return (

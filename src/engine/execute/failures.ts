@@ -1,5 +1,6 @@
 import type { UnitDefinition } from '../../app/unit.ts';
-import { type Failure, messageOf } from '../../base/errors.ts';
+import { type Failure, messageOf, SlotmeshError } from '../../base/errors.ts';
+import { framesOf } from '../../base/stack.ts';
 import type { Clock, Log } from '../../base/world.ts';
 import { lastingIdOf } from '../../wire/entry.ts';
 import type { Task } from './task.ts';
@@ -20,13 +21,10 @@ const causesMax = 5;
 const linesMax = 5;
 const periodMs = 10_000;
 
-/** Frames in here, or in Node.js, tell an app's author nothing. */
-const ownFolder = decodeURI(new URL('../..', import.meta.url).pathname);
-
 export function unitFailure(unit: UnitDefinition, { event, key }: Task, thrown: unknown): EventFailure {
   const chain = withCauses(thrown);
   let cause = '';
-  for (const text of chain.map(messageOf)) if (!cause.includes(text)) cause += cause ? `: ${text}` : text;
+  for (const text of chain.map(textOf)) if (!cause.includes(text)) cause += cause ? `: ${text}` : text;
   const where = key === undefined ? '' : ` for key ${JSON.stringify(key)}`;
   return {
     code: 'HANDLER_FAILED',
@@ -52,13 +50,28 @@ function withCauses(thrown: unknown): unknown[] {
   return chain;
 }
 
+/** Its message, and its `code` unless the message has it. */
+function textOf(thrown: unknown): string {
+  const message = messageOf(thrown).slice(0, messageLengthMax);
+  try {
+    const { code = '' } = thrown as { code?: unknown };
+    // Our own codes are for callers, who would take this one for that of their call.
+    const isTold =
+      thrown instanceof SlotmeshError ||
+      (typeof code !== 'string' && typeof code !== 'number') ||
+      message.includes(String(code));
+    return isTold ? message : `${message} (${code})`.trimStart();
+  } catch {
+    return message;
+  }
+}
+
 function stackOf(thrown: unknown): string {
   try {
     if (!(thrown instanceof Error)) return '';
-    const frames = String(thrown.stack)
-      .split('\n')
-      .filter((line) => /^\s+at /.test(line) && !/[( ]node:|<anonymous>\)?$/.test(line) && !line.includes(ownFolder));
-    return [`${thrown.name}: ${messageOf(thrown).slice(0, messageLengthMax)}`, ...frames].join('\n');
+    // Our own frames, and those of Node.js, tell an app's author nothing.
+    const frames = framesOf(thrown).filter(({ author }) => author === 'app' || author === 'package');
+    return [`${thrown.name}: ${textOf(thrown)}`, ...frames.map(({ text }) => text)].join('\n');
   } catch {
     return '';
   }

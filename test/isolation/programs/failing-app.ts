@@ -4,7 +4,7 @@ export const Charge = event<{ key: string; isAsync?: boolean }>('charge', { key:
 
 /** Fails as `fetch` does: the reason is two causes down. */
 function callTheBank(): never {
-  const refused = new Error('connect ECONNREFUSED');
+  const refused = Object.assign(new Error('nobody listens'), { code: 'ECONNREFUSED' });
   throw new TypeError('fetch failed', { cause: new Error('the socket was closed', { cause: refused }) });
 }
 
