@@ -3,6 +3,7 @@ import type { Cancel, World } from '../base/world.ts';
 import { type Lease, leaseOf, renewalDelayMs } from '../leases/lease.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
 import { decodeTopology } from '../topology/encoding.ts';
+import type { LogAtStart } from '../topology/log-ends.ts';
 import { type Identity, liveMember, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
 import type { ClusterTime } from './clock-poll.ts';
 import type { MembershipOptions } from './contract.ts';
@@ -16,6 +17,7 @@ export interface FollowerHost {
   /** Whether the node may act on this topology. */
   accepts(topology: Topology): boolean;
   /** The topology, the leases or the keeper changed. */
+  log(): LogAtStart | undefined;
   changed(): void;
   lostKeeper(): void;
   refused(failure: Failure): void;
@@ -195,7 +197,7 @@ export class Follower {
   #renewal(): Renewal {
     const { identity } = this;
     const { settings } = this.#options;
-    const join = { kind: 'join', identity, replaces: this.#listedIncarnation() } as const;
+    const join = { kind: 'join', identity, replaces: this.#listedIncarnation(), log: this.#host.log() } as const;
     return {
       kind: 'renew',
       cluster: this.#host.cluster(),

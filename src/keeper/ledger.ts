@@ -17,6 +17,8 @@ interface Kept {
   vote: Vote;
   /** Of the latest topology that the node has acted on. */
   timeline: Timeline;
+  /** Of the latest topology in which it was up, so that its copies had been compared with the others. */
+  upEpoch: number;
   /** Counts the folder's incarnations, of which the latest are listed, oldest first. */
   generation: number;
   incarnations: readonly string[];
@@ -38,6 +40,7 @@ export class Ledger implements VoteStore {
     vote: blankVote,
     node: undefined,
     timeline: emptyTimeline,
+    upEpoch: 0,
     generation: 0,
     incarnations: [],
     suffix: '',

@@ -2,6 +2,7 @@ import { blankVote } from '../agreement/acceptor.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
 import { keptBy, type LogMarks, type Marks } from '../replication/marks.ts';
+import type { LogAtStart, LogEnd } from '../topology/log-ends.ts';
 import { areForked, type Timeline } from '../topology/timeline.ts';
 import { type Admission, type Identity, lastAdmission, nodesWithCopies, type Topology } from '../topology/topology.ts';
 import type { Ledger } from './ledger.ts';
@@ -41,6 +42,8 @@ export class FolderLineage {
   upSince: number | undefined;
   /** Whether it has handled an event since then. */
   hasServed = false;
+  /** Unless the folder has been given up as an older copy. */
+  logAtStart: LogAtStart | undefined;
 
   readonly #world: World;
   readonly #ledger: Ledger;
@@ -76,9 +79,19 @@ export class FolderLineage {
   /** Notes a new incarnation, which must be saved before it joins. Returns it as the cluster is to know it. */
   begin(identity: Identity): Identity {
     const { kept } = this.#ledger;
+    if (this.#startEpoch === undefined) {
+      const earlier = kept.incarnations.slice(-markedMax).map((it) => [it, this.#written.get(it) ?? 0] as const);
+      this.logAtStart = { written: new Map(earlier), backedUp: this.#backedUp };
+    }
     this.#startEpoch ??= kept.timeline.epoch;
     kept.incarnations = [...kept.incarnations, identity.incarnation].slice(-incarnationsMax);
     return { ...identity, folder: this.folder, copy: identity.copy + kept.suffix, generation: ++kept.generation };
+  }
+
+  /** The node is up in that epoch. */
+  up(epoch: number): void {
+    this.upSince ??= epoch;
+    this.#ledger.kept.upEpoch = epoch;
   }
 
   witness(marks: Marks): void {
@@ -95,12 +108,13 @@ export class FolderLineage {
 
   /** Whether the speaker's log ends before a batch that it told this node it had synced. */
   outlasts({ written, admission, backedUp, upSince }: Testimony): boolean {
-    const isShort = (name: string, batch: number): boolean => batch < (this.#witnessed.get(name) ?? 0);
-    if ([...written].some(([incarnation, batch]) => isShort(incarnation, batch))) return true;
+    if ([...written].some(([incarnation, batch]) => this.#isShort(incarnation, batch))) return true;
     // An owner that saw the speaker come back has compared their copies then, and sent what was missing.
     const wasSeenBack = upSince !== undefined && upSince <= (this.#startEpoch ?? 0);
     if (!admission || backedUp === undefined || wasSeenBack) return false;
-    return [...written.keys()].some((incarnation) => isShort(keptBy(incarnation, admission.incarnation), backedUp));
+    return [...written.keys()].some((incarnation) =>
+      this.#isShort(keptBy(incarnation, admission.incarnation), backedUp),
+    );
   }
 
   isForkedFrom(timeline: Timeline): boolean {
@@ -111,9 +125,11 @@ export class FolderLineage {
   accepts(topology: Topology): boolean {
     const owner = ownerOf(topology, this.folder, this.#given.id);
     const isUnknown = this.hasForgotten(lastAdmission(topology, this.folder));
+    const short = topology.logEnds?.find((end) => this.#wasPassedOver(topology, end));
     if (owner !== undefined && owner !== this.#given.id) this.#host.refuse(belongsTo(owner));
     else if (isUnknown) this.outdated(topology);
     else if (this.isForkedFrom(topology)) this.refuseFork();
+    else if (short) this.refuseToLose(short.node);
     else return true;
     return false;
   }
@@ -136,6 +152,7 @@ export class FolderLineage {
     const blank = { vote: blankVote, generation: 0, incarnations: [] };
     Object.assign(this.#ledger.kept, blank, { suffix: `-${randomId(this.#world.random)}` });
     this.upSince = undefined;
+    this.logAtStart = undefined;
     this.#host.renewed();
   }
 
@@ -149,6 +166,18 @@ export class FolderLineage {
     this.#dispute(
       `this node's data folder has events that ${node} lacks, which has passed for in sync on an older copy`,
     );
+  }
+
+  /** Whether that log is shorter than this folder has seen it, and the cluster has gone on from it without this one. */
+  #wasPassedOver({ inSync }: Topology, { epoch, incarnation, written, peers }: LogEnd): boolean {
+    const self = peers.find(({ node }) => node === this.#given.id);
+    if (!self || epoch <= this.#ledger.kept.upEpoch || inSync[self.slot]!.includes(self.node)) return false;
+    if (!this.#ledger.kept.incarnations.includes(self.incarnation)) return false;
+    return this.#isShort(incarnation, written) || this.#isShort(keptBy(incarnation, self.incarnation), self.backedUp);
+  }
+
+  #isShort(mark: string, batch: number): boolean {
+    return batch < (this.#witnessed.get(mark) ?? 0);
   }
 
   #dispute(finding: string): void {

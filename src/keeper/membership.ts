@@ -84,6 +84,7 @@ export class Membership {
     this.#follower = new Follower(world, options, this.#peers, {
       cluster: () => this.#cluster,
       accepts: (topology) => this.#lineage.accepts(topology),
+      log: () => this.#lineage.logAtStart,
       changed: () => this.#report(),
       // A moment apart, so that voters seldom bid against each other.
       lostKeeper: () =>
@@ -359,7 +360,7 @@ export class Membership {
     if (this.#isActive) {
       const { topology, identity, standing } = this.#follower;
       const isUp = standing === 'member' && memberOf(topology!, identity.id)!.state !== 'quiet';
-      if (isUp) this.#lineage.upSince ??= topology!.epoch;
+      if (isUp) this.#lineage.up(topology!.epoch);
       if (this.#follower.keeper) this.#candidate.found();
       this.#reporter.showTopology(() => this.#report());
       if (topology?.removed.includes(this.#lineage.folder)) {

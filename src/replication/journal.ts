@@ -1,5 +1,5 @@
 import { invariant } from '../base/errors.ts';
-import type { Clock } from '../base/world.ts';
+import type { Cancel, Clock } from '../base/world.ts';
 import type { NoteKind, OwnWriteBatch, Storage } from '../storage/contract.ts';
 import { marker } from './marks.ts';
 import type { ReplicationStream } from './stream.ts';
@@ -41,6 +41,10 @@ const lateCommitsMax = 16_384;
 /** A backup that takes this much longer than the owner's own disk counts as slow, for so long. */
 const slowMs = 50;
 const slowForMs = 10_000;
+/** A record's marks vouch only for earlier ones, so a record of marks alone follows the last of a run by this long. */
+const trailingMarkMs = 100;
+/** Low watermarks that are not raised for a month are forgotten. */
+const remarkMs = 86_400_000;
 
 /** An owner's side of committing: it turns a batch into records, and says when every copy has them. */
 export class Journal {
@@ -62,6 +66,9 @@ export class Journal {
   readonly #mark: ReturnType<typeof marker>;
   #lastBatch = 0;
   #syncedBatch = 0;
+  /** The streams whose last records no marks vouch for yet. */
+  readonly #unvouched = new Set<ReplicationStream>();
+  #cancelMark: Cancel | undefined;
 
   readonly #commits: Commit[] = [];
   /** Those that are released but for their lag. All are older than `#commits`. */
@@ -83,6 +90,7 @@ export class Journal {
     this.#onReady = onReady;
     // So that even a copy of the folder from before the first write says how far it goes.
     storage.appendOwn(this.#seal(storage.ownWriteBatch()));
+    this.#markAfter(remarkMs);
   }
 
   get mayRelease(): boolean {
@@ -195,7 +203,7 @@ export class Journal {
       group.lastSender = '';
       // Only a failure of storage closes the journal with rows unsealed, so no row that was entered outlives its record.
       if (writeBatch.length === 0 || this.#isClosed) continue;
-      for (const { keptMark, keptBatch } of streams) if (keptBatch > 0) writeBatch.lowWatermark(keptMark, keptBatch);
+      for (const stream of streams) stream.mark(writeBatch);
       const record = this.#seal(writeBatch);
       for (const stream of streams) {
         stream.sendBatch(record, this.#lastBatch);
@@ -225,6 +233,8 @@ export class Journal {
     };
     this.#commits.push(commit);
     this.#pendingBytes += commit.bytes;
+    if (this.#unvouched.size === 0 && counts.length > 0) this.#markAfter(trailingMarkMs);
+    for (const stream of this.#written) this.#unvouched.add(stream);
     this.#written.clear();
     this.#writtenBytes = 0;
     this.#lowWatermarks.clear();
@@ -248,6 +258,24 @@ export class Journal {
 
   close(): void {
     this.#isClosed = true;
+    this.#cancelMark?.();
+  }
+
+  #markAfter(delayMs: number): void {
+    const batch = this.#lastBatch;
+    this.#cancelMark?.();
+    this.#cancelMark = this.#clock.after(delayMs, () => {
+      if (batch !== this.#lastBatch || this.#commits.length > 0) return this.#markAfter(trailingMarkMs);
+      const streams = (delayMs === remarkMs ? this.#streams : [...this.#unvouched]).filter((it) => !it.isClosed);
+      this.#unvouched.clear();
+      const writeBatch = this.#storage.ownWriteBatch();
+      for (const stream of streams) stream.mark(writeBatch);
+      const record = this.#seal(writeBatch);
+      for (const stream of streams) stream.sendBatch(record, this.#lastBatch);
+      this.#storage.appendOwn(record);
+      this.#storage.sync(() => {});
+      this.#markAfter(remarkMs);
+    });
   }
 
   #releaseNext(): boolean {

@@ -1,5 +1,5 @@
 import { Reader } from '../base/reader.ts';
-import type { Position } from '../storage/contract.ts';
+import type { OwnWriteBatch, Position } from '../storage/contract.ts';
 import type { Member } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
@@ -39,20 +39,23 @@ export class ReplicationStream {
   kept = 0;
   isCatchingUp = false;
   /** A batch that the backup has on disk, and the mark under which the owner notes that. */
-  keptBatch = 0;
-  readonly keptMark: string;
-  /** The next `keptBatch`, and its place in the count of records. One at a time keeps it a round trip behind at most. */
+  #keptBatch = 0;
+  readonly #keptMark: string;
+  #sentBatch = 0;
+  /** The next `#keptBatch`, and its place in the count of records. One at a time keeps it a round trip behind at most. */
   #awaitedBatch = 0;
   #awaitedCount = 0;
   #waiters: { readonly count: number; readonly resolve: () => void }[] = [];
 
   constructor(owner: string, member: Member, connection: Connection<BackupCalls>, onKept: () => void) {
     this.member = member;
-    this.keptMark = keptMark(member.incarnation, owner);
+    this.#keptMark = keptMark(member.incarnation, owner);
     this.connection = connection;
     connection.onFrame = (frame) => {
       this.kept = new Reader(frame, 1).uint();
-      if (this.kept >= this.#awaitedCount) this.keptBatch = this.#awaitedBatch;
+      if (this.kept >= this.#awaitedCount) {
+        this.#keptBatch = this.kept === this.sent ? this.#sentBatch : Math.max(this.#keptBatch, this.#awaitedBatch);
+      }
       if (this.#waiters.length > 0) this.#wake();
       onKept();
     };
@@ -75,9 +78,15 @@ export class ReplicationStream {
 
   sendBatch(record: Buffer, batch: number): void {
     this.send(record);
+    this.#sentBatch = batch;
     if (this.kept < this.#awaitedCount) return;
     this.#awaitedBatch = batch;
     this.#awaitedCount = this.sent;
+  }
+
+  /** Notes in one of the owner's records how far the backup has got. */
+  mark(writeBatch: OwnWriteBatch): void {
+    if (this.#keptBatch > 0) writeBatch.lowWatermark(this.#keptMark, this.#keptBatch);
   }
 
   /** Resolves once the backup has all that was sent so far on disk, or the connection has closed. */

@@ -73,14 +73,6 @@ export class ReplicationStreams {
     if (stream.isCatchingUp) return;
     const slots = wanted.slice(0, catchUpSlotsMax);
     const theirs = new Map(slots.map((slot) => [slot, stream.progress.get(slot) as Position]));
-    const ahead = slots.filter((slot) => comparePositions(theirs.get(slot)!, this.#parts.storage.position(slot)) > 0);
-    if (ahead.length > 0) {
-      this.#parts.world.log.warn(
-        { node: stream.member.id, slots: ahead },
-        'overwriting copies that have records which their owner lacks; ' +
-          'unless a data folder was put back or a loss accepted, none of those was acknowledged',
-      );
-    }
     stream.isCatchingUp = true;
     for (const slot of slots) stream.progress.set(slot, 'copying');
     this.#parts.journal.regroup(this.all);

@@ -1,3 +1,4 @@
+import type { LogAtStart } from './log-ends.ts';
 import type { Arrange, DiskCondition, Identity, NodeId, Voter } from './topology.ts';
 
 /** One incarnation of a node. */
@@ -33,6 +34,7 @@ export interface Join {
   readonly identity: Identity;
   /** The incarnation that the node saw listed under its id. A join that was overtaken by a later one then fits no more. */
   readonly replaces: string | undefined;
+  readonly log?: LogAtStart | undefined;
 }
 
 /** All that can happen to a topology. */

@@ -3,6 +3,7 @@ import { hashText } from '../base/hash.ts';
 import { placeBackups } from '../placement/backups.ts';
 import { found, leave, type Plan, resize } from '../placement/plan.ts';
 import type { Join } from './change.ts';
+import { withLogEnd } from './log-ends.ts';
 import { releasesOf } from './releases.ts';
 import { dropCopies, fillVacancies, restoreCopies, salvage, slotsWhere } from './slot-owners.ts';
 import {
@@ -54,7 +55,7 @@ export function foundTopology(
   };
 }
 
-export function admit(topology: Topology, { identity, replaces }: Join): Topology | undefined {
+export function admit(topology: Topology, { identity, replaces, log }: Join): Topology | undefined {
   const before = memberOf(topology, identity.id);
   if (before?.incarnation !== replaces || replaces === identity.incarnation) return undefined;
   if (topology.removed.includes(identity.folder)) return undefined;
@@ -63,7 +64,7 @@ export function admit(topology: Topology, { identity, replaces }: Join): Topolog
 
   // A folder is locked, so its earlier incarnation has stopped serving.
   let next = isRestart ? markStopped(topology, before) : topology;
-  if (before && before.copy !== identity.copy) next = dropCopies(next, before);
+  if (before) next = before.copy === identity.copy ? withLogEnd(next, before, log) : dropCopies(next, before);
 
   const departing = isRestart && before.departing;
   const member: Member = {

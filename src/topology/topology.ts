@@ -1,4 +1,5 @@
 import type { Plan } from '../placement/plan.ts';
+import type { LogEnd } from './log-ends.ts';
 import type { Timeline } from './timeline.ts';
 
 export type NodeId = string;
@@ -105,6 +106,8 @@ export interface Topology extends Timeline {
   readonly stranded: readonly Stranded[];
   /** Slots whose copies have not all been compared since an accepted loss. Any one of them may be the best. */
   readonly salvaged?: readonly number[];
+  /** Of nodes that have restarted. */
+  readonly logEnds?: readonly LogEnd[];
   /** By slot: the epoch at which it last started empty. Whatever a node kept of it from before then is void. */
   readonly births: readonly number[];
   /** The last epoch at which some slot lost acknowledged events, by starting empty or from an older copy; else 0. */

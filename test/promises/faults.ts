@@ -228,6 +228,9 @@ export class Faults {
     cluster.trace?.(`FAULT the folder of ${machine.id} is swapped`);
     this.#outage(mayStopAll && this.#below(2) === 0 ? cluster.running : [machine], (it) => it.kill());
     machine.folder = folder;
+    // The folder no longer knows where the cluster is, and the nodes on its command line may have left.
+    if (memberOf(cluster.latest!, machine.id)?.isFounder) return;
+    machine.reconfigure({ join: cluster.latest!.members.map(({ address }) => address) });
   }
 
   async #rename(machine: Machine): Promise<void> {

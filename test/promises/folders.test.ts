@@ -116,8 +116,8 @@ describe('an older copy of a folder', () => {
     expect(totals, 'the newest folder was not overwritten').toEqual(keys.map(() => 4));
   });
 
-  /** n1 and n2 run, and only n3 knows that n1's folder lacks 20 rounds of events on n3's slots. */
-  async function withoutWitness(seed: number) {
+  /** n1 and n2 run, and only n3 knows that n1's folder lacks some rounds of events on n3's slots. */
+  async function withoutWitness(seed: number, { rounds = 20, afterCopy = async (_cluster) => {} } = {}) {
     const { cluster, scheduler, client, expectAdded, killAll } = await operated(3, {}, seed);
     const [a, b, c] = cluster.machines;
     await expectAdded(1);
@@ -126,7 +126,9 @@ describe('an older copy of a folder', () => {
     const backedUp = keys.filter((key) => owners[slotOf(key, 16)] === c.id && inSync[slotOf(key, 16)].includes(a.id));
     const add = (from) => scheduler.settle(Promise.all(backedUp.map((key) => from.request(Add, { key }))), 60_000);
     const backup = await copyOf(a.folder);
-    for (let round = 0; round < 20; round++) await add(client);
+    await afterCopy(cluster);
+    for (let round = 0; round < rounds; round++) await add(client);
+    if (rounds === 1) await scheduler.run(300);
     killAll();
     a.folder = backup;
     a.start();
@@ -135,12 +137,15 @@ describe('an older copy of a folder', () => {
     return { cluster, scheduler, a, c, add };
   }
 
-  test('that handled events before its witness returned stops too', async () => {
+  test('that handled events before its witness returned keeps them, and the witness its own', async () => {
     const { cluster, scheduler, a, c, add } = await withoutWitness(1);
-    await add(await cluster.connect());
+    const client = await cluster.connect();
+    await add(client);
     c.start();
     await scheduler.run(1000);
-    expect(a.failure?.message ?? 'running', 'neither history is given up').toContain('has been used since');
+    // It stops only if the witness gets to tell it.
+    if (a.failure) expect(a.failure.message).toContain('has been used since');
+    else expect(new Set(await add(client)), 'neither history is given up').toEqual(new Set([3]));
     expect(c.failure?.message ?? 'running', 'neither history is given up').toContain('has events that n1 lacks');
   });
 
@@ -155,6 +160,34 @@ describe('an older copy of a folder', () => {
     expect(new Set(await add(await cluster.connect())), 'acknowledged events are kept').toEqual(new Set([22]));
     await cluster.healthy();
     expect(cluster.running).toHaveLength(3);
+  });
+
+  test.each([
+    ['has restarted', { restarts: 1 }],
+    ['has restarted five times', { restarts: 5 }],
+    ['has stopped', { stops: true }],
+    ['lacks only the last batch', { rounds: 1 }],
+    ['has no record of the incarnation that wrote them', { isWitnessNew: true }],
+  ])('overwrites no better copy though its node %s', async (_, { restarts = 0, stops, rounds, isWitnessNew }) => {
+    const afterCopy = async (cluster) => {
+      if (!isWitnessNew) return;
+      cluster.machines[2].kill();
+      cluster.machines[2].start();
+      await cluster.scheduler.run(3000);
+      await cluster.healthy();
+    };
+    const { scheduler, a, c } = await withoutWitness(6, { rounds, afterCopy });
+    for (let restart = 0; restart < restarts; restart++) {
+      a.kill();
+      a.start();
+      await scheduler.run(3000);
+    }
+    if (stops) await scheduler.settle(a.stop());
+    c.start();
+    await scheduler.run(5000);
+    const holders = c.host.topology?.inSync.filter((copies) => copies.includes(c.id)) ?? [];
+    const isSafe = c.failure?.message.includes('has events that n1 lacks');
+    expect(isSafe, `the good copy stays out, but is in sync for ${holders.length} slots`).toBe(true);
   });
 
   test('that leaves one voter of two has that one say so, and name the way out', async () => {

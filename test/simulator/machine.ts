@@ -48,7 +48,7 @@ export class Machine {
   failure: Failure | undefined;
 
   readonly #cluster: SimulatedCluster;
-  readonly #options: MachineOptions;
+  #options: MachineOptions;
   #membership: Membership | undefined;
 
   constructor(cluster: SimulatedCluster, id: string, options: MachineOptions) {
@@ -67,6 +67,11 @@ export class Machine {
   get serving(): ReadonlySet<number> | undefined {
     const incarnation = this.isRunning ? this.host.incarnation : undefined;
     return incarnation?.journal.mayRelease ? incarnation.engine.served : undefined;
+  }
+
+  /** Changes flags for every later run. */
+  reconfigure(changed: Partial<MachineOptions>): void {
+    this.#options = { ...this.#options, ...changed };
   }
 
   /** `changed` stands for flags that are different in this run. */
