@@ -4,7 +4,7 @@ import type { Command, Request } from '../topology/change.ts';
 const typeByField = { kind: 'string', id: 'string', node: 'string', key: 'string', capacity: 'number' };
 
 /** What a node asks for itself, and nobody in its name. */
-const ownKinds: readonly unknown[] = ['arrange', 'leaving'] satisfies Request['kind'][];
+const ownKinds: readonly unknown[] = ['arrange', 'leaving', 'disk'] satisfies Request['kind'][];
 
 /** A caller's command, with fields of the right types. The keeper trusts those, and checks only their values. */
 export function checkCommand(command: unknown): Command {

@@ -10,7 +10,7 @@ import type { Lease } from '../leases/lease.ts';
 import { type LogMarks, type Marks, marksIn, witnessedOf } from '../replication/marks.ts';
 import type { Request } from '../topology/change.ts';
 import type { MembershipStatus } from '../topology/health.ts';
-import { type Identity, liveMember, type Topology } from '../topology/topology.ts';
+import { type Identity, isAlive, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
 import { DiskHealth } from './health/disk-health.ts';
@@ -178,13 +178,11 @@ export class Host implements MembershipObserver {
 
   /** Hands the slots to the in-sync copies that stay, and stops serving. Its time runs from when the stop was asked for. */
   async stop(askedMs: number = this.#options.world.clock.now()): Promise<void> {
-    const { world, membership } = this.#options;
+    const { world } = this.#options;
     const deadlineMs = askedMs + handOverMaxMs;
     this.incarnation?.engine.stopBy(askedMs + handlersMaxMs);
-    if (this.incarnation && this.#identity) {
-      const { id: node, incarnation } = this.#identity;
-      membership.request({ kind: 'leaving', node, incarnation }).catch(() => {});
-    }
+    const hasHandlers = (): boolean => Boolean(this.incarnation?.engine.stats.runningHandlers);
+    this.#sayLeaving(hasHandlers());
     const isHopeless = (): boolean =>
       this.status.keeper === undefined && this.status.waitingFor !== undefined && !this.incarnation?.journal.isReady;
     const waitWhile = async (holds: () => boolean | undefined, untilMs: number): Promise<void> => {
@@ -192,14 +190,20 @@ export class Host implements MembershipObserver {
     };
     await waitWhile(() => this.incarnation?.replicas.canHandOver, deadlineMs);
     // Slots with nowhere to go stay here. Their handlers end, and their callers hear of it.
-    if (this.incarnation?.engine.stats.runningHandlers) {
-      await waitWhile(() => Boolean(this.incarnation?.engine.stats.runningHandlers), askedMs + handlersMaxMs);
+    if (hasHandlers()) {
+      await waitWhile(hasHandlers, askedMs + handlersMaxMs);
       let isCommitted = false;
       void this.incarnation?.journal.committed().then(() => {
         isCommitted = true;
       });
       await waitWhile(() => this.incarnation && !isCommitted, deadlineMs);
     }
+    // Others that are stopping too may need this node's vote and copies to commit what their handlers do.
+    const isNeeded = (): boolean | undefined =>
+      this.incarnation &&
+      this.topology?.members.some((it) => it.hasHandlers && isAlive(it) && it.id !== this.#options.node.id);
+    if (isNeeded()) this.#sayLeaving(false);
+    await waitWhile(isNeeded, deadlineMs);
     this.#isClosed = true;
     this.#data.giveUp();
     await this.#stepOut();
@@ -212,6 +216,12 @@ export class Host implements MembershipObserver {
     this.#endIncarnation();
     this.#lobby.empty((link) => link.close());
     await this.#data.close();
+  }
+
+  #sayLeaving(hasHandlers: boolean): void {
+    if (!this.incarnation || !this.#identity) return;
+    const { id: node, incarnation } = this.#identity;
+    this.#options.membership.request({ kind: 'leaving', node, incarnation, hasHandlers }).catch(() => {});
   }
 
   #witness(): void {

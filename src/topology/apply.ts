@@ -31,7 +31,9 @@ function step(topology: Topology, change: Change): Topology | undefined {
     }
     case 'leaving': {
       const member = liveMember(topology, change.node, change.incarnation);
-      return member && member.state !== 'leaving' ? withMember(topology, { ...member, state: 'leaving' }) : undefined;
+      const hasHandlers = change.hasHandlers === true && member?.hasHandlers !== false;
+      const isNews = member && (member.state !== 'leaving' || hasHandlers !== (member.hasHandlers ?? false));
+      return isNews ? withMember(topology, { ...member, state: 'leaving', hasHandlers }) : undefined;
     }
     case 'disk': {
       const member = liveMember(topology, change.node, change.incarnation);

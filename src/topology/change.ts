@@ -26,8 +26,13 @@ export interface DiskReport extends Incarnation {
   readonly condition: DiskCondition;
 }
 
+export interface Leaving extends Incarnation {
+  readonly kind: 'leaving';
+  readonly hasHandlers?: boolean;
+}
+
 /** What a node may ask of the keeper. */
-export type Request = Arrange | DiskReport | ({ readonly kind: 'leaving' } & Incarnation) | Command;
+export type Request = Arrange | DiskReport | Leaving | Command;
 
 export interface Join {
   readonly kind: 'join';
@@ -41,10 +46,11 @@ export interface Join {
 export type Change =
   | Arrange
   | Join
+  | Leaving
   | DiskReport
   | { readonly kind: 'command'; readonly id: string; readonly command: Command }
   /** `stop` is `down` by the incarnation's own word that it serves no more, so it needs no quiet. */
-  | ({ readonly kind: 'leaving' | 'stop' | 'down' | 'up' } & Incarnation)
+  | ({ readonly kind: 'stop' | 'down' | 'up' } & Incarnation)
   | { readonly kind: 'lift'; readonly incarnation: string }
   /** The grace period of these members is over. */
   | { readonly kind: 'retire'; readonly incarnations: readonly Incarnation[] }

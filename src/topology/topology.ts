@@ -63,6 +63,8 @@ export interface Member extends Identity {
   readonly lacksApp: boolean;
   /** What this incarnation last said of its disk, if it has had cause to. */
   readonly disk?: DiskCondition;
+  /** It is stopping, and still has async handlers to finish. */
+  readonly hasHandlers?: boolean;
 }
 
 /** One of the nodes whose majority keeps the topology. */

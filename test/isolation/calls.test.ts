@@ -186,6 +186,26 @@ test('a handler that outlasts the 6 s of a SIGTERM is aborted then, and runs aga
   await expectEffectsOnce();
 });
 
+test.each([3, 5])('SIGTERM to all %i nodes at once lets every handler end', async (nodes) => {
+  const { cluster, client, scheduler, runs, charge, ranAgain, expectEffectsOnce } = await charging(nodes, (clock) =>
+    sleep(clock, 3000),
+  );
+  const charged: Promise<unknown>[] = [];
+  for (const key of ['early', 'k']) {
+    charged.push(charge(key));
+    await scheduler.run(700);
+  }
+  expect(runs).toHaveLength(2);
+  const tookMs = scheduler.nowMs;
+  await scheduler.settle(Promise.all(cluster.running.map((machine) => machine.stop())), 8000);
+  expect(scheduler.nowMs - tookMs, 'no node waits out the deadline').toBeLessThan(5000);
+  for (const machine of cluster.machines) machine.start();
+  await scheduler.settle(Promise.all([...charged, client.settled()]), moveMaxMs);
+
+  expect(ranAgain(), 'the events whose handler ran again').toEqual([]);
+  await expectEffectsOnce();
+});
+
 test.each([1, 3])(
   'three orderly restarts of its owner during one handler leave no dead letter (nodes: %i)',
   async (nodes) => {
