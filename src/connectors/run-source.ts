@@ -47,7 +47,9 @@ export async function runSource<Position>(
   let isEventSeen = false;
 
   return run.persist(async (signal) => {
-    requireName('event', eventName, await client.outline({ signal }), isEventSeen);
+    const outline = await client.outline({ signal });
+    requireName('event', eventName, outline, isEventSeen);
+    const jsonSchema = outline.events.find((known) => known.name === eventName)?.jsonSchema;
     isEventSeen = true;
     const progress = (await client.get(sourcesUnit, name, { signal })) as Progress | undefined;
     if (progress && progress.origin !== origin) {
@@ -57,7 +59,7 @@ export async function runSource<Position>(
       );
     }
     let from = progress?.version ?? 0;
-    const records = source.read(progress?.position as Position | undefined, { signal, follow });
+    const records = source.read(progress?.position as Position | undefined, { signal, follow, jsonSchema });
     for await (const batch of batched(encoded(records), feedBytesMax)) {
       const feed = { source: name, origin, event: eventName, from: from++, ...contentsOf(batch) };
       const answer = await client.request(FeedEvent, feed, { signal });

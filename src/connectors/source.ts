@@ -21,6 +21,8 @@ export interface ReadOptions {
   readonly signal: AbortSignal;
   /** Whether to wait for more records at the end. */
   readonly follow: boolean;
+  /** The JSON Schema of the event's input, if its schema can give one. */
+  readonly jsonSchema?: object | undefined;
 }
 
 /** `position` is plain data, and says where to go on after this record. `place` names the record in messages. */
