@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { adviceOn } from '../base/advice.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import { type OutputFlags, printJson, printRows, showsTables, stdoutClosed } from './output.ts';
@@ -64,7 +65,10 @@ async function spill(rows: readonly Row[]): Promise<FileHandle> {
     await file.writeFile(rows.map(([, json]) => json).join('\n'));
     return file;
   } catch (error) {
-    throw new SlotmeshError('DISK_FAILED', `cannot sort in the temporary folder (${messageOf(error)}); set TMPDIR`);
+    throw new SlotmeshError(
+      'DISK_FAILED',
+      `cannot sort in the temporary folder (${messageOf(error)}); ${adviceOn(error, 'check the disk')}, or set TMPDIR`,
+    );
   }
 }
 

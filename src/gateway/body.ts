@@ -73,7 +73,7 @@ function news(incoming: IncomingMessage, silenceMs: number): Promise<void> {
 
 function checkHeaders({ headers }: IncomingMessage, bytesMax: number): void {
   if (Number(headers['content-length']) > bytesMax) throw tooLarge(bytesMax);
-  if ((headers['content-encoding'] ?? 'identity') !== 'identity') {
+  if ((headers['content-encoding']?.toLowerCase() || 'identity') !== 'identity') {
     throw new HttpError(415, 'BAD_INPUT', 'a compressed body is not taken; send it without Content-Encoding');
   }
 }

@@ -7,6 +7,7 @@ import { postBulk } from './bulk.ts';
 import { Catalog } from './catalog.ts';
 import { answerEmpty, answerJson, type Exchange, type Visit } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
+import { preferencesOf } from './prefer.ts';
 
 const bulkType = /^application\/(?:x-)?(?:ndjson|jsonl|jsonlines)\s*(?:;|$)/i;
 
@@ -17,12 +18,13 @@ export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Ex
     const { incoming } = exchange;
     const { headers } = incoming;
     const { event, jsonSchema } = await catalog.find(visit.client, exchange.params.name!);
-    const options = optionsOf(headers);
+    const { respondsAsync, waitMs } = preferencesOf(headers.prefer);
+    const options = optionsOf(headers, waitMs);
     if (bulkType.test(headers['content-type'] ?? '')) {
       return postBulk(exchange, visit, event, backing.readNdjson(readChunks(incoming, limits), jsonSchema), options);
     }
     const payload = backing.readJson(await readText(incoming, limits));
-    if (headers.prefer?.includes('respond-async')) {
+    if (respondsAsync) {
       await visit.client.send(event, payload, options);
       return answerEmpty(exchange, 202, { 'preference-applied': 'respond-async' });
     }
@@ -44,11 +46,10 @@ function idOf(header: string | undefined): string | undefined {
   throw new SlotmeshError('BAD_INPUT', `an Idempotency-Key that starts with a quote ${rule}`);
 }
 
-function optionsOf(headers: IncomingHttpHeaders): CallOptions {
-  const waitSeconds = headers.prefer && /\bwait=([1-9]\d{0,3})\b/.exec(String(headers.prefer))?.[1];
+function optionsOf(headers: IncomingHttpHeaders, timeoutMs: number | undefined): CallOptions {
   return {
     id: idOf(headers['idempotency-key'] as string | undefined),
     traceparent: headers.traceparent as string | undefined,
-    timeoutMs: waitSeconds ? Number(waitSeconds) * 1000 : undefined,
+    timeoutMs,
   };
 }

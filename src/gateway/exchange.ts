@@ -92,9 +92,12 @@ export function answerEmpty(exchange: Exchange, status: number, headers?: Outgoi
   exchange.outgoing.end();
 }
 
+export function statusOf(error: SlotmeshError): number {
+  return error instanceof HttpError ? error.status : (statusByCode[error.code] ?? 500);
+}
+
 export function answerFailure(exchange: Exchange, error: SlotmeshError, details?: object): void {
-  const status = error instanceof HttpError ? error.status : (statusByCode[error.code] ?? 500);
-  answerJson(exchange, status, { ...bodyOf(error), ...details });
+  answerJson(exchange, statusOf(error), { ...bodyOf(error), ...details });
 }
 
 export function bodyOf({ code, message, outcome }: SlotmeshError): object {

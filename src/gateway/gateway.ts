@@ -11,7 +11,7 @@ import { answerFailure, type Exchange, HttpError } from './exchange.ts';
 import { Router } from './router.ts';
 import { guardedRoutes, openRoutes, type Route } from './routes.ts';
 import { openServer, type ServerOptions, withCertificate } from './server.ts';
-import { TopicStreams } from './topics.ts';
+import { askBack, TopicStreams, topicsPath } from './topics.ts';
 
 /** A stopping node goes on taking calls until none has come for this long, which gives callers time to see `/readyz`. */
 const lullMs = 500;
@@ -20,8 +20,10 @@ const lingerMaxMs = 2000;
 const drainMaxMs = 5000;
 const pollMs = 10;
 
-/** A name or an address, and perhaps a port. */
-const hostShape = /^[\w.~%:[\]-]+$/;
+/** A name or an address, and perhaps a port. It may be empty, or in HTTP/1.0 absent, as in a load balancer's check. */
+const hostShape = /^[\w.~%:[\]-]*$/;
+/** A proxy may send a whole URL in place of a path. */
+const origin = /^https?:\/\/[^/?]*\/?/i;
 
 /** A node's HTTP server. It calls the cluster through the node's own client, so any node answers for any key. */
 export class Gateway {
@@ -129,6 +131,7 @@ export class Gateway {
 
   async #answer(router: Router, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
     const startMs = performance.now();
+    if (!incoming.url!.startsWith('/')) incoming.url = incoming.url!.replace(origin, '/');
     const url = incoming.url!;
     const path = url.includes('?') ? url.slice(0, url.indexOf('?')) : url;
     const match = router.match(incoming.method!, path);
@@ -140,7 +143,10 @@ export class Gateway {
       await (match ? match.target.serve(exchange) : this.#serveGuarded(exchange, () => lost(router, exchange)));
     } catch (error) {
       if (outgoing.headersSent) outgoing.destroy();
-      else answerFailure(exchange, error instanceof SlotmeshError ? error : this.#internal(route, error));
+      else {
+        const failure = error instanceof SlotmeshError ? error : this.#internal(route, error);
+        if (route !== topicsPath || !askBack(exchange, failure)) answerFailure(exchange, failure);
+      }
     }
     this.#inFlight--;
     if (!incoming.readableEnded) discard(incoming, this.#options.limits);

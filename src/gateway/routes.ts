@@ -8,7 +8,7 @@ import { answer, answerEmpty, answerJson, type Exchange, queryOf, type Visit } f
 import { layoutOf } from './layout.ts';
 import type { HttpLimits } from './limits.ts';
 import { openApiOf } from './openapi.ts';
-import type { TopicStreams } from './topics.ts';
+import { type TopicStreams, topicsPath } from './topics.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -21,7 +21,7 @@ export interface RouteParts {
 }
 
 export interface Route {
-  readonly method: 'GET' | 'POST';
+  readonly method: 'GET' | 'POST' | 'OPTIONS';
   readonly path: string;
   serve(exchange: Exchange, visit: Visit): unknown;
 }
@@ -33,13 +33,18 @@ export interface OpenRoute extends Omit<Route, 'serve'> {
 /** What is answered without a token or a session, and also while the node has not joined. */
 export function openRoutes({ access, whyNotReady }: RouteParts): OpenRoute[] {
   const get = (path: string, serve: OpenRoute['serve']): OpenRoute => ({ method: 'GET', path, serve });
-  return [
+  const probes = [
     get('/healthz', (exchange) => answerJson(exchange, 200, { alive: true })),
     get('/readyz', (exchange) => {
       const reason = whyNotReady();
       if (reason) throw new SlotmeshError('NOT_READY', reason);
       answerJson(exchange, 200, { ready: true });
     }),
+  ];
+  return [
+    ...probes,
+    // HAProxy's check uses this method unless it is told another.
+    ...probes.map((probe): OpenRoute => ({ ...probe, method: 'OPTIONS' })),
 
     // The page is the same for every cluster, and only its script can present a pass.
     get('/', (exchange) => serveFile(exchange, 'index.html')),
@@ -61,7 +66,7 @@ export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[]
     json('/state/:unit/:key{.+}', (visit, { params }) => stateOf(visit, params.unit!, params.key)),
     // For the keys that no URL library leaves alone in a path: the empty one, `.` and `..`.
     json('/state/:unit', (visit, exchange) => stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))),
-    get('/topics/:name', (exchange, visit) => streams.serve(exchange, visit)),
+    get(topicsPath, (exchange, visit) => streams.serve(exchange, visit)),
     json('/status', ({ client }) => client.status()),
     json('/openapi.json', async ({ client }) => openApiOf(await client.outline(), version)),
     get('/metrics', async (exchange) => {

@@ -5,7 +5,7 @@ import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
-import { parseAddress, reasonOf } from '../wire/address.ts';
+import { cannotListen, parseAddress } from '../wire/address.ts';
 import { bodyOf, HttpError } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
 
@@ -45,9 +45,7 @@ export async function openServer(
   try {
     await once(server.listen({ host, port, backlog: limits.connections, exclusive: true }), 'listening');
   } catch (error) {
-    throw (error as NodeJS.ErrnoException).code === 'EADDRINUSE'
-      ? new SlotmeshError('PORT_IN_USE', `${address} is in use; stop what listens there, or choose another with --http`)
-      : new SlotmeshError('BAD_SETTING', `cannot listen on ${address}: ${reasonOf(error as Error)}; check --http`);
+    throw cannotListen(address, '--http', error as Error);
   }
   // A failed accept, as when descriptors run out, costs that connection only.
   server.on('error', () => {});

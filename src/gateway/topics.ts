@@ -1,8 +1,29 @@
 import { once } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
-import { bodyOf, type Exchange, queryOf, type Visit, writeHead } from './exchange.ts';
+import { bodyOf, type Exchange, queryOf, statusOf, type Visit, writeHead } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
+
+export const topicsPath = '/topics/:name';
+
+const streamHeaders = { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no', connection: 'close' };
+
+/** Tells a reader how soon to come back, and from where. */
+const opening = (cursor: string): string => `retry: 1000\nid: ${cursor}\n\n`;
+const errorEvent = (error: SlotmeshError): string => `event: error\ndata: ${toJson(bodyOf(error))}\n\n`;
+const lastIdOf = ({ incoming }: Exchange): string => String(incoming.headers['last-event-id'] ?? '');
+
+/**
+ * An `EventSource` gives up for good at any status but 200, and comes back when a stream ends. So a failure that may
+ * pass is told to it as a stream of one error. Returns whether it was.
+ */
+export function askBack(exchange: Exchange, error: SlotmeshError): boolean {
+  if (statusOf(error) < 500 || !/\btext\/event-stream\b/i.test(exchange.incoming.headers.accept ?? '')) return false;
+  writeHead(exchange, 200, streamHeaders);
+  // Its own id again, since a reader may forget that in a stream that has none.
+  exchange.outgoing.end(opening(lastIdOf(exchange)) + errorEvent(error));
+  return true;
+}
 
 /** `GET /topics/NAME`, as server-sent events. */
 export class TopicStreams {
@@ -50,9 +71,7 @@ export class TopicStreams {
     } catch (thrown) {
       const error = ending.signal.reason instanceof SlotmeshError ? ending.signal.reason : thrown;
       if (!outgoing.headersSent) throw error;
-      if (error instanceof SlotmeshError && error.code !== 'ABORTED') {
-        outgoing.write(`event: error\ndata: ${toJson(bodyOf(error))}\n\n`);
-      }
+      if (error instanceof SlotmeshError && error.code !== 'ABORTED') outgoing.write(errorEvent(error));
     } finally {
       clearInterval(heartbeat);
       this.#open.delete(ending);
@@ -68,16 +87,12 @@ export class TopicStreams {
     const publications = client.subscribe(params.name!, {
       signal,
       key: queryOf(exchange, 'key'),
-      from: (incoming.headers['last-event-id'] as string | undefined) || queryOf(exchange, 'from') || 'now',
+      from: lastIdOf(exchange) || queryOf(exchange, 'from') || 'now',
       // With this id, a reader who is cut off before the first publication misses none.
       onStart: (cursor) => {
-        writeHead(exchange, 200, {
-          'content-type': 'text/event-stream',
-          'x-accel-buffering': 'no',
-          connection: 'close',
-        });
+        writeHead(exchange, 200, streamHeaders);
         if (incoming.method === 'HEAD') ending.abort();
-        else outgoing.write(`retry: 1000\nid: ${cursor}\n\n`);
+        else outgoing.write(opening(cursor));
       },
     });
     for await (const publication of publications) {

@@ -48,6 +48,9 @@ export class Ledger implements VoteStore {
     agreedWallMs: 0,
   };
 
+  /** Why the latest write that failed did. */
+  trouble = '';
+
   readonly #durable: Durable;
   readonly #log: Log;
   #writing: Promise<unknown> = Promise.resolve();
@@ -90,7 +93,8 @@ export class Ledger implements VoteStore {
       await this.#durable.write(encode({ format, ...this.kept }));
       return true;
     } catch (error) {
-      this.#log.error({ cause: messageOf(error) }, 'membership cannot write to the data folder, so it cannot vote');
+      this.trouble = messageOf(error);
+      this.#log.error({ cause: this.trouble }, 'membership cannot write to the data folder, so it cannot vote');
       return false;
     }
   }

@@ -38,7 +38,7 @@ export async function recoverQuorum(
     const value = { bytes: encodeTopology({ ...topology, ...timeline, voters }), voters };
     Object.assign(ledger.kept, { timeline, dispute: undefined });
     if (!(await ledger.saveVote({ promised: ballot, accepted: { ballot, sequence: 0, value } }))) {
-      throw new SlotmeshError('DISK_FAILED', 'cannot write to the data folder; check its space and permissions');
+      throw new SlotmeshError('DISK_FAILED', `cannot write to the data folder: ${ledger.trouble}`);
     }
   }
   const { cluster, epoch, voters } = topology;

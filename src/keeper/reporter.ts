@@ -114,7 +114,7 @@ export class Reporter {
     } else {
       this.#fail({
         code: 'DISK_FAILED',
-        message: "cannot write to the data folder; check the disk's space and rights",
+        message: `cannot write to the data folder: ${this.#ledger.trouble}`,
       });
     }
   }

@@ -1,4 +1,4 @@
-import { availableParallelism, hostname, totalmem } from 'node:os';
+import { availableParallelism, hostname } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { type App, defineApp, isApp } from '../app/app.ts';
 import { shown } from '../app/name.ts';
@@ -13,6 +13,7 @@ import { defaultAddress, formatAddress, parseAddress, parseAddressList } from '.
 import { loadSecrets, secretFileOf } from '../wire/secret.ts';
 import { defaultFolders, defaultId } from './default-id.ts';
 import { type EtcdConfig, etcdConfigOf } from './etcd-options.ts';
+import { memoryLimitBytes } from './health/memory.ts';
 import { labelsOf } from './labels.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
 import type { NodeOptions } from './options.ts';
@@ -101,9 +102,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     'listening on every address and any port needs advertise',
   );
 
-  // The first is a container's limit, if there is one.
-  const memoryBytes = Math.min(process.constrainedMemory() || Number.POSITIVE_INFINITY, totalmem());
-  const machine = { cores: availableParallelism(), memoryBytes, processes: options.processes ?? 1 };
+  const machine = { cores: availableParallelism(), memoryBytes: memoryLimitBytes(), processes: options.processes ?? 1 };
   return {
     holdWindows: options.holdWindows === true,
     app,

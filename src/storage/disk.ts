@@ -1,4 +1,5 @@
 // All that storage knows of the outside: a folder of files and an ordered store. The simulator hands in fake ones.
+import { adviceOn } from '../base/advice.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 
 export interface DiskFile {
@@ -69,6 +70,6 @@ export function diskFailure(path: string, thrown: unknown): SlotmeshError {
   if (thrown instanceof SlotmeshError) return thrown;
   return new SlotmeshError(
     'DISK_FAILED',
-    `cannot use ${path}: ${messageOf(thrown)}; free some space or check the disk`,
+    `cannot use ${path}: ${messageOf(thrown)}; ${adviceOn(thrown, 'check the disk')}`,
   );
 }

@@ -1,9 +1,9 @@
-import { freemem } from 'node:os';
 import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { seededRandom } from '../base/random.ts';
 import type { Clock, Log, World } from '../base/world.ts';
 import type { OnPublish } from '../engine/tables/topics.ts';
+import { freeMemoryBytes } from '../node/health/memory.ts';
 import { Host } from '../node/host.ts';
 import { memoryStorage } from '../storage/open.ts';
 import { foundTopology } from '../topology/members.ts';
@@ -37,7 +37,7 @@ export async function startLoneNode(
       async stop() {},
     },
     data: { open: async () => memoryStorage(world), async setAside() {} },
-    resources: () => ({ load: 0, freeMemoryBytes: freemem(), labels: {}, services: [] }),
+    resources: () => ({ load: 0, freeMemoryBytes: freeMemoryBytes(), labels: {}, services: [] }),
     onEnd() {},
   });
   const { identity: self } = await host.open();

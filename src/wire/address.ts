@@ -1,6 +1,7 @@
-import dns from 'node:dns/promises';
 import { isIPv6 } from 'node:net';
+import { moreDescriptors } from '../base/advice.ts';
 import { SlotmeshError } from '../base/errors.ts';
+import { addressesOf } from './names.ts';
 
 /** Where a node listens, and commands look for one, unless they are told otherwise. */
 export const defaultAddress = '127.0.0.1:7400';
@@ -45,7 +46,7 @@ export function parseAddressList(list: string | readonly string[]): string[] {
 export async function resolveAll(address: string): Promise<string[]> {
   const { host, port } = parseAddress(address);
   try {
-    const found = await dns.lookup(host, { all: true });
+    const found = await addressesOf(host);
     return [...new Set(found.map((each) => formatAddress({ host: each.address, port })))];
   } catch (error) {
     throw unreachable(address, reasonOf(error as Error));
@@ -66,12 +67,29 @@ const reasons: Readonly<Record<string, string>> = {
   EAI_AGAIN: 'the name does not resolve at the moment',
   EADDRNOTAVAIL: 'that address is not available on this machine',
   EACCES: 'permission was denied',
-  EMFILE: 'this process has too many open files',
+  EMFILE: `this process has too many open files; ${moreDescriptors}`,
+  ENFILE: 'this machine has too many open files',
 };
 
 /** A socket's error in plain words. */
 export function reasonOf(error: NodeJS.ErrnoException): string {
   return reasons[error.code ?? ''] ?? error.code ?? error.message;
+}
+
+/** These say that the flag cannot work. Any other may pass, as when the network or its names are not up yet at boot. */
+const settingCodes = ['EACCES', 'EPERM', 'EINVAL', 'EAFNOSUPPORT'];
+
+export function cannotListen(address: string, flag: string, error: NodeJS.ErrnoException): SlotmeshError {
+  if (error.code === 'EADDRINUSE') {
+    return new SlotmeshError(
+      'PORT_IN_USE',
+      `${address} is in use; stop what listens there, or choose another with ${flag}`,
+    );
+  }
+  const cause = `cannot listen on ${address}: ${reasonOf(error)}`;
+  return settingCodes.includes(error.code ?? '')
+    ? new SlotmeshError('BAD_SETTING', `${cause}; check ${flag}`)
+    : new SlotmeshError('UNREACHABLE', `${cause}; start again once that has passed, or check ${flag}`, 'not-applied');
 }
 
 function badAddress(text: string, advice: string): SlotmeshError {

@@ -2,9 +2,8 @@
 // data connections to the main thread before TLS begins. From then on each thread reads its own sockets.
 import { once } from 'node:events';
 import net from 'node:net';
-import { SlotmeshError } from '../base/errors.ts';
 import type { Link } from '../base/world.ts';
-import { formatAddress, parseAddress, reasonOf } from './address.ts';
+import { cannotListen, formatAddress, parseAddress } from './address.ts';
 import { Gate } from './gate.ts';
 import { receiveSockets, sendSockets } from './hand-over.ts';
 import { greeting, protocolVersion, readGreeting } from './handshake.ts';
@@ -59,7 +58,7 @@ export async function listen({ address, keys, onLink, handOver }: ListenOptions)
     await once(server.listen({ host, port, backlog: lobbySocketsMax, exclusive: true }), 'listening');
   } catch (error) {
     close();
-    throw cannotListen(address, error as Error);
+    throw cannotListen(address, '--listen', error as Error);
   }
   // A failed accept, as when descriptors run out, costs that connection only. Its dialler reports it.
   server.on('error', () => {});
@@ -77,10 +76,4 @@ export async function receiveLinks(keys: Keyring, onLink: (link: Link) => void):
       gate.close();
     },
   };
-}
-
-function cannotListen(address: string, error: NodeJS.ErrnoException): SlotmeshError {
-  return error.code === 'EADDRINUSE'
-    ? new SlotmeshError('PORT_IN_USE', `${address} is in use; stop what listens there, or choose another with --listen`)
-    : new SlotmeshError('BAD_SETTING', `cannot listen on ${address}: ${reasonOf(error)}; check --listen`);
 }

@@ -1,4 +1,3 @@
-import dns from 'node:dns';
 import net from 'node:net';
 import tls from 'node:tls';
 import { SlotmeshError } from '../base/errors.ts';
@@ -7,6 +6,7 @@ import { parseAddress, reasonOf, unreachable } from './address.ts';
 import { greeting, handshakeMs, identityOf, protocolVersion, readGreeting, tlsSettings } from './handshake.ts';
 import { checkSecrets } from './keyring.ts';
 import { SocketLink } from './link.ts';
+import { lookup } from './names.ts';
 import { type Credential, derive, parseToken } from './token.ts';
 
 export type Credentials = { readonly secrets: readonly string[] } | { readonly token: string };
@@ -67,8 +67,7 @@ class Dial {
       noDelay: true,
       autoSelectFamily: true,
       autoSelectFamilyAttemptTimeout: attemptMs,
-      // Node's own hints hide ::1 on a machine with no other IPv6 address, though a node may listen there.
-      lookup: (host, _, done) => dns.lookup(host, { all: true }, done),
+      lookup,
     });
     this.#attempt(socket, 'it hung up without a greeting; is that a Slotmesh node?');
     socket.write(greeting(this.#channel));

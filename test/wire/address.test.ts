@@ -1,4 +1,4 @@
-import dns from 'node:dns/promises';
+import dns from 'node:dns';
 import { afterEach, expect, test, vi } from 'vitest';
 import { formatAddress, parseAddress, parseAddressList, resolveAll } from '../../src/wire/address.ts';
 
@@ -30,10 +30,22 @@ test('a list is split at commas, trimmed and freed of repeats', () => {
   expect(() => parseAddressList(' , ')).toThrow('no address was given');
 });
 
-test('a name gives all of its addresses, or says that it has none', async () => {
-  vi.spyOn(dns, 'lookup')
-    .mockResolvedValueOnce([{ address: '::1' }, { address: '127.0.0.1' }, { address: '::1' }] as never)
-    .mockRejectedValueOnce({ code: 'ENOTFOUND' });
-  expect(await resolveAll('nodes:7400')).toEqual(['[::1]:7400', '127.0.0.1:7400']);
-  await expect(resolveAll('nodes:7400')).rejects.toThrow('cannot reach nodes:7400: the name does not resolve');
+test('a name gives all of its addresses, its last ones while the resolver is slow or away, or says that it has none', async () => {
+  const lookups: ((error: object | null, found?: object[]) => void)[] = [];
+  vi.spyOn(dns, 'lookup').mockImplementation(((...args: never[]) => lookups.push(args[2]!)) as never);
+  const answered = (error: object | null, ...found: string[]) => {
+    const resolving = resolveAll('nodes:7400');
+    lookups.pop()!(
+      error,
+      found.map((address) => ({ address })),
+    );
+    return resolving;
+  };
+  const both = ['[::1]:7400', '127.0.0.1:7400'];
+  expect(await answered(null, '::1', '127.0.0.1', '::1')).toEqual(both);
+  expect(await answered({ code: 'EAI_AGAIN' })).toEqual(both);
+  expect(await Promise.all([resolveAll('nodes:7400'), resolveAll('nodes:7400')])).toEqual([both, both]);
+  expect(lookups, 'the lookups that are out').toHaveLength(1);
+  expect(await answered(null, '127.0.0.2')).toEqual(['127.0.0.2:7400']);
+  await expect(answered({ code: 'ENOTFOUND' })).rejects.toThrow('cannot reach nodes:7400: the name does not resolve');
 });

@@ -158,7 +158,7 @@ describe('a listener', () => {
     await expect(echoNode(address)).rejects.toMatchObject(failure('PORT_IN_USE', `${address} is in use`));
     await expect(echoNode('7400')).rejects.toMatchObject(failure('BAD_SETTING', 'HOST:PORT'));
     answerLookups(Object.assign(new Error(), { code: 'ENOTFOUND' }));
-    await expect(echoNode('node:0')).rejects.toMatchObject(failure('BAD_SETTING', 'cannot listen on node:0'));
+    await expect(echoNode('node:0')).rejects.toMatchObject(failure('UNREACHABLE', 'cannot listen on node:0'));
   });
 
   test('answers another version with its own, drops nonsense, and carries on', async () => {

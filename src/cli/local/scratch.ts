@@ -6,6 +6,7 @@ import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { adviceOn } from '../../base/advice.ts';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
 
 const sweeperFile = fileURLToPath(new URL('./sweeper.js', import.meta.url));
@@ -25,7 +26,10 @@ export class Scratch {
     try {
       mkdirSync(this.folder, { mode: 0o700 });
     } catch (error) {
-      throw new SlotmeshError('DISK_FAILED', `cannot make a temporary folder (${messageOf(error)}); set TMPDIR`);
+      throw new SlotmeshError(
+        'DISK_FAILED',
+        `cannot make a temporary folder (${messageOf(error)}); ${adviceOn(error, 'check the disk')}, or set TMPDIR`,
+      );
     }
   }
 

@@ -1,7 +1,7 @@
-import { freemem } from 'node:os';
 import { systemClock } from '../../base/system.ts';
 import { type Cancel, every } from '../../base/world.ts';
 import type { Resources } from '../../directory/records.ts';
+import { freeMemoryBytes } from './memory.ts';
 
 const readingMs = 1000;
 
@@ -27,6 +27,6 @@ export class ResourceMeter {
   read(): Resources {
     const { user, system } = process.cpuUsage(this.#older.cpu);
     const load = Math.round((user + system) / (systemClock.now() - this.#older.atMs)) / 1000;
-    return { ...this.#declared, load, freeMemoryBytes: freemem() };
+    return { ...this.#declared, load, freeMemoryBytes: freeMemoryBytes() };
   }
 }
