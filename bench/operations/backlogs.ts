@@ -19,6 +19,8 @@ export interface Backlog {
   readonly eventsPerKey: number;
   /** Of each event. */
   readonly computeMs?: number;
+  /** It has no set-up, so its first run meets code that V8 has not compiled yet. It is run and reported twice. */
+  readonly startsCold?: boolean;
   /** Resolves as the work begins. `sent` resolves once the cluster has taken all of it. */
   begin(mesh: LoadedMesh, keys: number): Promise<{ sent?: Promise<unknown> }>;
 }
@@ -33,6 +35,7 @@ const slowHandlers: Backlog = {
   keys: 12_000,
   eventsPerKey: 1,
   computeMs: 10,
+  startsCold: true,
   begin: async ({ client, app }, keys) => ({
     sent: client.sendAll(app.Work, jobsOf(keys, Date.now(), slowHandlers.computeMs)),
   }),
@@ -64,6 +67,7 @@ const burst: Backlog = {
   name: 'burst',
   keys: 99_999,
   eventsPerKey: 40,
+  startsCold: true,
   async begin({ client, app }, count) {
     const causeOf = (_: unknown, index: number) => ({ key: `cause-${index}`, prefix: workerPrefix, count });
     return { sent: client.sendAll(app.Burst, Array.from({ length: burst.eventsPerKey }, causeOf)) };

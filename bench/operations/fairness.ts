@@ -4,7 +4,7 @@ import { CounterLoad, checkTotals, keysOf } from '../harness/load.ts';
 import { Mesh } from '../harness/mesh.ts';
 import { openLoop, percentilesOf } from '../harness/open-loop.ts';
 import { until } from '../harness/servers.ts';
-import { type Backlog, backlogs, computingMs, type LoadedMesh, workerPrefix } from './backlogs.ts';
+import { backlogs, computingMs, type LoadedMesh, workerPrefix } from './backlogs.ts';
 import type { Figures, Scenario } from './scenario.ts';
 
 /** From each client. */
@@ -37,34 +37,42 @@ export const fairness: readonly Scenario[] = backlogs.map((backlog) => ({
     const [quiet] = await probeBoth(sleep(1000 * seconds));
 
     const stopWatching = mesh.watchMemory();
-    const { sent } = await backlog.begin(mesh, keys);
-    const beginMs = performance.now();
-    const ended = Promise.resolve(sent).then(() => whenIdle(other));
-    const [[fromOther, fromLoading], endMs, lives] = await Promise.all([
-      probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended),
-      ended,
-      livesOf(other),
-    ]);
+    const lives = await livesOf(other);
+    const runOnce = async () => {
+      const { sent } = await backlog.begin(mesh, keys);
+      const beginMs = performance.now();
+      const ended = Promise.resolve(sent).then(() => whenIdle(other));
+      const probed = probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended);
+      const [latenciesMs, endMs] = await Promise.all([probed, ended]);
+      // The nodes' counts are not of one instant, so they can miss the last events on their way.
+      await mesh.client.settled();
+      return {
+        latenciesMs,
+        tookMs: endMs - beginMs,
+        p99Ms: Math.max(...latenciesMs.map((it) => percentilesOf(it).p99Ms)),
+      };
+    };
+    const cold = backlog.startsCold ? await runOnce() : undefined;
+    const { latenciesMs, tookMs, p99Ms } = await runOnce();
+    const runs = cold ? 2 : 1;
     const peaks = stopWatching();
 
-    const p99s = [fromOther, fromLoading].map((latenciesMs) => percentilesOf(latenciesMs).p99Ms);
-    // The nodes' counts are not of one instant, so they can miss the last events on their way.
-    await mesh.client.settled();
     await mesh.healthy();
     const down = (await livesOf(other)).filter((life) => !lives.includes(life)).length;
-    if (down > 0) throw new Error(`${down} of the nodes were declared down; the p99 was ${Math.max(...p99s)} ms`);
+    if (down > 0) throw new Error(`${down} of the nodes were declared down; the p99 was ${p99Ms} ms`);
     checkTotals(await mesh.totals(mesh.app.counter), load.expected());
-    const computed = await checkWork(mesh, backlog, keys);
+    const computed = (await checkWork(mesh, keys, runs * backlog.eventsPerKey)) / runs;
     const isCutShort = Boolean(backlog.computeMs) && computed < keys;
     return {
       ...latencyFigures('before the load', quiet),
-      ...latencyFigures('another client', fromOther),
-      ...latencyFigures('the loading client', fromLoading),
-      'the higher p99, ms': Math.max(...p99s),
-      'events, each applied once': keys * backlog.eventsPerKey,
+      ...latencyFigures('another client', latenciesMs[0]),
+      ...latencyFigures('the loading client', latenciesMs[1]),
+      'the higher p99, ms': p99Ms,
+      ...(cold && { 'the same in the first run, on nodes just started, ms': cold.p99Ms }),
+      'events, each applied once': runs * keys * backlog.eventsPerKey,
       ...(isCutShort
         ? { [`the backlog at the pace of its first ${computingMs / 1000} s, ms`]: (computingMs * keys) / computed }
-        : { 'the backlog, ms': endMs - beginMs }),
+        : { 'the backlog, ms': tookMs }),
       'peak MB a node': peaks,
       'nodes that died or were declared down': down,
     };
@@ -96,7 +104,7 @@ async function whenIdle(client: Client): Promise<number> {
 }
 
 /** Throws unless each key has its exact total. Gives the number of events whose handler computed. */
-async function checkWork({ client, app }: LoadedMesh, { eventsPerKey }: Backlog, keys: number): Promise<number> {
+async function checkWork({ client, app }: LoadedMesh, keys: number, eventsPerKey: number): Promise<number> {
   const totals: [string, number][] = [];
   let computed = 0;
   for await (const { key, state } of client.scan(app.worker)) {

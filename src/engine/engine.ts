@@ -218,7 +218,7 @@ export class Engine {
     for (const stop of this.#stops) stop();
     scheduler.abandon();
     loop.close();
-    outbox.producer.close();
+    outbox.close();
     opening.closeAll();
     poison.close();
     failures.flush(Number.POSITIVE_INFINITY);
@@ -279,7 +279,7 @@ function partsOf({
     admission.hearOfBacklog(backlogged);
     loop.retry('admission');
   };
-  const outbox = new Outbox({ clock, sender, inFlight, connect, onProgress });
+  const outbox = new Outbox({ clock, limits, sender, inFlight, connect, onProgress });
   const deadLetters = new DeadLetters({ clock, rows, outbox, idempotency });
   const tables = { rows, mailboxes, timers, topics, reports, idempotency, outbox, deadLetters };
 

@@ -55,6 +55,8 @@ export const ownEvents = {
   report: '$report',
   /** A report that takes the place of a failure, whose dead letter is being retried. */
   retried: '$retried',
+  /** Many emitted events in one outbox note. It is never sent. */
+  run: '$run',
   /** A batch from a source connector. Unlike the others, it is run by a unit. */
   feed: '$feed',
 } as const;

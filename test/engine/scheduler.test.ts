@@ -107,18 +107,21 @@ test('a burst waits until the outbox has room, and events that emit little or no
     > send burst1
         run burst1
         answer burst1
-        emit 8 from burst1
+        emit 6 from burst1
     > send burst2 burst3 single1 quick1
         run single1
         run quick1
         answer burst2 burst3 single1 quick1
-    > the other node answers
+        emit 2 from burst1
         emit 1 from single1
-        run burst2
-        emit 8 from burst2
     > the other node answers
+        run burst2
+        emit 6 from burst2
+    > the other node answers
+        emit 2 from burst2
         run burst3
-        emit 8 from burst3
+        emit 4 from burst3
+        emit 3 from burst3
     "
   `);
 });

@@ -55,13 +55,19 @@ export const accounts = unit('accounts', {
 })
   .on(Transfer, (money, { state, emit }) => {
     state.balance -= money.amount;
-    state.sent[money.to] = (state.sent[money.to] ?? 0) + 1;
-    emit(Credit, { ...money, serial: state.sent[money.to]! });
+    // Some go in parts, so that there are runs of emits. The last part is the one that is booked.
+    const parts = 1 + (money.amount % 3);
+    for (let part = 1; part <= parts; part++) {
+      state.sent[money.to] = (state.sent[money.to] ?? 0) + 1;
+      const share = part < parts ? { amount: 1, op: '' } : { amount: money.amount - (parts - 1) };
+      emit(Credit, { ...money, ...share, serial: state.sent[money.to]! });
+    }
   })
   .on(Credit, ({ from, amount, op, serial }, { state, reply }) => {
     if (serial !== (state.received[from] ?? 0) + 1) state.outOfOrder++;
     state.received[from] = serial;
     state.balance += amount;
+    if (!op) return;
     state.credited.push(op);
     reply(op);
   });

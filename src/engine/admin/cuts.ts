@@ -8,6 +8,7 @@ import { isClient } from '../../wire/entry.ts';
 import type { BatchLoop } from '../batch-loop.ts';
 import { restoredRow } from '../opening.ts';
 import type { Served } from '../served.ts';
+import { singleNotes } from '../tables/emit-run.ts';
 import { Table } from '../tables/rows.ts';
 
 /** A snapshot whose taker has hung must not hold the cluster up for longer. */
@@ -68,7 +69,7 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       if (!taken) throw refusal();
       const { cut, outbox } = taken;
       const numbers = new Map<string, number[]>();
-      for (const { kind, slot, sender, number, value } of cut.notes) {
+      for (const { kind, slot, sender, number, value } of singleNotes(cut.notes)) {
         // Dedup records and reports of clients mean nothing to a restored cluster, which has other clients.
         if (isClient(sender)) continue;
         if (kind === 'outbox') outbox.push([slot, sender, number, value]);

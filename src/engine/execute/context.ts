@@ -124,7 +124,10 @@ export class HandlerContext implements Ctx {
     if (!this.#mayWrite('emit')) return;
     const { staging, parts } = this.#turn;
     const slot = parts.routing.target(event, payload);
-    this.#add('emit', event.name, slot, staging.writer.value(payload, 'payload', limits.eventBytes));
+    const start = staging.writer.length;
+    staging.writer.u16(slot);
+    staging.writer.value(payload, 'payload', limits.eventBytes);
+    this.#add('emit', event.name, 0, staging.writer.length - start);
   }
 
   #publish(topic: Topic, value: unknown): void {

@@ -113,8 +113,10 @@ export class Outcomes {
     for (let output = outputs; output; output = output.next) {
       const { kind, name, target, start, end } = output;
       if (kind === 'emit') {
-        const number = outbox.emit(batch, slot, target, name, trace, staged, start, end);
-        if (tracking !== Tracking.none) next.push(eventId(outbox.sender, number));
+        const first = outbox.lastNumber + 1;
+        outbox.emitRun(batch, slot, output, staged, trace);
+        if (tracking === Tracking.none) continue;
+        for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
       } else if (kind === 'publish') {
         outbox.emit(batch, slot, target, name, onward(task, Tracking.none), staged, start, end);
       } else if (kind === 'timer') timers.set(batch, slot, name, target, staged, start, end);

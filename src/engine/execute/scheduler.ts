@@ -52,7 +52,7 @@ export class Scheduler {
   /** When the last group ended, which is when the next begins. */
   #nowMs = 0;
   #timedAlone = timedAloneTurns;
-  /** The events that this batch has put away because they were in the way. */
+  /** How many more of this batch's new events were put away, because they were in the way, than were not. */
   #movedAside = 0;
 
   constructor(parts: SchedulerParts) {
@@ -96,7 +96,7 @@ export class Scheduler {
       this.#movedAside = 0;
       inbound.startBatch();
       const isCutShort = yield* this.#runSlice(batch, this.#inbound);
-      isClearingTheWay = isCutShort && this.#movedAside > groupMax;
+      isClearingTheWay = isCutShort && this.#movedAside > 0;
       hasMore ||= isCutShort || inbound.hasMore;
       inbound.endBatch(batch);
     }
@@ -214,7 +214,7 @@ export class Scheduler {
     const isUrgent = depth === 0 || task.timer !== undefined || tracking !== Tracking.none;
     const hasHandlers = task.onward === undefined && !task.failure;
     const isInTheWay = hasHandlers && (isOverdue || admission.isInTheWay(name, profile, behind));
-    if (isInTheWay) this.#movedAside++;
+    this.#movedAside += isInTheWay ? 1 : -1;
     const isPutOff =
       isInTheWay || (hasHandlers && (!admission.mayRun(profile, origin, isUrgent) || this.#mustWait(task, profile)));
     if (isPutOff || mailboxes.ahead(task) > 0) this.#runner.putAway(batch, task, false);

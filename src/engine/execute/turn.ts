@@ -24,10 +24,12 @@ export interface Output {
   readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
   /** The event's name, or the timer's row. */
   readonly name: string;
-  /** The slot that it goes to, or when the timer is due. */
+  /** The slot that a publication goes to, or when the timer is due. */
   readonly target: number;
   readonly start: number;
-  readonly end: number;
+  /** Emits are kept as runs, which grow. */
+  end: number;
+  count: number;
   next: Output | undefined;
 }
 
@@ -96,11 +98,17 @@ export class Turn {
     this.#outputBytes += size + name.length + outputOverheadBytes;
     if (this.#outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
     const end = this.staging.writer.length;
-    const output: Output = { kind, name, target, start: end - size, end, next: undefined };
-    if (this.outputs) this.#lastOutput!.next = output;
+    const last = this.outputs && this.#lastOutput!;
+    this.outputCount++;
+    if (kind === 'emit' && last?.kind === kind && last.name === name && last.end === end - size) {
+      last.end = end;
+      last.count++;
+      return;
+    }
+    const output: Output = { kind, name, target, start: end - size, end, count: 1, next: undefined };
+    if (last) last.next = output;
     else this.outputs = output;
     this.#lastOutput = output;
-    this.outputCount++;
   }
 
   /** Encodes the states. Throws if one cannot be stored. */

@@ -1,13 +1,15 @@
 import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
-import type { Clock } from '../../base/world.ts';
+import type { Cancel, Clock } from '../../base/world.ts';
 import { Arena, Mark, PendingEvent } from '../../delivery/pending-event.ts';
 import { Producer } from '../../delivery/producer.ts';
 import type { Note } from '../../storage/contract.ts';
 import type { Connection } from '../../wire/connection.ts';
 import { Entry, isClient, type Trace, writeHead } from '../../wire/entry.ts';
+import type { Limits } from '../admission.ts';
 import type { Batch, Outputs } from '../batch.ts';
 import type { Counter, InFlightCounts } from '../in-flight.ts';
+import { EmitRun, runNote, type StagedRun, singleNotes } from './emit-run.ts';
 
 /** A slot's outbox notes of an earlier owner. Nobody raises that sender's low watermark now, so they are dropped by name. */
 interface Legacy {
@@ -17,8 +19,20 @@ interface Legacy {
   left: number;
 }
 
+/** A long run of events, or one event behind it, that the producer has not been given yet. */
+interface Waiting {
+  readonly events: EmitRun | PendingEvent<Counter>;
+  readonly counter: Counter;
+  isCommitted: boolean;
+  next: Waiting | undefined;
+}
+
+/** Waiting events go on at this pace while one node does not answer, so that the others get theirs. */
+const feedAnywayMs = 20;
+
 export interface OutboxParts {
   readonly clock: Clock;
+  readonly limits: Limits;
   readonly sender: string;
   readonly inFlight: InFlightCounts;
   connect(address: string): Connection<unknown>;
@@ -36,28 +50,40 @@ export class Outbox {
   readonly producer: Producer<Counter>;
   lastNumber = 0;
 
+  readonly #clock: Clock;
+  readonly #limits: Limits;
   readonly #inFlight: InFlightCounts;
   readonly #arena = new Arena();
   readonly #legacies = new Set<Legacy>();
   /** For the next batch. */
   readonly #inherited: PendingEvent<Counter>[] = [];
-  #uncommittedEvents = 0;
-  #uncommittedBytes = 0;
+  #firstWaiting: Waiting | undefined;
+  #lastWaiting: Waiting | undefined;
+  #cancelFeed: Cancel | undefined;
+  /** Of the events that the producer does not have yet. */
+  #heldEvents = 0;
+  #heldBytes = 0;
   #spreadLowWatermark = 1;
 
-  constructor({ clock, sender, inFlight, connect, onProgress }: OutboxParts) {
+  constructor({ clock, limits, sender, inFlight, connect, onProgress }: OutboxParts) {
+    this.#clock = clock;
+    this.#limits = limits;
     this.sender = sender;
     this.#inFlight = inFlight;
     const onAnswer = ({ completion }: PendingEvent<Counter>): void => completion.add(-1);
-    this.producer = new Producer<Counter>({ clock, sender, connect, onAnswer, onProgress });
+    const onAnswers = (backlogged: readonly string[]): void => {
+      this.#feedIfHungry();
+      onProgress(backlogged);
+    };
+    this.producer = new Producer<Counter>({ clock, sender, connect, onAnswer, onProgress: onAnswers });
   }
 
   get count(): number {
-    return this.producer.count + this.#uncommittedEvents;
+    return this.producer.count + this.#heldEvents;
   }
 
   get bytes(): number {
-    return this.producer.bytes + this.#uncommittedBytes;
+    return this.producer.bytes + this.#heldBytes;
   }
 
   /** How many events it has had since the oldest that is not delivered. */
@@ -99,10 +125,35 @@ export class Outbox {
       this.#inFlight.of(trace),
     );
     this.#count(pending);
+    if (this.#firstWaiting) {
+      this.#wait(batch, from, pending, pending.completion);
+      return number;
+    }
     // A late one is listed twice: the sender must know all numbers in order, or its low watermark could pass one.
     batch.prompt.emits.push(pending);
     if (batch.lag?.slots.has(from)) batch.late.emits.push(pending);
     return number;
+  }
+
+  /** Puts a run of events in the outbox of slot `from`. */
+  emitRun(batch: Batch, from: number, staged: StagedRun, source: Buffer, trace: Trace): void {
+    if (staged.count <= this.#limits.burst) {
+      for (const reader = new Reader(source, staged.start, staged.end); !reader.done; ) {
+        const to = reader.u16();
+        const start = reader.skip(reader.uint());
+        this.emit(batch, from, to, staged.name, trace, source, start, reader.at);
+      }
+      return;
+    }
+    const note = runNote(staged, source, trace);
+    this.lastNumber += staged.count;
+    batch.note('outbox', from, this.sender, this.lastNumber, note, 0, note.length);
+    const run = new EmitRun(note, this.lastNumber);
+    const counter = this.#inFlight.of(trace);
+    counter.add(staged.count);
+    this.#heldEvents += staged.count;
+    this.#heldBytes += run.bytes;
+    this.#wait(batch, from, run, counter);
   }
 
   /** Sends what has been committed. */
@@ -115,19 +166,21 @@ export class Outbox {
     const late = batch.lag ? batch.late.emits : [];
     let nextLate = 0;
     for (const pending of outputs.emits) {
-      this.#uncommittedBytes -= pending.end - pending.start;
+      this.#heldBytes -= pending.end - pending.start;
       producer.keep(pending);
       if (nextLate < late.length && pending === late[nextLate]) nextLate++;
       else producer.send(pending);
     }
-    this.#uncommittedEvents -= outputs.emits.length;
+    this.#heldEvents -= outputs.emits.length;
   }
 
   /** Takes over what earlier owners of these slots had not delivered. It is sent before all that follows it. */
   inherit(notes: readonly Note[]): void {
+    // A slot that comes back has later events than those of it that wait here.
+    this.#feed(Number.POSITIVE_INFINITY);
     const legacies = new Map<string, Legacy>();
     const seen = new Set<string>();
-    for (const { kind, slot, sender, number, value } of notes) {
+    for (const { kind, slot, sender, number, value } of singleNotes(notes)) {
       if (kind !== 'outbox' || isClient(sender)) continue;
       // This incarnation's own events stayed with the producer while their slot was away.
       if (sender === this.sender || seen.has(eventId(sender, number))) continue;
@@ -168,9 +221,56 @@ export class Outbox {
     this.#spreadLowWatermark = lowWatermark;
   }
 
+  close(): void {
+    this.#cancelFeed?.();
+    this.#firstWaiting = undefined;
+    this.producer.close();
+  }
+
+  #wait(batch: Batch, from: number, events: Waiting['events'], counter: Counter): void {
+    const waiting: Waiting = { events, counter, isCommitted: false, next: undefined };
+    if (this.#firstWaiting) this.#lastWaiting!.next = waiting;
+    else this.#firstWaiting = waiting;
+    this.#lastWaiting = waiting;
+    batch.outputsOf(from).notices.push(() => {
+      waiting.isCommitted = true;
+      if (waiting === this.#firstWaiting) this.#feedIfHungry();
+    });
+  }
+
+  #feedIfHungry(): void {
+    if (this.#firstWaiting) this.#feed(this.#limits.outboxEvents - this.producer.count);
+  }
+
+  /** Gives the producer up to so many of the waiting events. */
+  #feed(count: number): void {
+    for (let left = count; left > 0 && this.#firstWaiting?.isCommitted; left--) {
+      const { events, counter, next } = this.#firstWaiting;
+      const pending = events instanceof EmitRun ? this.#nextOf(events, counter) : events;
+      if (!(events instanceof EmitRun) || events.isOver) this.#firstWaiting = next;
+      this.#heldEvents--;
+      this.#heldBytes -= pending.end - pending.start;
+      this.producer.post(pending);
+    }
+    if (!this.#firstWaiting) this.#lastWaiting = undefined;
+    if (count > 0) {
+      this.#cancelFeed?.();
+      this.#cancelFeed = undefined;
+    }
+    if (!this.#firstWaiting?.isCommitted) return;
+    this.#cancelFeed ??= this.#clock.after(feedAnywayMs, () => this.#feed(Math.ceil(this.#limits.outboxEvents / 8)));
+  }
+
+  #nextOf(run: EmitRun, counter: Counter): PendingEvent<Counter> {
+    const writer = this.#arena.next();
+    const [number, start] = [run.number, writer.length + 2];
+    const to = run.next(writer);
+    return new PendingEvent(this.sender, number, to, writer.buffer, start, writer.length, counter);
+  }
+
   #count(pending: PendingEvent<Counter>): void {
     pending.completion.add(1);
-    this.#uncommittedEvents++;
-    this.#uncommittedBytes += pending.end - pending.start;
+    this.#heldEvents++;
+    this.#heldBytes += pending.end - pending.start;
   }
 }
