@@ -2,7 +2,9 @@
 FROM node:22-bookworm-slim AS build
 WORKDIR /slotmesh
 COPY . .
-RUN npm ci --ignore-scripts && npm run build && npm prune --omit=dev --ignore-scripts
+RUN npm ci --ignore-scripts && npm run build
+# The connectors' clients are optional peers, and would go with the development tools. As plain peers they stay.
+RUN npm pkg delete devDependencies peerDependenciesMeta && npm prune --ignore-scripts
 
 FROM node:22-bookworm-slim
 # A node whose thread is stuck ends itself with SIGKILL, which a container's first process cannot do.

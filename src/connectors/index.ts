@@ -1,11 +1,12 @@
 export type { Progress } from '../wire/feed.ts';
 export type { RecordFormat } from './content.ts';
+export type { TlsFiles } from './credentials.ts';
 export { type FileSourceOptions, fileSource } from './followed/file.ts';
-export { type NatsSourceOptions, natsSource } from './nats.ts';
-export { type PostgresSinkOptions, postgresSink } from './postgres.ts';
-export { type RedisSourceOptions, redisSource } from './redis.ts';
+export { type NatsSourceOptions, natsSource } from './nats/source.ts';
+export { type PostgresSinkOptions, postgresSink } from './postgres/sink.ts';
+export { type RedisSourceOptions, redisSource } from './redis/source.ts';
 export type { ConnectorOptions, Totals } from './run.ts';
 export { runSink, type SinkOptions } from './run-sink.ts';
 export { runSource, type SourceOptions } from './run-source.ts';
-export type { Refusal, Sink, SinkBatch, SinkSession } from './sink.ts';
+export type { Refusal, Sink, SinkBatch, SinkContext, SinkSession } from './sink.ts';
 export type { ReadOptions, Source, SourceRecord } from './source.ts';

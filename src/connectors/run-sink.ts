@@ -36,7 +36,7 @@ export async function runSink<Value>(client: Client, sink: Sink<Value>, options:
   return run.persist(async (signal) => {
     requireName('topic', topic, await client.outline({ signal }), isTopicSeen);
     isTopicSeen = true;
-    const session = await sink.open({ name, topic });
+    const session = await sink.open({ name, topic, warn: (text) => run.warn(text) });
     let from = session.cursor;
     let isStarted = false;
     const onStart = (): void => {

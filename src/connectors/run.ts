@@ -104,6 +104,10 @@ export class Run {
     this.#tell('warn', `has a gap: ${text}`);
   }
 
+  warn(text: string): void {
+    this.#tell('warn', text);
+  }
+
   #troubled(error: unknown): void {
     // A name with several addresses fails with one error for each, and no message of its own.
     const trouble = messageOf(error instanceof AggregateError ? error.errors[0] : error);

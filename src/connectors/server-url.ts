@@ -9,6 +9,20 @@ export function serverUrl(text: string, schemes: readonly string[]): URL {
   // A bare "/", "?" or "#" in a password ends the host early, and part of the password would be taken for it.
   const isCutShort = url !== undefined && url.host !== '' && !url.username && !url.password && text.includes('@');
   if (url && !isCutShort && schemes.includes(url.protocol.slice(0, -1))) return url;
-  const form = `${schemes[0]}://USER:PASSWORD@HOST:PORT`;
-  throw new SlotmeshError('BAD_SETTING', `the URL must look like ${form}, with special characters percent-encoded`);
+  throw malformed(schemes[0]!);
+}
+
+/** What a URL says of its server and login, without the brackets and percent-encoding of its syntax. */
+export function partsOf(url: URL): { host: string; user: string; password: string } {
+  try {
+    const [user, password] = [decodeURIComponent(url.username), decodeURIComponent(url.password)];
+    return { host: url.hostname.replace(/^\[(.*)]$/, '$1'), user, password };
+  } catch {
+    throw malformed(url.protocol.slice(0, -1));
+  }
+}
+
+function malformed(scheme: string): SlotmeshError {
+  const form = `${scheme}://USER:PASSWORD@HOST:PORT`;
+  return new SlotmeshError('BAD_SETTING', `the URL must look like ${form}, with special characters percent-encoded`);
 }

@@ -5,7 +5,14 @@ import type { Publication } from '../client/subscription.ts';
  * anything throws, the session is closed and another is opened.
  */
 export interface Sink<Value = unknown> {
-  open(names: { readonly name: string; readonly topic: string }): Promise<SinkSession<Value>>;
+  open(context: SinkContext): Promise<SinkSession<Value>>;
+}
+
+export interface SinkContext {
+  readonly name: string;
+  readonly topic: string;
+  /** Tells the user of something that stops nothing. The text follows the sink's name. */
+  readonly warn?: ((text: string) => void) | undefined;
 }
 
 export interface SinkSession<Value = unknown> {

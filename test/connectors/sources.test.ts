@@ -6,7 +6,8 @@ import { connect as connectNats } from '@nats-io/transport-node';
 import { createClient } from '@redis/client';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { natsSource, redisSource, runSource } from '../../src/connectors/index.ts';
-import { Cluster, keptLog, lacks, natsServer, password, range, redisServer, type Server, setup, until } from './rig.ts';
+import { Cluster, keptLog, range, setup, until } from './rig.ts';
+import { lacks, natsServer, password, redisServer, type Server } from './servers.ts';
 
 const cluster = new Cluster();
 beforeAll(() => cluster.found(['a'], setup));
@@ -156,6 +157,7 @@ describe('any source', () => {
       'redis://me:hunter2/x@127.0.0.1',
       'redis://me:2/hunter2@127.0.0.1',
       'http://:hunter2@127.0.0.1',
+      'redis://:hunter2%zz@127.0.0.1',
     ]) {
       expect(() => redisSource({ url, stream: 's' })).toThrow(/^(?!.*hunter2)the URL must look like/);
     }

@@ -22,11 +22,18 @@ export function define(command: Command): void {
       });
 
   add('file <path>', 'follow a file of lines through rotation', (path, flags) => fileSource({ ...flags, path }));
-  add('redis <stream>', 'read a Redis stream', (stream, flags) => redisSource({ ...flags, stream }))
+  addTlsFlags(add('redis <stream>', 'read a Redis stream', (stream, flags) => redisSource({ ...flags, stream })))
     .option('--url <url>', urlHelp, 'redis://127.0.0.1:6379')
     .option('--field <name>', "the field that holds the record; by default the payload is all of an entry's fields");
-  add('nats <stream>', 'read a NATS JetStream stream', (stream, flags) => natsSource({ ...flags, stream }))
+  addTlsFlags(add('nats <stream>', 'read a NATS JetStream stream', (stream, flags) => natsSource({ ...flags, stream })))
     .option('--url <url>', urlHelp, 'nats://127.0.0.1:4222')
     .option('--subject <subject>', 'only the messages of this subject, which may hold wildcards')
     .option('--creds-file <file>', 'a .creds file to log in with');
+}
+
+function addTlsFlags(command: Command): Command {
+  return command
+    .option('--tls-ca <file>', "the authority that signed the server's certificate")
+    .option('--tls-cert <file>', 'a client certificate for the server')
+    .option('--tls-key <file>', "that certificate's key");
 }

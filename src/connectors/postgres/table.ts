@@ -1,0 +1,129 @@
+import type { Client as Database } from 'pg';
+import { shown } from '../../app/name.ts';
+import { SlotmeshError } from '../../base/errors.ts';
+import { toJson } from '../../base/json.ts';
+import type { Publication } from '../../client/subscription.ts';
+import type { Column } from './catalog.ts';
+import { stateOf } from './errors.ts';
+import { columnFor, Misfit, type Row, rowOf } from './row.ts';
+
+export interface Target {
+  readonly schema: string;
+  readonly table: string;
+  readonly upsert: readonly string[];
+  readonly onDropped: (field: string) => void;
+}
+
+const noUniqueIndex = '42P10';
+
+/** The statements that write to the user's table, as its columns are now. Values reach it as one JSON parameter. */
+export class Table {
+  readonly #database: Database;
+  readonly #target: Target;
+  readonly #columns: ReadonlyMap<string, Column>;
+  /** The columns of `upsert`. */
+  readonly #unique: readonly Column[];
+  readonly #name: string;
+
+  constructor(database: Database, target: Target, columns: ReadonlyMap<string, Column>) {
+    this.#database = database;
+    this.#target = target;
+    this.#columns = columns;
+    this.#name = `${database.escapeIdentifier(target.schema)}.${database.escapeIdentifier(target.table)}`;
+    if ([...columns.values()].every(({ isGenerated }) => isGenerated)) {
+      throw this.#mistake('has no column that this role may fill; grant it INSERT');
+    }
+    this.#unique = target.upsert.map((name) => {
+      const column = columnFor(name, columns);
+      if (column === undefined) throw this.#mistake(`has no column ${shown(name)}, which --upsert names`);
+      return columns.get(column)!;
+    });
+  }
+
+  /** Has the server plan an upsert, so that a missing index is found before the first publication. */
+  async check(): Promise<void> {
+    if (this.#unique.length === 0) return;
+    const unique = this.#list(this.#unique);
+    try {
+      await this.#database.query(`explain insert into ${this.#name} default values on conflict (${unique}) do nothing`);
+    } catch (error) {
+      if (stateOf(error) !== noUniqueIndex) throw error;
+      throw this.#mistake(`needs an index for --upsert; run: create unique index on ${this.#name} (${unique})`);
+    }
+  }
+
+  async insert(publications: readonly Publication<unknown>[]): Promise<void> {
+    for (const rows of this.#runs(publications)) {
+      const filled = this.#filledBy(rows[0]!);
+      const text = `insert into ${this.#name} (${this.#list(filled)}) ${this.#select(filled)} ${this.#onConflict(filled)}`;
+      await this.#database.query(text, [jsonOf(rows)]);
+    }
+  }
+
+  /** Only converts a publication's values to their columns' types, which fails for no fault but its own. */
+  async convert(publication: Publication<unknown>): Promise<void> {
+    const row = this.#rowOf(publication);
+    await this.#database.query(this.#select(this.#filledBy(row)), [jsonOf([row])]);
+  }
+
+  /** Neighbours that fill the same columns share a statement, but one statement cannot upsert a row twice. */
+  #runs(publications: readonly Publication<unknown>[]): Row[][] {
+    const runs: Row[][] = [];
+    const upserted = new Set<string>();
+    let filled: string | undefined;
+    for (const publication of publications) {
+      const row = this.#rowOf(publication);
+      const names = [...row.keys()].join('\0');
+      const identity = this.#unique.length > 0 && toJson(this.#unique.map(({ name }) => row.get(name)));
+      if (names !== filled || (identity && upserted.has(identity))) {
+        runs.push([]);
+        upserted.clear();
+      }
+      filled = names;
+      if (identity) upserted.add(identity);
+      runs.at(-1)!.push(row);
+    }
+    return runs;
+  }
+
+  #rowOf(publication: Publication<unknown>): Row {
+    const row = rowOf(publication, this.#columns, this.#target.onDropped);
+    // A null conflicts with nothing, so each such publication would add a row.
+    const empty = this.#unique.find(({ name, hasDefault }) => (row.has(name) ? row.get(name) === null : !hasDefault));
+    if (empty) throw new Misfit(`it has no value for the column ${shown(empty.name)}, which --upsert names`);
+    return row;
+  }
+
+  #filledBy(row: Row): Column[] {
+    return [...row.keys()].map((name) => this.#columns.get(name)!);
+  }
+
+  #select(filled: readonly Column[]): string {
+    const types = filled.map(({ name, type }) => `${this.#database.escapeIdentifier(name)} ${type}`);
+    return `select * from jsonb_to_recordset($1) as given (${types.join(', ')})`;
+  }
+
+  /** The row becomes what an insert would have made, so a field that a state has lost leaves no stale value. */
+  #onConflict(filled: readonly Column[]): string {
+    if (this.#unique.length === 0) return '';
+    const changes = [...this.#columns.values()]
+      .filter((column) => !this.#unique.includes(column) && !column.isGenerated)
+      .filter((column) => filled.includes(column) || !column.isKept)
+      .map(({ name }) => this.#database.escapeIdentifier(name))
+      .map((name) => `${name} = excluded.${name}`);
+    const action = changes.length > 0 ? `update set ${changes.join(', ')}` : 'nothing';
+    return `on conflict (${this.#list(this.#unique)}) do ${action}`;
+  }
+
+  #list(columns: readonly Column[]): string {
+    return columns.map(({ name }) => this.#database.escapeIdentifier(name)).join(', ');
+  }
+
+  #mistake(text: string): SlotmeshError {
+    return new SlotmeshError('BAD_SETTING', `the table ${shown(this.#target.table)} ${text}`);
+  }
+}
+
+function jsonOf(rows: readonly Row[]): string {
+  return toJson(rows.map((row) => Object.fromEntries(row)));
+}
