@@ -11,6 +11,9 @@ const format = 2;
 /** What a topology of format 1 lacks. */
 const sinceFormat1 = { rewoundAt: 0, tenures: [] };
 
+/** With 65,536 slots this makes 66 parts. etcd takes 128 writes in one transaction. */
+const slotsPerPart = 4096;
+
 type Head = Omit<Topology, 'plan' | 'backups' | 'owners' | 'inSync' | 'births'>;
 
 /** About nine bytes a slot. Equal topologies give equal bytes, so their hash serves as a checksum. */
@@ -67,4 +70,31 @@ export function decodeTopology(bytes: Uint8Array): Topology {
     inSync: list(() => list(node)),
     births: list(() => reader.uint()),
   };
+}
+
+/** Cuts an encoded topology into its head, its plan and ranges of each list. Moving some slots changes few of them. */
+export function splitTopology(bytes: Buffer): Buffer[] {
+  const reader = new Reader(bytes);
+  const ends: number[] = [];
+  const skipNumber = (): unknown => reader.uint();
+  const skipNodes = (): void => {
+    for (let left = reader.uint(); left > 0; left--) reader.uint();
+  };
+
+  reader.u8();
+  reader.bytes();
+  ends.push(reader.at);
+  for (let rows = reader.uint(); rows > 0; rows--) {
+    reader.uint();
+    reader.f64();
+    reader.skip(2 * reader.uint());
+  }
+  ends.push(reader.at);
+  for (const skipSlot of [skipNodes, skipNumber, skipNodes, skipNumber]) {
+    for (let left = reader.uint(); left > 0; left--) {
+      skipSlot();
+      if (left % slotsPerPart === 1) ends.push(reader.at);
+    }
+  }
+  return ends.map((end, at) => bytes.subarray(ends[at - 1] ?? 0, at === ends.length - 1 ? undefined : end));
 }

@@ -6,13 +6,16 @@ import { skipsEtcd, startEtcd } from './server.ts';
 const keys = [...'abcdefghijklmnop'];
 
 describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
-  test('two nodes come through an outage of etcd and the crash of the keeper, with no failed call', async ({
+  test('two nodes with a password come through an outage of etcd and the crash of the keeper, with no failed call', async ({
     cluster,
   }) => {
     const etcd = await startEtcd();
     cluster.onClose(etcd.close);
     const app = writeApp(cluster.folder, 1);
-    const [a] = await cluster.found(['a', 'b'], { app, flags: ['--slots', 16, '--etcd', etcd.urls.join()] });
+    const env = { SLOTMESH_ETCD_PASSWORD: 'not for the log' };
+    await etcd.enableAuth('shop', env.SLOTMESH_ETCD_PASSWORD, '/slotmesh');
+    const flags = ['--slots', 16, '--etcd', etcd.urls.join(), '--etcd-user', 'shop', '--log-level', 'debug'];
+    const [a] = await cluster.found(['a', 'b'], { app, flags, env });
     const { client } = cluster;
     const addToAll = () => Promise.all(keys.map((key) => client.send(Add, { key })));
     const lives = await cluster.incarnations();
@@ -30,16 +33,38 @@ describe.skipIf(skipsEtcd).concurrent('a cluster on etcd', () => {
     await addToAll();
     await client.settled();
     for (const key of keys) expect((await client.request(Ask, { key: `total-${key}` })).n).toBe(3);
+    expect(a.log).not.toContain(env.SLOTMESH_ETCD_PASSWORD);
+  });
+
+  test('past its quota etcd stops the cluster, whose log says what to do, and it goes on once that is done', async ({
+    cluster,
+  }) => {
+    const etcd = await startEtcd({ flags: ['--quota-backend-bytes', '500000'] });
+    cluster.onClose(etcd.close);
+    const [a] = await cluster.found(['a'], { flags: ['--slots', 16, '--etcd', etcd.urls[0]] });
+    await expect(
+      etcd.call('kv/put', { key: btoa('filler'), value: btoa('x'.repeat(600_000)) }, 5000),
+    ).rejects.toThrow();
+    const change = cluster.client.admin.command({ kind: 'capacity', node: 'a', capacity: 2 });
+    await a.says(/past its quota.*compact, defrag and alarm disarm/);
+    const alarm = (body) =>
+      fetch(`${etcd.urls[0]}/v3/maintenance/alarm`, { method: 'POST', body: JSON.stringify(body) });
+    const { alarms } = await (await alarm({ action: 'GET' })).json();
+    await alarm({ ...alarms[0], action: 'DEACTIVATE' });
+    await change;
   });
 
   test('a running node does not go on from an older topology that is put back into etcd', async ({ cluster }) => {
     const etcd = await startEtcd();
     cluster.onClose(etcd.close);
     const [a] = await cluster.found(['a'], { flags: ['--slots', 16, '--etcd', etcd.urls[0]] });
-    const key = btoa('/slotmesh/topology');
-    const { kvs } = await etcd.call('kv/range', { key }, 5000);
+    const { kvs } = await etcd.call(
+      'kv/range',
+      { key: btoa('/slotmesh/topology'), range_end: btoa('/slotmesh0') },
+      5000,
+    );
     await cluster.client.admin.command({ kind: 'capacity', node: 'a', capacity: 2 });
-    const restore = [{ key, value: kvs[0].value }, { key: btoa('/slotmesh/keeper') }];
+    const restore = [...kvs.map(({ key, value }) => ({ key, value })), { key: btoa('/slotmesh/keeper') }];
     await etcd.call('kv/txn', { success: restore.map((request_put) => ({ request_put })) }, 5000);
     await a.says(/waiting for etcd to hold epoch \d+ or later; it has gone back/);
   });

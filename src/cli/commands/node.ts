@@ -45,6 +45,8 @@ export function define(command: Command): void {
     .option('--etcd-ca <file>', "the authority that signed etcd's certificates")
     .option('--etcd-cert <file>', 'a client certificate for etcd')
     .option('--etcd-key <file>', "that certificate's key")
+    .option('--etcd-user <name>', 'for an etcd with auth enabled; its password is in SLOTMESH_ETCD_PASSWORD, or a file')
+    .option('--etcd-password-file <file>', "the file with that user's password")
     .option('--tracing', 'run each event in an OpenTelemetry span; load an SDK with node --import')
     .addOption(secretFileFlag())
     .addOption(new Option('--log-level <level>', 'what is logged on stderr (info)').choices(logLevels));

@@ -8,6 +8,7 @@ import type { Durable, Link, Log } from '../../base/world.ts';
 import type { MembershipObserver } from '../../keeper/contract.ts';
 import { Membership } from '../../keeper/membership.ts';
 import { openDurable } from '../../storage/durable.ts';
+import { splitTopology } from '../../topology/encoding.ts';
 import { resolveAll } from '../../wire/address.ts';
 import { Keyring } from '../../wire/keyring.ts';
 import { type Listener, listen } from '../../wire/listener.ts';
@@ -85,7 +86,7 @@ async function etcdRegister(config: EtcdConfig): Promise<Register> {
     import('../../agreement/etcd-register.ts'),
     import('../etcd-gateway.ts'),
   ]);
-  return new EtcdRegister(etcdGateway(config), config.prefix);
+  return new EtcdRegister(etcdGateway(config), config.prefix, splitTopology);
 }
 
 function memoryDurable(): Durable {
