@@ -1,4 +1,4 @@
-import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { AnyEvent } from './event.ts';
@@ -37,15 +37,4 @@ export function schemaFailure(event: string, thrown: unknown, lengthMax: number)
   const { code, message } = failureOf(thrown, 'INVALID_EVENT');
   const cause = thrown instanceof SlotmeshError ? message : `event "${event}": its schema failed: ${message}`;
   return { code, message: cause.slice(0, lengthMax).toWellFormed() };
-}
-
-/** The JSON Schema of what clients send, where the schema's library can give one. */
-export function jsonSchemaOf(type: AnyEvent): Record<string, unknown> | undefined {
-  const converter = (type.schema as Partial<StandardJSONSchemaV1> | undefined)?.['~standard']?.jsonSchema;
-  try {
-    // Without `unrepresentable`, one Date field would cost zod's users the types of all the others.
-    return converter?.input({ target: 'draft-2020-12', libraryOptions: { unrepresentable: 'any' } });
-  } catch {
-    return undefined;
-  }
 }

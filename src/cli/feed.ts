@@ -3,12 +3,12 @@ import { type Command, Option } from 'commander';
 import type { AnyEvent } from '../app/event.ts';
 import type { Client } from '../client/client.ts';
 import { type LineRecord, sendRecords } from '../client/records.ts';
-import { type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
+import { dateOrders, type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
 import type { EventOutline } from '../wire/calls.ts';
 import { exitStatus } from './exit.ts';
 import { counted, note, showProgress } from './output.ts';
 
-export type InputFlags = Pick<InputOptions, 'format' | 'delimiter' | 'decimal'>;
+export type InputFlags = Pick<InputOptions, 'format' | 'delimiter' | 'decimal' | 'columns' | 'encoding' | 'dateOrder'>;
 
 export interface FeedOptions {
   readonly input: InputOptions;
@@ -24,11 +24,20 @@ export interface Fed {
 
 const progressMs = 100;
 
-export function addInputFlags(command: Command): Command {
+/** The flags of every reader of files, whether it reads them once or follows them. */
+export function addTextFlags(command: Command): Command {
   return command
+    .option('--encoding <name>', 'of files with no byte order mark, such as windows-1252; by default utf-8')
+    .addOption(new Option('--date-order <order>', 'of dates such as 04.03.2024').choices(dateOrders));
+}
+
+export function addInputFlags(command: Command): Command {
+  command
     .addOption(new Option('--format <format>', "by default from each file's extension").choices(inputFormats))
     .option('--delimiter <character>', 'CSV: one character, or "tab"; by default found from the header')
-    .addOption(new Option('--decimal <mark>', 'CSV: the decimal mark of numbers').choices(['.', ',']));
+    .addOption(new Option('--decimal <mark>', 'CSV: the decimal mark of numbers').choices(['.', ',']))
+    .option('--columns <names>', 'CSV with no header: its columns, such as item,,qty', (text) => text.split(','));
+  return addTextFlags(command);
 }
 
 export function inputOf({ name, hasSchema, jsonSchema }: EventOutline, flags: InputFlags): InputOptions {
@@ -39,6 +48,9 @@ export function inputOf({ name, hasSchema, jsonSchema }: EventOutline, flags: In
     format: flags.format,
     delimiter: flags.delimiter,
     decimal: flags.decimal,
+    columns: flags.columns,
+    encoding: flags.encoding,
+    dateOrder: flags.dateOrder,
   };
 }
 
@@ -50,8 +62,10 @@ export async function feed(
   { input, timeoutMs, id }: FeedOptions,
 ): Promise<Fed> {
   const fed = { read: 0, rejected: 0 };
-  async function* recordsOf(source: string): AsyncGenerator<LineRecord[]> {
-    for await (const records of readRecords(source, input)) {
+  const documents = new Set<number>();
+  async function* recordsOf(source: string, index: number): AsyncGenerator<LineRecord[]> {
+    const listener = { onWarning: (text: string) => note(`warning: ${text}`), onItems: () => documents.add(index) };
+    for await (const records of readRecords(source, input, listener)) {
       fed.read += records.length;
       yield records;
     }
@@ -64,7 +78,7 @@ export async function feed(
       onReject({ message }, line, source) {
         fed.rejected++;
         process.exitCode = exitStatus.failure;
-        note(`${sourceName(sources[source]!)} line ${line}: ${message}`);
+        note(`${sourceName(sources[source]!)} ${documents.has(source) ? 'item' : 'line'} ${line}: ${message}`);
       },
     });
     return fed;

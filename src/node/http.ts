@@ -1,8 +1,8 @@
 // Joins the gateway to its node. Loaded only for a node that serves HTTP.
 import { SlotmeshError } from '../base/errors.ts';
 import { parseJson } from '../connectors/files/json.ts';
+import { readNdjson } from '../connectors/files/line-records.ts';
 import { readLines } from '../connectors/files/lines.ts';
-import { readNdjson } from '../connectors/files/ndjson.ts';
 import { Unreadable } from '../connectors/files/records.ts';
 import { shapeOf } from '../connectors/files/schema.ts';
 import { Gateway } from '../gateway/gateway.ts';

@@ -50,7 +50,7 @@ export function define(command: Command): void {
         'up. The results are the publications, as {topic,key,value}, unless --dump is given.',
     )
     .addArgument(appArgument())
-    .argument('<file...>', 'lines, CSV or NDJSON, which may be gzipped; - is stdin')
+    .argument('<file...>', 'lines, CSV, NDJSON or JSON, which may be gzipped; - is stdin')
     .requiredOption('--event <name>', 'the event that each record becomes')
     .option('--nodes <n>', 'how many nodes to start', wholeNumber(1, processesMax), 3)
     .option('--dump <unit>', "print this unit's {key,state}, sorted by key")

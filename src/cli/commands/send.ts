@@ -10,7 +10,7 @@ export function define(command: Command): void {
   addClientFlags(addInputFlags(command))
     .description('Sends each record as an event, and waits until all have run, on every hop.')
     .argument('<event>', "the event's name")
-    .argument('[file...]', 'lines, CSV or NDJSON, which may be gzipped; stdin by default, or as -')
+    .argument('[file...]', 'lines, CSV, NDJSON or JSON, which may be gzipped; stdin by default, or as -')
     .addOption(idempotencyFlag())
     .addHelpText('after', `\nExample:\n  echo '{"word":"be"}' | slotmesh send word --format ndjson`)
     .action(send);

@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { type RecordFormat, recordFormats } from '../../connectors/content.ts';
 import { fileSource, natsSource, redisSource, runSource, type Source } from '../../connectors/index.ts';
 import { addConnectorFlags, type ConnectorFlags, runConnector, urlHelp } from '../connector.ts';
+import { addTextFlags } from '../feed.ts';
 
 interface Flags extends ConnectorFlags {
   readonly event: string;
@@ -21,7 +22,10 @@ export function define(command: Command): void {
         );
       });
 
-  add('file <path>', 'follow a file of lines through rotation', (path, flags) => fileSource({ ...flags, path }));
+  const file = add('file <path>', 'follow a file of lines through rotation', (path, flags) =>
+    fileSource({ ...flags, path }),
+  );
+  addTextFlags(file).option('--rotated-dir <folder>', "where else rotated files go, such as logrotate's olddir");
   addTlsFlags(add('redis <stream>', 'read a Redis stream', (stream, flags) => redisSource({ ...flags, stream })))
     .option('--url <url>', urlHelp, 'redis://127.0.0.1:6379')
     .option('--field <name>', "the field that holds the record; by default the payload is all of an entry's fields");

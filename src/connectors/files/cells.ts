@@ -1,8 +1,15 @@
 import { shown } from '../../app/name.ts';
-import { parseJson } from './json.ts';
+import { type DateOrder, dateWanted, isoDate, readDate } from './dates.ts';
+import { bigIntOf, parseJson } from './json.ts';
 import type { Numbers } from './numbers.ts';
 import { Unreadable } from './records.ts';
-import type { JsonSchema } from './schema.ts';
+import { choicesOf, type JsonSchema, type Shape, typesOf } from './schema.ts';
+
+/** How one file writes its values. */
+export interface Notation {
+  readonly numbers: Numbers;
+  readonly dateOrder: DateOrder | undefined;
+}
 
 /** Turns a cell into its field's value, an `Unreadable`, or `undefined` to leave the field out. */
 export type CellReader = (cell: string) => unknown;
@@ -15,43 +22,62 @@ const booleans = new Map([
 const typeNames: Readonly<Record<string, string>> = {
   number: 'a number',
   integer: 'a whole number',
+  bigint: 'a whole number',
+  date: dateWanted,
+  'date-text': dateWanted,
   boolean: 'true or false',
   array: 'a JSON array',
   object: 'a JSON object',
   null: 'blank',
 };
 
-/** Decides once for a column how its cells are read, from the forms that its field may take. */
-export function cellReader(forms: readonly JsonSchema[], isRequired: boolean, numbers: Numbers): CellReader {
-  const types = new Set(forms.flatMap(typesOf));
-  if (types.size === 0 || types.has('any')) return (cell) => cell;
+/** How R, spreadsheets and databases write that there is no value. */
+const noValue = /^(?:NA|#?N\/A|NULL|\\N|)$/i;
 
-  const textForms = forms.filter((form) => typesOf(form).includes('string'));
-  // "NA" is Namibia, and a blank is an empty string, wherever the field can hold them.
-  const keepsBlank = textForms.some((form) => admits(form, ''));
-  const keepsNa = textForms.some((form) => admits(form, 'NA'));
-  const missing = isRequired && types.has('null') ? null : undefined;
-  const read = valueReader(types, textForms, numbers);
+const isoText = /^\d{4}-\d\d-\d\d(?:T|$)/;
+
+/** Decides once for a column how its cells are read, from the forms that its field may take. */
+export function cellReader(field: Shape, isRequired: boolean, notation: Notation): CellReader {
+  if (field.takes('any')) return (cell) => cell;
+
+  const textForms = field.forms.filter((form) => typesOf(form).includes('string'));
+  const missing = isRequired && field.takes('null') ? null : undefined;
+  const read = valueReader(field, textForms, notation);
+  const kept = new Map<string, boolean>();
   return (cell) => {
     const text = cell.trim();
-    if (text === '') return keepsBlank ? cell : missing;
-    if (text === 'NA') return keepsNa ? cell : missing;
-    return read(cell, text);
+    if (text.length > 4 || !noValue.test(text)) return read(cell, text);
+    // "NA" is Namibia, and a blank is an empty string, wherever the field can hold them.
+    if (!kept.has(text))
+      kept.set(
+        text,
+        textForms.some((form) => admits(form, text)),
+      );
+    if (kept.get(text)) return cell;
+    return field.takes('null') && text.toLowerCase() === 'null' ? null : missing;
   };
 }
 
 function valueReader(
-  types: ReadonlySet<string>,
+  field: Shape,
   textForms: readonly JsonSchema[],
-  numbers: Numbers,
+  notation: Notation,
 ): (cell: string, trimmed: string) => unknown {
-  const convert = converter(types, numbers);
+  const { types } = field;
+  const convert = converter(field, notation);
+  if (textForms.length > 0 && textForms.every(({ format }) => format === 'date' || format === 'date-time')) {
+    const patterns = textForms.flatMap((form) => (form.pattern ? (patternOf(form) ?? []) : []));
+    // Text that suits the field is left as it is: its pattern may ask for another spelling than ours.
+    const suits = (text: string): boolean => isoText.test(text) || patterns.some((pattern) => pattern.test(text));
+    return (cell, text) => (suits(text) ? text : (isoDate(text, notation.dateOrder) ?? convert(text) ?? cell));
+  }
   if (textForms.some((form) => choicesOf(form) === undefined)) {
     if ([...types].every((type) => type === 'string' || type === 'null')) return (cell) => cell;
     // Any text will do, so a cell is converted only if nothing is lost: 42 is a number, 007 stays text.
     return (cell, text) => {
       const value = convert(text);
-      const isJson = typeof value === 'object' && value !== null && !(value instanceof Unreadable);
+      const isJson =
+        typeof value === 'object' && value !== null && !(value instanceof Unreadable || value instanceof Date);
       return isJson || (value !== undefined && String(value) === cell) ? value : cell;
     };
   }
@@ -65,29 +91,20 @@ function valueReader(
 }
 
 /** Its function gives `undefined` for text that spells none of the types. */
-function converter(types: ReadonlySet<string>, numbers: Numbers): (text: string) => unknown {
-  const takesFractions = types.has('number');
-  const takesNumbers = takesFractions || types.has('integer');
+function converter(field: Shape, { numbers, dateOrder }: Notation): (text: string) => unknown {
+  const { takesNumbers, takesDates } = field;
+  const [takesFractions, takesBigInts] = [field.takes('number'), field.takes('bigint')];
   return (text) => {
     const number = takesNumbers ? numbers.read(text) : undefined;
-    if (number !== undefined && (takesFractions || number instanceof Unreadable || Number.isSafeInteger(number))) {
-      return number;
+    if (typeof number === 'number' && (takesFractions || Number.isSafeInteger(number))) return number;
+    const bigInt = takesBigInts ? bigIntOf(text) : undefined;
+    if (bigInt !== undefined || number instanceof Unreadable) return bigInt ?? number;
+    if (field.takes(text[0] === '[' ? 'array' : text[0] === '{' ? 'object' : '')) {
+      return parseJson(text, field, dateOrder);
     }
-    if (types.has(text[0] === '[' ? 'array' : text[0] === '{' ? 'object' : '')) return parseJson(text);
-    const word = text.toLowerCase();
-    if (word === 'null' && types.has('null')) return null;
-    return types.has('boolean') ? booleans.get(word) : undefined;
+    const date = takesDates ? readDate(text, field.takes('date-text'), dateOrder) : undefined;
+    return date ?? (field.takes('boolean') ? booleans.get(text.toLowerCase()) : undefined);
   };
-}
-
-function choicesOf(form: JsonSchema): readonly unknown[] | undefined {
-  return form.const === undefined ? form.enum : [form.const];
-}
-
-function typesOf(form: JsonSchema): string[] {
-  if (typeof form.type === 'string') return [form.type];
-  const typeOf = (value: unknown): string => (value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value);
-  return choicesOf(form)?.map(typeOf) ?? ['any'];
 }
 
 const formatsWithoutBlanks = /^(?:date|time|date-time|duration|email|uri|url|uuid|ipv4|ipv6)$/;
@@ -95,10 +112,14 @@ const formatsWithoutBlanks = /^(?:date|time|date-time|duration|email|uri|url|uui
 function admits(form: JsonSchema, text: string): boolean {
   if (choicesOf(form)?.includes(text) === false) return false;
   if (text.length < (form.minLength ?? 0) || formatsWithoutBlanks.test(form.format ?? '')) return false;
+  return patternOf(form)?.test(text) ?? true;
+}
+
+/** JSON Schema drops a pattern's flags, so it is read generously: keeping a cell is the safer mistake. */
+function patternOf({ pattern = '' }: JsonSchema): RegExp | undefined {
   try {
-    // JSON Schema drops a pattern's flags, so it is read generously: keeping a cell is the safer mistake.
-    return new RegExp(form.pattern ?? '', form.pattern?.includes('\\p{') ? 'iu' : 'i').test(text);
+    return new RegExp(pattern, pattern.includes('\\p{') ? 'iu' : 'i');
   } catch {
-    return true;
+    return undefined;
   }
 }

@@ -1,26 +1,29 @@
 import { shown } from '../../app/name.ts';
-import type { SlotmeshError } from '../../base/errors.ts';
+import { SlotmeshError } from '../../base/errors.ts';
 import { Dialect } from './csv-dialect.ts';
 import type { Line } from './lines.ts';
 import { badFile, type InputProblem } from './records.ts';
-import type { EventShape } from './schema.ts';
+import type { Shape } from './schema.ts';
 
 export interface Header {
-  readonly line: number;
+  /** Unless the names were stated. */
+  readonly line: number | undefined;
   readonly dialect: Dialect;
   /** A name for each column: the schema's spelling if it has that field, and '' if the column has no name. */
   readonly names: readonly string[];
+  /** Whether the file is TSV whose writer may not quote at all, so that a quote may be text. */
+  readonly mayBeUnquoted: boolean;
 }
 
 /** Room for any title and notes, while a file with no header is refused at once. */
 const linesAboveHeader = 50;
 
 /** The schema's field that a column means: by its exact name, else whatever its case, spaces, `_` and `-`. */
-function fieldName(cell: string, shape: EventShape): string {
+function fieldName(cell: string, shape: Shape): string {
   const name = cell.trim();
   if (shape.fields.has(cell)) return cell;
   if (shape.fields.has(name) || name === '') return name;
-  const alike = [...shape.fields.keys()].filter((field) => folded(field) === folded(name));
+  const alike = [...shape.fields].filter((field) => folded(field) === folded(name));
   return alike.length === 1 ? alike[0]! : name;
 }
 
@@ -31,11 +34,62 @@ export function folded(name: string): string {
     .replace(/[\s_-]/g, '');
 }
 
+/** The names that `--columns` gives, in the schema's spelling. */
+export function statedNames(columns: readonly string[], event: string, shape: Shape): string[] {
+  const names = columns.map((column) => fieldName(column, shape));
+  const lacking = lackedBy(names, shape);
+  const fault =
+    lacking.length > 0 ? `it lacks ${listed(lacking)}, which event "${event}" takes` : faultOf(names, shape);
+  if (fault) throw new SlotmeshError('BAD_SETTING', `--columns: ${fault}`);
+  return names;
+}
+
+/** The header of a file that has none. Its first row shows the delimiter: the one that gives a cell for each name. */
+export function statedHeader(names: readonly string[], { text }: Line, delimiters: readonly string[]): Header {
+  const distance = (delimiter: string): number =>
+    Math.abs(text.replace(/"[^"]*"/g, '').split(delimiter).length - names.length);
+  const delimiter = delimiters.toSorted((one, other) => distance(one) - distance(other))[0]!;
+  return {
+    line: undefined,
+    dialect: new Dialect(delimiter, isPadded(text, delimiter)),
+    names,
+    mayBeUnquoted: delimiter === '\t',
+  };
+}
+
+/** The required fields that no column fills or, if none is required and none is filled, all fields. */
+function lackedBy(names: readonly string[], { fields, required }: Shape): string[] {
+  if (required.length > 0) return required.filter((name) => !names.includes(name));
+  return names.some((name) => fields.has(name)) ? [] : [...fields];
+}
+
+/** Columns may share a name only if the event has no use for them. */
+function faultOf(names: readonly string[], shape: Shape): string | undefined {
+  const columns = new Map<string, number>();
+  for (const [index, name] of names.entries()) {
+    if (name === '__proto__') return 'a column may not be named __proto__; rename it';
+    if (name !== '' && columns.has(name) && (shape.fields.has(name) || shape.keepsOtherFields)) {
+      return `columns ${columns.get(name)} and ${index + 1} are both ${shown(name)}; rename or remove one`;
+    }
+    columns.set(name, index + 1);
+  }
+  return undefined;
+}
+
+/** An optional field may be meant to be absent, or its column may be misspelt. */
+export function unfilledWarning({ names }: Header, { fields }: Shape): string | undefined {
+  const unfilled = [...fields].filter((field) => !names.includes(field));
+  if (unfilled.length === 0) return undefined;
+  const unused = names.filter((name) => name !== '' && !fields.has(name));
+  const hint = unused.length > 0 ? `; if it is among the unused ${listed(unused)}, rename that column` : '';
+  return `no column fills the optional ${listed(unfilled)}${hint}`;
+}
+
 /** Finds the header and its delimiter: the first row that names every field that the event requires. */
 export class HeaderSearch {
   readonly #source: string;
   readonly #event: string;
-  readonly #shape: EventShape;
+  readonly #shape: Shape;
   /** The likeliest first, which wins a tie. */
   #delimiters: readonly string[];
   readonly #above: Line[] = [];
@@ -43,7 +97,7 @@ export class HeaderSearch {
   #unfinished = '';
   #closest: Header | undefined;
 
-  constructor(source: string, event: string, shape: EventShape, delimiters: readonly string[]) {
+  constructor(source: string, event: string, shape: Shape, delimiters: readonly string[]) {
     this.#source = source;
     this.#event = event;
     this.#shape = shape;
@@ -60,7 +114,11 @@ export class HeaderSearch {
       return undefined;
     }
     const header = this.#read(line);
-    if (header && this.#isComplete(header)) return this.#checked(header);
+    if (header && lackedBy(header.names, this.#shape).length === 0) {
+      const fault = faultOf(header.names, this.#shape);
+      if (fault) throw badFile(this.#source, `line ${header.line}: ${fault}`);
+      return header;
+    }
     if (header && (!this.#closest || this.#known(header) > this.#known(this.#closest))) this.#closest = header;
     if (this.#above.push(line) > linesAboveHeader) throw this.#notFound();
     return undefined;
@@ -93,6 +151,7 @@ export class HeaderSearch {
         line: line.number,
         dialect: new Dialect(dialect.delimiter, isPadded(text, dialect.delimiter)),
         names: dialect.cells([text])[0]!.map((cell) => fieldName(cell, this.#shape)),
+        mayBeUnquoted: dialect.delimiter === '\t' && !text.startsWith('"'),
       }));
     return readings.sort((a, b) => this.#known(b) - this.#known(a) || b.names.length - a.names.length)[0];
   }
@@ -101,34 +160,14 @@ export class HeaderSearch {
     return names.filter((name) => this.#shape.fields.has(name)).length;
   }
 
-  #isComplete(header: Header): boolean {
-    const { fields, required } = this.#shape;
-    return fields.size === 0 || (this.#known(header) > 0 && required.every((name) => header.names.includes(name)));
-  }
-
-  #checked(header: Header): Header {
-    const columns = new Map<string, number>();
-    for (const [index, name] of header.names.entries()) {
-      const at = `line ${header.line}:`;
-      if (name === '__proto__') throw badFile(this.#source, `${at} a column may not be named __proto__; rename it`);
-      if (name !== '' && columns.has(name)) {
-        const both = `columns ${columns.get(name)} and ${index + 1}`;
-        throw badFile(this.#source, `${at} ${both} are both ${shown(name)}; rename or remove one`);
-      }
-      columns.set(name, index + 1);
-    }
-    return header;
-  }
-
   #notFound(): SlotmeshError {
     const closest = this.#closest;
     if (!closest) return badFile(this.#source, `line ${this.#above[0]!.number}: the header has a stray quote; fix it`);
-    const { fields, required } = this.#shape;
-    const lacking = required.length > 0 ? required.filter((name) => !closest.names.includes(name)) : [...fields.keys()];
+    const lacking = lackedBy(closest.names, this.#shape);
     return badFile(
       this.#source,
       `no header names ${listed(lacking)}, which event "${this.#event}" takes; line ${closest.line} has ` +
-        `${listed(closest.names)}. Add or rename columns, or pass --delimiter`,
+        `${listed(closest.names)}. Add or rename columns, pass --delimiter, or pass --columns if the file has no header`,
     );
   }
 }

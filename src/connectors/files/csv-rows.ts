@@ -1,5 +1,6 @@
 import { limits } from '../../base/limits.ts';
 import type { Dialect } from './csv-dialect.ts';
+import type { Header } from './csv-header.ts';
 import type { Line } from './lines.ts';
 import type { InputProblem } from './records.ts';
 
@@ -8,6 +9,8 @@ export interface Row {
   readonly line: number;
   readonly lastLine: number;
   readonly text: string;
+  /** Its cells, if its quotes are text. */
+  readonly cells?: string[];
 }
 
 const strayQuote = 'a quote opens a cell but does not close at its end; close it, and write a quote inside as ""';
@@ -16,17 +19,21 @@ const strayQuote = 'a quote opens a cell but does not close at its end; close it
 export class RowJoiner {
   readonly #dialect: Dialect;
   readonly #width: number;
+  readonly #mayBeUnquoted: boolean;
   #rows: (Row | InputProblem)[] = [];
   /** The lines of a row whose quote is still open. */
   #held: Line[] = [];
   #heldBytes = 0;
+  /** How many of them would be whole rows if quotes were text. */
+  #heldRows = 0;
   /** Where a row began that is too large to hold, while we look for its end. */
   #oversizedFrom: number | undefined;
   #lastLine = 0;
 
-  constructor(dialect: Dialect, width: number) {
+  constructor({ dialect, names, mayBeUnquoted }: Header) {
     this.#dialect = dialect;
-    this.#width = width;
+    this.#width = names.length;
+    this.#mayBeUnquoted = mayBeUnquoted;
   }
 
   push(lines: readonly Line[]): (Row | InputProblem)[] {
@@ -51,25 +58,46 @@ export class RowJoiner {
     const { number, text, problem } = line;
     const quoting = this.#dialect.quoting(text);
     if (quoting === 'open' && mayContinue) this.#hold(line);
-    else if (quoting !== 'closed' || problem) this.#rows.push({ line: number, problem: problem ?? strayQuote });
-    else this.#rows.push({ line: number, lastLine: number, text });
+    else if (problem) this.#rows.push({ line: number, problem });
+    else {
+      const cells = this.#unquotedCells(text);
+      const row = { line: number, lastLine: number, text };
+      if (cells && (quoting !== 'closed' || this.#hidesDelimiter(text))) this.#rows.push({ ...row, cells });
+      else this.#rows.push(quoting === 'closed' ? row : { line: number, problem: strayQuote });
+    }
+  }
+
+  /**
+   * Spreadsheets quote the cells of TSV, while databases and most programs do not. So there a quote is text wherever
+   * that makes the line a whole row, and taking it for quoting does not.
+   */
+  #unquotedCells(text: string): string[] | undefined {
+    if (!this.#mayBeUnquoted || (this.#held.length === 0 && !text.includes('"'))) return undefined;
+    const cells = text.split(this.#dialect.delimiter);
+    return cells.length === this.#width ? cells : undefined;
+  }
+
+  #hidesDelimiter(text: string): boolean {
+    return this.#dialect.cells([text])[0]!.length < this.#width;
   }
 
   #continue(line: Line): void {
     this.#hold(line);
     const quoting = this.#dialect.quoting(`"${line.text}`);
-    if (quoting === 'broken') this.#reread();
+    if (quoting === 'broken' || this.#heldRows > 1) this.#reread();
     else if (quoting === 'closed') this.#finish();
     else if (this.#heldBytes > limits.eventBytes) this.#overflow();
   }
 
   #hold(line: Line): void {
     this.#held.push(line);
+    if (this.#unquotedCells(line.text)) this.#heldRows++;
     this.#heldBytes += Buffer.byteLength(line.text) + line.ending.length;
   }
 
   #release(): Line[] {
     this.#heldBytes = 0;
+    this.#heldRows = 0;
     return this.#held.splice(0);
   }
 
@@ -84,9 +112,8 @@ export class RowJoiner {
 
   /** Only the last line may open a quote anew, so no line is read more than twice. */
   #reread(): void {
-    const [first, ...others] = this.#release();
-    this.#rows.push({ line: first!.number, problem: strayQuote });
-    for (const line of others) this.#begin(line, line === others.at(-1));
+    const lines = this.#release();
+    for (const line of lines) this.#begin(line, line !== lines[0] && line === lines.at(-1));
   }
 
   /** The quote was a stray one if what follows it looks like rows; otherwise this is one huge cell. */

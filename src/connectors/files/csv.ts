@@ -1,29 +1,45 @@
 import { shown } from '../../app/name.ts';
-import { type CellReader, cellReader } from './cells.ts';
-import { folded, type Header, HeaderSearch } from './csv-header.ts';
+import { type CellReader, cellReader, type Notation } from './cells.ts';
+import { folded, type Header, HeaderSearch, statedHeader, statedNames, unfilledWarning } from './csv-header.ts';
 import { type Row, RowJoiner } from './csv-rows.ts';
 import type { Line } from './lines.ts';
 import { Numbers } from './numbers.ts';
-import { type InputOptions, type InputProblem, type InputRecord, Unreadable } from './records.ts';
-import type { EventShape } from './schema.ts';
+import {
+  type InputListener,
+  type InputOptions,
+  type InputProblem,
+  type InputRecord,
+  sourceName,
+  Unreadable,
+} from './records.ts';
+import type { Shape } from './schema.ts';
 
 /** A header, then one record a row. */
 export async function* readCsv(
   chunks: AsyncIterable<Line[]>,
   source: string,
-  shape: EventShape,
+  shape: Shape,
   options: InputOptions,
+  listener: InputListener,
 ): AsyncGenerator<InputRecord[]> {
+  const { event, columns, decimal, dateOrder } = options;
   const usual = /\.tsv(?:\.gz)?$/i.test(source) ? ['\t', ',', ';', '|'] : [',', ';', '\t', '|'];
   const stated = statedDelimiter(options);
-  const search = new HeaderSearch(source, options.event, shape, stated === undefined ? usual : [stated]);
+  const delimiters = stated === undefined ? usual : [stated];
+  const names = columns && statedNames(columns, event, shape);
+  const search = new HeaderSearch(source, event, shape, delimiters);
   let table: Table | undefined;
   for await (const lines of chunks) {
     let next = 0;
     while (!table && next < lines.length) {
-      const header = search.offer(lines[next++]!);
+      const line = lines[next]!;
+      const header = names ? !isBlank(line.text) && statedHeader(names, line, delimiters) : search.offer(line);
+      // With stated names, the line is the first record.
+      if (!header || !names) next++;
       if (!header) continue;
-      table = new Table(header, shape, new Numbers(options.decimal, header.dialect.delimiter));
+      table = new Table(header, shape, { numbers: new Numbers(decimal, header.dialect.delimiter), dateOrder });
+      const warning = unfilledWarning(header, shape);
+      if (warning) listener.onWarning?.(`${sourceName(source)}: ${warning}`);
       yield search.suspects(header);
     }
     if (table) yield table.push(lines.slice(next));
@@ -50,7 +66,7 @@ class Table {
   readonly #header: Header;
   readonly #joiner: RowJoiner;
   readonly #columns: readonly Column[];
-  /** Up to the last column with a name. */
+  /** Up to the last column that the header names, or all that were stated. */
   readonly #width: number;
   readonly #foldedNames: readonly string[];
   /** Some programs end every row with delimiters that the header lacks. The first row shows how many. */
@@ -58,14 +74,14 @@ class Table {
   /** A row that reads like a spreadsheet's sum line. It is data after all if another row follows. */
   #possibleSum: InputRecord | undefined;
 
-  constructor(header: Header, shape: EventShape, numbers: Numbers) {
+  constructor(header: Header, shape: Shape, notation: Notation) {
     this.#header = header;
-    this.#joiner = new RowJoiner(header.dialect, header.names.length);
+    this.#joiner = new RowJoiner(header);
     this.#columns = header.names.flatMap((name, index) => {
-      const forms = shape.fields.get(name) ?? shape.otherFields;
-      return name === '' ? [] : { index, name, read: cellReader(forms, shape.required.includes(name), numbers) };
+      if (name === '') return [];
+      return { index, name, read: cellReader(shape.field(name), shape.required.includes(name), notation) };
     });
-    this.#width = header.names.findLastIndex(Boolean) + 1;
+    this.#width = header.line === undefined ? header.names.length : header.names.findLastIndex(Boolean) + 1;
     this.#foldedNames = header.names.map(folded);
   }
 
@@ -81,9 +97,9 @@ class Table {
 
   #records(rows: readonly (Row | InputProblem)[]): InputRecord[] {
     const records: InputRecord[] = [];
-    const cellsOfRows = this.#header.dialect.cells(rows.map((row) => ('text' in row ? row.text : '')));
+    const cellsOfRows = this.#header.dialect.cells(rows.map((row) => ('text' in row && !row.cells ? row.text : '')));
     for (const [index, row] of rows.entries()) {
-      const cells = cellsOfRows[index]!;
+      const cells = ('text' in row && row.cells) || cellsOfRows[index]!;
       if ('text' in row && (cells.every(isBlank) || this.#repeatsHeader(cells))) continue;
       const record = 'text' in row ? this.#record(row, cells) : row;
       if (this.#possibleSum) records.push(this.#possibleSum);
@@ -121,7 +137,8 @@ class Table {
 
   #ragged({ line, lastLine }: Row, cells: readonly string[]): string {
     const { dialect, line: headerLine } = this.#header;
-    const counts = `${cells.length} ${cells.length === 1 ? 'cell' : 'cells'}, but the header (line ${headerLine}) has ${this.#width}`;
+    const names = headerLine === undefined ? '--columns' : `the header (line ${headerLine})`;
+    const counts = `${cells.length} ${cells.length === 1 ? 'cell' : 'cells'}, but ${names} has ${this.#width}`;
     if (lastLine > line) return `a quote joins lines ${line} to ${lastLine} into a row of ${counts}; check the quotes`;
     const fix =
       cells.length < this.#width ? 'add the missing ones' : `quote any that holds ${shown(dialect.delimiter)}`;

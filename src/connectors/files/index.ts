@@ -1,12 +1,24 @@
 import { extname } from 'node:path';
 import { SlotmeshError } from '../../base/errors.ts';
 import { readCsv, statedDelimiter } from './csv.ts';
+import { statedNames } from './csv-header.ts';
+import { checkDateOrder } from './dates.ts';
+import { Encoding, tarArchive } from './encoding.ts';
+import { layoutOf, readJsonDocument } from './json-document.ts';
+import { lackedByText, readNdjson, readTextLine } from './line-records.ts';
 import { type Line, readLines } from './lines.ts';
-import { readNdjson } from './ndjson.ts';
-import { badFile, type InputFormat, type InputOptions, type InputRecord, inputFormats } from './records.ts';
+import {
+  badFile,
+  type InputFormat,
+  type InputListener,
+  type InputOptions,
+  type InputRecord,
+  inputFormats,
+} from './records.ts';
 import { shapeOf } from './schema.ts';
-import { checkReadable, isCompressed, readBytes } from './source.ts';
+import { checkReadable, isCompressed, openText, type Text } from './source.ts';
 
+export { dateOrders } from './dates.ts';
 export { type InputFormat, type InputOptions, type InputRecord, inputFormats, sourceName } from './records.ts';
 
 const formatsByExtension: Readonly<Record<string, InputFormat>> = {
@@ -14,8 +26,10 @@ const formatsByExtension: Readonly<Record<string, InputFormat>> = {
   '.tsv': 'csv',
   '.ndjson': 'ndjson',
   '.jsonl': 'ndjson',
+  '.json': 'json',
 };
 const spreadsheetExtensions = ['.xlsx', '.xlsm', '.xls', '.ods', '.numbers'];
+const tarExtensions = ['.tar', '.tgz'];
 
 /**
  * Streams the records of a file, or of stdin for `-`, in chunks that are never empty. A bad record is given as a
@@ -26,14 +40,41 @@ const spreadsheetExtensions = ['.xlsx', '.xlsm', '.xls', '.ods', '.numbers'];
  *   for (const record of records) console.log(record.line, 'problem' in record ? record.problem : record.payload);
  * }
  */
-export async function* readRecords(source: string, options: InputOptions): AsyncIterable<InputRecord[]> {
+export async function* readRecords(
+  source: string,
+  options: InputOptions,
+  listener: InputListener = {},
+): AsyncIterable<InputRecord[]> {
   await checkSources([source], options);
-  const lines = readLines(readBytes(source));
-  const shape = shapeOf(options.jsonSchema);
-  const readers = { lines: readTexts, csv: readCsv, ndjson: readNdjson };
-  for await (const records of readers[formatOf(source, options)](lines, source, shape, options)) {
-    if (records.length > 0) yield records;
+  const text = await openText(source, new Encoding(options.encoding), formatOf(source, options) === 'json');
+  try {
+    for await (const records of recordsOf(text, source, options, listener)) if (records.length > 0) yield records;
+  } finally {
+    await text.close();
   }
+}
+
+function recordsOf(
+  text: Text,
+  source: string,
+  options: InputOptions,
+  listener: InputListener,
+): AsyncIterable<InputRecord[]> {
+  const { dateOrder } = options;
+  const shape = shapeOf(options.jsonSchema);
+  const format = formatOf(source, options);
+  const layout = format === 'json' ? layoutOf(text, shape) : format;
+  if (layout === 'array' || layout === 'indented') {
+    listener.onItems?.();
+    return readJsonDocument(text, source, layout, shape, dateOrder);
+  }
+  const lines = readLines(text.chunks, text.encoding);
+  if (layout === 'csv') return readCsv(lines, source, shape, options, listener);
+  if (layout === 'lines') return readTexts(lines);
+  return readNdjson(lines, source, shape, {
+    dateOrder,
+    documentFix: format === 'json' ? undefined : 'pass --format json',
+  });
 }
 
 /** Throws what can be known without reading, so that a mistake in the last file stops a run before the first. */
@@ -47,30 +88,38 @@ export async function checkSources(sources: readonly string[], options: InputOpt
 }
 
 async function* readTexts(chunks: AsyncIterable<Line[]>): AsyncGenerator<InputRecord[]> {
-  for await (const lines of chunks) {
-    yield lines.map(({ number: line, text, problem }) => (problem ? { line, problem } : { line, payload: { text } }));
-  }
+  for await (const lines of chunks) yield lines.map(readTextLine);
 }
 
-function formatOf(source: string, { format }: InputOptions): InputFormat {
+/** The format that a file's name shows. */
+export function formatByName(source: string): InputFormat | undefined {
+  return formatsByExtension[extensionOf(source)];
+}
+
+function extensionOf(source: string): string {
+  return extname(isCompressed(source) ? source.slice(0, -'.gz'.length) : source).toLowerCase();
+}
+
+function formatOf(source: string, { format, columns }: InputOptions): InputFormat {
+  if (tarExtensions.includes(extensionOf(source))) throw badFile(source, tarArchive);
   if (format) return format;
-  const extension = extname(isCompressed(source) ? source.slice(0, -'.gz'.length) : source).toLowerCase();
-  if (spreadsheetExtensions.includes(extension)) throw badFile(source, 'is a spreadsheet; save it as CSV in UTF-8');
-  if (extension === '.json') {
-    const fix = "pass --format ndjson if it has one value a line, or convert an array with: jq -c '.[]' FILE";
-    throw badFile(source, `a JSON document cannot be streamed; ${fix}`);
-  }
-  return formatsByExtension[extension] ?? 'lines';
+  if (spreadsheetExtensions.includes(extensionOf(source))) throw badFile(source, 'is a spreadsheet; save it as CSV');
+  return formatByName(source) ?? (columns ? 'csv' : 'lines');
 }
 
-function checkEvent(source: string, format: InputFormat, { event, hasSchema, jsonSchema }: InputOptions): void {
+function checkEvent(
+  source: string,
+  format: InputFormat,
+  { event, hasSchema, jsonSchema, columns }: InputOptions,
+): void {
   if (format === 'csv' && !hasSchema) {
     const fix = `give event "${event}" a schema, or pass --format lines`;
     throw badFile(source, `CSV needs a schema to tell numbers from text; ${fix}`);
   }
-  const lacking = format === 'lines' && shapeOf(jsonSchema).required.find((field) => field !== 'text');
+  if (format === 'csv' && columns) statedNames(columns, event, shapeOf(jsonSchema));
+  const lacking = format === 'lines' && lackedByText(shapeOf(jsonSchema));
   if (lacking) {
-    const fix = 'pass --format csv or --format ndjson';
+    const fix = 'pass --format csv or --format json';
     throw badFile(source, `is read as lines, each { text }, but event "${event}" needs "${lacking}"; ${fix}`);
   }
 }
@@ -81,7 +130,9 @@ function checkOptions(options: InputOptions): void {
   const refuse = (flag: string, wanted: string, found: string): never => {
     throw new SlotmeshError('BAD_SETTING', `${flag} must be ${wanted}, found ${JSON.stringify(found)}`);
   };
-  if (!inputFormats.includes(format)) refuse('--format', 'lines, csv or ndjson', format);
+  if (!inputFormats.includes(format)) refuse('--format', 'lines, csv, ndjson or json', format);
   if (!/^[^"\r\n]$/.test(delimiter)) refuse('--delimiter', '"tab" or one character other than a quote', delimiter);
   if (decimal !== '.' && decimal !== ',') refuse('--decimal', '"." or ","', decimal);
+  checkDateOrder(options.dateOrder);
+  new Encoding(options.encoding);
 }

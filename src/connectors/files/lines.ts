@@ -1,12 +1,14 @@
-import { isUtf8 } from 'node:buffer';
 import { limits } from '../../base/limits.ts';
+import { type Encoding, utf8 } from './encoding.ts';
 
-/** One line of a file. Every format is read from these, so all agree on sizes, encoding and line numbers. */
+/** One line of a file. Followed files and all formats of lines are read from these, so they agree on what a line is. */
 export interface Line {
   readonly number: number;
   text: string;
-  /** Its line break, which a quoted CSV cell keeps. */
+  /** Its line break, which a quoted CSV cell keeps. Empty if the file ends without one. */
   readonly ending: string;
+  /** Bytes up to the end of its line break. */
+  end: number;
   /** Set if `text` is not what the file holds. */
   problem: string | undefined;
 }
@@ -15,45 +17,53 @@ const lineFeed = 10;
 const carriageReturn = 13;
 const byteOrderMark = 0xfeff;
 
-/** Cuts bytes at LF, CRLF or CR, and gives each chunk's complete lines at once. */
-export async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<Line[]> {
-  const splitter = new LineSplitter();
+export const tooLong = `the line is longer than the ${limits.eventBytes} bytes that an event may have; split it`;
+
+/** Gives each chunk's complete lines at once. */
+export async function* readLines(chunks: AsyncIterable<Buffer>, encoding: Encoding = utf8): AsyncGenerator<Line[]> {
+  const splitter = new LineSplitter(encoding);
   for await (const chunk of chunks) yield splitter.push(chunk);
   yield splitter.end();
 }
 
-class LineSplitter {
-  #count = 0;
+/** Cuts bytes at LF, CRLF or CR. Only a line that spans chunks, or opens one, is checked for its length. */
+export class LineSplitter {
+  readonly #encoding: Encoding;
+  #count: number;
+  /** Where the unfinished line starts. */
+  #offset: number;
   /** The start of a line whose end has not come. Dropped once it is too long, while its bytes are still counted. */
   #unfinished: Buffer[] = [];
   #unfinishedBytes = 0;
-  /** A chunk's last CR waits for the next chunk, which may start with its LF. */
-  #holdsReturn = false;
+  /** Half a code unit waits for the next chunk, and so does a last CR, which that chunk may complete with an LF. */
+  #held: Buffer = Buffer.alloc(0);
+
+  constructor(encoding: Encoding, linesBefore = 0, bytesBefore = 0) {
+    this.#encoding = encoding;
+    this.#count = linesBefore;
+    this.#offset = bytesBefore;
+  }
 
   push(chunk: Buffer): Line[] {
-    const bytes = this.#holdsReturn ? Buffer.concat([Buffer.of(carriageReturn), chunk]) : chunk;
-    this.#holdsReturn = bytes.at(-1) === carriageReturn;
-    return this.#take(this.#holdsReturn ? bytes.subarray(0, -1) : bytes);
-  }
+    const { unitBytes } = this.#encoding;
+    const bytes = this.#held.length > 0 ? Buffer.concat([this.#held, chunk]) : chunk;
+    const all = this.#encoding.units(bytes);
+    const units = all.endsWith('\r') ? all.slice(0, -1) : all;
+    this.#held = bytes.subarray(units.length * unitBytes);
 
-  end(): Line[] {
-    return this.#unfinishedBytes > 0 || this.#holdsReturn ? this.#take(Buffer.of(lineFeed)) : [];
-  }
-
-  #take(bytes: Buffer): Line[] {
-    const firstBreak = Math.min(indexOrEnd(bytes, '\n', 0), indexOrEnd(bytes, '\r', 0));
-    this.#keep(bytes.subarray(0, firstBreak));
-    if (firstBreak === bytes.length) return [];
-
-    const end = Math.max(bytes.lastIndexOf(lineFeed), bytes.lastIndexOf(carriageReturn)) + 1;
-    const lines = this.#decode(Buffer.concat([...this.#unfinished, bytes.subarray(firstBreak, end)]));
-    if (this.#unfinishedBytes > limits.eventBytes) {
-      lines[0]!.problem = `the line has ${this.#unfinishedBytes} bytes, and an event may have ${limits.eventBytes}; split it`;
-    }
-    this.#unfinished = [];
-    this.#unfinishedBytes = 0;
-    this.#keep(bytes.subarray(end));
+    const firstBreak = Math.min(indexOrEnd(units, '\n', 0), indexOrEnd(units, '\r', 0));
+    this.#keep(bytes.subarray(0, firstBreak * unitBytes));
+    if (firstBreak === units.length) return [];
+    let end = units.length;
+    while (units.charCodeAt(end - 1) !== lineFeed && units.charCodeAt(end - 1) !== carriageReturn) end--;
+    const lines = this.#finish(bytes.subarray(firstBreak * unitBytes, end * unitBytes));
+    this.#keep(bytes.subarray(end * unitBytes, units.length * unitBytes));
     return lines;
+  }
+
+  /** The last line, if it has no line break or a lone CR. */
+  end(): Line[] {
+    return this.#unfinishedBytes + this.#held.length > 0 ? this.#finish(this.#held) : [];
   }
 
   #keep(bytes: Buffer): void {
@@ -62,36 +72,74 @@ class LineSplitter {
     else this.#unfinished.push(bytes);
   }
 
+  /** The unfinished line, and the others in the bytes that follow it. */
+  #finish(rest: Buffer): Line[] {
+    const isTooLong = this.#unfinishedBytes > limits.eventBytes;
+    if (isTooLong) this.#offset += this.#unfinishedBytes;
+    const block = Buffer.concat([...this.#unfinished, rest]);
+    const lines = this.#decode(block);
+    if (isTooLong) lines[0]!.problem = tooLong;
+    this.#count += lines.length;
+    this.#offset += block.length;
+    this.#unfinished = [];
+    this.#unfinishedBytes = 0;
+    return lines;
+  }
+
   #decode(block: Buffer): Line[] {
-    if (isUtf8(block)) return this.#split(block.toString());
-    // Latin-1 keeps one character for each byte, which lets us find the lines at fault and spare the others.
-    const lines = this.#split(block.toString('latin1'));
+    const encoding = this.#encoding;
+    const { unitBytes } = encoding;
+    const text = encoding.decode(block);
+    const lines = this.#split(text ?? encoding.units(block));
+    if (text !== undefined && text.length * unitBytes !== block.length) this.#measure(lines, encoding.units(block));
+    lines.at(-1)!.end = this.#offset + block.length;
+    if (text !== undefined) return lines;
+
+    // Each line is decoded by itself, to find those at fault and spare the others.
+    let start = 0;
     for (const line of lines) {
-      const bytes = Buffer.from(line.text, 'latin1');
-      line.text = withoutMark(bytes.toString());
-      if (!isUtf8(bytes)) line.problem = 'the line is not valid UTF-8; save the file as UTF-8';
+      const bytes = block.subarray(start, line.end - this.#offset - line.ending.length * unitBytes);
+      const decoded = encoding.decode(bytes);
+      if (decoded === undefined) line.problem = `the line ${encoding.complaint}`;
+      else line.text = withoutMark(decoded);
+      start = line.end - this.#offset;
     }
     return lines;
   }
 
-  /** `text` ends with a line break. */
+  /** Gives one line at least. Their ends are right if each character took one code unit. */
   #split(text: string): Line[] {
+    const { unitBytes } = this.#encoding;
     const lines: Line[] = [];
-    let feedAt = -1;
-    let returnAt = -1;
-    for (let start = 0; start < text.length; ) {
+    let [start, feedAt, returnAt] = [0, -1, -1];
+    do {
       if (feedAt < start) feedAt = indexOrEnd(text, '\n', start);
       if (returnAt < start) returnAt = indexOrEnd(text, '\r', start);
       const end = Math.min(feedAt, returnAt);
-      const ending = end === feedAt ? '\n' : text.charCodeAt(end + 1) === lineFeed ? '\r\n' : '\r';
-      lines.push({ number: ++this.#count, text: withoutMark(text.slice(start, end)), ending, problem: undefined });
+      const ending =
+        end === text.length ? '' : end === feedAt ? '\n' : text.charCodeAt(end + 1) === lineFeed ? '\r\n' : '\r';
+      lines.push({
+        number: this.#count + lines.length + 1,
+        text: withoutMark(text.slice(start, end)),
+        ending,
+        end: this.#offset + (end + ending.length) * unitBytes,
+        problem: undefined,
+      });
       start = end + ending.length;
-    }
+    } while (start < text.length);
     return lines;
+  }
+
+  #measure(lines: readonly Line[], units: string): void {
+    let end = 0;
+    for (const line of lines) {
+      end = units.indexOf(line.ending, end) + line.ending.length;
+      line.end = this.#offset + end * this.#encoding.unitBytes;
+    }
   }
 }
 
-function indexOrEnd(text: string | Buffer, wanted: string, from: number): number {
+function indexOrEnd(text: string, wanted: string, from: number): number {
   const at = text.indexOf(wanted, from);
   return at < 0 ? text.length : at;
 }

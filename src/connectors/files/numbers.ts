@@ -42,7 +42,9 @@ export class Numbers {
 function exact(literal: string): number | Unreadable {
   const value = Number(literal);
   if (!isTooLarge(literal, value)) return value;
-  return new Unreadable(`is ${shown(literal)}, too large to keep exactly as a number; make the field a string`);
+  return new Unreadable(
+    `is ${shown(literal)}, too large to keep exactly as a number; make the field a BigInt or a string`,
+  );
 }
 
 function unclear(text: string): Unreadable {

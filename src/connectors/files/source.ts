@@ -3,17 +3,20 @@ import { access, stat } from 'node:fs/promises';
 import { pipeline, type Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { type Encoding, encodingOf, holeBytes } from './encoding.ts';
 import { badFile } from './records.ts';
 
 /** A chunk's records stay in the young generation, and no line inside one chunk can pass the size limit. */
 const chunkBytes = 64 * 1024;
 
-/** How files that are not UTF-8 text begin, read as Latin-1. They are named, never decoded. */
-const foreignStarts: readonly (readonly [starts: readonly string[], causeAndFix: string])[] = [
-  [['\xff\xfe', '\xfe\xff'], 'is UTF-16; save it as UTF-8'],
-  [['\x1f\x8b'], 'is compressed; give it a name that ends in .gz, or pipe it through gunzip'],
-  [['PK\x03\x04', '\xd0\xcf\x11\xe0'], 'is a spreadsheet or a zip archive; save it as CSV in UTF-8, or unpack it'],
-];
+/** A text file that is open. */
+export interface Text {
+  readonly encoding: Encoding;
+  /** The first chunk, which `chunks` gives again. */
+  readonly head: Buffer;
+  readonly chunks: AsyncIterable<Buffer>;
+  close(): Promise<unknown>;
+}
 
 export function isCompressed(source: string): boolean {
   return /\.gz$/i.test(source);
@@ -30,13 +33,39 @@ export async function checkReadable(source: string): Promise<void> {
   }
 }
 
+/** With `needsContent` the head reaches past leading white space, for which a slow pipe may have to be waited on. */
+export async function openText(source: string, stated: Encoding, needsContent: boolean): Promise<Text> {
+  const rest = readBytes(source);
+  const close = (): Promise<unknown> => rest.return(undefined);
+  try {
+    let head: Buffer = Buffer.alloc(0);
+    const isShort = (): boolean => {
+      // A pipe may cut a byte order mark in two.
+      if (head.length === 0 || (head.length < 3 && head[0]! >= 0xef)) return true;
+      if (!needsContent || head.length >= chunkBytes) return false;
+      return new TextDecoder(encodingOf(source, head, stated).name).decode(head, { stream: true }).trim() === '';
+    };
+    while (isShort()) {
+      const next = await rest.next();
+      if (next.done) break;
+      head = Buffer.concat([head, next.value]);
+      head = head.subarray(holeBytes(head, stated));
+    }
+    async function* chunks(): AsyncGenerator<Buffer> {
+      yield head;
+      yield* rest;
+    }
+    return { encoding: encodingOf(source, head, stated), head, chunks: chunks(), close };
+  } catch (thrown) {
+    await close();
+    throw thrown;
+  }
+}
+
 /** The bytes of a file or of stdin, unpacked, as they arrive. */
-export async function* readBytes(source: string): AsyncGenerator<Buffer> {
-  let isFirst = true;
+async function* readBytes(source: string): AsyncGenerator<Buffer> {
   try {
     for await (const chunk of open(source) as AsyncIterable<Buffer>) {
-      if (isFirst) refuseForeign(source, chunk.toString('latin1', 0, 8));
-      isFirst = false;
       for (let at = 0; at < chunk.length; at += chunkBytes) yield chunk.subarray(at, at + chunkBytes);
     }
   } catch (thrown) {
@@ -49,13 +78,6 @@ function open(source: string): Readable {
   const file = createReadStream(source, { highWaterMark: chunkBytes });
   // A failure of either stream reaches the reader through the last one, so the callback has nothing to do.
   return isCompressed(source) ? pipeline(file, createGunzip({ chunkSize: chunkBytes }), () => {}) : file;
-}
-
-function refuseForeign(source: string, head: string): void {
-  for (const [starts, causeAndFix] of foreignStarts) {
-    if (starts.some((start) => head.startsWith(start))) throw badFile(source, causeAndFix);
-  }
-  if (head.includes('\0')) throw badFile(source, 'holds zero bytes, so it is UTF-16 or not text; save it as UTF-8');
 }
 
 function explain(source: string, thrown: unknown): SlotmeshError {

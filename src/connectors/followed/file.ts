@@ -1,28 +1,49 @@
+import { type FileHandle, stat } from 'node:fs/promises';
 import { basename, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotmeshError } from '../../base/errors.ts';
-import { limits } from '../../base/limits.ts';
-import { checkFormat, contentOf, type RecordFormat } from '../content.ts';
-import type { ReadOptions, Source, SourceRecord } from '../source.ts';
-import { type Generation, generationAt, generationsOf, layoutOf } from './generations.ts';
-import { bytesAt, type FilePosition, holds, markBytesMax, markOf, positionAfter } from './position.ts';
-import { notNow, type Opened, resume } from './resume.ts';
+import { checkFormat, type RecordFormat } from '../content.ts';
+import { checkDateOrder, type DateOrder } from '../files/dates.ts';
+import { Encoding, encodingOf } from '../files/encoding.ts';
+import { formatByName } from '../files/index.ts';
+import { jsonLineReader, type LineReader, lackedByText, readTextLine, refuseDocument } from '../files/line-records.ts';
+import { badFile } from '../files/records.ts';
+import { type Shape, shapeOf } from '../files/schema.ts';
+import { isCompressed } from '../files/source.ts';
+import type { ReadOptions, Source } from '../source.ts';
+import { type Generation, isPacked, leadOf, Moved, openGeneration } from './contents.ts';
+import { inodeAt, type Listing, listGenerations } from './generations.ts';
+import { bytesAt, type FilePosition, holds, leadBytesMax } from './position.ts';
+import { blockOffset, type LineRecord, readBytesMax, recordsIn } from './records.ts';
+import { firstPosition, generationsOf, hasSuccessor, lossAfter, resume } from './resume.ts';
 
 export interface FileSourceOptions {
   readonly path: string;
-  /** Of each line. By default `json` for `.ndjson` and `.jsonl`, and otherwise `text`. */
+  /** Of each line. By default `json` for `.ndjson`, `.jsonl` and `.json`, and otherwise `text`. */
   readonly format?: RecordFormat | undefined;
+  /** Of a file with no byte order mark. UTF-8 by default. */
+  readonly encoding?: string | undefined;
+  /** Of JSON's dates that do not show it, such as `04.03.2024`. */
+  readonly dateOrder?: DateOrder | undefined;
+  /** A further folder in which to look for rotated files, such as logrotate's `olddir`. */
+  readonly rotatedDir?: string | undefined;
 }
 
-type LineRecord = SourceRecord<FilePosition>;
+interface Settings {
+  readonly path: string;
+  readonly format: RecordFormat;
+  readonly encoding: Encoding;
+  readonly dateOrder: DateOrder | undefined;
+  readonly rotatedDir: string | undefined;
+}
 
 /** Polling, unlike watching, works on every file system. */
 const pollMs = 100;
-/** A writer goes on with a renamed file until it reopens its path, so the file must be still for this long. */
+/**
+ * A writer goes on with a renamed file until it reopens its path, and may write a line in parts. So a file must be
+ * still for this long before its end is believed.
+ */
 const stillMs = 1000;
-const readBytesMax = limits.eventBytes;
-const lineFeed = 10;
-const carriageReturn = 13;
 
 /**
  * Follows a file of lines from its start, through rotation by renaming, or by copying and truncating.
@@ -32,116 +53,176 @@ const carriageReturn = 13;
  */
 export function fileSource(options: FileSourceOptions): Source<FilePosition> {
   const path = resolve(options.path);
-  if (/\.(gz|csv|tsv)$/i.test(path) && (!options.format || path.endsWith('.gz'))) {
-    throw new SlotmeshError(
-      'BAD_INPUT',
-      `${path}: only plain lines and NDJSON can be followed; load it with "slotmesh send"`,
-    );
+  const named = formatByName(path);
+  if (isCompressed(path) || (named === 'csv' && !options.format)) {
+    throw badFile(path, 'only plain lines and NDJSON can be followed; load it with "slotmesh send"');
   }
-  const { format = /\.(ndjson|jsonl)$/i.test(path) ? 'json' : 'text' } = options;
+  const { format = named ? 'json' : 'text', dateOrder } = options;
   checkFormat(format);
-  return { origin: `the file ${path}`, read: (after, reading) => new Follower(path, format, reading).read(after) };
+  checkDateOrder(dateOrder);
+  const rotatedDir = options.rotatedDir === undefined ? undefined : resolve(options.rotatedDir);
+  const settings = { path, format, dateOrder, rotatedDir, encoding: new Encoding(options.encoding) };
+  return { origin: `the file ${path}`, read: (after, reading) => new Follower(settings, reading).read(after) };
 }
 
 class Follower {
-  readonly #path: string;
-  readonly #format: RecordFormat;
+  readonly #settings: Settings;
   readonly #options: ReadOptions;
+  readonly #shape: Shape;
+  #readLine: LineReader;
 
-  constructor(path: string, format: RecordFormat, options: ReadOptions) {
-    this.#path = path;
-    this.#format = format;
+  constructor(settings: Settings, options: ReadOptions) {
+    this.#settings = settings;
     this.#options = options;
+    this.#shape = shapeOf(options.jsonSchema);
+    this.#readLine = settings.format === 'json' ? jsonLineReader(this.#shape, settings.dateOrder) : readTextLine;
   }
 
   async *read(after: FilePosition | undefined): AsyncGenerator<LineRecord> {
-    let position = after ?? (await this.#firstPosition());
-    if (!after) yield { position };
+    await this.#check();
+    if (!after?.offset) this.#checkFirstLine();
+    let position = after;
     for (;;) {
-      const generations = await generationsOf(this.#path);
-      const found = await resume(generations, position);
-      const isSettled = layoutOf(await generationsOf(this.#path)) === layoutOf(generations);
-      if (found !== notNow && 'file' in found) {
-        try {
-          const end = isSettled ? yield* this.#readGeneration(found, layoutOf(generations)) : undefined;
-          if (end === 'all-read') return;
-          position = end ?? position;
-        } finally {
-          await found.file.close();
+      const found = await this.#settled(position, async (listing) => {
+        const generations = await generationsOf(listing);
+        const step = position && (await resume(generations, position));
+        return { ...generations, step, layout: listing.layout };
+      });
+      if (!found) await this.#pause();
+      else if (!position) {
+        const code = this.#options.follow ? 'NOT_FOUND' : 'BAD_INPUT';
+        if (!found.live) throw new SlotmeshError(code, `${this.#settings.path} does not exist`);
+        position = firstPosition(found.rotated, found.live);
+        yield { position };
+      } else if (!found.step) {
+        if (this.#options.follow) await this.#pause();
+        else {
+          // The position stays, since the file may only be away, on a disk that is not mounted.
+          if (position.offset > 0 && !position.isFinished) yield { position, gap: lossAfter(position) };
+          return;
         }
-      } else if (found !== notNow && isSettled) {
-        const gap = `the file was truncated or replaced, and no rotated file has its line ${position.line}; any lines after that are lost`;
-        position = found.afterLoss;
-        yield { position, gap };
-      } else if (isSettled && !this.#options.follow) return;
-      else await this.#pause();
+      } else if ('gap' in found.step) {
+        position = found.step.position;
+        yield found.step;
+      } else {
+        const file = await unlessMoved(openGeneration(found.step.generation));
+        if (!file) continue;
+        try {
+          const end = yield* this.#readGeneration(file, found.step.generation, found.step.position, found.layout);
+          if (end === 'all-read') return;
+          position = end;
+        } finally {
+          await file.close();
+        }
+      }
     }
   }
 
-  /** What was rotated before the source first ran is not its to read. */
-  async #firstPosition(): Promise<FilePosition> {
-    const generations = await generationsOf(this.#path);
-    if (!generations.at(-1)?.isLive)
-      throw new SlotmeshError(this.#options.follow ? 'NOT_FOUND' : 'BAD_INPUT', `${this.#path} does not exist`);
-    return positionAfter(generations.at(-2)?.modifiedMs ?? 0);
+  /** Mistakes that would have every line rejected, or rotated ones lost. */
+  async #check(): Promise<void> {
+    const { path, format, rotatedDir } = this.#settings;
+    const lacking = format === 'text' && lackedByText(this.#shape);
+    if (lacking)
+      throw badFile(path, `is read as lines, each { text }, but the event needs "${lacking}"; pass --format json`);
+    if (rotatedDir !== undefined && !(await stat(rotatedDir).catch(() => undefined))?.isDirectory()) {
+      throw new SlotmeshError(
+        'BAD_SETTING',
+        `--rotated-dir: ${rotatedDir} is not a folder; check the path, or make it`,
+      );
+    }
   }
 
-  /** Ends when the generation is finished or truncated, with the position reached, if it has one in this generation. */
+  /** Only a source that has read nothing refuses a JSON document: later on, a line like that is one bad record. */
+  #checkFirstLine(): void {
+    const { path, format } = this.#settings;
+    if (format !== 'json') return;
+    const readLine = this.#readLine;
+    let isFirst = true;
+    this.#readLine = (line) => {
+      if (isFirst) refuseDocument(path, line.text, this.#shape, 'load it with "slotmesh send"');
+      isFirst = false;
+      return readLine(line);
+    };
+  }
+
+  /** What `look` makes of the generations, unless a rotation was under way meanwhile. */
+  async #settled<Result>(
+    position: FilePosition | undefined,
+    look: (listing: Listing) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const listing = await this.#list(position);
+    const result = listing.isRotating ? undefined : await unlessMoved(look(listing));
+    return (await this.#list(position)).layout === listing.layout ? result : undefined;
+  }
+
+  #list(position: FilePosition | undefined): Promise<Listing> {
+    return listGenerations(this.#settings.path, this.#settings.rotatedDir, position?.base);
+  }
+
+  /** Ends with the position reached when the generation is finished, or may have been truncated. */
   async *#readGeneration(
-    opened: Opened,
+    file: FileHandle,
+    generation: Generation,
+    from: FilePosition,
     layout: string,
-  ): AsyncGenerator<LineRecord, FilePosition | 'all-read' | undefined> {
-    const { file, generation } = opened;
-    let { position } = opened;
-    let [knownSize, grewMs] = [-1, 0];
+  ): AsyncGenerator<LineRecord, FilePosition | 'all-read'> {
+    const { path, encoding: stated } = this.#settings;
+    const { follow } = this.#options;
+    const name = basename(generation.path);
+    const sizeAtFirst = (await file.stat()).size;
+    let position = from;
+    let [textAt, knownSize, grewMs] = [generation.start, -1, 0];
+    let successor = { layout: '', exists: false };
     for (;;) {
       const { size, mtimeMs } = await file.stat();
-      const modifiedMs = generation.path.endsWith('.gz') ? generation.modifiedMs : mtimeMs;
       const hasGrown = size !== knownSize;
-      if (hasGrown) [knownSize, grewMs] = [size, Math.min(Date.now(), modifiedMs)];
-      const bytes = await bytesAt(file, position.offset, Math.min(Math.max(size - position.offset, 0), readBytesMax));
-      // Checked after the read: bytes from a file that was truncated and has grown again must not be used. At its
-      // start a file has no marks yet, and only the folder can show a rotation.
-      if (position.offset === 0 && layoutOf(await generationsOf(this.#path)) !== layout) return undefined;
-      if (!(await holds(file, position))) return position;
-      const isRotated = (await generationAt(this.#path, true))?.inode !== generation.inode;
-      const isReplaced = isRotated && hasSuccessor(await generationsOf(this.#path), generation.inode, modifiedMs);
-      const isFinished = isReplaced && bytes.length < readBytesMax && !hasGrown && Date.now() - grewMs >= stillMs;
-      const before = position;
-      for (const record of this.#linesOf(bytes, { ...position, modifiedMs }, isFinished, generation)) {
+      if (hasGrown) [knownSize, grewMs] = [size, isPacked(generation) ? 0 : Math.min(Date.now(), mtimeMs)];
+      const before = await leadOf(file, textAt);
+      const encoding = encodingOf(generation.path, before.lead, stated);
+      const offset = blockOffset(position, before.start, encoding);
+      const length = before.lead.length > 0 ? Math.min(Math.max(size - offset, 0), readBytesMax) : 0;
+      const bytes = await bytesAt(file, offset, length);
+
+      // Checked after the read: bytes from a file that was truncated and has grown again must not be used.
+      const { start, lead } = await leadOf(file, textAt);
+      const isTruncated =
+        size < textAt || start !== before.start || !before.lead.equals(lead.subarray(0, before.lead.length));
+      if (isTruncated || !(await holds(file, lead, position))) return position;
+      textAt = start;
+      const isRotated = (await inodeAt(path)) !== generation.inode;
+      // Near its start a file has few marks, and only the folder can show that it was copied and truncated.
+      const isNearStart = position.offset - start < leadBytesMax;
+      if (!isRotated && isNearStart && (await this.#list(position)).layout !== layout) return position;
+
+      const isAtEnd = bytes.length < readBytesMax;
+      if (isRotated && isAtEnd && !hasGrown) {
+        const check = async (listing: Listing): Promise<typeof successor> =>
+          listing.layout === successor.layout
+            ? successor
+            : { layout: listing.layout, exists: await hasSuccessor(listing, position) };
+        const checked = await this.#settled(position, check);
+        if (!checked) {
+          await this.#pause();
+          continue;
+        }
+        successor = checked;
+      }
+      const isStill = isAtEnd && !hasGrown && Date.now() - grewMs >= stillMs;
+      const isFinished = isStill && isRotated && successor.exists;
+      const reached = position;
+      const block = { name, encoding, offset, bytes, start, lead };
+      for (const record of recordsIn(block, position, this.#readLine, isFinished || (isStill && !follow))) {
         position = record.position;
         yield record;
       }
       if (isFinished) {
-        position = { ...position, modifiedMs, isFinished };
+        position = { ...position, isFinished };
         yield { position };
         return position;
       }
-      if (position !== before || hasGrown) continue;
-      if (!this.#options.follow && !isReplaced) return 'all-read';
-      await this.#pause();
-    }
-  }
-
-  /** A last line without its line break is left for later, unless the generation is finished. */
-  *#linesOf(bytes: Buffer, from: FilePosition, isFinished: boolean, { path }: Generation): Generator<LineRecord> {
-    let { line, head, isInLongLine } = from;
-    for (let start = 0, end = 0; start < bytes.length; start = end) {
-      const breakAt = bytes.indexOf(lineFeed, start);
-      const isTooLong = breakAt < 0 && bytes.length - start === readBytesMax;
-      if (breakAt < 0 && !isTooLong && !isFinished) return;
-      end = breakAt < 0 ? bytes.length : breakAt + 1;
-      if (from.offset + start === 0) head = markOf(bytes.subarray(0, Math.min(end, markBytesMax)));
-      const tail = markOf(bytes.subarray(Math.max(end - markBytesMax, 0), end));
-      const isRest = isInLongLine;
-      isInLongLine = isTooLong;
-      if (!isRest) line++;
-      const position = { ...from, offset: from.offset + end, line, head, tail, isInLongLine };
-      const place = `${basename(path)} line ${line}`;
-      const text = bytes.subarray(start, breakAt < 0 ? end : breakAt - Number(bytes[breakAt - 1] === carriageReturn));
-      if (isRest || (this.#format === 'json' && text.length === 0)) yield { position };
-      else if (isTooLong) yield { position, place, problem: `it is longer than the limit of ${readBytesMax} bytes` };
-      else yield { position, place, ...contentOf(text, this.#format) };
+      const isLast = !isRotated || (isAtEnd && !hasGrown && !successor.exists);
+      if (!follow && isLast && (isStill || Math.max(position.offset, start) >= sizeAtFirst)) return 'all-read';
+      if (position === reached && !hasGrown) await this.#pause();
     }
   }
 
@@ -150,12 +231,11 @@ class Follower {
   }
 }
 
-/** Whether the writer has moved on: a later generation has something in it. */
-function hasSuccessor(generations: readonly Generation[], inode: string, modifiedMs: number): boolean {
-  const index = generations.findIndex((generation) => generation.inode === inode);
-  const later =
-    index < 0
-      ? generations.filter((other) => other.isLive || other.modifiedMs > modifiedMs)
-      : generations.slice(index + 1);
-  return later.some(({ size }) => size > 0);
+async function unlessMoved<Result>(work: Promise<Result>): Promise<Result | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof Moved) return undefined;
+    throw error;
+  }
 }

@@ -1,37 +1,58 @@
 import type { FileHandle } from 'node:fs/promises';
 import { hashBytes } from '../../base/hash.ts';
 
-/** A place in a generation. Names move and inodes are used again, so the generation is known by its content. */
+/**
+ * A place in a generation. Names move, inodes are used again and compression changes times, so generations are known
+ * by their content. Part of the stored format: what is optional here is missing from the positions of 0.1.0.
+ */
 export interface FilePosition {
+  /** At 0 the position is in no generation, but before all that are not `earlier`. */
   readonly offset: number;
   /** Lines before the offset. */
   readonly line: number;
-  /** The file's first bytes, and the last ones before the offset. */
+  /** The start of the first line, which is at `headAt`, and the last bytes before the offset. */
   readonly head: Mark;
+  readonly headAt?: number;
   readonly tail: Mark;
+  /** As much of the generation's lead as was read. */
+  readonly lead?: Mark;
+  /** The leads of the rotated files that are done with: read, or there before the source. */
+  readonly earlier?: readonly Mark[];
+  /** What 0.1.0 kept in place of `earlier`: the generation's time when it was read. */
+  readonly modifiedMs?: number;
   /** Decides between generations with the same content. */
   readonly inode: string;
-  /** The generation's time when it was read. Those of later times come after it. */
-  readonly modifiedMs: number;
+  /** The path at which the generation was written, since a link may be pointed elsewhere. */
+  readonly base?: string;
+  /** The last line was taken before its line break was complete, so this many bytes of it are to be read again. */
+  readonly unendedBytes?: number;
   /** The offset is within a line that was rejected for its length. */
   readonly isInLongLine: boolean;
   /** Nothing more is expected of the generation, so nothing is lost if it is deleted. */
   readonly isFinished: boolean;
 }
 
-type Mark = readonly [length: number, hash: number];
+export type Mark = readonly [length: number, hash: number];
 
 /** A few lines of a log, and so a few of its timestamps. */
 export const markBytesMax = 256;
+/** A file's lead is its first bytes after any hole. This many reach past a banner that every generation starts with. */
+export const leadBytesMax = 4096;
+/** Keeps a position to a few kB. */
+export const earlierMax = 200;
 
 export function markOf(bytes: Uint8Array): Mark {
   return [bytes.length, hashBytes(bytes)];
 }
 
-/** In no generation: before all that were changed after a time. */
-export function positionAfter(modifiedMs: number): FilePosition {
+export function startsWith(bytes: Buffer, [length, hash]: Mark): boolean {
+  return bytes.length >= length && hashBytes(bytes.subarray(0, length)) === hash;
+}
+
+/** Before every generation but the earlier ones. */
+export function positionAfter(earlier: readonly Mark[], inode: string, base: string): FilePosition {
   const empty = markOf(new Uint8Array());
-  return { offset: 0, line: 0, head: empty, tail: empty, inode: '', modifiedMs, isInLongLine: false, isFinished: true };
+  return { offset: 0, line: 0, head: empty, tail: empty, earlier, inode, base, isInLongLine: false, isFinished: true };
 }
 
 export async function bytesAt(file: FileHandle, offset: number, length: number): Promise<Buffer> {
@@ -39,18 +60,18 @@ export async function bytesAt(file: FileHandle, offset: number, length: number):
   return buffer.subarray(0, bytesRead);
 }
 
-/** Whether the file starts as the position's generation did. */
-export function startsAlike(file: FileHandle, { head }: FilePosition): Promise<boolean> {
-  return hasMark(file, 0, head);
+/** Whether the file's first line is that of the position's generation. */
+export function startsAlike(file: FileHandle, { head, headAt = 0 }: FilePosition): Promise<boolean> {
+  return hasMark(file, headAt, head);
 }
 
-/** Whether the file has what was read up to the position. */
-export async function holds(file: FileHandle, position: FilePosition): Promise<boolean> {
+/** Whether the file, whose lead is given, has what was read up to the position. */
+export async function holds(file: FileHandle, lead: Buffer, position: FilePosition): Promise<boolean> {
   const { offset, tail } = position;
-  return (await startsAlike(file, position)) && hasMark(file, offset - tail[0], tail);
+  const isAlike = position.lead ? startsWith(lead, position.lead) : await startsAlike(file, position);
+  return isAlike && hasMark(file, offset - tail[0], tail);
 }
 
-async function hasMark(file: FileHandle, offset: number, [length, hash]: Mark): Promise<boolean> {
-  const bytes = await bytesAt(file, offset, length);
-  return bytes.length === length && hashBytes(bytes) === hash;
+async function hasMark(file: FileHandle, offset: number, mark: Mark): Promise<boolean> {
+  return startsWith(await bytesAt(file, offset, mark[0]), mark);
 }

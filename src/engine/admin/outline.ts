@@ -1,5 +1,5 @@
 import { type App, publicEvents } from '../../app/app.ts';
-import { jsonSchemaOf } from '../../app/schema.ts';
+import { jsonSchemaOf } from '../../app/json-schema.ts';
 import type { AppOutline } from '../../wire/calls.ts';
 
 /** What the command and the gateway need to know of an app that they have not loaded. */
