@@ -37,13 +37,14 @@ export const fairness: readonly Scenario[] = backlogs.map((backlog) => ({
     const [quiet] = await probeBoth(sleep(1000 * seconds));
 
     const stopWatching = mesh.watchMemory();
-    const lives = await livesOf(other);
+    let lives: string[] | undefined;
     const runOnce = async () => {
       const { sent } = await backlog.begin(mesh, keys);
       const beginMs = performance.now();
       const ended = Promise.resolve(sent).then(() => whenIdle(other));
       const probed = probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended);
-      const [latenciesMs, endMs] = await Promise.all([probed, ended]);
+      const [latenciesMs, endMs, livesNow] = await Promise.all([probed, ended, livesOf(other)]);
+      lives ??= livesNow;
       // The nodes' counts are not of one instant, so they can miss the last events on their way.
       await mesh.client.settled();
       return {
@@ -58,7 +59,7 @@ export const fairness: readonly Scenario[] = backlogs.map((backlog) => ({
     const peaks = stopWatching();
 
     await mesh.healthy();
-    const down = (await livesOf(other)).filter((life) => !lives.includes(life)).length;
+    const down = (await livesOf(other)).filter((life) => !lives!.includes(life)).length;
     if (down > 0) throw new Error(`${down} of the nodes were declared down; the p99 was ${p99Ms} ms`);
     checkTotals(await mesh.totals(mesh.app.counter), load.expected());
     const computed = (await checkWork(mesh, keys, runs * backlog.eventsPerKey)) / runs;

@@ -49,6 +49,7 @@ export class Scheduler {
   readonly #inbound: Source;
   readonly #timers: Source;
   readonly #mail: Source;
+  readonly #awaitedMail: Source;
   /** When the last group ended, which is when the next begins. */
   #nowMs = 0;
   #timedAlone = timedAloneTurns;
@@ -74,6 +75,8 @@ export class Scheduler {
       take: () => this.#screened(this.#takeMail()),
       start: (batch, task) => this.#startMail(batch, task),
     };
+    const isUrgent = (work: WorkClass): boolean => work.isAwaited && this.#mayRunMail(work);
+    this.#awaitedMail = { ...this.#mail, take: () => this.#screened(parts.mailboxes.take(this.#nowMs, isUrgent)) };
   }
 
   /** Whether work is left that could run but for admission. */
@@ -101,9 +104,10 @@ export class Scheduler {
       inbound.endBatch(batch);
     }
     // Slow events are put away in a fraction of the time that they take to run, and others are waiting behind them.
-    if (!code.isMissing && !isClearingTheWay) {
-      if (timers.isDue && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
-      if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, this.#mail))) hasMore = true;
+    if (!code.isMissing) {
+      if (!isClearingTheWay && timers.isDue && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
+      const mail = isClearingTheWay ? this.#awaitedMail : this.#mail;
+      if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, mail))) hasMore = true;
     }
     mailboxes.endBatch();
     timers.endBatch(batch);

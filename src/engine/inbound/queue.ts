@@ -122,11 +122,15 @@ export class InboundQueue {
       while (!this.#turn) {
         const { value: inlet } = this.#round!.next();
         if (!inlet) return [];
-        this.#startTurn(batch, inlet, nowMs);
+        this.#startTurn(batch, inlet, nowMs + this.#parts.admission.limits.quantumMs);
       }
-      const tasks = this.#take(this.#turn.inlet, this.#turn.repeats, countMax);
+      const { inlet, repeats, endMs } = this.#turn;
+      const tasks = this.#take(inlet, repeats, countMax);
       if (tasks.length > 0) return tasks;
+      const [request, following] = inlet.requests;
       this.#endTurn(batch);
+      // A turn is a share of time. With one frame a turn, a sender of small ones would fall ever further behind.
+      if (following && inlet.requests[0] !== request && nowMs < endMs) this.#startTurn(batch, inlet, endMs);
     }
   }
 
@@ -160,8 +164,8 @@ export class InboundQueue {
     return isFromClient ? !isValidating && admission.admits(head.sender, events[next]!.name) : !code.isMissing;
   }
 
-  #startTurn(batch: Batch, inlet: Inlet, nowMs: number): void {
-    const { admission, deduplicator, served } = this.#parts;
+  #startTurn(batch: Batch, inlet: Inlet, endMs: number): void {
+    const { deduplicator, served } = this.#parts;
     const request = inlet.requests[0]!;
     const { head, events, next } = request;
     const first = events[next];
@@ -174,7 +178,7 @@ export class InboundQueue {
     batch.lowWatermark(head.sender, head.lowWatermark, first ? undefined : served.slots);
     request.answers ??= new Answers(batch, inlet.refused, events.length - next);
     const repeats = first && deduplicator.check(head.sender, first.number, events.at(-1)!.number);
-    this.#turn = { inlet, repeats, endMs: nowMs + admission.limits.quantumMs };
+    this.#turn = { inlet, repeats, endMs };
   }
 
   /** Answers the events that need not run, and gives those that do. */
