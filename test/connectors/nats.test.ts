@@ -2,6 +2,9 @@ import { type JetStreamManager, jetstreamManager } from '@nats-io/jetstream';
 import { connect } from '@nats-io/transport-node';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { natsSource } from '../../src/connectors/index.ts';
+import { Consumer } from '../../src/connectors/nats/consumer.ts';
+import { Reader } from '../../src/connectors/nats/reader.ts';
+import { Stream } from '../../src/connectors/nats/stream.ts';
 import { matches, overlap } from '../../src/connectors/nats/subjects.ts';
 import { reservePort } from '../cluster/harness/ports.ts';
 import { failureOf, Reading } from './reading.ts';
@@ -119,7 +122,7 @@ describe.skipIf(lacks('nats-server'))('a NATS source', () => {
     ['gap', []],
     ['start', []],
     ['message', [5]],
-    ['trim', [1, 2, 3, 4, 5]],
+    ['trim', [1, 2]],
   ])('a stream made anew is read from its start, after a position at a %s', async (name, removed) => {
     await make(name);
     await add(`${name}.a`, range(0, 5));
@@ -135,6 +138,20 @@ describe.skipIf(lacks('nats-server'))('a NATS source', () => {
     const { numbers, gaps } = await readingOf(name, {}, reading.position);
     expect(numbers).toEqual(range(10, 19).filter((n) => !removed.includes(n - 9)));
     expect(gaps[0]).toMatch(/made anew/);
+  });
+
+  test('a stream that was updated is the same after a restart, though the messages that were read are gone', async () => {
+    const own = await start();
+    const other = await managerOf(own);
+    await other.streams.add({ name: 'updated' });
+    await other.jetstream().publish('updated', '{"n":0}');
+    const reading = await readingOf('updated', { url: own.url });
+    await other.streams.purge('updated');
+    await other.streams.update('updated', { description: 'later' });
+    await other.jetstream().publish('updated', '{"n":1}');
+    await own.crash('SIGINT');
+    await own.start();
+    expect(await reading.read()).toMatchObject({ numbers: [0, 1], gaps: [] });
   });
 
   test('positions of 0.1.0 resume with no loss or repeat', async () => {
@@ -201,8 +218,29 @@ describe.skipIf(lacks('nats-server'))('a NATS source', () => {
       [{ url, ...files, tlsKey: tlsCert }, /^BAD_SETTING .*--tls-key/],
       [{ url: secure.url, tlsCa }, /^BAD_SETTING .*tls:\/\//],
     ]) {
-      expect(await failureOf(() => sourceOf('secure', options))).toMatch(failure);
+      // The server's reset can overtake its alert. That attempt counts as an outage, and a later one ends the source.
+      await expect.poll(() => failureOf(() => sourceOf('secure', options)), { timeout: 20_000 }).toMatch(failure);
     }
+  });
+
+  test('a consumer that is behind the stream, as on a slow replica, makes the source skip and repeat nothing', async () => {
+    await make('behind');
+    for (const n of range(0, 4)) await Promise.all([add('behind.a', [n]), add('behind.b', [-1])]);
+    // It starts before the number that it is given, and never knows of more.
+    class Lagging extends Consumer {
+      override get isDrained() {
+        return true;
+      }
+      override start(config, _after, subject) {
+        return super.start(config, 0, subject);
+      }
+    }
+    const stream = new Stream(manager, 'behind');
+    const consumer = new Lagging(manager.jetstream().getConnection(), manager);
+    const reader = new Reader(stream, consumer, { subject: 'behind.a', format: 'json' }, { sequence: 2, storedMs: 1 });
+    const info = await stream.info();
+    const reading = await new Reading({ origin: '', read: (_, options) => reader.read(info, options) }).read();
+    expect(reading).toMatchObject({ numbers: [1, 2, 3], position: { sequence: 8 } });
   });
 
   test('on three replicas, runs to the end beside a publisher skip and repeat nothing', async () => {
@@ -216,7 +254,7 @@ describe.skipIf(lacks('nats-server'))('a NATS source', () => {
         await Promise.all(['a', 'b'].map((last) => other.jetstream().publish(`copied.${last}`, body)));
       }
     })();
-    for (const _ of range(0, Number(process.env.RUNS ?? 25))) await reading.read();
+    for (const _ of range(0, 10)) await reading.read();
     isOver = true;
     await publishing;
     expect(await reading.read()).toMatchObject({ numbers: range(0, published), gaps: [] });

@@ -57,7 +57,8 @@ describe.skipIf(lacks('redis-server'))('a Redis source', () => {
       [{ url: first.url, tlsCa }, /^BAD_SETTING .*certificate required.*--tls-cert/],
       [{ url: first.url.replace('rediss', 'redis') }, /^UNREACHABLE .*rediss:\/\/ for TLS/],
     ]) {
-      expect(await failureOf(() => sourceOf('tpyo', options))).toMatch(failure);
+      // A server's reset can overtake its TLS alert, which a later attempt then gets.
+      await expect.poll(() => failureOf(() => sourceOf('tpyo', options)), { timeout: 20_000 }).toMatch(failure);
     }
   });
 

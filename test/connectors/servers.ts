@@ -64,8 +64,8 @@ async function server(program, prepare, user = {}) {
       for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
       await until(`${program} to start`, () => output.includes(ready) || Promise.reject(output));
     },
-    async crash() {
-      if (child.kill(signal)) await once(child, 'exit');
+    async crash(by = signal) {
+      if (child.kill(by)) await once(child, 'exit');
     },
     async close() {
       await made.crash();

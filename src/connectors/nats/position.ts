@@ -10,9 +10,12 @@ export interface NatsPosition {
    * from one of the same number in a stream made anew.
    */
   readonly storedMs: number;
-  /** When the stream was made. Positions of 0.1.0 lack it, and have a `storedMs` of 0 wherever they had no message. */
-  readonly createdMs?: number;
 }
+
+/** The `storedMs` that 0.1.0 gave every position that was not at a message. */
+const unknownMs = 0;
+/** The `storedMs` of a source that has read nothing: it is before any message. */
+const earliestMs = 1;
 
 /** The position to read on from, with a gap if the stored one belongs to messages that the stream no longer has. */
 export async function resume(
@@ -20,35 +23,36 @@ export async function resume(
   info: StreamInfo,
   after: NatsPosition | undefined,
 ): Promise<SourceRecord<NatsPosition>> {
-  const createdMs = Date.parse(info.created);
-  if (!after) return { position: { sequence: Math.max(info.state.first_seq - 1, 0), storedMs: 0, createdMs } };
+  const beforeFirst = Math.max(info.state.first_seq - 1, 0);
+  if (!after) return { position: { sequence: beforeFirst, storedMs: earliestMs } };
   const foundMs = await stream.storedMs(after.sequence);
   if (!isRenumbered(info, after, foundMs)) {
-    return { position: { sequence: after.sequence, storedMs: foundMs ?? after.storedMs, createdMs } };
+    const storedMs = foundMs ?? (after.sequence <= beforeFirst ? Math.max(after.storedMs, earliestMs) : after.storedMs);
+    return { position: { sequence: after.sequence, storedMs } };
   }
   if (mayBeBehind(info, after)) throw new Error(`the stream's leader does not have message ${after.sequence} yet`);
   const sequence = await lastStoredBy(stream, info, after.storedMs);
   return {
-    position: { sequence, storedMs: (await stream.storedMs(sequence)) ?? after.storedMs, createdMs },
+    position: { sequence, storedMs: (await stream.storedMs(sequence)) ?? Math.max(after.storedMs, earliestMs) },
     gap: 'the stream was made anew or rolled back, perhaps with messages that were never read',
   };
 }
 
-/** Whether the position's number now belongs to another message, or to none yet. */
+/**
+ * Whether the position's number now belongs to another message, or to none yet. The stream's `created` alone cannot
+ * tell: a restart moves it to the time of the stream's last update.
+ */
 function isRenumbered({ state, created }: StreamInfo, after: NatsPosition, foundMs: number | undefined): boolean {
   if (state.last_seq < after.sequence) return true;
-  if (after.storedMs === 0 && after.createdMs === undefined) return false;
+  if (after.storedMs === unknownMs) return false;
   if (foundMs !== undefined) return foundMs !== after.storedMs;
-  const createdMs = Date.parse(created);
-  if (createdMs === after.createdMs || createdMs <= after.storedMs) return false;
-  // A restore or a mirror is younger than its messages, so a late birth alone proves nothing.
   const hasEarlier = state.messages > 0 && state.first_seq <= after.sequence;
-  return hasEarlier ? Date.parse(state.first_ts) > after.storedMs : after.createdMs !== undefined;
+  return hasEarlier && Math.min(Date.parse(state.first_ts), Date.parse(created)) > after.storedMs;
 }
 
 /** A new leader answers before it has applied all that the old one committed, and then looks rolled back. */
 function mayBeBehind({ state, config, created }: StreamInfo, { sequence, storedMs }: NatsPosition): boolean {
-  const hasNothingNewer = Date.parse(created) <= storedMs && Date.parse(state.last_ts) <= storedMs;
+  const hasNothingNewer = Date.parse(state.last_seq > 0 ? state.last_ts : created) <= storedMs;
   return config.num_replicas > 1 && state.last_seq < sequence && hasNothingNewer;
 }
 

@@ -109,7 +109,7 @@ export class Reader {
         this.#position = { ...this.#position, sequence: lost[0].last };
         yield { position: this.#position, gap: gapOf(lost, subject) };
       }
-      const position = { ...this.#position, sequence: step.sequence, storedMs: step.storedMs };
+      const position = { sequence: step.sequence, storedMs: step.storedMs };
       this.#position = position;
       if ('data' in step && (!subject || matches(subject, step.subject))) {
         yield { position, place: `message ${step.sequence}`, ...contentOf(step.data, format) };

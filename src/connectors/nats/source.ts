@@ -69,7 +69,7 @@ export function natsSource(options: NatsSourceOptions): Source<NatsPosition> {
         await checkStream(stream, info, subject);
         errors.worked();
         const start = await resume(stream, info, after);
-        if ('gap' in start || start.position.createdMs !== after?.createdMs) yield start;
+        if ('gap' in start || start.position.storedMs !== after?.storedMs) yield start;
         yield* new Reader(stream, consumer, { subject, format }, start.position).read(info, reading);
       } catch (error) {
         throw errors.explain(denial() ?? error);

@@ -46,6 +46,11 @@ export function postgresSink({ url, table, schema, upsert = [] }: PostgresSinkOp
         warn?.(`leaves out the field ${shown(field)}: the table ${shown(table)} has no column for it`);
       };
       const database = await clientOf(url);
+      // After an idle connection is lost, the next query fails without saying why.
+      let loss: Error | undefined;
+      database.on('error', (error) => {
+        loss ??= error;
+      });
       try {
         await database.connect();
         const target = { schema: schema ?? (await currentSchema(database)), table, upsert, onDropped };
@@ -54,7 +59,7 @@ export function postgresSink({ url, table, schema, upsert = [] }: PostgresSinkOp
         errors.worked();
         return {
           cursor,
-          write: (batch) => session.write(batch).catch((error) => Promise.reject(errors.explain(error))),
+          write: (batch) => session.write(batch).catch((error) => Promise.reject(errors.explain(loss ?? error))),
           close: () => database.end(),
         };
       } catch (error) {
@@ -69,9 +74,7 @@ async function clientOf(url: string): Promise<Database> {
   const { default: pg } = await peer(import('pg'), 'a PostgreSQL sink', 'pg');
   try {
     const timeouts = { connectionTimeoutMillis: 10_000, query_timeout: 2 * stallMaxMs };
-    const database = new pg.Client({ connectionString: url, fallback_application_name: 'slotmesh', ...timeouts });
-    // The query that was waiting, or the next one, fails too.
-    return database.on('error', () => {});
+    return new pg.Client({ connectionString: url, fallback_application_name: 'slotmesh', ...timeouts });
   } catch (error) {
     // It reads the files that the URL names.
     throw new SlotmeshError('BAD_SETTING', `the URL of PostgreSQL cannot be used: ${messageOf(error)}`);
