@@ -125,6 +125,7 @@ describe('any file', () => {
     ['unmarked.txt', utf16le('ab'), /--encoding utf-16le/],
     ['book.xlsx', '', /spreadsheet/],
     ['book.txt', 'PK\x03\x04', /spreadsheet/],
+    ['commented.json', '// exported\n[]', /starts with a comment/],
     ['array.jsonl', '[{"a":1}]', /one JSON array.*--format json/],
     ['indented.jsonl', '{\n "a": 1\n}', /indented/],
     ['untyped.csv', 'a\n1', /give event "order" a schema/],
@@ -188,6 +189,14 @@ describe('JSON', () => {
       ids: [1n, 2n],
       at: new Date('2024-03-04T10:00:00Z'),
       day: '2024-03-04',
+    });
+  });
+
+  test('dates are found in records and in a schema that refers to itself', async () => {
+    const tree = z.object({ times: z.record(z.string(), z.iso.datetime()), next: z.lazy(() => tree).optional() });
+    expect(await json(tree, '{"times":{},"next":{"times":{"a":"2024-03-04 10:00:00Z"}}}')).toEqual({
+      times: {},
+      next: { times: { a: '2024-03-04T10:00:00Z' } },
     });
   });
 
@@ -390,6 +399,8 @@ describe('CSV cells', () => {
 
   test.each([
     [' -1.5e3 ', -1500, z.number()],
+    ['\u22123', -3, z.int()],
+    ['2024-03-04T10:00:00+0100', '2024-03-04T10:00:00+01:00', z.iso.datetime({ offset: true })],
     ['3.0', 3, z.int()],
     ['TRUE', true, z.boolean()],
     ['NA', undefined, z.number().optional()],

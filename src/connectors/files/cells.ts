@@ -1,9 +1,9 @@
 import { shown } from '../../app/name.ts';
-import { type DateOrder, dateWanted, isoDate, readDate } from './dates.ts';
+import { type DateOrder, dateWanted, readDate, readIsoText } from './dates.ts';
 import { bigIntOf, parseJson } from './json.ts';
 import type { Numbers } from './numbers.ts';
 import { Unreadable } from './records.ts';
-import { choicesOf, type JsonSchema, type Shape, typesOf } from './schema.ts';
+import { choicesOf, type JsonSchema, patternOf, type Shape, typesOf } from './schema.ts';
 
 /** How one file writes its values. */
 export interface Notation {
@@ -33,8 +33,7 @@ const typeNames: Readonly<Record<string, string>> = {
 
 /** How R, spreadsheets and databases write that there is no value. */
 const noValue = /^(?:NA|#?N\/A|NULL|\\N|)$/i;
-
-const isoText = /^\d{4}-\d\d-\d\d(?:T|$)/;
+const [minus, nine] = [45, 57];
 
 /** Decides once for a column how its cells are read, from the forms that its field may take. */
 export function cellReader(field: Shape, isRequired: boolean, notation: Notation): CellReader {
@@ -46,7 +45,9 @@ export function cellReader(field: Shape, isRequired: boolean, notation: Notation
   const kept = new Map<string, boolean>();
   return (cell) => {
     const text = cell.trim();
-    if (text.length > 4 || !noValue.test(text)) return read(cell, text);
+    // Most cells are long or numbers, and are spared the pattern.
+    const code = text.charCodeAt(0);
+    if (text.length > 4 || (code >= minus && code <= nine) || !noValue.test(text)) return read(cell, text);
     // "NA" is Namibia, and a blank is an empty string, wherever the field can hold them.
     if (!kept.has(text))
       kept.set(
@@ -65,12 +66,7 @@ function valueReader(
 ): (cell: string, trimmed: string) => unknown {
   const { types } = field;
   const convert = converter(field, notation);
-  if (textForms.length > 0 && textForms.every(({ format }) => format === 'date' || format === 'date-time')) {
-    const patterns = textForms.flatMap((form) => (form.pattern ? (patternOf(form) ?? []) : []));
-    // Text that suits the field is left as it is: its pattern may ask for another spelling than ours.
-    const suits = (text: string): boolean => isoText.test(text) || patterns.some((pattern) => pattern.test(text));
-    return (cell, text) => (suits(text) ? text : (isoDate(text, notation.dateOrder) ?? convert(text) ?? cell));
-  }
+  if (field.takesIsoText) return (cell, text) => readIsoText(text, field, notation.dateOrder) ?? convert(text) ?? cell;
   if (textForms.some((form) => choicesOf(form) === undefined)) {
     if ([...types].every((type) => type === 'string' || type === 'null')) return (cell) => cell;
     // Any text will do, so a cell is converted only if nothing is lost: 42 is a number, 007 stays text.
@@ -102,7 +98,7 @@ function converter(field: Shape, { numbers, dateOrder }: Notation): (text: strin
     if (field.takes(text[0] === '[' ? 'array' : text[0] === '{' ? 'object' : '')) {
       return parseJson(text, field, dateOrder);
     }
-    const date = takesDates ? readDate(text, field.takes('date-text'), dateOrder) : undefined;
+    const date = takesDates ? readDate(text, field, dateOrder) : undefined;
     return date ?? (field.takes('boolean') ? booleans.get(text.toLowerCase()) : undefined);
   };
 }
@@ -113,13 +109,4 @@ function admits(form: JsonSchema, text: string): boolean {
   if (choicesOf(form)?.includes(text) === false) return false;
   if (text.length < (form.minLength ?? 0) || formatsWithoutBlanks.test(form.format ?? '')) return false;
   return patternOf(form)?.test(text) ?? true;
-}
-
-/** JSON Schema drops a pattern's flags, so it is read generously: keeping a cell is the safer mistake. */
-function patternOf({ pattern = '' }: JsonSchema): RegExp | undefined {
-  try {
-    return new RegExp(pattern, pattern.includes('\\p{') ? 'iu' : 'i');
-  } catch {
-    return undefined;
-  }
 }

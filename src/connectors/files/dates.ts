@@ -1,6 +1,7 @@
 import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { Unreadable } from './records.ts';
+import type { Shape } from './schema.ts';
 
 export const dateOrders = ['dmy', 'mdy', 'ymd'] as const;
 export type DateOrder = (typeof dateOrders)[number];
@@ -27,7 +28,7 @@ const centuryPivot = 69;
  * Respells a date in ISO 8601, or gives `undefined` for text that is no date. Nothing is left to `new Date`, which
  * reads `04.03.2024` as 3 April, `2024-02-30` as 1 March and `45355` as a year.
  */
-export function isoDate(text: string, stated: DateOrder | undefined): string | Unreadable | undefined {
+function isoDate(text: string, stated: DateOrder | undefined): string | Unreadable | undefined {
   if (plainlyIso.test(text)) return text;
   const match = spelled.exec(text);
   if (!match) return undefined;
@@ -72,9 +73,20 @@ function padded(value: string | number): string {
 }
 
 /** The value for a field that takes a Date, or text from which its schema makes one. */
-export function readDate(text: string, isText: boolean, stated: DateOrder | undefined): unknown {
+export function readDate(text: string, field: Shape, stated: DateOrder | undefined): unknown {
   const iso = isoDate(text, stated);
-  return typeof iso === 'string' && !isText ? new Date(iso) : iso;
+  return typeof iso === 'string' && !field.takes('date-text') ? new Date(iso) : iso;
+}
+
+const isoText = /^\d{4}-\d\d-\d\d(?:T[\d:.]+(?:Z|[+-]\d\d:\d\d)?)?$/;
+
+/** The value for a field that takes ISO 8601 text. Text that suits it is left for the schema to judge, unchanged. */
+export function readIsoText(
+  text: string,
+  field: Shape,
+  stated: DateOrder | undefined,
+): string | Unreadable | undefined {
+  return isoText.test(text) || field.patterns.some((pattern) => pattern.test(text)) ? text : isoDate(text, stated);
 }
 
 export const dateWanted = 'a date such as 2024-12-31 or 2024-12-31T23:59:00Z';

@@ -40,6 +40,11 @@ export class Encoding {
     }
   }
 
+  unitAt(bytes: Buffer, offset: number): number {
+    if (this.unitBytes === 1) return bytes[offset]!;
+    return this.name === 'utf-16be' ? bytes.readUInt16BE(offset) : bytes.readUInt16LE(offset);
+  }
+
   /** One character for each code unit, valid or not, so that a line break's index gives its offset. */
   units(bytes: Buffer): string {
     if (this.unitBytes === 1) return bytes.toString('latin1');

@@ -63,7 +63,7 @@ function recordsOf(
   const { dateOrder } = options;
   const shape = shapeOf(options.jsonSchema);
   const format = formatOf(source, options);
-  const layout = format === 'json' ? layoutOf(text, shape) : format;
+  const layout = format === 'json' ? layoutOf(text, source, shape) : format;
   if (layout === 'array' || layout === 'indented') {
     listener.onItems?.();
     return readJsonDocument(text, source, layout, shape, dateOrder);

@@ -10,8 +10,10 @@ import type { Text } from './source.ts';
 export type JsonLayout = 'array' | 'indented' | 'ndjson';
 
 /** What a JSON file is, from its first chunk. */
-export function layoutOf({ head, encoding }: Text, shape: Shape): JsonLayout {
+export function layoutOf({ head, encoding }: Text, source: string, shape: Shape): JsonLayout {
   const start = new TextDecoder(encoding.name).decode(head, { stream: true }).trimStart();
+  if (/^(?:\/[/*]|#|```)/.test(start))
+    throw badFile(source, 'starts with a comment or a code fence, which JSON cannot have; remove it');
   const firstLine = /^.*/.exec(start)![0];
   const rest = start.slice(firstLine.length);
   const isWhole = (): boolean => !(parseJson(firstLine, shape) instanceof Unreadable);

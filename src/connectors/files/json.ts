@@ -1,11 +1,12 @@
 import { shown } from '../../app/name.ts';
 import { messageOf } from '../../base/errors.ts';
-import { type DateOrder, dateWanted, readDate } from './dates.ts';
+import { type DateOrder, dateWanted, readDate, readIsoText } from './dates.ts';
 import { Unreadable } from './records.ts';
 import type { Shape } from './schema.ts';
 
-/** Cheap, and true of every text with a number that a double cannot hold. */
-const mayLoseDigits = /(?:^|[\s:,[-])\d{16}|\d[eE]\+?\d{3}/;
+/** Spelled out, the digits let the search skip ahead, and it takes a third of the time. */
+const longInteger = new RegExp(`${'\\d'.repeat(16)}(?<![\\d."]\\d{16})`);
+const longExponent = /\d[eE]\+?\d\d\d/;
 const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const wholeNumber = /^[+-]?\d+(?:\.0*)?$/;
 /** Far more than a payload may have, and far less than the stack. */
@@ -14,6 +15,11 @@ const depthMax = 1000;
 /** Whether `value` is not the number that `literal` spells. A fraction is expected to round; an id is not. */
 export function isTooLarge(literal: string, value: number): boolean {
   return Math.abs(value) > Number.MAX_SAFE_INTEGER && (wholeNumber.test(literal) || !Number.isFinite(value));
+}
+
+/** Cheap, and true of every text with a number that a double cannot hold. */
+function mayLoseDigits(text: string): boolean {
+  return longInteger.test(text) || longExponent.test(text);
 }
 
 export function bigIntOf(text: string): bigint | undefined {
@@ -33,7 +39,7 @@ export function parseJson(text: string, shape?: Shape, dateOrder?: DateOrder): u
     return new Unreadable(`is not valid JSON (${messageOf(thrown).replace(/\p{Cc}/gu, ' ')})`);
   }
   let large: string | undefined;
-  const quoted = !mayLoseDigits.test(text)
+  const quoted = !mayLoseDigits(text)
     ? text
     : text.replace(stringOrNumber, (token) => {
         if (token[0] === '"' || !isTooLarge(token, Number(token))) return token;
@@ -48,11 +54,12 @@ export function parseJson(text: string, shape?: Shape, dateOrder?: DateOrder): u
 /** `twin` is the same value with its large numbers as strings, if it has any. Changes `value` in place. */
 function fitted(value: unknown, twin: unknown, shape: Shape, order: DateOrder | undefined, depth: number): unknown {
   if (typeof value === 'number') return typeof twin === 'string' ? largeNumber(twin, shape) : number(value, shape);
-  if (typeof value === 'string') return shape.takes('string') || shape.takes('any') ? value : text(value, shape, order);
-  if (typeof value !== 'object' || value === null || (twin === undefined && shape.isFree)) return value;
+  if (typeof value === 'string') return text(value, shape, order);
+  if (typeof value !== 'object' || value === null || (twin === undefined && !shape.hasNatives)) return value;
   if (depth > depthMax) return new Unreadable(`is nested more than ${depthMax} deep`);
   const parts = value as Record<string, unknown>;
-  for (const key of Object.keys(parts)) {
+  const known = twin === undefined && !Array.isArray(value) ? shape.nativeFields : undefined;
+  for (const key of known ?? Object.keys(parts)) {
     const inner = Array.isArray(value) ? shape.item(Number(key)) : shape.field(key);
     const part = fitted(parts[key], (twin as typeof parts | undefined)?.[key], inner, order, depth + 1);
     if (part instanceof Unreadable) return part.field === undefined && !Array.isArray(value) ? part.in(key) : part;
@@ -77,8 +84,10 @@ function tooLarge(literal: string, fix: string): Unreadable {
 }
 
 function text(value: string, shape: Shape, order: DateOrder | undefined): unknown {
+  if (shape.takesIsoText) return readIsoText(value, shape, order) ?? value;
+  if (shape.takes('string') || shape.takes('any')) return value;
   const exact = shape.takes('bigint') ? bigIntOf(value) : undefined;
   if (exact !== undefined || !shape.takesDates) return exact ?? value;
-  const date = readDate(value.trim(), shape.takes('date-text'), order);
+  const date = readDate(value.trim(), shape, order);
   return date ?? new Unreadable(`must be ${dateWanted}, found ${shown(value)}`);
 }

@@ -7,7 +7,7 @@ export interface Line {
   text: string;
   /** Its line break, which a quoted CSV cell keeps. Empty if the file ends without one. */
   readonly ending: string;
-  /** Bytes up to the end of its line break. */
+  /** The offset after its line break, if the splitter was told where it starts. */
   end: number;
   /** Set if `text` is not what the file holds. */
   problem: string | undefined;
@@ -32,32 +32,37 @@ export class LineSplitter {
   #count: number;
   /** Where the unfinished line starts. */
   #offset: number;
+  readonly #givesOffsets: boolean;
   /** The start of a line whose end has not come. Dropped once it is too long, while its bytes are still counted. */
   #unfinished: Buffer[] = [];
   #unfinishedBytes = 0;
   /** Half a code unit waits for the next chunk, and so does a last CR, which that chunk may complete with an LF. */
   #held: Buffer = Buffer.alloc(0);
 
-  constructor(encoding: Encoding, linesBefore = 0, bytesBefore = 0) {
+  /** `from` is the place of the first chunk in its file, for a reader that needs to come back to a line's end. */
+  constructor(encoding: Encoding, from?: { readonly line: number; readonly offset: number }) {
     this.#encoding = encoding;
-    this.#count = linesBefore;
-    this.#offset = bytesBefore;
+    this.#count = from?.line ?? 0;
+    this.#offset = from?.offset ?? 0;
+    this.#givesOffsets = from !== undefined;
   }
 
   push(chunk: Buffer): Line[] {
-    const { unitBytes } = this.#encoding;
+    const encoding = this.#encoding;
+    const { unitBytes } = encoding;
     const bytes = this.#held.length > 0 ? Buffer.concat([this.#held, chunk]) : chunk;
-    const all = this.#encoding.units(bytes);
-    const units = all.endsWith('\r') ? all.slice(0, -1) : all;
-    this.#held = bytes.subarray(units.length * unitBytes);
+    const whole = bytes.length - (bytes.length % unitBytes);
+    const length =
+      whole > 0 && encoding.unitAt(bytes, whole - unitBytes) === carriageReturn ? whole - unitBytes : whole;
+    this.#held = bytes.subarray(length);
 
-    const firstBreak = Math.min(indexOrEnd(units, '\n', 0), indexOrEnd(units, '\r', 0));
-    this.#keep(bytes.subarray(0, firstBreak * unitBytes));
-    if (firstBreak === units.length) return [];
-    let end = units.length;
-    while (units.charCodeAt(end - 1) !== lineFeed && units.charCodeAt(end - 1) !== carriageReturn) end--;
-    const lines = this.#finish(bytes.subarray(firstBreak * unitBytes, end * unitBytes));
-    this.#keep(bytes.subarray(end * unitBytes, units.length * unitBytes));
+    let [firstBreak, end] = [0, length];
+    while (firstBreak < length && !isBreak(encoding.unitAt(bytes, firstBreak))) firstBreak += unitBytes;
+    this.#keep(bytes.subarray(0, firstBreak));
+    if (firstBreak === length) return [];
+    while (!isBreak(encoding.unitAt(bytes, end - unitBytes))) end -= unitBytes;
+    const lines = this.#finish(bytes.subarray(firstBreak, end));
+    this.#keep(bytes.subarray(end, length));
     return lines;
   }
 
@@ -91,7 +96,8 @@ export class LineSplitter {
     const { unitBytes } = encoding;
     const text = encoding.decode(block);
     const lines = this.#split(text ?? encoding.units(block));
-    if (text !== undefined && text.length * unitBytes !== block.length) this.#measure(lines, encoding.units(block));
+    const hasWideCharacters = text !== undefined && text.length * unitBytes !== block.length;
+    if (hasWideCharacters && this.#givesOffsets) this.#measure(lines, encoding.units(block));
     lines.at(-1)!.end = this.#offset + block.length;
     if (text !== undefined) return lines;
 
@@ -137,6 +143,10 @@ export class LineSplitter {
       line.end = this.#offset + end * this.#encoding.unitBytes;
     }
   }
+}
+
+function isBreak(unit: number): boolean {
+  return unit === lineFeed || unit === carriageReturn;
 }
 
 function indexOrEnd(text: string, wanted: string, from: number): number {

@@ -4,6 +4,7 @@ import { Unreadable } from './records.ts';
 
 type Mark = '.' | ',';
 
+const plainNumber = /^-?\d{1,15}(?:\.\d+)?$/;
 const decimalNumber = /^[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?$/;
 /** `1.234` is a little over one in London and over a thousand in Berlin. */
 const eitherWay = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
@@ -25,6 +26,10 @@ export class Numbers {
 
   /** Gives `undefined` for text that is no number at all. */
   read(text: string): number | Unreadable | undefined {
+    // Most numbers are short and plain, and need none of the checks below.
+    if (this.#mark === '.' && plainNumber.test(text)) return Number(text);
+    // Spreadsheets in some languages write the typographer's minus sign.
+    if (text[0] === '\u2212') return this.read(text.replaceAll('\u2212', '-'));
     if (this.#isStated && grouped[this.#mark!].test(text)) {
       return exact(text.replace(this.#mark === '.' ? /[,'\s]/g : /[.'\s]/g, '').replace(',', '.'));
     }

@@ -23,13 +23,18 @@ export interface JsonSchema {
 
 /** The shape of an event's input. */
 export function shapeOf(root: JsonSchema = {}): Shape {
-  return new Shape([root], root, mentionsNative(root));
+  return new Shape([root], root);
 }
 
-function mentionsNative(part: unknown): boolean {
-  return (
-    typeof part === 'object' && part !== null && (nativeKeyword in part || Object.values(part).some(mentionsNative))
-  );
+function isDateFormat({ format }: JsonSchema): boolean {
+  return format === 'date' || format === 'date-time';
+}
+
+/** Whether a BigInt or a date is asked for anywhere in a part of a schema. `ifReferred` is the answer for a `$ref`. */
+function mentionsNative(part: unknown, ifReferred: boolean): boolean {
+  if (typeof part !== 'object' || part === null) return false;
+  if (nativeKeyword in part || isDateFormat(part) || (ifReferred && '$ref' in part)) return true;
+  return Object.values(part).some((inner) => mentionsNative(inner, ifReferred));
 }
 
 /** What an event's schema says about one value: the payload, or a field or an item in it. */
@@ -41,22 +46,29 @@ export class Shape {
   /** The fields that the schema lists, and those of them that every form requires. */
   readonly fields: ReadonlySet<string>;
   readonly required: readonly string[];
-  /** Whether there is a BigInt or a date anywhere in the event. */
+  /** Whether there is a BigInt or a date anywhere in the value. */
   readonly hasNatives: boolean;
+  /** Whether the only strings that it takes are dates in ISO 8601, and the patterns that those must match. */
+  readonly takesIsoText: boolean;
+  readonly patterns: readonly RegExp[];
   /** Whether the schema says nothing of the value. */
-  readonly isFree: boolean;
+  readonly #isFree: boolean;
   readonly #root: JsonSchema;
   /** Made when first asked for, since a schema may refer to itself. */
   readonly #inner = new Map<string | number | undefined, Shape>();
+  #nativeFields: readonly string[] | 'any' | undefined;
 
-  constructor(schemas: readonly JsonSchema[], root: JsonSchema, hasNatives: boolean) {
+  constructor(schemas: readonly JsonSchema[], root: JsonSchema) {
     const forms = schemas.flatMap((schema) => formsOf(schema, root));
     this.forms = forms;
     this.types = new Set(forms.length > 0 ? forms.flatMap(typesOf) : ['any']);
     this.fields = new Set(forms.flatMap((form) => Object.keys(form.properties ?? {})));
     this.required = [...this.fields].filter((name) => forms.every((form) => form.required?.includes(name)));
-    this.hasNatives = hasNatives;
-    this.isFree = this.fields.size === 0 && this.types.size === 1 && this.takes('any');
+    this.hasNatives = mentionsNative(forms, mentionsNative(root, false));
+    const textForms = forms.filter((form) => typesOf(form).includes('string'));
+    this.takesIsoText = textForms.length > 0 && textForms.every(isDateFormat) && !this.takes('any');
+    this.patterns = textForms.flatMap((form) => (form.pattern && patternOf(form)) || []);
+    this.#isFree = this.fields.size === 0 && this.types.size === 1 && this.takes('any');
     this.#root = root;
   }
 
@@ -82,9 +94,21 @@ export class Shape {
     return this.fields.size === 0 || this.forms.some((form) => form.additionalProperties);
   }
 
+  /** The only fields in which there can be a BigInt or a date, unless those that are not listed can hold one. */
+  get nativeFields(): readonly string[] | undefined {
+    this.#nativeFields ??= this.#otherFields.hasNatives
+      ? 'any'
+      : [...this.fields].filter((name) => this.field(name).hasNatives);
+    return this.#nativeFields === 'any' ? undefined : this.#nativeFields;
+  }
+
+  get #otherFields(): Shape {
+    return this.#within(undefined, (form) => form.additionalProperties);
+  }
+
   field(name: string): Shape {
-    if (!this.fields.has(name)) return this.#within(undefined, (form) => form.additionalProperties);
-    return this.#within(name, (form) => form.properties?.[name]);
+    if (!this.fields.has(name)) return this.#otherFields;
+    return this.#inner.get(name) ?? this.#within(name, (form) => form.properties?.[name]);
   }
 
   item(index: number): Shape {
@@ -96,7 +120,7 @@ export class Shape {
     let shape = this.#inner.get(key);
     if (!shape) {
       const schemas = this.forms.map(pick).filter((schema) => typeof schema === 'object');
-      shape = this.isFree ? this : new Shape(schemas, this.#root, this.hasNatives);
+      shape = this.#isFree ? this : new Shape(schemas, this.#root);
       this.#inner.set(key, shape);
     }
     return shape;
@@ -141,4 +165,13 @@ function resolve(reference: string, root: JsonSchema): JsonSchema {
   const [base, ...steps] = reference.split('/').map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
   const start: unknown = base === '#' ? root : undefined;
   return steps.reduce((at, step) => (at as Record<string, unknown> | undefined)?.[step], start) ?? {};
+}
+
+/** JSON Schema drops a pattern's flags, so it is read generously: keeping a cell is the safer mistake. */
+export function patternOf({ pattern = '' }: JsonSchema): RegExp | undefined {
+  try {
+    return new RegExp(pattern, pattern.includes('\\p{') ? 'iu' : 'i');
+  } catch {
+    return undefined;
+  }
 }

@@ -42,7 +42,7 @@ export function* recordsIn(
 ): Generator<LineRecord> {
   const { name, encoding, offset, bytes, start } = block;
   let isAgain = from.isInLongLine || Boolean(from.unendedBytes);
-  const splitter = new LineSplitter(encoding, from.line - Number(isAgain), offset);
+  const splitter = new LineSplitter(encoding, { line: from.line - Number(isAgain), offset });
   const lines = splitter.push(bytes);
   const isFull = bytes.length === readBytesMax;
   if (!isFull || lines.length === 0) {

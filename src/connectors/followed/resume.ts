@@ -42,8 +42,9 @@ export async function resume(generations: Generations, position: FilePosition): 
   }
 
   const succession = successionOf(rotated, position, own);
-  // logrotate's `copy` leaves the live file as it is.
-  const isCopy = (generation: Generation): boolean => live?.inode === position.inode && isCopyOf(generation, live);
+  // logrotate's `copy` leaves the live file as it is. Before its first line, 0.1.0 kept no inode.
+  const mayBeCopied = live !== undefined && (live.inode === position.inode || position.inode === '');
+  const isCopy = (generation: Generation): boolean => mayBeCopied && isCopyOf(generation, live);
   const earlier = marksOf(rotated.filter((generation) => !succession.later.includes(generation)));
   // A generation that is gone may come back under a rotated name.
   if (!own && position.lead) earlier.push(position.lead);
