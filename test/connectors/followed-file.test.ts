@@ -301,14 +301,16 @@ describe('a position of 0.1.0', () => {
     expect(await log.read()).toEqual(['one', 'two', 'three']);
   });
 
-  test('that is in no file yet goes on with those of later times, except a copy', async ({ log, expect }) => {
+  test.for([
+    ['a rotated file', 'one\n', ['one', 'two']],
+    ['a copy', 'two\n', ['two']],
+  ])('that is in no file yet goes on past %s of a later time', async ([, rotated, wanted], { log, expect }) => {
     log.write('before the source\n', '.2');
     log.write('');
     log.position = { ...stored(log), inode: '', modifiedMs: fs.statSync(`${log.path}.2`).mtimeMs, isFinished: true };
-    log.write('one\n', '.1');
+    log.write(rotated, '.1');
     log.write('two\n');
-    log.write('two\n', '.0');
-    expect(await log.read()).toEqual(['one', 'two']);
+    expect(await log.read()).toEqual(wanted);
   });
 });
 
