@@ -401,6 +401,7 @@ describe('CSV cells', () => {
     [' -1.5e3 ', -1500, z.number()],
     ['\u22123', -3, z.int()],
     ['2024-03-04T10:00:00+0100', '2024-03-04T10:00:00+01:00', z.iso.datetime({ offset: true })],
+    ['2024-03-04 10:00:00+00', '2024-03-04T10:00:00Z', z.iso.datetime()],
     ['3.0', 3, z.int()],
     ['TRUE', true, z.boolean()],
     ['NA', undefined, z.number().optional()],

@@ -61,7 +61,8 @@ function dayOf(yearText: string, monthText: string, dayText: string): string | u
 
 function timeOf(parts: readonly (string | undefined)[]): string | undefined {
   const [hourText, minute, second = '00', fraction, half, utc, zoneHours, zoneMinutes = '00'] = parts;
-  const zone = utc ? 'Z' : zoneHours ? `${zoneHours}:${zoneMinutes}` : '';
+  const isUtc = utc !== undefined || (Number(zoneHours) === 0 && zoneMinutes === '00');
+  const zone = isUtc ? 'Z' : zoneHours ? `${zoneHours}:${zoneMinutes}` : '';
   if (hourText === undefined) return zone && `T00:00:00${zone}`;
   if (half && Number(hourText) > 12) return undefined;
   const hour = half ? (Number(hourText) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : hourText;

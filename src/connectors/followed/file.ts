@@ -1,20 +1,20 @@
 import { type FileHandle, stat } from 'node:fs/promises';
-import { basename, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotmeshError } from '../../base/errors.ts';
 import { checkFormat, type RecordFormat } from '../content.ts';
 import { checkDateOrder, type DateOrder } from '../files/dates.ts';
-import { Encoding, encodingOf } from '../files/encoding.ts';
+import { Encoding } from '../files/encoding.ts';
 import { formatByName } from '../files/index.ts';
 import { jsonLineReader, type LineReader, lackedByText, readTextLine, refuseDocument } from '../files/line-records.ts';
 import { badFile } from '../files/records.ts';
 import { type Shape, shapeOf } from '../files/schema.ts';
 import { isCompressed } from '../files/source.ts';
 import type { ReadOptions, Source } from '../source.ts';
-import { type Generation, isPacked, leadOf, Moved, openGeneration } from './contents.ts';
+import { type Generation, isPacked, Moved, openGeneration } from './contents.ts';
 import { inodeAt, type Listing, listGenerations } from './generations.ts';
-import { bytesAt, type FilePosition, holds, leadBytesMax } from './position.ts';
-import { blockOffset, type LineRecord, readBytesMax, recordsIn } from './records.ts';
+import { type FilePosition, leadBytesMax } from './position.ts';
+import { type LineRecord, readBlock, readBytesMax, recordsIn } from './records.ts';
 import { firstPosition, generationsOf, hasSuccessor, lossAfter, resume } from './resume.ts';
 
 export interface FileSourceOptions {
@@ -168,7 +168,6 @@ class Follower {
   ): AsyncGenerator<LineRecord, FilePosition | 'all-read'> {
     const { path, encoding: stated } = this.#settings;
     const { follow } = this.#options;
-    const name = basename(generation.path);
     const sizeAtFirst = (await file.stat()).size;
     let position = from;
     let [textAt, knownSize, grewMs] = [generation.start, -1, 0];
@@ -177,24 +176,15 @@ class Follower {
       const { size, mtimeMs } = await file.stat();
       const hasGrown = size !== knownSize;
       if (hasGrown) [knownSize, grewMs] = [size, isPacked(generation) ? 0 : Math.min(Date.now(), mtimeMs)];
-      const before = await leadOf(file, textAt);
-      const encoding = encodingOf(generation.path, before.lead, stated);
-      const offset = blockOffset(position, before.start, encoding);
-      const length = before.lead.length > 0 ? Math.min(Math.max(size - offset, 0), readBytesMax) : 0;
-      const bytes = await bytesAt(file, offset, length);
-
-      // Checked after the read: bytes from a file that was truncated and has grown again must not be used.
-      const { start, lead } = await leadOf(file, textAt);
-      const isTruncated =
-        size < textAt || start !== before.start || !before.lead.equals(lead.subarray(0, before.lead.length));
-      if (isTruncated || !(await holds(file, lead, position))) return position;
-      textAt = start;
+      const block = await readBlock(file, generation.path, stated, position, { textAt, size });
+      if (!block) return position;
+      textAt = block.start;
       const isRotated = (await inodeAt(path)) !== generation.inode;
       // Near its start a file has few marks, and only the folder can show that it was copied and truncated.
-      const isNearStart = position.offset - start < leadBytesMax;
+      const isNearStart = position.offset - textAt < leadBytesMax;
       if (!isRotated && isNearStart && (await this.#list(position)).layout !== layout) return position;
 
-      const isAtEnd = bytes.length < readBytesMax;
+      const isAtEnd = block.bytes.length < readBytesMax;
       if (isRotated && isAtEnd && !hasGrown) {
         const check = async (listing: Listing): Promise<typeof successor> =>
           listing.layout === successor.layout
@@ -210,7 +200,6 @@ class Follower {
       const isStill = isAtEnd && !hasGrown && Date.now() - grewMs >= stillMs;
       const isFinished = isStill && isRotated && successor.exists;
       const reached = position;
-      const block = { name, encoding, offset, bytes, start, lead };
       for (const record of recordsIn(block, position, this.#readLine, isFinished || (isStill && !follow))) {
         position = record.position;
         yield record;
@@ -220,8 +209,9 @@ class Follower {
         yield { position };
         return position;
       }
+      // A run to the end stops at what was there at first, or a busy writer would keep it for ever.
       const isLast = !isRotated || (isAtEnd && !hasGrown && !successor.exists);
-      if (!follow && isLast && (isStill || Math.max(position.offset, start) >= sizeAtFirst)) return 'all-read';
+      if (!follow && isLast && (isStill || Math.max(position.offset, textAt) >= sizeAtFirst)) return 'all-read';
       if (position === reached && !hasGrown) await this.#pause();
     }
   }

@@ -1,12 +1,14 @@
-// The records in bytes of a generation, each with the position after it.
+// Reads a block of a generation, and gives its records, each with the position after it.
 
+import type { FileHandle } from 'node:fs/promises';
+import { basename } from 'node:path';
 import { limits } from '../../base/limits.ts';
-import type { Encoding } from '../files/encoding.ts';
+import { type Encoding, encodingOf } from '../files/encoding.ts';
 import type { LineReader } from '../files/line-records.ts';
 import { type Line, LineSplitter, tooLong } from '../files/lines.ts';
 import type { SourceRecord } from '../source.ts';
-import type { Lead } from './contents.ts';
-import { type FilePosition, markBytesMax, markOf } from './position.ts';
+import { type Lead, leadOf } from './contents.ts';
+import { bytesAt, type FilePosition, holds, markBytesMax, markOf } from './position.ts';
 
 export type LineRecord = SourceRecord<FilePosition>;
 
@@ -22,12 +24,30 @@ export interface Block extends Lead {
   readonly bytes: Buffer;
 }
 
-/** Where the next block starts. */
-export function blockOffset(
-  { offset, unendedBytes = 0 }: FilePosition,
-  start: number,
-  { unitBytes }: Encoding,
-): number {
+/**
+ * The bytes after a position, or nothing if the file may have been truncated. `textAt` is where its text was last seen
+ * to start.
+ */
+export async function readBlock(
+  file: FileHandle,
+  path: string,
+  stated: Encoding,
+  position: FilePosition,
+  { textAt, size }: { textAt: number; size: number },
+): Promise<Block | undefined> {
+  const before = await leadOf(file, textAt);
+  const encoding = encodingOf(path, before.lead, stated);
+  const offset = blockOffset(position, before.start, encoding);
+  const length = before.lead.length > 0 ? Math.min(Math.max(size - offset, 0), readBytesMax) : 0;
+  const bytes = await bytesAt(file, offset, length);
+  // Checked after the read: bytes from a file that was truncated and has grown again must not be used.
+  const { start, lead } = await leadOf(file, textAt);
+  const isSame = size >= textAt && start === before.start && before.lead.equals(lead.subarray(0, before.lead.length));
+  if (!isSame || !(await holds(file, lead, position))) return undefined;
+  return { name: basename(path), encoding, offset, bytes, start, lead };
+}
+
+function blockOffset({ offset, unendedBytes = 0 }: FilePosition, start: number, { unitBytes }: Encoding): number {
   // 0.1.0 took UTF-16 for bytes, and could stop in the middle of a line feed.
   const next = Math.ceil((offset - unendedBytes) / unitBytes) * unitBytes;
   return Math.max(next, start - (start % unitBytes));
