@@ -9,8 +9,9 @@ export type { Context, Fetched, Frozen, HandlerLog, QueryContext } from './app/c
 export { type AnyEvent, type EventOptions, type EventType, event, type Key } from './app/event.ts';
 export { type Topic, topic } from './app/topic.ts';
 export { type Handler, type Query, type Unit, type UnitOptions, unit } from './app/unit.ts';
-export { type Window, type WindowOptions, window } from './app/windows/window.ts';
-export type { WindowContext } from './app/windows/window-context.ts';
+export { type Join, type JoinOptions, join } from './app/windows/join.ts';
+export { type OpenWindow, type Window, type WindowOptions, window } from './app/windows/window.ts';
+export type { CloseContext, EventContext, WindowContext } from './app/windows/window-context.ts';
 export { type ErrorCode, type Outcome, SlotmeshError } from './base/errors.ts';
 export { limits } from './base/limits.ts';
 export type { Client } from './client/client.ts';
@@ -26,3 +27,4 @@ export type { Filter } from './directory/records.ts';
 export type { NodeOptions } from './node/options.ts';
 export { type EmbeddedNode, startNode } from './node/start-node.ts';
 export type { DeadLetter } from './wire/calls.ts';
+export type { FeedState, FeedStatus, Holdup } from './wire/event-time.ts';

@@ -44,16 +44,33 @@ export interface UnitDefinition<State = unknown> {
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
   readonly bindings: readonly Binding[];
-  /** Only a `window` has this. */
+  /** Only a `window` or a `join` has this. */
   readonly windows?: WindowControls | undefined;
 }
 
-/** How a window unit is made to wait for the end of its input. */
+/** What the cluster needs to know of a window or a join. */
 export interface WindowControls {
+  /** Of its spans. */
+  readonly signature: string;
+  /** Closes all that a key has open. */
+  readonly end: EventType<{ readonly key: string }>;
+  /** Of the event that closes one window. */
+  readonly closeName: string;
+  /** Whether any of its handlers, and not only those of a close, may emit the time of an event that it has kept. */
+  readonly emitsKept: boolean;
+  /** Nothing unless it closes by a clock of event time. */
+  clocked(): Clocked | undefined;
   /** The same unit, but only `end` closes its windows. */
   held(): UnitDefinition;
-  readonly end: EventType<{ readonly key: string }>;
   areOpen(state: unknown): boolean;
+  /** What a client is shown of a key's state; nothing if no window is open. */
+  view(state: unknown): unknown;
+}
+
+export interface Clocked {
+  readonly latenessMs: number;
+  /** The earliest start of a window that an event of this time or later could open. */
+  firstStart(time: number): number;
 }
 
 export interface Unit<State = unknown> extends UnitDefinition<State> {

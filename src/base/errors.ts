@@ -90,6 +90,9 @@ export interface ErrorEnvelope extends Failure {
   readonly outcome: Outcome;
 }
 
+/** Thrown by a handler for which another attempt would change nothing. */
+export class PermanentError extends Error {}
+
 /** A broken invariant: the node stops rather than act on a state that should not exist. */
 export class Bug extends Error {
   override readonly name = 'Bug';

@@ -1,4 +1,5 @@
 // Files into a cluster, for `run` and `send`.
+import { fstatSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import type { AnyEvent } from '../app/event.ts';
 import type { Client } from '../client/client.ts';
@@ -15,6 +16,8 @@ export interface FeedOptions {
   /** How long the cluster may take nothing. */
   readonly timeoutMs: number | undefined;
   readonly id?: string | undefined;
+  /** The feed's name. */
+  readonly name?: string | undefined;
 }
 
 export interface Fed {
@@ -59,7 +62,7 @@ export async function feed(
   client: Client,
   event: AnyEvent,
   sources: readonly string[],
-  { input, timeoutMs, id }: FeedOptions,
+  { input, timeoutMs, id, name }: FeedOptions,
 ): Promise<Fed> {
   const fed = { read: 0, rejected: 0 };
   const documents = new Set<number>();
@@ -75,6 +78,8 @@ export async function feed(
     await sendRecords(client, event, sources.map(recordsOf), {
       timeoutMs,
       id,
+      feed: name,
+      input: sources.length === 1 && sources[0] === '-' && !fstatSync(0).isFile() ? 'stream' : 'whole',
       onReject({ message }, line, source) {
         fed.rejected++;
         process.exitCode = exitStatus.failure;

@@ -3,6 +3,7 @@ import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import type { Topology } from '../topology/topology.ts';
+import { timekeeperSlot } from '../wire/event-time.ts';
 import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
 import type { Peers } from './peers.ts';
@@ -58,6 +59,17 @@ export class Admin {
 
   dropDeadLetter(id: string, options?: WaitOptions): Promise<void> {
     return this.#removeLetter(id, undefined, options);
+  }
+
+  /** Lets go of a source or a named feed that will not return, so that it holds no window open any longer. */
+  forgetFeed(name: string, options?: WaitOptions): Promise<void> {
+    let isInDoubt = false;
+    const onLost = (): void => {
+      isInDoubt = true;
+    };
+    return this.#peers.askOwner('forgetFeed', { slot: timekeeperSlot, name }, options, onLost).catch((error) => {
+      if (!isInDoubt || error.code !== 'NOT_FOUND') throw error;
+    });
   }
 
   /** One consistent cut of the cluster, in parts. The cluster pauses for a moment only. */

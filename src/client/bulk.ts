@@ -14,6 +14,8 @@ export interface BulkOptions {
   readonly signal: AbortSignal | undefined;
   readonly id: string | undefined;
   readonly parent: string | undefined;
+  /** The `feedTag` of its events. */
+  readonly feed: number;
   readonly onReject: ((error: SlotmeshError, index: number) => void) | undefined;
 }
 
@@ -35,12 +37,27 @@ export class Seek {
   }
 }
 
+/**
+ * What a feed's input says of its order.
+ * - `whole`: it exists already, as a file or an array does, and may be in any order.
+ * - `upload`: it may be live, but a pause in it is only the network's.
+ * - `stream`: it may be live, and pauses when it has no more for now.
+ */
+export type InputKind = 'whole' | 'upload' | 'stream';
+
+export function inputKindOf(source: Source): InputKind {
+  return source instanceof Runs ? source.input : Symbol.asyncIterator in Object(source) ? 'stream' : 'whole';
+}
+
 /** Payloads that arrive many at a time, such as the lines of a chunk. It spares `sendAll` a promise for each. */
 export class Runs<Payload> {
   readonly runs: AsyncIterable<Iterable<Payload>>;
 
-  constructor(runs: AsyncIterable<Iterable<Payload>>) {
+  readonly input: InputKind;
+
+  constructor(runs: AsyncIterable<Iterable<Payload>>, input: InputKind = 'stream') {
     this.runs = runs;
+    this.input = input;
   }
 }
 
@@ -101,6 +118,11 @@ export class Bulk extends Completion<number> {
     });
   }
 
+  /** Whether all that it has read is acknowledged. */
+  get isIdle(): boolean {
+    return this.#pending === 0;
+  }
+
   reply(): void {}
 
   end(): void {
@@ -150,7 +172,7 @@ export class Bulk extends Completion<number> {
   /** Returns whether to pause before the next. */
   #post(payload: unknown): boolean {
     if (this.#stoppedBy) return true;
-    const { id, parent } = this.#options;
+    const { id, parent, feed } = this.#options;
     if (payload instanceof Seek) {
       this.#index = payload.index;
       return false;
@@ -164,7 +186,7 @@ export class Bulk extends Completion<number> {
     this.#pendingBefore++;
     try {
       const idempotencyKey = id === undefined ? undefined : itemKey(id, index);
-      this.#sender.post(this.#event, payload, this, index, idempotencyKey, parent);
+      this.#sender.post(this.#event, payload, this, index, idempotencyKey, parent, feed);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) {
         this.#pending--;

@@ -13,6 +13,7 @@ import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
 import { closed, type WaitOptions } from './deadline.ts';
+import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
@@ -25,11 +26,13 @@ import { type Publication, type SubscribeOptions, Subscription } from './subscri
 
 /** How long `close` waits for events that have no answer yet. */
 const drainMs = 5000;
+const feedsDrainMs = 1000;
 
 /** A connection to a cluster. It sends each event straight to its key's owner, and follows slots as they move. */
 export class Client {
   /** What only a holder of the cluster's secret may do. */
   readonly admin: Admin;
+  readonly [feedsOf]: Feeds;
   readonly #peers: Peers;
   readonly #sender: Sender;
   readonly #posting: Posting;
@@ -50,7 +53,8 @@ export class Client {
   private constructor(peers: Peers) {
     this.#peers = peers;
     this.#sender = new Sender(peers);
-    this.#posting = new Posting(this.#sender, peers.world);
+    this[feedsOf] = new Feeds(peers);
+    this.#posting = new Posting(this.#sender, this[feedsOf], peers.world);
     this.#gets = new Gets(peers);
     this.admin = new Admin(peers, this.#sender);
   }
@@ -229,6 +233,7 @@ export class Client {
   async close({ timeoutMs = drainMs }: Pick<WaitOptions, 'timeoutMs'> = {}): Promise<void> {
     await this.#peers.within({ timeoutMs }, (deadline) => acknowledged(this.#sender, deadline)).catch(() => {});
     this.#sender.close(closed('not-applied'));
+    await this[feedsOf].drain(Math.min(timeoutMs, feedsDrainMs));
     this.#peers.close();
   }
 }

@@ -1,17 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import type { AnyEvent } from '../app/event.ts';
 import { shown } from '../app/name.ts';
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
 import { callKey, type Tracking } from '../wire/entry.ts';
-import { Bulk, type Source } from './bulk.ts';
+import { Bulk, inputKindOf, type Source } from './bulk.ts';
 import type { Resolve } from './calls.ts';
 import type { Completion } from './completion.ts';
 import { aborted, timeoutOf, type WaitOptions } from './deadline.ts';
+import type { Feeds } from './feeds.ts';
 import { Replies } from './replies.ts';
+import { withItems } from './send-all-error.ts';
 import type { Sender } from './sender.ts';
 import { stream } from './stream.ts';
 
@@ -23,16 +25,31 @@ export interface CallOptions extends WaitOptions {
 }
 
 export interface SendAllOptions extends CallOptions {
+  /** Names the feed. It then holds back the time of the windows that it reaches between calls too, until it is forgotten. */
+  readonly feed?: string | undefined;
   /** Hears of each event that is invalid or whose first handler throws at once, while the others go on. */
   readonly onReject?: ((error: SlotmeshError, index: number) => void) | undefined;
 }
+
+/** For a source, whose batches are single calls. */
+export const tagOption = Symbol('feed');
+
+export interface TaggedOptions extends CallOptions {
+  readonly [tagOption]?: number;
+}
+
+const unsent = (error: SlotmeshError): unknown =>
+  withItems(errorFrom(error, 'not-applied'), { read: 0, committed: 0, notApplied: [], unknown: [] });
 
 /** Checks a call's options, hands its events to the sender, and gives the caller a promise or a stream for the answer. */
 export class Posting {
   readonly #sender: Sender;
   readonly #world: World;
 
-  constructor(sender: Sender, world: World) {
+  readonly #feeds: Feeds;
+
+  constructor(sender: Sender, feeds: Feeds, world: World) {
+    this.#feeds = feeds;
     this.#sender = sender;
     this.#world = world;
   }
@@ -79,15 +96,34 @@ export class Posting {
     }
   }
 
-  all(event: AnyEvent, payloads: Source, options: SendAllOptions | undefined): Promise<number> {
-    const bulk = {
+  async all(event: AnyEvent, payloads: Source, options: SendAllOptions | undefined): Promise<number> {
+    const given = {
       timeoutMs: this.#timeoutOf(options),
       signal: options?.signal,
       id: idOf(options),
       parent: this.#parentOf(options),
       onReject: options?.onReject,
     };
-    return new Bulk(this.#sender, this.#world.clock, event, bulk).run(payloads);
+    const sender = this.#sender;
+    const input = inputKindOf(payloads);
+    const mark = (): (() => boolean) => {
+      const { lastNumber } = sender;
+      return () => sender.isAcknowledged(Math.max(lastNumber, sender.lastRedirected));
+    };
+    const progress = input === 'whole' ? {} : { mark, isWaiting: () => input === 'stream' && bulk.isIdle };
+    const feed = this.#feeds.open(options?.feed, event?.name, progress);
+    const isNamed = feed.name !== undefined;
+    const bulk: Bulk = new Bulk(sender, this.#world.clock, event, { ...given, feed: feed.tag(isNamed) });
+    let end: 'finished' | 'stopped' = 'stopped';
+    try {
+      if (isNamed) await this.#feeds.reportWithin(given).catch((error) => Promise.reject(unsent(error)));
+      const count = await bulk.run(payloads);
+      end = 'finished';
+      return count;
+    } finally {
+      const closing = this.#feeds.close(feed, end);
+      if (isNamed) await closing;
+    }
   }
 
   /** If there is a signal, returns what stops listening to it. */
@@ -101,7 +137,15 @@ export class Posting {
     const signal = options?.signal;
     if (signal?.aborted) throw aborted('not-applied');
     const id = idOf(options);
-    const pending = this.#sender.post(event, payload, completion, context, id && callKey(id), this.#parentOf(options));
+    const pending = this.#sender.post(
+      event,
+      payload,
+      completion,
+      context,
+      id && callKey(id),
+      this.#parentOf(options),
+      (options as TaggedOptions | undefined)?.[tagOption],
+    );
     return signal && this.#abortOn(signal, pending);
   }
 

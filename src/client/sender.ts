@@ -91,6 +91,7 @@ export class Sender {
     context: Context,
     idempotencyKey: string | undefined,
     parent?: string,
+    feed?: number,
   ): Sent {
     const { producer } = this;
     if (this.#closedBy) throw this.#closedBy;
@@ -116,6 +117,7 @@ export class Sender {
       day,
       idempotencyRow: undefined,
       parent,
+      feed,
     };
     writeHead(writer, event.name, trace);
     const size = writer.value(payload, 'payload', limits.eventBytes);

@@ -4,6 +4,7 @@ import type { KeyPace, Pace } from '../placement/work.ts';
 import type { Command } from '../topology/change.ts';
 import type { Release } from '../topology/releases.ts';
 import type { DiskCondition, MemberState, Settings } from '../topology/topology.ts';
+import type { FeedStatus, Holdup } from '../wire/event-time.ts';
 
 export interface HotKey extends KeyPace {
   readonly node: string;
@@ -31,11 +32,14 @@ export interface Work extends Pace {
   readonly backlogs: readonly { readonly key: string; readonly events: number }[];
   readonly timers: number;
   readonly deadLetters: number;
+  /** Both are empty on any node but the timekeeper's. */
+  readonly feeds: readonly FeedStatus[];
+  readonly holdups: readonly Holdup[];
 }
 
 export type NodeRecord = ResourceRecord<Resources & Work>;
 
-export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys'>> {
+export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys' | 'feeds' | 'holdups'>> {
   readonly id: string;
   readonly address: string;
   readonly state: MemberState;
@@ -72,6 +76,9 @@ export interface ClusterStatus {
   readonly hotKeys: readonly HotKey[];
   readonly backlog: number;
   readonly backlogs: Work['backlogs'];
+  /** Sources, named feeds and bulk sends under way, those that have held time back for longest first; 100 at most. */
+  readonly feeds: readonly FeedStatus[];
+  readonly holdups: readonly Holdup[];
   readonly timers: number;
   readonly deadLetters: number;
 }

@@ -3,11 +3,13 @@ import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { Writer } from '../base/writer.ts';
 import type { Client } from '../client/client.ts';
+import { type TaggedOptions, tagOption } from '../client/posting.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { type Feed, type FeedAnswer, type Progress, sourcesUnit } from '../wire/feed.ts';
 import { batched } from './batched.ts';
 import { type ConnectorOptions, Run, requireName, type Totals } from './run.ts';
 import type { Source, SourceRecord } from './source.ts';
+import { SourceFeed } from './source-feed.ts';
 
 export interface SourceOptions extends ConnectorOptions {
   /** What each record is sent as. */
@@ -45,8 +47,10 @@ export async function runSource<Position>(
   const eventName = typeof options.event === 'string' ? options.event : options.event.name;
   const run = new Run('source', options);
   let isEventSeen = false;
+  let feed: SourceFeed | undefined;
+  let hasRun = false;
 
-  return run.persist(async (signal) => {
+  async function attempt(signal: AbortSignal): Promise<'done' | 'again'> {
     const outline = await client.outline({ signal });
     requireName('event', eventName, outline, isEventSeen);
     const jsonSchema = outline.events.find((known) => known.name === eventName)?.jsonSchema;
@@ -59,10 +63,15 @@ export async function runSource<Position>(
       );
     }
     let from = progress?.version ?? 0;
-    const records = source.read(progress?.position as Position | undefined, { signal, follow, jsonSchema });
-    for await (const batch of batched(encoded(records), feedBytesMax)) {
-      const feed = { source: name, origin, event: eventName, from: from++, ...contentsOf(batch) };
-      const answer = await client.request(FeedEvent, feed, { signal });
+    hasRun ||= from > 0;
+    feed ??= new SourceFeed(client, source, name, eventName);
+    const atEnd = await feed.begin(signal);
+    const { onPulled, onCaughtUp } = feed.listeners();
+    const records = source.read(progress?.position as Position | undefined, { signal, follow, jsonSchema, onCaughtUp });
+    for await (const batch of batched(encoded(records, onPulled), feedBytesMax)) {
+      const sent = { source: name, origin, event: eventName, from: from++, ...contentsOf(batch) };
+      const tagged: TaggedOptions = { signal, [tagOption]: feed.tag };
+      const answer = await client.request(FeedEvent, sent, tagged);
       if (answer.outcome === 'query') {
         throw new SlotmeshError(
           'BAD_SETTING',
@@ -70,16 +79,33 @@ export async function runSource<Position>(
         );
       }
       if (answer.outcome !== 'committed') return 'again';
+      hasRun = true;
+      feed.committed(batch.length);
       report(run, batch, new Map(answer.rejections));
     }
+    if (signal.aborted) return 'done';
+    atEnd();
+    await feed.close('finished');
+    feed = undefined;
     return 'done';
-  });
+  }
+
+  try {
+    const totals = await run.persist(attempt);
+    await feed?.close('stopped');
+    return totals;
+  } catch (error) {
+    // A source that was set up wrongly must not go on holding windows open.
+    await feed?.close(hasRun ? 'stopped' : 'abandoned');
+    throw error;
+  }
 }
 
 /** Each payload is encoded by itself, so that one which cannot travel is rejected alone. */
-async function* encoded(records: AsyncIterable<SourceRecord>): AsyncGenerator<Encoded> {
+async function* encoded(records: AsyncIterable<SourceRecord>, onPulled: () => void): AsyncGenerator<Encoded> {
   const writer = new Writer();
   for await (let record of records) {
+    onPulled();
     if ('place' in record && 'payload' in record) {
       try {
         writer.value(record.payload, 'the record', feedBytesMax);

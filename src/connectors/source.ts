@@ -13,6 +13,11 @@
 export interface Source<Position = unknown> {
   /** What is read, for messages. It is stored with the position, so it holds no password and does not change. */
   readonly origin: string;
+  /**
+   * Whether `read` calls `onCaughtUp`. If not, a second without a record counts as caught up, and a server that hangs
+   * cannot be told from one that has nothing.
+   */
+  readonly tellsCaughtUp?: boolean;
   /** The records after a position, or from the beginning. Ends, or throws, soon after the signal aborts. */
   read(after: Position | undefined, options: ReadOptions): AsyncIterable<SourceRecord<Position>>;
 }
@@ -21,6 +26,8 @@ export interface ReadOptions {
   readonly signal: AbortSignal;
   /** Whether to wait for more records at the end. */
   readonly follow: boolean;
+  /** To be called, at least once a second, whenever the records given so far are found to be all that there are. */
+  readonly onCaughtUp?: (() => void) | undefined;
   /** The JSON Schema of the event's input, if its schema can give one. */
   readonly jsonSchema?: object | undefined;
 }

@@ -15,6 +15,8 @@ import { Sweeper } from './admin/sweeper.ts';
 import { Admission, defaultLimits, type Limits } from './admission.ts';
 import { BatchLoop } from './batch-loop.ts';
 import { Code } from './code.ts';
+import { LocalTime } from './event-time/local-time.ts';
+import { Timekeeping, type TimekeepingParts } from './event-time/timekeeping.ts';
 import { FailureLog } from './execute/failures.ts';
 import { feedRoute } from './execute/feeds.ts';
 import { Outcomes } from './execute/outcomes.ts';
@@ -49,6 +51,8 @@ export interface Supervision {
   beat?(): void;
   readonly limits?: Partial<Limits> | undefined;
   readonly onPublish?: OnPublish | undefined;
+  /** Event time then moves only when `timekeeping` is told to, or a feed reports. */
+  readonly keepsTime?: boolean;
 }
 
 export interface EngineOptions {
@@ -92,6 +96,7 @@ export interface EngineStats {
 /** Runs an app on the slots that one incarnation of a node serves. This file only joins the parts up. */
 export class Engine {
   readonly meter: Meter;
+  readonly timekeeping: Timekeeping;
   /** What it answers: for anyone, and for holders of the secret. */
   readonly calls: { readonly open: Methods; readonly admin: Methods };
 
@@ -102,19 +107,28 @@ export class Engine {
 
   /** Call `place` before anything else. */
   constructor(options: EngineOptions) {
-    const parts = partsOf(options);
+    const steadiness = () => {
+      const { epoch, addresses } = this.#placement;
+      return { epoch, addresses, isSteady: this.#isSteady(epoch) };
+    };
+    const parts = partsOf(options, steadiness);
     const { clock, code, validation, reports } = parts;
     this.#options = options;
     this.#parts = parts;
     this.meter = parts.meter;
-    const steadiness = () => ({ epoch: this.#placement.epoch, isSteady: this.#isSteady(this.#placement.epoch) });
+    this.timekeeping = parts.timekeeping;
     const own: Pick<NodeCalls, 'outline' | 'acknowledge' | 'settle'> = {
       outline: () => code.whenCurrent(() => outlineOf(code.app, code.running)),
       acknowledge: ({ client, reportBatch }) => reports.acknowledge(client, reportBatch),
       settle: settleCall({ ...parts, steadiness }),
     };
-    const open = { ...own, ...slotReads(parts), ...keyCalls(code, validation, options.slotCount) };
-    this.calls = { open, admin: { ...slotRepairs(parts) } };
+    const open = {
+      ...own,
+      ...slotReads(parts),
+      ...keyCalls(code, validation, options.slotCount),
+      ...this.timekeeping.open,
+    };
+    this.calls = { open, admin: { ...slotRepairs(parts), ...this.timekeeping.admin } };
     const sweeper = new Sweeper(parts);
     void sweeper.run();
     this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop()];
@@ -145,13 +159,22 @@ export class Engine {
     };
   }
 
+  /** Whether the app has windows or joins of event time, and the earliest `atMs` that an alarm of theirs waits for. */
+  get eventTime(): { isOn: boolean; nextAlarmMs: number } {
+    const { localTime, timers } = this.#parts;
+    const times = [...timers.alarms.summary().values()].map(({ nextAtMs }) => nextAtMs);
+    return { isOn: localTime.isOn, nextAlarmMs: Math.min(...times) };
+  }
+
   longestMailboxes(count: number): [key: string, events: number][] {
     return this.#parts.mailboxes.longest(count);
   }
 
   /** Takes an `events` frame. */
   receive(from: Connection<unknown>, frame: Buffer): void {
-    this.#parts.inbound.add(from, readRequestBatch(frame, from.link, this.#options.slotCount));
+    const request = readRequestBatch(frame, from.link, this.#options.slotCount);
+    if (request.isFromClient) this.#parts.localTime.enter(request.events);
+    this.#parts.inbound.add(from, request);
     this.wake();
   }
 
@@ -242,17 +265,10 @@ export class Engine {
   }
 }
 
-function partsOf({
-  world,
-  storage,
-  journal,
-  slotCount,
-  incarnation,
-  app,
-  switches,
-  supervision,
-  connect,
-}: EngineOptions) {
+function partsOf(
+  { world, storage, journal, slotCount, incarnation, app, switches, supervision, connect }: EngineOptions,
+  steadiness: TimekeepingParts['steadiness'],
+) {
   const { clock, log, tracer } = world;
   const { beat = () => {} } = supervision;
   const limits = { ...defaultLimits, ...supervision.limits };
@@ -264,14 +280,15 @@ function partsOf({
   const code = new Code(app, switches);
   const served = new Served(slotCount);
   const meter = new Meter(clock, slotCount);
-  const inFlight = new InFlightCounts(clock);
+  const localTime = new LocalTime(clock, code);
+  const inFlight = new InFlightCounts(clock, localTime);
   const routing = new Routing(code, slotCount, feedRoute(code, clock));
   const poison = new PoisonCheck(storage, supervision.guard);
   const failures = new FailureLog(clock, log);
 
   const rows = new Rows(storage);
   const mailboxes = new Mailboxes({ clock, rows, routing, inFlight, quantumMs: limits.quantumMs, wake });
-  const timers = new Timers({ clock, rows, sender, countMax: limits.timers, wake });
+  const timers = new Timers({ clock, rows, sender, countMax: limits.timers, localTime, wake });
   const topics = new Topics(clock, rows, code, supervision.onPublish);
   const reports = new Reports(clock, sender, limits.reportBytes);
   const idempotency = new Idempotency(clock, rows, reports);
@@ -292,10 +309,17 @@ function partsOf({
     wake();
   });
   const shared = { ...tables, clock, storage, journal, code, served, meter, inFlight, routing, poison, failures, wake };
-  const parts = { ...shared, slotCount, limits, admission, deduplicator, validation, running, newId, beat };
+  const parts = { ...shared, slotCount, limits, admission, deduplicator, validation, running, localTime, newId, beat };
   const inbound = new InboundQueue(parts);
-  const turns = { clock, log, tracer, rows, timers, routing, newId };
+  const turns = { clock, log, tracer, rows, timers, routing, localTime, newId };
   const scheduler = new Scheduler({ ...parts, inbound, turns, outcomes: new Outcomes(tables) });
   const loop: BatchLoop = new BatchLoop({ ...parts, inbound, scheduler });
-  return { ...parts, inbound, scheduler, loop, opening: new Opening(parts) };
+  const timekeeping = new Timekeeping({
+    ...parts,
+    loop,
+    connect,
+    steadiness,
+    isManual: supervision.keepsTime === true,
+  });
+  return { ...parts, inbound, scheduler, loop, timekeeping, opening: new Opening({ ...parts, timekeeping }) };
 }

@@ -1,5 +1,6 @@
 import type { Clock } from '../base/world.ts';
 import type { Trace } from '../wire/entry.ts';
+import type { LocalTime } from './event-time/local-time.ts';
 
 /** A count at zero is kept this long, so that two polls of `settled` cannot both miss what it counted between them. */
 const keepIdleMs = 120_000;
@@ -35,20 +36,47 @@ class BarrierCount implements Counter {
   }
 }
 
+class CounterPair implements Counter {
+  readonly one: Counter;
+  readonly other: Counter;
+
+  constructor(one: Counter, other: Counter) {
+    this.one = one;
+    this.other = other;
+  }
+
+  add(count: number): void {
+    this.one.add(count);
+    this.other.add(count);
+  }
+}
+
 /** What each client has under way on this node, in the outbox and the mailboxes. `settled` and fairness rest on it. */
 export class InFlightCounts {
   /** Called whenever some count comes to zero. */
   readonly listeners = new Set<() => void>();
 
   readonly #clock: Clock;
+  readonly #localTime: LocalTime;
   readonly #origins = new Map<string, Origin>();
+  #lastPair: CounterPair | undefined;
   #last: { readonly origin: string; readonly barrier: number; readonly count: BarrierCount } | undefined;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, localTime: LocalTime) {
+    this.#localTime = localTime;
     this.#clock = clock;
   }
 
-  of({ origin, barrier }: Trace): Counter {
+  /** Count an event on it at once: it may be forgotten while it is at zero. */
+  of(trace: Trace, event: string): Counter {
+    const [byBarrier, byRound] = [this.#barrierOf(trace), this.#localTime.counterOf(event, trace.round)];
+    if (!byRound) return byBarrier;
+    if (this.#lastPair?.one !== byBarrier || this.#lastPair.other !== byRound)
+      this.#lastPair = new CounterPair(byBarrier, byRound);
+    return this.#lastPair;
+  }
+
+  #barrierOf({ origin, barrier }: Trace): Counter {
     if (this.#last?.origin === origin && this.#last.barrier === barrier) return this.#last.count;
     const known: Origin = this.#origins.get(origin) ?? { total: 0, barriers: new Map() };
     const count = known.barriers.get(barrier) ?? new BarrierCount(known, this.#onZero);

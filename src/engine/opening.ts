@@ -1,6 +1,7 @@
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Row, RowId, Storage } from '../storage/contract.ts';
+import type { Timekeeping } from './event-time/timekeeping.ts';
 import type { PoisonCheck } from './execute/poison-check.ts';
 import type { RunningTurns } from './execute/running.ts';
 import type { Deduplicator } from './inbound/deduplicator.ts';
@@ -37,6 +38,7 @@ export interface OpeningParts {
   readonly deadLetters: DeadLetters;
   readonly outbox: Outbox;
   readonly reports: Reports;
+  readonly timekeeping: Timekeeping;
   wake(): void;
 }
 
@@ -81,6 +83,7 @@ export class Opening {
       topics.adopt(slot, rowsOf(Table.partition));
       deadLetters.adopt(slot, rowsOf(Table.slot));
       served.add(slot);
+      this.#parts.timekeeping.adopt(slot);
       opened.add(slot);
     }
     if (opened.size === 0) return;
@@ -93,14 +96,15 @@ export class Opening {
   }
 
   close(slots: Iterable<number>): void {
-    const { served, running, mailboxes, timers, topics, deadLetters, outbox, reports } = this.#parts;
+    const { served, running, mailboxes, timers, topics, deadLetters, outbox, reports, timekeeping } = this.#parts;
     const closing = new Set(slots);
     for (const slot of closing) {
       served.delete(slot);
       this.#reading.delete(slot);
       this.restoring.delete(slot);
     }
-    for (const part of [running, mailboxes, timers, topics, deadLetters, outbox, reports]) part.forget(closing);
+    for (const part of [running, mailboxes, timers, topics, deadLetters, outbox, reports, timekeeping])
+      part.forget(closing);
   }
 
   closeAll(): void {

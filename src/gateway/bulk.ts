@@ -30,7 +30,7 @@ export async function postBulk(
   }
 
   try {
-    await sendRecords(visit.client, event, [allowed()], { ...options, onReject });
+    await sendRecords(visit.client, event, [allowed()], { ...options, input: 'upload', onReject });
   } catch (error) {
     if (!(error instanceof SendAllError && error.cause instanceof HttpError)) throw error;
     throw new HttpError(error.cause.status, error.code, error.message, error.outcome);

@@ -20,6 +20,7 @@ import type { Incarnation } from './incarnation.ts';
 import { survivorsWithout } from './survivors.ts';
 
 const backlogsShown = 5;
+const feedsShown = 100;
 
 type NodeDirectory = Directory<Resources & Work>;
 type DirectoryCalls = {
@@ -119,7 +120,10 @@ export class ClusterAnswers {
   #work(): Work {
     const { engine, journal } = this.#view.incarnation();
     const { handled, mailboxEvents, outboxEvents, timers, deadLetters } = engine.stats;
+    const { feeds, holdups } = engine.timekeeping.status;
     return {
+      feeds: feeds.sort((a, b) => b.heldMs - a.heldMs || a.name.localeCompare(b.name)).slice(0, feedsShown),
+      holdups,
       ...engine.meter.pace(),
       balance: this.#view.balance,
       clockSkewMs: this.#view.clock.skewMs,

@@ -1,1 +1,2 @@
 export { type TestApp, type TestOptions, testApp } from './test-app.ts';
+export type { TestFeed } from './test-feed.ts';

@@ -27,7 +27,7 @@ export async function startLoneNode(
   const host: Host = new Host({
     world,
     app,
-    supervision: { guard: (task) => task(), onPublish },
+    supervision: { guard: (task) => task(), onPublish, keepsTime: true },
     node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },
     membership: {
       request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),

@@ -1,15 +1,18 @@
 import { type App, isApp } from '../app/app.ts';
+import type { EventType } from '../app/event.ts';
 import { shown } from '../app/name.ts';
 import type { Topic } from '../app/topic.ts';
-import { holdingWindows } from '../app/windows/window.ts';
+import { checkSameSpans, holdingWindows } from '../app/windows/window.ts';
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { type Log, silentLog } from '../base/world.ts';
 import { Client } from '../client/client.ts';
 import { closeWindows } from '../client/close-windows.ts';
+import { feedsOf } from '../client/feeds.ts';
 import type { DeadLetter } from '../wire/calls.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
 import { TestClock } from './test-clock.ts';
+import { openTestFeed, type TestFeed } from './test-feed.ts';
 
 export interface TestOptions {
   /** Where the clock starts. 2030-01-01T00:00:00Z by default. */
@@ -21,6 +24,9 @@ export interface TestOptions {
   /** Takes what handlers and the node log. Nothing is printed by default. */
   readonly log?: Log;
 }
+
+/** Twice the rounds from a change to the close that it allows. A feed's reports take as many again. */
+const calmRounds = 8;
 
 /** An app that runs in this process. Its members work when destructured. */
 export interface TestApp {
@@ -35,6 +41,14 @@ export interface TestApp {
   published<Value>(topic: Topic<Value>): Promise<{ key: string; value: Value }[]>;
   /** Runs all that is under way, then gives the dead letters, oldest first. */
   deadLetters(): Promise<DeadLetter[]>;
+  /**
+   * Opens a feed of one kind of event, which can be paused to see what an outage does to windows and joins.
+   *
+   * @example
+   * const sales = await feed('shop', Sale);
+   * await sales.pause();
+   */
+  feed<Input>(name: string, event: EventType<Input, unknown, unknown>): Promise<TestFeed<Input>>;
   /** Closes every open window, as `slotmesh run` does at the end of its input. */
   closeWindows(): Promise<void>;
   /** Replaces the code and keeps the data, to test a `migrate`. */
@@ -68,19 +82,44 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     const client = await Client.open(world, [loneAddress]);
     clients.push(client);
     await clock.drain();
-    return client;
+    return keepingTimeAfter(client, keepTime);
+  }
+
+  async function waitWhile(isBusy: () => boolean): Promise<void> {
+    for (await clock.drain(); host.incarnation && isBusy(); await clock.drain()) await clock.pause();
+  }
+
+  /** Runs rounds of event time until they close nothing more. */
+  async function keepTime(isBusy = (): boolean => engine.stats.isBusy): Promise<void> {
+    for (let calm = 0; calm < calmRounds && host.incarnation && engine.eventTime.isOn; ) {
+      const { handled } = engine.stats;
+      const feeds = clients.map((client) => client[feedsOf]).filter(({ isActive }) => isActive);
+      if (feeds.length === 0) await engine.timekeeping.keepTime();
+      await Promise.allSettled(feeds.map((each) => each.report()));
+      await waitWhile(isBusy);
+      const needed = feeds.length > 0 ? 1 : 2;
+      calm = engine.stats.handled === handled ? calm + needed : 0;
+    }
   }
 
   async function rest(): Promise<void> {
     const isBusy = (): boolean => engine.stats.isBusy || clock.hasHandlerYoungerThan(graceMs);
-    for (await clock.drain(); host.incarnation && isBusy(); await clock.drain()) await clock.pause();
+    await waitWhile(isBusy);
+    await keepTime(isBusy);
   }
 
   async function advance(ms: number): Promise<void> {
     const endMs = clock.wall() + checkedMs('the time to advance', ms);
     await rest();
     do {
-      const nextMs = Math.min(endMs, clock.nextAppWaitMs, engine.stats.nextTimerMs);
+      // An alarm whose time has come already is held by a feed, and no stop would help it.
+      const alarmMs = Math.ceil(engine.eventTime.nextAlarmMs);
+      const nextMs = Math.min(
+        endMs,
+        clock.nextAppWaitMs,
+        engine.stats.nextTimerMs,
+        alarmMs > clock.wall() ? alarmMs : endMs,
+      );
       await clock.moveTo(Math.max(nextMs, clock.wall()));
       engine.wake();
       await rest();
@@ -102,6 +141,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     close,
     [Symbol.asyncDispose]: close,
     now: () => clock.wall(),
+    feed: (name, event) => openTestFeed(client, name, event, rest),
     closeWindows: () => closeWindows(client, host.app),
     async published<Value>({ name }: Topic<Value>) {
       await rest();
@@ -116,9 +156,20 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     },
     async deploy(next) {
       await rest();
-      host.app = toRun(next, holdWindows);
+      const toRunNext = toRun(next, holdWindows);
+      checkSameSpans(host.app, toRunNext);
+      host.app = toRunNext;
     },
   };
+}
+
+/** On a cluster, windows close a moment after the events that pass them. Here they have by the time that a call ends. */
+function keepingTimeAfter(client: Client, keepTime: () => Promise<void>): Client {
+  for (const method of ['send', 'request', 'sendAll', 'settled'] as const) {
+    const call = client[method].bind(client) as (...args: unknown[]) => Promise<unknown>;
+    client[method] = ((...args: unknown[]) => call(...args).finally(keepTime)) as never;
+  }
+  return client;
 }
 
 function toRun(app: App, holdWindows: boolean): App {

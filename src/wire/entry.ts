@@ -37,7 +37,18 @@ export interface Trace {
   readonly parent?: string | undefined;
   /** The id that its handlers know it by, if that is not its sender's and number's. */
   readonly firstId?: string | undefined;
+  /** The `feedTag` of the origin's feed, if it came by one. */
+  readonly feed?: number | undefined;
+  /** In an app with event time: the timekeeper's round in which its flow began. */
+  readonly round?: number | undefined;
+  /** The one unit that is to take it, if the others have. */
+  readonly only?: string | undefined;
 }
+
+/** A feed's number among its client's, from 1, and whether the event is part of a backlog. Number 0 is no feed. */
+export const feedTag = (number: number, isBacklog: boolean): number => 2 * number + (isBacklog ? 1 : 0);
+export const feedNumberOf = (tag: number): number => Math.floor(tag / 2);
+export const isBacklog = (tag: number): boolean => tag % 2 === 1;
 
 /** How long an idempotency key is kept. */
 export const idempotencyKeepMs = 24 * 60 * 60 * 1000;
@@ -67,14 +78,24 @@ export function isOwnEvent(name: string): boolean {
 }
 
 const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;
+/** In place of the tracking, this says that a second byte follows the name, with the tracking and these flags. */
+const moreFlags = 3;
+const More = { feed: 4, round: 8, only: 16 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, idempotencyKey, day, idempotencyRow, parent, firstId } = trace;
+  const { depth, idempotencyKey, day, idempotencyRow, parent, firstId, feed, round, only } = trace;
   const keyed = idempotencyKey === undefined ? 0 : Flag.idempotencyKey | (day === undefined ? 0 : Flag.day);
   const rare =
     keyed | (idempotencyRow ? Flag.idempotencyRow : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
-  writer.u8(trace.tracking | (depth > 0 ? Flag.hop : 0) | rare);
+  const more = (feed ? More.feed : 0) | (round === undefined ? 0 : More.round) | (only === undefined ? 0 : More.only);
+  writer.u8((more ? moreFlags : trace.tracking) | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
+  if (more) {
+    writer.u8(trace.tracking | more);
+    if (feed) writer.uint(feed);
+    if (round !== undefined) writer.f64(round);
+    if (only !== undefined) writer.text(only);
+  }
   writer.uint(trace.barrier);
   if (depth > 0) {
     writer.uint(depth);
@@ -113,6 +134,10 @@ export class Entry implements Trace {
   readonly idempotencyRow: IdempotencyRow | undefined;
   readonly parent: string | undefined;
   readonly firstId: string | undefined;
+  readonly feed: number | undefined;
+  /** A client's event gets it from the node that takes it in. */
+  round: number | undefined;
+  readonly only: string | undefined;
   readonly source: Buffer;
   readonly start: number;
   readonly end: number;
@@ -124,8 +149,12 @@ export class Entry implements Trace {
     this.slot = slot;
     this.sender = sender;
     this.number = number;
-    this.tracking = Math.min(flags & Flag.tracking, Tracking.all) as Tracking;
     this.name = reader.text(previous?.name);
+    const more = (flags & Flag.tracking) === moreFlags ? reader.u8() : flags & Flag.tracking;
+    this.tracking = Math.min(more & Flag.tracking, Tracking.all) as Tracking;
+    this.feed = more & More.feed ? reader.uint() : undefined;
+    this.round = more & More.round ? reader.f64() : undefined;
+    this.only = more & More.only ? reader.text() : undefined;
     this.barrier = reader.uint();
     this.depth = isHop ? reader.uint() : 0;
     this.origin = isHop ? reader.text(previous?.origin) : sender;

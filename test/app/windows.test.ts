@@ -44,12 +44,12 @@ describe('on a live cluster', () => {
     expect([await closed(), await deadLetters()]).toEqual([[], []]);
   });
 
-  test("an idle key's time runs on with the clock, from its last event", async () => {
-    const { send, closed, advance, client } = await rig(collecting({ size: 1000, lateness: 500 }), { now: day });
+  test("a silent key's window closes by the clock, allowing for the longest delay that its events have shown", async () => {
+    const { send, closed, advance, client } = await rig(collecting({ size: 1000, lateness: 500 }), { now: 1100 });
     await send(700, 1100);
     await advance(399);
     await send(800);
-    await advance(399);
+    await advance(699);
     expect(await closed()).toEqual([]);
     await advance(1);
     expect(await closed()).toEqual([[0, 1000, [700, 800]]]);
@@ -75,7 +75,8 @@ describe('on a live cluster', () => {
       [4001, 0],
     ]) {
       const { send, deadLetters } = await rig(collecting({ size: 1000, lateness }));
-      await send(10, 5000, 20);
+      await send(10, 5000);
+      await send(20);
       const message = expect.stringContaining('needs a lateness of 4001 ms');
       expect(await deadLetters()).toMatchObject(Array(letters).fill({ payload: { time: 20 }, unit: 'times', message }));
     }
@@ -91,12 +92,21 @@ describe('on a live cluster', () => {
     expect(await closed()).toEqual([[0, 1000, [10]]]);
   });
 
-  test('a key with nothing open is forgotten after a week', async () => {
-    const times = collecting({ size: 1000 });
-    const { send, advance, client } = await rig(times);
-    await send(10);
-    await advance(8 * day);
+  test('`get` and `scan` show the open windows, and nothing of a key that has none', async () => {
+    const [times, gaps] = [collecting({ size: 1000 }), window('gaps', { gap: 100, state: () => 0 }).on(At, () => {})];
+    const { send, advance, client } = await rig([times, gaps]);
+    await send(1010, 10, 20);
+    expect(await client.get(times, 'k')).toEqual([
+      { start: 0, end: 1000, state: [10, 20] },
+      { start: 1000, end: 2000, state: [1010] },
+    ]);
+    expect(await client.get(gaps, 'k')).toEqual([
+      { start: 10, end: 120, events: 2 },
+      { start: 1010, end: 1110, events: 1 },
+    ]);
+    await advance(hour);
     expect(await client.get(times, 'k')).toBeUndefined();
+    expect(await client.scan(times).next()).toMatchObject({ done: true });
   });
 
   test('a gap window applies its events in time order, and an event between two windows joins them', async () => {
@@ -111,9 +121,12 @@ describe('on a live cluster', () => {
 
   test('an old event is in time while its gap window is open, and late once that has closed', async () => {
     const { send, closed, deadLetters } = await rig(collecting({ gap: 10, lateness: 0 }));
-    await send(5, 12, 20, 29, 1, 100, 30, 60);
-    expect(await closed()).toEqual([[1, 39, [1, 5, 12, 20, 29]]]);
-    expect((await deadLetters()).map(({ payload }) => payload.time).sort()).toEqual([30, 60]);
+    for (const time of [5, 12, 20, 29, 1, 100, 30, -8, 60, 101]) await send(time);
+    expect(await closed()).toEqual([
+      [1, 39, [1, 5, 12, 20, 29]],
+      [60, 70, [60]],
+    ]);
+    expect((await deadLetters()).map(({ payload }) => payload.time).sort()).toEqual([-8, 30]);
   });
 
   test('a close that throws is a dead letter that holds up no other window, and can be retried', async () => {
@@ -186,7 +199,8 @@ test.each([true, false])(
         await (holdWindows ? closeWindows() : advance(hour));
         const late = (await deadLetters()).map(({ payload }) => payload.number);
         const kept = events.filter(({ number }) => !late.includes(number)).map(({ time }) => time);
-        expect((await published(Closed)).map(({ value }) => value)).toEqual(plainWindows(shape, kept));
+        const closed = (await published(Closed)).map(({ value }) => value);
+        expect(closed.sort(([a], [b]) => a - b)).toEqual(plainWindows(shape, kept));
         if (holdWindows) expect(late).toEqual([]);
         await close();
       }),
@@ -270,6 +284,9 @@ test.each([
   [{ size: '1h' }, 'size must be'],
   [{ size: 10, slide: 11 }, 'slide must be'],
   [{ size: day, slide: 1 }, '10000 windows'],
+  [{ size: 'day', timeZone: 'Europe/Atlantis' }, 'time zone "Europe/Atlantis" is unknown'],
+  [{ size: 10, timeZone: 'UTC' }, 'timeZone goes with'],
+  [{ size: 'day', slide: 10 }, 'slide goes with'],
   [{ gap: 10, lateness: -1 }, 'lateness must be'],
   [{ gap: 10, state: () => ({ big: map() }) }, 'use a Map'],
 ])('a window of %j is refused', (options, message) => {

@@ -12,7 +12,7 @@ const items = [...generate(5000, 7)].map((item) => ({
 }));
 
 test.each(queries)('$name gives the answer of its plain version', async (query) => {
-  const { client, closeWindows, close } = await testApp(app);
+  const { client, closeWindows, close } = await testApp(app, { holdWindows: true });
   onTestFinished(close);
   await client.sendAll(query.input, items);
   await closeWindows();

@@ -9,6 +9,7 @@ import { amount, wholeNumber } from '../../src/cli/flags.ts';
 import { Cluster } from '../cluster/harness/cluster.ts';
 import { Load } from '../cluster/harness/load.ts';
 import { canSlowDisks, SlowDisks } from '../cluster/harness/slow-disks.ts';
+import { FeedLoad } from '../promises/event-time/feed-load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed } from './folders.ts';
@@ -56,6 +57,8 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await stage.deploy(1);
   const features = new FeatureLoad(stage, { keys: 12, restMaxMs: 200 });
   await features.start();
+  const feeds = new FeedLoad(stage, { gapMaxMs: 400, share: 1 });
+  await feeds.start();
   const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
   const sampleSize = 1 + Math.ceil(minutes);
   const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
@@ -83,6 +86,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   assert(snapshots.taken > 0, 'no snapshot succeeded');
   await mended(cluster);
   await features.finish();
+  await feeds.finish();
   await load.finish();
   checkNodes();
 
@@ -91,6 +95,8 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const spilled = sum(await Promise.all(last.map(countSpilledRows)));
   assert(spilled > 0, 'no row spilled into a store');
   const storage = {
+    'events of feeds, none late for a window or a join': feeds.events,
+    'their results that came while the feeds ran': feeds.closedEarly,
     'rows in the stores at the end': spilled,
     'nodes that took a checkpoint': checkpointed.size,
     'snapshots taken': snapshots.taken,

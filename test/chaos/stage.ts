@@ -32,6 +32,7 @@ export async function stageOf(cluster: Cluster, random: Random, timeoutMs: numbe
     random,
     patient: { timeoutMs },
     now: () => performance.now(),
+    wall: Date.now,
     sleep,
     deploy,
     isBlame: ({ message }) => message.includes('killed or hung its node'),

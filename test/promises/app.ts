@@ -1,6 +1,7 @@
 // The app that the simulator runs. Each state records enough of its past for a check to see a loss, a repeat or a swap.
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
+import { eventTimeUnits } from './event-time/units.ts';
 import { featureUnitsAt } from './features/units.ts';
 import { Provider, paymentUnitsOf } from './payments.ts';
 
@@ -86,6 +87,13 @@ export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) }
 
 export const appOn = (clock: Clock, version = 1, provider = new Provider()) =>
   defineApp({
-    units: [logsOn(clock), accounts, alarms, ...paymentUnitsOf(provider), ...featureUnitsAt(version)],
+    units: [
+      logsOn(clock),
+      accounts,
+      alarms,
+      ...paymentUnitsOf(provider),
+      ...featureUnitsAt(version),
+      ...eventTimeUnits,
+    ],
     topics: [Appended],
   });

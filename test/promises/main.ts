@@ -1,14 +1,19 @@
-// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--trace]
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--trace]
 import { parseArgs } from 'node:util';
 import { simulate } from './simulation.ts';
 
 const { values } = parseArgs({
-  options: { seeds: { type: 'string' }, seed: { type: 'string' }, trace: { type: 'boolean' } },
+  options: {
+    seeds: { type: 'string' },
+    seed: { type: 'string' },
+    feeds: { type: 'boolean' },
+    trace: { type: 'boolean' },
+  },
 });
 const first = Number(values.seed ?? 1);
 const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
 const faults = new Map<string, number>();
-const totals = { failed: 0, calls: 0, simulatedMs: 0 };
+const totals = { failed: 0, calls: 0, closedEarly: 0, simulatedMs: 0 };
 let seed = first;
 
 process.on('unhandledRejection', (error) => {
@@ -18,7 +23,8 @@ process.on('unhandledRejection', (error) => {
 
 for (; seed < first + count; seed++) {
   try {
-    const result = await simulate(seed, { trace: values.trace });
+    const result = await simulate(seed, { trace: values.trace, feeds: values.feeds });
+    totals.closedEarly += result.closedEarly;
     totals.calls += result.calls;
     totals.simulatedMs += result.simulatedMs;
     for (const name of result.faults) faults.set(name, (faults.get(name) ?? 0) + 1);
@@ -32,6 +38,7 @@ for (; seed < first + count; seed++) {
 const struck = [...faults].sort(([a], [b]) => a.localeCompare(b));
 console.log(`${count} seeds from ${first}: ${totals.failed} failed`);
 console.log(`${totals.calls} calls answered in ${(totals.simulatedMs / 3_600_000).toFixed(1)} simulated hours`);
+console.log(`${totals.closedEarly} results of windows and joins came while their feeds ran`);
 console.log(
   `${struck.reduce((sum, [, times]) => sum + times, 0)} faults: ${struck.map(([name, times]) => `${times} ${name}`).join(', ')}`,
 );

@@ -1,4 +1,7 @@
 import { beforeEach, describe, expect, test, vi } from 'vitest';
+import { Feed } from '../../src/engine/event-time/feed.ts';
+import { LocalTime } from '../../src/engine/event-time/local-time.ts';
+import { Reach } from '../../src/engine/event-time/reach.ts';
 import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
@@ -12,7 +15,13 @@ const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) =>
 
 test('nothing is lost, doubled or reordered under any mix of faults, and work goes on after healing', async () => {
   const kinds = new Set();
-  for (const seed of seeds(80)) for (const kind of (await simulate(seed)).faults) kinds.add(kind);
+  let closedEarly = 0;
+  for (const seed of seeds(80)) {
+    const result = await simulate(seed);
+    for (const kind of result.faults) kinds.add(kind);
+    closedEarly += result.closedEarly;
+  }
+  expect(closedEarly, 'windows close while their feeds run').toBeGreaterThan(1000);
   expect([...kinds].sort()).toEqual(Object.keys(new Faults(undefined, undefined).kinds).sort());
 });
 
@@ -98,6 +107,24 @@ describe('the simulator finds a planted fault:', () => {
     };
     // The copies then diverge, which shows as acknowledged data that the new owner has lost.
     await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 9);
+  });
+
+  test.each([
+    [
+      'a feed that holds nothing',
+      () => vi.spyOn(Feed.prototype, 'hold').mockReturnValue({ atMs: Infinity, untilMs: Infinity }),
+    ],
+    [
+      'events between hops that go uncounted',
+      () => vi.spyOn(LocalTime.prototype, 'counterOf').mockReturnValue(undefined),
+    ],
+    ['a window that does not wait for its feeder', () => vi.spyOn(Reach.prototype, 'feeds').mockReturnValue(false)],
+  ])('%s', async (_, plant) => {
+    plant();
+    await expectBroken(/an event of a feed failed: .* is late/, {
+      faults: ['reset links', 'lossy network', 'two cannot talk'],
+      feeds: true,
+    });
   });
 
   test('a lease that never ends', async () => {

@@ -5,6 +5,7 @@ import type { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { costly, shrunkLimits } from '../simulator/pressure.ts';
 import { appOn } from './app.ts';
+import { FeedLoad } from './event-time/feed-load.ts';
 import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
 import { Payments, Provider } from './payments.ts';
@@ -18,6 +19,8 @@ export interface SimulationOptions {
   readonly prepare?: (cluster: SimulatedCluster) => void;
   /** Whether snapshots are taken and restored. By default, in one run of four. */
   readonly snapshots?: boolean;
+  /** Whether feeds bring events to windows and a join. By default, in one run of four. */
+  readonly feeds?: boolean;
   readonly trace?: boolean;
 }
 
@@ -25,6 +28,8 @@ export interface SimulationResult {
   readonly faults: readonly string[];
   readonly calls: number;
   readonly restores: number;
+  /** Results of windows and joins that came while their feeds ran. */
+  readonly closedEarly: number;
   readonly simulatedMs: number;
   readonly steps: number;
 }
@@ -55,6 +60,11 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const struck: string[] = [];
     const features = new FeatureLoad(stageOf(cluster, clients[1]!), { keys: 1, restMaxMs: 500 });
     await scheduler.settle(features.start());
+    const feeds =
+      (options.feeds ?? seed % 4 === 2)
+        ? new FeedLoad(stageOf(cluster, clients[0]!), { gapMaxMs: 300, share: 0.3 })
+        : undefined;
+    if (feeds) await scheduler.settle(feeds.start());
     const payments = new Payments(cluster, clients, provider);
     workload.start();
     if (seed % 2 === 1) payments.start();
@@ -75,7 +85,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const before = workload.succeeded;
     await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
     workload.stop();
-    await scheduler.settle(Promise.all([features.finish(), payments.finish()]), 120_000);
+    await scheduler.settle(Promise.all([features.finish(), payments.finish(), feeds?.finish()]), 120_000);
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
     const restores = (await snapshots?.check()) ?? 0;
@@ -83,6 +93,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       faults: struck,
       calls: workload.succeeded,
       restores,
+      closedEarly: feeds?.closedEarly ?? 0,
       simulatedMs: scheduler.nowMs,
       steps: scheduler.steps,
     };

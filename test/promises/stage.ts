@@ -1,5 +1,6 @@
 import { type Client, SlotmeshError } from '../../src/index.ts';
 import { type Releases, releasesKey, releasesOf } from '../../src/topology/releases.ts';
+import { SimulatedClock } from '../simulator/clock.ts';
 import type { SimulatedCluster } from '../simulator/cluster.ts';
 import type { Stage } from './features/stage.ts';
 
@@ -21,5 +22,15 @@ export function stageOf(cluster: SimulatedCluster, client: Client): Stage {
 
   const sleep = (delayMs: number) => new Promise<void>((resolve) => cluster.scheduler.after(delayMs, resolve));
   const now = (): number => cluster.scheduler.nowMs;
-  return { client, random: cluster.random, patient, now, sleep, deploy, isBlame: () => false };
+  const clock = new SimulatedClock(cluster.scheduler);
+  return {
+    client,
+    random: cluster.random,
+    patient,
+    now,
+    wall: () => clock.wall(),
+    sleep,
+    deploy,
+    isBlame: () => false,
+  };
 }

@@ -1,60 +1,96 @@
+import { isClosed, noteClosed } from './closed.ts';
+import type { Grid } from './grid.ts';
 import { addToHeap, removeLeast } from './heap.ts';
-import type { Layout, Pane, Span, Timed, WindowStates } from './ledger.ts';
+import { type Ledger, noSpans, type Pane, type Span, type Timed, type WindowLayout } from './ledger.ts';
 
-/** Tumbling and sliding windows. Window number n starts n slides after the epoch, and its entry is its pane. */
-export class AlignedWindows implements Layout {
-  readonly #sizeMs: number;
-  readonly #slideMs: number;
+/** Tumbling, sliding and calendar windows. A window's entry is its pane, under its number in the grid. */
+export class AlignedWindows implements WindowLayout {
+  readonly signature: string;
+  readonly #grid: Grid;
   readonly #newState: () => unknown;
 
-  constructor(sizeMs: number, slideMs: number, newState: () => unknown) {
-    this.#sizeMs = sizeMs;
-    this.#slideMs = slideMs;
+  constructor(grid: Grid, newState: () => unknown) {
+    this.signature = grid.signature;
+    this.#grid = grid;
     this.#newState = newState;
   }
 
-  /** An event that misses one of its windows is late for all, since a part of it would else be lost without a word. */
-  missedEnd(_: WindowStates, time: number, horizonMs: number): number | undefined {
-    const { end } = this.#span(this.#firstHolding(time));
-    return end <= horizonMs ? end : undefined;
+  firstEnd(time: number): number {
+    return this.#grid.span(this.#grid.firstHolding(time)).end;
   }
 
-  add(ledger: WindowStates, { time }: Timed): Pane[] {
+  firstStart(time: number): number {
+    return this.#grid.span(this.#grid.firstHolding(time)).start;
+  }
+
+  /** A window that is on its way to close still takes events. */
+  missed(ledger: Ledger, time: number): readonly Span[] {
+    const grid = this.#grid;
+    const missed: Span[] = [];
+    for (
+      let number = grid.firstHolding(time), span = grid.span(number);
+      span.start <= time;
+      span = grid.span(++number)
+    ) {
+      if (span.start >= ledger.closedToMs) break;
+      if (isClosed(ledger, grid.slideMs ? span.start : time) && !ledger.entries.has(number)) missed.push(span);
+    }
+    return missed.length > 0 ? missed : noSpans;
+  }
+
+  add(ledger: Ledger, { time }: Timed, missed: readonly Span[]): Pane[] {
+    const grid = this.#grid;
     const panes: Pane[] = [];
-    for (let number = this.#firstHolding(time); number * this.#slideMs <= time; number++) {
-      panes.push((ledger.entries.get(number) as Pane | undefined) ?? this.#open(ledger, number));
+    let nextMissed = 0;
+    for (
+      let number = grid.firstHolding(time), span = grid.span(number);
+      span.start <= time;
+      span = grid.span(++number)
+    ) {
+      if (span.start === missed[nextMissed]?.start) nextMissed++;
+      else panes.push((ledger.entries.get(number) as Pane | undefined) ?? this.#open(ledger, number, span));
     }
     return panes;
   }
 
-  takeFirst(ledger: WindowStates, untilMs: number): Span | undefined {
+  takeFirst(ledger: Ledger, untilMs: number): Span | undefined {
     const { order } = ledger;
     if (order.length === 0 || ledger.nextEndMs > untilMs) return undefined;
-    const span = this.#span(order.at(0)!);
+    const span = this.#grid.span(order.at(0)!);
     removeLeast(order);
-    ledger.nextEndMs = order.length > 0 ? this.#span(order.at(0)!).end : Infinity;
+    this.#findFirst(ledger);
     return span;
   }
 
-  remove({ entries }: WindowStates, { start }: Span): [Pane, Timed[]] | undefined {
-    const pane = entries.get(start / this.#slideMs) as Pane | undefined;
-    entries.delete(start / this.#slideMs);
-    return pane && [pane, []];
+  remove(ledger: Ledger, { start, end }: Span): [Pane, Timed[]] | undefined {
+    const number = this.#grid.firstHolding(end - 1);
+    const pane = ledger.entries.get(number) as Pane | undefined;
+    if (pane?.start !== start || pane.end !== end) return undefined;
+    ledger.entries.delete(number);
+    noteClosed(ledger, start, this.#grid.slideMs ? start + this.#grid.slideMs : end);
+    return [pane, []];
   }
 
-  #firstHolding(time: number): number {
-    return Math.floor((time - this.#sizeMs) / this.#slideMs) + 1;
+  adopt(ledger: Ledger): void {
+    this.#findFirst(ledger);
+    if (ledger.lastEndMs > -Infinity) ledger.closedToMs = this.firstStart(ledger.lastEndMs);
   }
 
-  #span(number: number): Span {
-    return { start: number * this.#slideMs, end: number * this.#slideMs + this.#sizeMs };
+  view({ order, entries }: Ledger): Pane[] {
+    return [...order].sort((a, b) => a - b).map((number) => entries.get(number) as Pane);
   }
 
-  #open(ledger: WindowStates, number: number): Pane {
-    const { start, end } = this.#span(number);
+  #findFirst(ledger: Ledger): void {
+    const first = ledger.order.length > 0 ? this.#grid.span(ledger.order.at(0)!) : undefined;
+    ledger.firstMs = first?.start ?? Infinity;
+    ledger.nextEndMs = first?.end ?? Infinity;
+  }
+
+  #open(ledger: Ledger, number: number, { start, end }: Span): Pane {
     const pane = { start, end, state: this.#newState() };
     ledger.entries.set(number, pane);
     addToHeap(ledger.order, number);
+    ledger.firstMs = Math.min(ledger.firstMs, start);
     ledger.nextEndMs = Math.min(ledger.nextEndMs, end);
     return pane;
   }

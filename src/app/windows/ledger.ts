@@ -1,36 +1,108 @@
 import { type BigList, list } from '../big-list.ts';
 import { type BigMap, map } from '../big-map.ts';
 
-/** What a window unit keeps for one key. An event reads the few figures here, and only the entries that it falls in. */
-export interface WindowStates {
-  /** The highest time among its events. */
-  latestMs: number;
-  /** When its last event came, on the wall clock. */
-  heardMs: number;
-  /** When its timer fires, on the wall clock. */
-  alarmMs: number;
-  /** No open window ends before this. Infinite when none is open. */
-  nextEndMs: number;
-  /** The end of the last window that closed. */
-  lastEndMs: number;
-  /** For gap windows: the first open one is known to stretch at least to this bucket. */
-  reach: number;
+/** What a window or a join stores for one key. Part of the stored format. */
+export interface StoredLedger {
+  /** The `signature` of the layout that its entries follow, or `''` for any. */
+  layout: string;
+  /** The numbers of a `Ledger`, without their names, since every event reads and logs them. */
+  figures: readonly number[];
   /** The numbers of the open entries, as a heap. */
   readonly order: BigList<number>;
   readonly entries: BigMap<unknown>;
+  /** With `reviseMs`: the closed windows that are kept, in the order in which they are to be forgotten. */
+  kept?: BigList<[forgetMs: number, start: number, end: number]>;
 }
 
-export function newLedger(): WindowStates {
-  return {
-    latestMs: -Infinity,
-    heardMs: 0,
-    alarmMs: Infinity,
-    nextEndMs: Infinity,
-    lastEndMs: -Infinity,
-    reach: -Infinity,
-    order: list(),
-    entries: map(),
-  };
+/** What format 1 stored. It knew only where the last closed window had ended. */
+export interface FormerLedger extends Pick<StoredLedger, 'order' | 'entries'> {
+  readonly latestMs: number;
+  readonly heardMs: number;
+  readonly nextEndMs: number;
+  readonly lastEndMs: number;
+  readonly reach: number;
+}
+
+const never = Number.NEGATIVE_INFINITY;
+
+export function newLedger(): StoredLedger {
+  return { layout: '', figures: [], order: list(), entries: map() };
+}
+
+/** One key's account of its windows, for one turn. An event reads these figures, and only the entries that it falls in. */
+export class Ledger {
+  readonly stored: StoredLedger;
+  readonly order: BigList<number>;
+  readonly entries: BigMap<unknown>;
+
+  /** No open window ends before this, and none starts before that. Both are infinite when none is open. */
+  nextEndMs: number;
+  firstMs: number;
+  /** The latest end of a window that has been sent on its way to close. */
+  lastEndMs: number;
+  /** The last stretch of time that has closed with results. See `closed.ts`. */
+  closedFromMs: number;
+  closedToMs: number;
+  /** For gap windows: the first open one is known to stretch at least to this bucket. */
+  reach: number;
+
+  // These say when windows close. See `due.ts`.
+  latestMs: number;
+  heardMs: number;
+  passedMs: number;
+  passedAtMs: number;
+  notBeforeMs: number;
+  delayMs: number;
+  earlierDelayMs: number;
+  delayDay: number;
+  alarmMs: number;
+
+  constructor(stored: StoredLedger) {
+    const { figures } = stored;
+    this.stored = stored;
+    this.order = stored.order;
+    this.entries = stored.entries;
+    this.nextEndMs = figures[0] ?? Infinity;
+    this.firstMs = figures[1] ?? Infinity;
+    this.lastEndMs = figures[2] ?? never;
+    this.closedFromMs = figures[3] ?? never;
+    this.closedToMs = figures[4] ?? never;
+    this.reach = figures[5] ?? never;
+    this.latestMs = figures[6] ?? never;
+    this.heardMs = figures[7] ?? 0;
+    this.passedMs = figures[8] ?? never;
+    this.passedAtMs = figures[9] ?? 0;
+    this.notBeforeMs = figures[10] ?? 0;
+    this.delayMs = figures[11] ?? never;
+    this.earlierDelayMs = figures[12] ?? never;
+    this.delayDay = figures[13] ?? 0;
+    this.alarmMs = figures[14] ?? Infinity;
+  }
+
+  static fromFormat1(former: FormerLedger, layout: Layout): StoredLedger {
+    const { order, entries, latestMs, heardMs, nextEndMs, lastEndMs, reach } = former;
+    const ledger = new Ledger({ ...newLedger(), order, entries });
+    Object.assign(ledger, { latestMs, heardMs, nextEndMs, lastEndMs, reach });
+    layout.adopt(ledger);
+    // Its time ran on from its latest event.
+    if (order.length > 0) ledger.delayMs = Math.ceil(heardMs - latestMs);
+    return ledger.save();
+  }
+
+  get isOpen(): boolean {
+    return this.nextEndMs < Infinity;
+  }
+
+  /** Call it after the last change. */
+  save(): StoredLedger {
+    // biome-ignore format: in the constructor's order
+    this.stored.figures = [
+      this.nextEndMs, this.firstMs, this.lastEndMs, this.closedFromMs, this.closedToMs, this.reach,
+      this.latestMs, this.heardMs, this.passedMs, this.passedAtMs, this.notBeforeMs,
+      this.delayMs, this.earlierDelayMs, this.delayDay, this.alarmMs,
+    ];
+    return this.stored;
+  }
 }
 
 export interface Span {
@@ -49,14 +121,29 @@ export interface Timed {
   readonly payload: unknown;
 }
 
-/** How one kind of window divides time, and keeps what is open. */
+/** How a window or a join divides time, and keeps what is open. */
 export interface Layout {
-  /** If windows that end by `horizonMs` are closed and this time is too late: the end that it needed to be open. */
-  missedEnd(ledger: WindowStates, time: number, horizonMs: number): number | undefined;
-  /** Takes an event in. Returns the windows to apply it to now. */
-  add(ledger: WindowStates, event: Timed): readonly Pane[];
-  /** Takes the first window off the open ones, if it ends by `untilMs`. Keeps `nextEndMs` true. */
-  takeFirst(ledger: WindowStates, untilMs: number): Span | undefined;
-  /** Removes a window that was taken. Returns it, and the events that are still to be applied to it, in order. */
-  remove(ledger: WindowStates, span: Span): [Pane, readonly Timed[]] | undefined;
+  /** Differs for two layouts that cannot read each other's entries. Messages show it. */
+  readonly signature: string;
+  /** The end of the first window that an event of this time could be in. */
+  firstEnd(time: number): number;
+  /** The earliest start of a window that an event of this time or later could open. */
+  firstStart(time: number): number;
+  /** The windows that an event of this time belongs in, and that have closed. Some know only the event's own instant. */
+  missed(ledger: Ledger, time: number): readonly Span[];
+  /** Takes the first window off the open ones, if it ends by `untilMs`. Keeps `nextEndMs` and `firstMs` true. */
+  takeFirst(ledger: Ledger, untilMs: number): Span | undefined;
+  /** Sets what a ledger of format 1 lacks. */
+  adopt(ledger: Ledger): void;
+  /** What `get` shows of the open windows. */
+  view(ledger: Ledger): unknown;
 }
+
+export interface WindowLayout extends Layout {
+  /** Takes an event in, but not into the windows that it has `missed`. Returns those to apply it to now. */
+  add(ledger: Ledger, event: Timed, missed: readonly Span[]): readonly Pane[];
+  /** Removes a window that was taken. Returns it, and the events that are still to be applied to it, in order. */
+  remove(ledger: Ledger, span: Span): [Pane, readonly Timed[]] | undefined;
+}
+
+export const noSpans: readonly Span[] = [];

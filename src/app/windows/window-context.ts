@@ -14,7 +14,15 @@ export interface WindowContext<State> extends Pick<Context<State>, Shared> {
   readonly emit: Context<State>['emit'];
 }
 
-export class PaneContext implements WindowContext<unknown> {
+export interface CloseContext<State> extends WindowContext<State> {
+  /** 0 at the first close. With `reviseMs`, one more each time that late events have changed the window. */
+  readonly revision: number;
+}
+
+/** What `.late` and a join's handlers see. `time` is the event's; in `.match`, the later of the two. */
+export type EventContext = Omit<WindowContext<never>, 'state' | 'start' | 'end'>;
+
+export class PaneContext implements CloseContext<unknown> {
   readonly time: number;
   readonly #ctx: Context<unknown>;
   readonly #pane: Pane;
@@ -34,6 +42,10 @@ export class PaneContext implements WindowContext<unknown> {
 
   get end(): number {
     return this.#pane.end;
+  }
+
+  get revision(): number {
+    return (this.#pane as { revision?: number }).revision ?? 0;
   }
 
   get state(): unknown {
@@ -72,4 +84,9 @@ export class PaneContext implements WindowContext<unknown> {
   get publish(): Context<unknown>['publish'] {
     return this.#ctx.publish;
   }
+}
+
+/** For a handler that has no window. `place` tells apart the calls that one event causes. */
+export function eventContext(ctx: Context<unknown>, time: number, place: number): EventContext {
+  return new PaneContext(ctx, { start: time, end: time + 1, state: undefined }, time, place);
 }

@@ -4,23 +4,34 @@ import { type App, defineApp } from '../app.ts';
 import { Collection } from '../collection.ts';
 import type { EventType } from '../event.ts';
 import { checkName, shown } from '../name.ts';
-import type { UnitDefinition, UnitOptions } from '../unit.ts';
+import type { UnitDefinition } from '../unit.ts';
 import { AlignedWindows } from './aligned.ts';
 import { GapWindows } from './gaps.ts';
-import type { Layout, WindowStates } from './ledger.ts';
-import type { WindowContext } from './window-context.ts';
-import { Windowing } from './windowing.ts';
+import { calendarGrid, fixedGrid, type Grid, type Period, periodNames } from './grid.ts';
+import type { WindowLayout } from './ledger.ts';
+import { Panes } from './panes.ts';
+import type { CloseContext, EventContext, WindowContext } from './window-context.ts';
+import { checkDurations, type EventTimeOptions } from './windowing.ts';
 
-export type WindowOptions<State> = Pick<UnitOptions<State>, 'attempts' | 'timeoutMs'> & {
+export type WindowOptions<State> = EventTimeOptions & {
   /** Makes the state of one window of one key. */
   readonly state: () => State;
-  /** How far past a window's end its key's time goes before it closes. 60 s if an event has a `time`, else 0. */
-  readonly lateness?: number;
+  /** Keeps a closed window this long. A late event is then applied to it, and `.close` runs again. */
+  readonly reviseMs?: number;
 } & (
     | {
         readonly size: number;
         /** How far apart windows start. By default `size`, so that they do not overlap. */
         readonly slide?: number;
+        readonly gap?: never;
+        readonly timeZone?: never;
+      }
+    | {
+        /** A calendar's day, week from Monday, or month. */
+        readonly size: Period;
+        /** Such as `Europe/Berlin`. UTC by default. */
+        readonly timeZone?: string;
+        readonly slide?: never;
         readonly gap?: never;
       }
     | {
@@ -28,17 +39,36 @@ export type WindowOptions<State> = Pick<UnitOptions<State>, 'attempts' | 'timeou
         readonly gap: number;
         readonly size?: never;
         readonly slide?: never;
+        readonly timeZone?: never;
       }
   );
 
-export interface Window<State = unknown> extends UnitDefinition {
+/** What `get` shows of a window that is open. A gap window has no state until it closes, and counts its events instead. */
+export interface OpenWindow<State> {
+  readonly start: number;
+  readonly end: number;
+  readonly state?: State;
+  readonly events?: number;
+}
+
+export interface Window<State = unknown> extends UnitDefinition<OpenWindow<State>[]> {
   /** Applies an event to each window that holds its time. A gap window's events are applied when it closes, in time order. */
   on<Payload>(
     event: EventType<unknown, Payload, unknown>,
     handler: (payload: Payload, ctx: WindowContext<State>) => void | Promise<void>,
   ): this;
-  /** Runs once for each window that had an event. The window's state is then forgotten. */
-  close(handler: (ctx: WindowContext<State>) => void | Promise<void>): this;
+  /** Runs once for each window that had an event, and with `reviseMs` again after late ones. */
+  close(handler: (ctx: CloseContext<State>) => void | Promise<void>): this;
+  /**
+   * Takes an event whose window has closed, in place of a dead letter.
+   *
+   * @example
+   * daily.late(Sale, (sale, ctx) => ctx.publish(Stragglers, sale));
+   */
+  late<Payload>(
+    event: EventType<unknown, Payload, unknown>,
+    handler: (payload: Payload, ctx: EventContext) => void | Promise<void>,
+  ): this;
 }
 
 /**
@@ -52,27 +82,26 @@ export interface Window<State = unknown> extends UnitDefinition {
 export function window<State>(name: string, options: WindowOptions<State>): Window<State> {
   checkName("a window's name", name);
   const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `window "${name}": ${cause}`);
-  const layout = layoutOf(options ?? {}, refuse);
-  const { lateness, attempts, timeoutMs } = options;
-  const windowing = new Windowing(name, layout, lateness, { attempts, timeoutMs });
-  const made: Window<State> = {
-    ...(windowing.live as UnitDefinition),
-    windows: {
-      held: () => ({ ...(windowing.held as UnitDefinition), windows: made.windows }),
-      end: windowing.end,
-      areOpen: (ledger) => (ledger as WindowStates).nextEndMs < Infinity,
-    },
+  const panes = new Panes(name, layoutOf(options ?? {}, refuse), options);
+  const { windowing } = panes;
+  const methods: Pick<Window<State>, 'on' | 'close' | 'late'> = {
     on(event, handler) {
       if (typeof handler !== 'function') throw refuse('.on takes an event and a function');
-      windowing.take(event, handler);
+      windowing.take(event);
+      panes.handlers.set(event.name, handler);
       return made;
     },
     close(handler) {
-      if (typeof handler !== 'function' || windowing.onClose) throw refuse('.close takes one function, once');
-      windowing.onClose = handler;
+      if (typeof handler !== 'function' || panes.onClose) throw refuse('.close takes one function, once');
+      panes.onClose = handler;
+      return made;
+    },
+    late(event, handler) {
+      windowing.takeLate(event, handler);
       return made;
     },
   };
+  const made = Object.assign(windowing.definition, methods) as Window<State>;
   return made;
 }
 
@@ -82,21 +111,48 @@ export function holdingWindows(app: App): App {
   return { ...app, ...defineApp({ units, topics: [...app.topics.values()] }) };
 }
 
-function layoutOf(options: WindowOptions<unknown>, refuse: (cause: string) => SlotmeshError): Layout {
-  const { size, slide, gap, lateness, state } = options;
-  for (const [option, value] of Object.entries({ size, slide, gap, lateness })) {
-    const least = option === 'lateness' ? 0 : 1;
-    if (value === undefined || (Number.isSafeInteger(value) && value >= least)) continue;
-    throw refuse(`${option} must be a whole number of milliseconds, ${least} or more, found ${shown(value)}`);
+/** Throws if new code gives a window or a join another span, since what is stored was laid out by the old one. */
+export function checkSameSpans(running: App, next: App): void {
+  for (const { name, windows } of next.units.values()) {
+    const before = running.units.get(name)?.windows?.signature;
+    if (before === undefined || !windows || windows.signature === before) continue;
+    const cause = `unit "${name}" has ${before}, and the new code gives it ${windows.signature}`;
+    throw new SlotmeshError('BAD_APP', `${cause}; give the new one a name of its own`);
   }
+}
+
+function layoutOf(options: WindowOptions<unknown>, refuse: (cause: string) => SlotmeshError): WindowLayout {
+  const { size, slide, gap, timeZone, lateness, futureMs, reviseMs, state } = options;
+  checkDurations({ slide, gap }, 1, refuse);
+  checkDurations({ lateness, futureMs, reviseMs }, 0, refuse);
   if (typeof state !== 'function') throw refuse('state must be a function, such as () => ({})');
   if (Object.values(state() ?? {}).some((field) => field instanceof Collection)) {
     throw refuse("a window's state cannot hold map() or list(); use a Map or an array");
   }
+  if (timeZone !== undefined && typeof size !== 'string')
+    throw refuse('timeZone goes with a size of "day", "week" or "month"');
   if (gap !== undefined && size === undefined && slide === undefined) return new GapWindows(gap, state);
   if (gap !== undefined || size === undefined) throw refuse('it takes either size, with or without slide, or gap');
-  if (slide !== undefined && (slide > size || size / slide > limits.overlap)) {
+  return new AlignedWindows(gridOf(size, slide, timeZone ?? 'UTC', refuse), state);
+}
+
+function gridOf(
+  size: number | Period,
+  slide: number | undefined,
+  timeZone: string,
+  refuse: (cause: string) => Error,
+): Grid {
+  if (typeof size !== 'string') {
+    checkDurations({ size }, 1, refuse);
+    if (slide === undefined || (slide <= size && size / slide <= limits.overlap)) return fixedGrid(size, slide ?? size);
     throw refuse(`slide must be at most size, and an event may be in ${limits.overlap} windows at most`);
   }
-  return new AlignedWindows(size, slide ?? size, state);
+  if (!periodNames.includes(size))
+    throw refuse(`size must be milliseconds, "day", "week" or "month", found ${shown(size)}`);
+  if (slide !== undefined) throw refuse('slide goes with a size in milliseconds');
+  try {
+    return calendarGrid(size, timeZone);
+  } catch {
+    throw refuse(`the time zone ${shown(timeZone)} is unknown; give a name such as "Europe/Berlin"`);
+  }
 }

@@ -12,17 +12,22 @@ export function define(command: Command): void {
     .argument('<event>', "the event's name")
     .argument('[file...]', 'lines, CSV, NDJSON or JSON, which may be gzipped; stdin by default, or as -')
     .addOption(idempotencyFlag())
+    .option('--feed <name>', 'names the feed, so that windows wait for its next run')
     .addHelpText('after', `\nExample:\n  echo '{"word":"be"}' | slotmesh send word --format ndjson`)
     .action(send);
 }
 
-function send(name: string, files: string[], flags: ClientFlags & InputFlags & { id?: string }): Promise<void> {
+function send(
+  name: string,
+  files: string[],
+  flags: ClientFlags & InputFlags & { id?: string; feed?: string },
+): Promise<void> {
   const sources = files.length > 0 ? files : ['-'];
   return withClient(flags, async (client, wait) => {
     const [event, { events }] = await Promise.all([client.event(name, wait), client.outline(wait)]);
     const input = inputOf(events.find((outline) => outline.name === name)!, flags);
     await checkSources(sources, input);
-    const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout, id: flags.id });
+    const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout, id: flags.id, name: flags.feed });
     const failure = await settle(client, flags.timeout);
     note(describeFed(fed));
     if (failure) throw failure;

@@ -183,7 +183,12 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       return whenNews(slot, stateRowName(unit, key), read, ({ stamp }) => stamp !== known);
     },
 
-    scan: (range) => code.whenCurrent(() => states(range, (key, keyed) => [{ key, state: stateOf(keyed) }])),
+    scan: (range) =>
+      code.whenCurrent(() =>
+        states(range, (key, keyed) =>
+          [{ key, state: stateOf(keyed) }].filter(({ state }) => state !== undefined || !keyed.unit.windows),
+        ),
+      ),
 
     openWindows: (range) => states(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
 
@@ -207,7 +212,8 @@ export function slotReads(parts: ReadsParts): SlotCalls {
 }
 
 function stateOf(keyed: KeyedState): unknown {
-  return guarded(keyed, () => (keyed.exists() ? fetched(keyed.state) : undefined));
+  const { view = fetched } = keyed.unit.windows ?? {};
+  return guarded(keyed, () => (keyed.exists() ? view(keyed.state) : undefined));
 }
 
 /** Reading a state may run the unit's `migrate`, or meet a version that is too new. */

@@ -3,6 +3,7 @@ import type { Context, HandlerLog } from '../../app/context.ts';
 import { type AnyEvent, timeOf } from '../../app/event.ts';
 import { checkName, shown } from '../../app/name.ts';
 import type { Topic } from '../../app/topic.ts';
+import { type Timing, timing } from '../../app/windows/event-time.ts';
 import { decode } from '../../base/codec.ts';
 import { unitCallId } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
@@ -10,6 +11,7 @@ import { lastingIdOf, ownEvents } from '../../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../../wire/partitions.ts';
 import { inlineBytesMax } from '../tables/inline-timer.ts';
 import { timerName } from '../tables/timers.ts';
+import { HandlerTiming } from './handler-timing.ts';
 import type { KeyedState } from './keyed-state.ts';
 import { fetched } from './stored-collections.ts';
 import type { Task } from './task.ts';
@@ -25,6 +27,7 @@ export class HandlerContext implements Ctx {
   #controller: AbortController | undefined;
   #ended = false;
   #now: number | undefined;
+  #timing: Timing | undefined;
 
   constructor(turn: Turn, task: Task, keyed: KeyedState) {
     this.#turn = turn;
@@ -112,6 +115,11 @@ export class HandlerContext implements Ctx {
     return this.#cancel.bind(this);
   }
 
+  get [timing](): Timing {
+    this.#timing ??= new HandlerTiming(this.#turn, this.#task, this.#keyed, this.now);
+    return this.#timing;
+  }
+
   #reply(value: unknown): void {
     if (this.#mayWrite('reply')) this.#addReply(value);
   }
@@ -124,6 +132,11 @@ export class HandlerContext implements Ctx {
     if (!this.#mayWrite('emit')) return;
     const { staging, parts } = this.#turn;
     const slot = parts.routing.target(event, payload);
+    if (parts.localTime.isOn) {
+      const { windows } = this.#keyed.unit;
+      const isKept = windows && (windows.emitsKept || this.#task.route!.event.isPrivate);
+      parts.localTime.learn(isKept ? windows.closeName : this.#task.event.name, event.name);
+    }
     const start = staging.writer.length;
     staging.writer.u16(slot);
     staging.writer.value(payload, 'payload', limits.eventBytes);

@@ -1,5 +1,5 @@
 import type { UnitDefinition } from '../../app/unit.ts';
-import { type Failure, messageOf, SlotmeshError } from '../../base/errors.ts';
+import { type Failure, messageOf, PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { framesOf } from '../../base/stack.ts';
 import type { Clock, Log } from '../../base/world.ts';
 import { lastingIdOf } from '../../wire/entry.ts';
@@ -31,7 +31,7 @@ export function unitFailure(unit: UnitDefinition, { event, key }: Task, thrown: 
     message:
       `unit "${unit.name}" failed on "${event.name}"${where}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
     unit: unit.name,
-    attempts: unit.attempts,
+    attempts: thrown instanceof PermanentError ? 1 : unit.attempts,
     stack: chain.map(stackOf).filter(Boolean).join('\ncaused by ').slice(0, stackLengthMax).toWellFormed() || undefined,
   };
 }

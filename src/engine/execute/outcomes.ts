@@ -14,6 +14,7 @@ import type { Task } from './task.ts';
 import type { Output, Turn } from './turn.ts';
 
 const none: readonly never[] = [];
+const untimed = { feed: undefined, round: undefined };
 
 export interface OutcomesParts {
   readonly outbox: Outbox;
@@ -77,10 +78,10 @@ export class Outcomes {
     const { timers, outbox } = this.#parts;
     if (task.timer !== undefined) timers.cancel(batch, task.timer);
     const { event } = task;
-    const { slot, name, idempotencyKey, day, fingerprint, source, start, end } = event;
+    const { slot, name, idempotencyKey, day, fingerprint, only, source, start, end } = event;
     // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
     const tracking = event.idempotencyRow ? Tracking.all : event.tracking;
-    const trace = { ...onward(task, tracking), idempotencyKey, day, fingerprint, firstId: lastingIdOf(event) };
+    const trace = { ...onward(task, tracking), idempotencyKey, day, fingerprint, only, firstId: lastingIdOf(event) };
     const number = outbox.emit(batch, slot, task.onward!, name, trace, source, start, end);
     if (tracking === Tracking.none && idempotencyKey !== undefined && event.depth === 0) task.answer(Status.passedOn);
     // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
@@ -118,7 +119,21 @@ export class Outcomes {
         if (tracking === Tracking.none) continue;
         for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
       } else if (kind === 'publish') {
-        outbox.emit(batch, slot, target, name, onward(task, Tracking.none), staged, start, end);
+        outbox.emit(
+          batch,
+          slot,
+          target as number,
+          name,
+          { ...onward(task, Tracking.none), ...untimed },
+          staged,
+          start,
+          end,
+        );
+      } else if (kind === 'alone') {
+        const { event } = task;
+        const alone = { ...trace, only: name, firstId: lastingIdOf(event) };
+        const number = outbox.emit(batch, slot, slot, event.name, alone, event.source, event.start, event.end);
+        if (tracking !== Tracking.none) next.push(eventId(outbox.sender, number));
       } else if (kind === 'timer') timers.set(batch, slot, name, target, staged, start, end);
       else if (kind === 'cancel') timers.cancel(batch, name);
     }
@@ -156,7 +171,7 @@ function unapplied(event: Entry, next: readonly string[]): Report {
 
 /** The trace of an event that this one causes. */
 function onward({ event, span }: Task, tracking: Tracking): Trace {
-  const { depth, origin, flow, barrier, idempotencyRow, parent } = event;
+  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round } = event;
   const followed =
     idempotencyRow && tracking !== Tracking.none
       ? { slot: idempotencyRow.slot, name: idempotencyRow.name, first: false }
@@ -170,5 +185,7 @@ function onward({ event, span }: Task, tracking: Tracking): Trace {
     idempotencyKey: undefined,
     idempotencyRow: followed,
     parent: span ?? parent,
+    feed: round === undefined ? undefined : feed,
+    round,
   };
 }

@@ -1,7 +1,7 @@
 import { type App, type Route, unknownEvent } from '../../app/app.ts';
 import { type AnyEvent, keyOf, timeOf } from '../../app/event.ts';
 import { decode } from '../../base/codec.ts';
-import { failureOf } from '../../base/errors.ts';
+import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import { slotOf } from '../../base/hash.ts';
 import { limits } from '../../base/limits.ts';
 import { isOwnEvent, ownEvents } from '../../wire/entry.ts';
@@ -41,10 +41,11 @@ export class Routing {
   /** Sets a task's route and key, or its failure. The key comes from the payload: a sender may not know it. */
   place(task: Task): void {
     if (task.failure || isOwnEvent(task.event.name)) return;
-    const { name, slot, depth, origin, source, start, end } = task.event;
+    const { name, slot, depth, origin, only, source, start, end } = task.event;
     try {
       task.route = this.routeOf(name);
       if (!task.route) throw unknownEvent(this.app, name);
+      if (only !== undefined) task.route = narrowed(task.route, only);
       task.payload = decode(source, start, end);
       const key = keyOf(task.route.event, task.payload);
       timeOf(task.route.event, task.payload);
@@ -75,4 +76,10 @@ export class Routing {
     this.#lastKeyless = (this.#lastKeyless + 1) % this.slotCount;
     return this.#lastKeyless;
   }
+}
+
+function narrowed(route: Route, only: string): Route {
+  const steps = route.steps.filter(({ unit }) => unit.name === only);
+  if (steps.length > 0) return { ...route, steps };
+  throw new SlotmeshError('UNKNOWN_UNIT', `the event is for unit "${only}" alone, which no longer takes it`);
 }

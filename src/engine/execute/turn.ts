@@ -1,10 +1,12 @@
 import type { UnitDefinition } from '../../app/unit.ts';
+import type { Alarm } from '../../app/windows/event-time.ts';
 import { Bug, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { tooLarge } from '../../base/plain.ts';
 import type { Tracer } from '../../base/tracer.ts';
 import type { Cancel, Log } from '../../base/world.ts';
 import { lastingIdOf } from '../../wire/entry.ts';
+import type { LocalTime } from '../event-time/local-time.ts';
 import { HandlerContext } from './context.ts';
 import { type EventFailure, unitFailure } from './failures.ts';
 import { KeyedState, type StateSource } from './keyed-state.ts';
@@ -15,17 +17,18 @@ import type { Task } from './task.ts';
 /** What handlers can read and call. Nothing in it writes. */
 export interface TurnParts extends StateSource {
   readonly routing: Routing;
+  readonly localTime: LocalTime;
   readonly log: Log;
   readonly tracer?: Tracer | undefined;
 }
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
 export interface Output {
-  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel';
-  /** The event's name, or the timer's row. */
+  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel' | 'alone';
+  /** The event's name, the timer's row, or the unit to which the event goes once more. */
   readonly name: string;
   /** The slot that a publication goes to, or when the timer is due. */
-  readonly target: number;
+  readonly target: number | Alarm;
   readonly start: number;
   /** Emits are kept as runs, which grow. */
   end: number;
@@ -86,12 +89,13 @@ export class Turn {
     this.#firstState = undefined;
     this.#now = 0;
     this.#isTimed = false;
-    const { tracer } = this.parts;
+    const { tracer, localTime } = this.parts;
+    if (task.event.round !== undefined) localTime.learn(task.event.name);
     return tracer ? this.#runTraced(tracer) : this.#runFrom(0);
   }
 
   /** Notes the `size` bytes that were just staged as something that the event asks for. Throws past a limit. */
-  add(kind: Output['kind'], name: string, target: number, size: number): void {
+  add(kind: Output['kind'], name: string, target: number | Alarm, size: number): void {
     if (this.outputCount >= limits.emits) {
       throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
     }

@@ -39,6 +39,8 @@ function checkClientEvent({
   firstId,
   idempotencyRow,
   name,
+  only,
+  round,
   idempotencyKey,
   origin,
   parent,
@@ -46,7 +48,10 @@ function checkClientEvent({
   start,
   end,
 }: Entry): void {
-  check(depth === 0 && origin === sender && !idempotencyRow, 'a client sent a hop');
+  check(
+    depth === 0 && origin === sender && !idempotencyRow && round === undefined && only === undefined,
+    'a client sent a hop',
+  );
   check(firstId === undefined || /^(.*)\.\d{1,16}$/.exec(firstId)?.[1] === sender, "a client used another's id");
   check(
     !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,

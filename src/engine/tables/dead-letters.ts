@@ -19,6 +19,7 @@ interface Kept {
   readonly parent?: string | undefined;
   readonly idempotencyRow?: IdempotencyRow | undefined;
   readonly tracking?: Tracking;
+  readonly only?: string | undefined;
 }
 
 type Stored = DeadLetter & { readonly payload: Buffer; readonly kept?: Kept };
@@ -61,7 +62,7 @@ export class DeadLetters {
   }
 
   add(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): void {
-    const { slot, name, parent, idempotencyRow, tracking, source, start, end } = event;
+    const { slot, name, parent, idempotencyRow, tracking, only, source, start, end } = event;
     const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
     const letter = {
       id,
@@ -75,7 +76,7 @@ export class DeadLetters {
       attempts: tries,
       time,
     };
-    const kept = { firstId: firstIdOf(event), parent, idempotencyRow, tracking };
+    const kept = { firstId: firstIdOf(event), parent, idempotencyRow, tracking, ...(only && { only }) };
     batch.putValue(slot, Table.letter, id, { ...letter, kept } satisfies Stored);
     this.added++;
     this.#count(batch, slot, 1);
@@ -121,7 +122,7 @@ export class DeadLetters {
       idempotencyRow,
     };
     const tracking = idempotencyRow ? kept.tracking! : Tracking.none;
-    const trace = { ...flow, tracking, parent: kept.parent, firstId: kept.firstId ?? failed };
+    const trace = { ...flow, tracking, parent: kept.parent, only: kept.only, firstId: kept.firstId ?? failed };
     const number = outbox.emit(batch, slot, slot, event, trace, payload, 0, payload.length);
     if (!idempotencyRow) return;
     const report = {

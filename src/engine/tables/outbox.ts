@@ -122,7 +122,7 @@ export class Outbox {
       writer.buffer,
       noteStart + 2,
       writer.length,
-      this.#inFlight.of(trace),
+      this.#inFlight.of(trace, name),
     );
     this.#count(pending);
     if (this.#firstWaiting) {
@@ -149,7 +149,7 @@ export class Outbox {
     this.lastNumber += staged.count;
     batch.note('outbox', from, this.sender, this.lastNumber, note, 0, note.length);
     const run = new EmitRun(note, this.lastNumber);
-    const counter = this.#inFlight.of(trace);
+    const counter = this.#inFlight.of(trace, staged.name);
     counter.add(staged.count);
     this.#heldEvents += staged.count;
     this.#heldBytes += run.bytes;
@@ -190,7 +190,8 @@ export class Outbox {
       legacy.last = Math.max(legacy.last, number);
       const reader = new Reader(value);
       const to = reader.u16();
-      const counter = this.#inFlight.of(new Entry(reader, to, sender, number));
+      const entry = new Entry(reader, to, sender, number);
+      const counter = this.#inFlight.of(entry, entry.name);
       const both: Counter = {
         add: (count) => {
           legacy.left += count;

@@ -1,17 +1,20 @@
+import type { Alarm } from '../../app/windows/event-time.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
-import { Entry, Tracking, writeHead } from '../../wire/entry.ts';
+import { Entry, feedTag, Tracking, writeHead } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { Batch } from '../batch.ts';
+import type { LocalTime } from '../event-time/local-time.ts';
 import { Task } from '../execute/task.ts';
-import { type Due, DueHeap } from './due-heap.ts';
+import { Alarms, type Pending } from './alarms.ts';
+import { DueHeap } from './due-heap.ts';
 import { evictInlineTimer } from './inline-timer.ts';
 import { type Rows, separator, Table } from './rows.ts';
 
-interface Timer extends Due {
+interface Timer extends Pending {
   readonly slot: number;
   readonly name: string;
   /** When it fires. A timer that is put off keeps its early `dueMs` until that comes, so a reset moves nothing. */
@@ -45,6 +48,17 @@ export function unitOfTimer(timer: string): string {
   return timer.slice(0, timer.indexOf(separator));
 }
 
+/** A timer's row starts with its time. For an alarm that is NaN, and the alarm follows. */
+function writeWhen(writer: Writer, when: number | Alarm): void {
+  if (typeof when === 'number') writer.f64(when);
+  else for (const value of [Number.NaN, when.atMs, when.endMs, when.startMs]) writer.f64(value);
+}
+
+function readWhen(reader: Reader): number | Alarm {
+  const firesMs = reader.f64();
+  return Number.isNaN(firesMs) ? { atMs: reader.f64(), endMs: reader.f64(), startMs: reader.f64() } : firesMs;
+}
+
 const stateRowOf = (timer: string): string => timer.slice(0, timer.lastIndexOf(separator));
 
 export interface TimersParts {
@@ -52,11 +66,15 @@ export interface TimersParts {
   readonly rows: Rows;
   readonly sender: string;
   readonly countMax: number;
+  readonly localTime: LocalTime;
   wake(): void;
 }
 
 /** The pending timers of the slots served here. Their events stay in storage until they fire. */
 export class Timers {
+  /** Those that go by event time. */
+  readonly alarms: Alarms<Timer>;
+
   readonly #parts: TimersParts;
   readonly #sender: string;
   readonly #byName = new Map<string, Timer>();
@@ -80,6 +98,7 @@ export class Timers {
   constructor(parts: TimersParts) {
     this.#parts = parts;
     this.#sender = `t${parts.sender}`;
+    this.alarms = new Alarms((unit) => parts.localTime.clockOf(unit));
   }
 
   get count(): number {
@@ -92,6 +111,10 @@ export class Timers {
   }
 
   get isDue(): boolean {
+    return this.#isDueByWall || this.alarms.isDue;
+  }
+
+  get #isDueByWall(): boolean {
     return this.#heap.first !== undefined && this.nextDueMs <= earliestWall(this.#parts.clock);
   }
 
@@ -114,15 +137,23 @@ export class Timers {
   }
 
   /** The bytes are the event's name and its payload. */
-  set(batch: Batch, slot: number, name: string, firesMs: number, source: Buffer, start: number, end: number): void {
+  set(
+    batch: Batch,
+    slot: number,
+    name: string,
+    when: number | Alarm,
+    source: Buffer,
+    start: number,
+    end: number,
+  ): void {
     const writer = this.#writer;
     writer.length = 0;
-    writer.f64(firesMs);
+    writeWhen(writer, when);
     writer.text(this.#sender);
     writer.uint(++this.#lastNumber);
     writer.raw(source, start, end);
     batch.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
-    this.#track(slot, name, firesMs, this.#sender, this.#lastNumber);
+    this.#track(slot, name, when, this.#sender, this.#lastNumber);
   }
 
   cancel(batch: Batch, name: string): void {
@@ -157,11 +188,11 @@ export class Timers {
         continue;
       }
       this.#heap.remove(timer);
-      if (timer.sender !== this.#sender || timer.number <= this.#committedNumber) return this.#taskOf(timer);
-      // A setting that a crash undid would be made again under another id, and so would its handler's outside calls.
-      this.#early.set(timer, timer.number);
+      if (this.#mayFire(timer)) return this.#taskOf(timer);
     }
-    if (this.nextDueMs <= nowMs) this.#parts.wake();
+    const alarm = this.alarms.takeDue();
+    if (alarm && this.#mayFire(alarm)) return this.#taskOf(alarm);
+    if (this.isDue) this.#parts.wake();
     return undefined;
   }
 
@@ -177,7 +208,8 @@ export class Timers {
         if (number > last) continue;
         this.#early.delete(timer);
         if (timer.number !== number || this.#byName.get(timer.name) !== timer) continue;
-        this.#heap.settle(timer);
+        if (timer.alarm) this.alarms.queue(timer);
+        else this.#heap.settle(timer);
         this.#parts.wake();
       }
     });
@@ -187,9 +219,9 @@ export class Timers {
     this.#adoptedMs = earliestWall(this.#parts.clock);
     for (const { name, value } of rows) {
       const reader = new Reader(value);
-      const firesMs = reader.f64();
+      const when = readWhen(reader);
       this.#lastAdopted = reader.text(this.#lastAdopted);
-      this.#track(slot, name, firesMs, this.#lastAdopted, reader.uint());
+      this.#track(slot, name, when, this.#lastAdopted, reader.uint());
     }
   }
 
@@ -203,7 +235,7 @@ export class Timers {
   /** Makes sure that there is a batch when the next timer is due. One that is due already is the batch loop's to retry. */
   #setAlarm(): void {
     const dueMs = this.#heap.first?.dueMs;
-    if (dueMs === undefined || dueMs >= this.#alarmMs || this.isDue) return;
+    if (dueMs === undefined || dueMs >= this.#alarmMs || this.#isDueByWall) return;
     const { clock } = this.#parts;
     this.#stopAlarm?.();
     this.#alarmMs = dueMs;
@@ -213,8 +245,21 @@ export class Timers {
     });
   }
 
-  #track(slot: number, name: string, firesMs: number, sender: string, number: number): void {
+  /** A setting that a crash undid would be made again under another id, and so would its handler's outside calls. */
+  #mayFire(timer: Timer): boolean {
+    if (timer.sender !== this.#sender || timer.number <= this.#committedNumber) return true;
+    this.#early.set(timer, timer.number);
+    return false;
+  }
+
+  #track(slot: number, name: string, when: number | Alarm, sender: string, number: number): void {
+    const alarm = typeof when === 'number' ? undefined : { ...when, unit: unitOfTimer(name), isPastAt: false };
+    const firesMs = alarm?.atMs ?? (when as number);
     let timer = this.#byName.get(name);
+    if (timer && (alarm || timer.alarm)) {
+      this.#forget(timer);
+      timer = undefined;
+    }
     if (timer) {
       timer.firesMs = firesMs;
       timer.sender = sender;
@@ -222,16 +267,20 @@ export class Timers {
       if (timer.place >= 0 && firesMs >= timer.dueMs) return;
       timer.dueMs = firesMs;
     } else {
-      timer = { slot, name, firesMs, sender, number, dueMs: firesMs, place: -1 };
+      timer = { slot, name, firesMs, sender, number, dueMs: firesMs, place: -1, alarm };
       this.#byName.set(name, timer);
       this.#countFor(name, 1);
     }
-    this.#heap.settle(timer);
+    if (alarm) {
+      this.alarms.add(timer);
+      this.alarms.queue(timer);
+    } else this.#heap.settle(timer);
   }
 
   #forget(timer: Timer): void {
     this.#byName.delete(timer.name);
-    this.#heap.remove(timer);
+    if (timer.alarm) this.alarms.remove(timer);
+    else this.#heap.remove(timer);
     this.#countFor(timer.name, -1);
   }
 
@@ -243,14 +292,16 @@ export class Timers {
     else this.#countByState.delete(stateRow);
   }
 
-  #taskOf({ slot, name, sender, number, firesMs }: Timer): Task {
+  #taskOf({ slot, name, sender, number, firesMs, alarm }: Timer): Task {
     const row = new Reader(this.#parts.rows.get(slot, Table.timer, name)!);
-    row.f64();
+    readWhen(row);
     row.text();
     row.uint();
     const writer = this.#writer;
     writer.length = 0;
-    writeHead(writer, row.text(), newFlow);
+    const round = this.#parts.localTime.stamp;
+    // What a window emits is as late as that window was to close.
+    writeHead(writer, row.text(), round === undefined ? newFlow : { ...newFlow, round, feed: feedTag(0, !!alarm) });
     writer.raw(row.buffer, row.at, row.end);
     const suspicion = sender !== this.#sender && firesMs <= this.#adoptedMs ? Suspicion.crashOrHang : Suspicion.none;
     const task = new Task(new Entry(new Reader(writer.take()), slot, sender, number), suspicion);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { App } from '../../app/app.ts';
+import { checkSameSpans } from '../../app/windows/window.ts';
 import { type Failure, failureOf, SlotmeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/world.ts';
 import { bundleBytesMax, type DeployCalls, hashOf } from '../../client/deploying.ts';
@@ -51,6 +52,7 @@ export class Deployment {
       },
       loadBundle: async ({ hash, name }) => {
         const app = await this.#load(name, await this.#require(hash), { triesFirst: true });
+        checkSameSpans(host().app, app);
         this.#loaded = { hash, app };
         return { now: stateVersionsOf(host().app), next: stateVersionsOf(app) };
       },

@@ -2,11 +2,14 @@ import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../../client
 import { isHealthy, type MembershipStatus } from '../../topology/health.ts';
 import { releasesOf } from '../../topology/releases.ts';
 import { isAlive, isUnderReplicated, memberOf, type NodeId, type Topology } from '../../topology/topology.ts';
+import type { FeedStatus, Holdup } from '../../wire/event-time.ts';
 
 const keysShown = 10;
 /** A key is too hot above the first part of a node's time if that is well over a fair share, and always above the second. */
 const tooHotBusy = { least: 0.25, always: 0.75 };
 const overFairShare = 1.2;
+/** A running feed that has held windows back for less is not worth a note. */
+const heldNotedMs = 10_000;
 
 /** The cluster as one node sees it. `records` are those of the nodes that answered. */
 export function statusOf(
@@ -19,7 +22,7 @@ export function statusOf(
   const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
   const recordById = new Map(records.map((record) => [record.id, record]));
   const nodes = topology.members.map(({ id, address, state, capacity, zone, disk = 'ok' }): NodeStatus => {
-    const { backlogs: _, hotKeys: __, ...figures } = recordById.get(id) ?? {};
+    const { backlogs: _, hotKeys: __, feeds: ___, holdups: ____, ...figures } = recordById.get(id) ?? {};
     return {
       id,
       address,
@@ -39,6 +42,7 @@ export function statusOf(
   const hotKeys = hotKeysOf(records);
   const total = (figure: 'backlog' | 'timers' | 'deadLetters'): number =>
     records.reduce((sum, record) => sum + record[figure], 0);
+  const [feeds, holdups] = [records.flatMap((it) => it.feeds), records.flatMap((it) => it.holdups)];
   const releases = releasesOf(topology)?.history ?? [];
   return {
     cluster: topology.cluster,
@@ -49,7 +53,12 @@ export function statusOf(
     releases,
     version: releases[0]?.version ?? null,
     healthy: isHealthy(topology, membership) && records.every(({ disk }) => disk === 'ok'),
-    notes: [...nodes.flatMap(notesOnDisk), ...notesOn(topology, membership), ...notesOnWork(nodes, hotKeys)],
+    notes: [
+      ...nodes.flatMap(notesOnDisk),
+      ...notesOn(topology, membership),
+      ...notesOnWork(nodes, hotKeys),
+      ...notesOnTime(feeds, holdups),
+    ],
     nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
     hotKeys,
     backlog: total('backlog'),
@@ -57,6 +66,8 @@ export function statusOf(
       .flatMap(({ backlogs }) => backlogs)
       .sort((a, b) => b.events - a.events)
       .slice(0, keysShown),
+    feeds,
+    holdups,
     timers: total('timers'),
     deadLetters: total('deadLetters'),
   };
@@ -96,6 +107,24 @@ function notesOnWork(nodes: readonly NodeStatus[], hotKeys: readonly HotKey[]): 
   if (silent.length === 0) return notes;
   const named = silent.slice(0, keysShown).join(', ') + (silent.length > keysShown ? ' and others' : '');
   return [...notes, `${named} gave no figures in time and may be busy; the totals are without them`];
+}
+
+function notesOnTime(feeds: readonly FeedStatus[], holdups: readonly Holdup[]): string[] {
+  const named = (units: readonly string[]): string => units.map((unit) => `"${unit}"`).join(', ');
+  const holding = feeds
+    .filter(({ state, heldMs }) => heldMs > (state === 'down' ? 0 : heldNotedMs))
+    .slice(0, keysShown);
+  return [
+    ...holding.map(({ name, state, time, units, isLasting }) => {
+      const remedy =
+        state === 'down' && isLasting ? `; start it, or run: slotmesh feeds --forget ${JSON.stringify(name)}` : '';
+      return `the feed ${JSON.stringify(name)} is ${state}, and holds ${named(units)} at ${new Date(time).toISOString()}${remedy}`;
+    }),
+    ...holdups.map(
+      ({ event, units, heldMs }) =>
+        `"${event}" events have been under way for ${Math.round(heldMs / 1000)} s, and hold ${named(units)} open`,
+    ),
+  ];
 }
 
 function olderCopyOn(down: readonly NodeId[]): string {

@@ -9,6 +9,8 @@ export interface Stage {
   readonly patient: { readonly timeoutMs: number };
   /** True time, in ms. */
   now(): number;
+  /** The same, from the epoch. */
+  wall(): number;
   sleep(delayMs: number): Promise<void>;
   /** Resolves once the cluster has agreed to run the units at this version. */
   deploy(version: number): Promise<void>;
