@@ -164,6 +164,14 @@ export class Admission {
     return this.#hasBacklog ? isLastResort || !this.#hasBacklogDownstream() : !this.#isBacklogged(origin);
   }
 
+  /**
+   * What mail gets besides its slice, when new events that will take so long have queued behind it. Queueing is quicker
+   * than running, so without this a busy node that has once fallen behind would go on storing every event first.
+   */
+  extraMailMs(queuedMs: number): number {
+    return Math.min(queuedMs, 3 * this.limits.mailMs);
+  }
+
   /** Whether an async handler that has ended with so many outputs may commit now. */
   mayCommit(outputs: number): boolean {
     return outputs <= this.limits.burst || !this.#outboxExceeds(1);

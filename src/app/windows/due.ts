@@ -15,7 +15,16 @@ export interface Heard {
   readonly arrival: Arrival;
 }
 
-/** Call it once the event is in its windows, and `heardMs` is its own. */
+/** Call it for each event, before `hear`. */
+export function noteArrival(ledger: Ledger, vouchedMs: number): void {
+  if (Math.floor(vouchedMs / dayMs) > Math.floor(ledger.heardMs / dayMs)) {
+    ledger.earlierDelayMs = ledger.delayMs;
+    ledger.delayMs = -Infinity;
+  }
+  ledger.heardMs = vouchedMs;
+}
+
+/** Call it once the event is in its windows. */
 export function hear(ledger: Ledger, { time, endMs, nowMs, arrival }: Heard, latenessMs: number): void {
   // More may follow an event for an old window, so only a later event than this one may close it.
   ledger.latestMs = Math.min(Math.max(ledger.latestMs, time), endMs + latenessMs - 1);
@@ -23,7 +32,7 @@ export function hear(ledger: Ledger, { time, endMs, nowMs, arrival }: Heard, lat
   pass(ledger, latenessMs);
   if (arrival === 'backlog') return;
   const delayMs = Math.ceil(nowMs - time);
-  if (delayMs <= delayMaxMs) noteDelay(ledger, delayMs, nowMs);
+  if (delayMs <= delayMaxMs) ledger.delayMs = Math.max(ledger.delayMs, delayMs);
   // Old events that come one by one may be coming at the pace at which they happened.
   else ledger.notBeforeMs = Math.max(ledger.notBeforeMs, nowMs + latenessMs + (arrival === 'call' ? endMs - time : 0));
 }
@@ -68,13 +77,4 @@ export function latenessNeeded(ledger: Ledger, endMs: number, nowMs: number, lat
 function delayOf({ delayMs, earlierDelayMs }: Ledger): number {
   const longestMs = Math.max(delayMs, earlierDelayMs);
   return longestMs === -Infinity ? 0 : longestMs;
-}
-
-function noteDelay(ledger: Ledger, delayMs: number, nowMs: number): void {
-  const day = Math.floor(nowMs / dayMs);
-  if (day > ledger.delayDay) {
-    ledger.earlierDelayMs = ledger.delayMs;
-    ledger.delayMs = delayMs;
-    ledger.delayDay = day;
-  } else ledger.delayMs = Math.max(ledger.delayMs, delayMs);
 }

@@ -1,12 +1,18 @@
 import { type BigList, list } from '../big-list.ts';
 import { type BigMap, map } from '../big-map.ts';
 
+/** `null` for the figure's default, and a time by itself in an array if counting back would round it. */
+type Figure = number | null | [number];
+
 /** What a window or a join stores for one key. Part of the stored format. */
 export interface StoredLedger {
   /** The `signature` of the layout that its entries follow, or `''` for any. */
   layout: string;
-  /** The numbers of a `Ledger`, without their names, since every event reads and logs them. */
-  figures: readonly number[];
+  /**
+   * The numbers of a `Ledger`. Every event reads and logs them, so they have no names, and the times are counted back
+   * from the first. That keeps the state small enough for the quick codec.
+   */
+  figures: readonly Figure[];
   /** The numbers of the open entries, as a heap. */
   readonly order: BigList<number>;
   readonly entries: BigMap<unknown>;
@@ -54,7 +60,6 @@ export class Ledger {
   notBeforeMs: number;
   delayMs: number;
   earlierDelayMs: number;
-  delayDay: number;
   alarmMs: number;
 
   constructor(stored: StoredLedger) {
@@ -62,21 +67,21 @@ export class Ledger {
     this.stored = stored;
     this.order = stored.order;
     this.entries = stored.entries;
-    this.nextEndMs = figures[0] ?? Infinity;
-    this.firstMs = figures[1] ?? Infinity;
-    this.lastEndMs = figures[2] ?? never;
-    this.closedFromMs = figures[3] ?? never;
-    this.closedToMs = figures[4] ?? never;
-    this.reach = figures[5] ?? never;
-    this.latestMs = figures[6] ?? never;
-    this.heardMs = figures[7] ?? 0;
-    this.passedMs = figures[8] ?? never;
-    this.passedAtMs = figures[9] ?? 0;
-    this.notBeforeMs = figures[10] ?? 0;
-    this.delayMs = figures[11] ?? never;
-    this.earlierDelayMs = figures[12] ?? never;
-    this.delayDay = figures[13] ?? 0;
-    this.alarmMs = figures[14] ?? Infinity;
+    const base = figures[0] as number;
+    this.nextEndMs = timeOf(figures[1], base, Infinity);
+    this.firstMs = timeOf(figures[2], base, Infinity);
+    this.lastEndMs = timeOf(figures[3], base, never);
+    this.closedFromMs = timeOf(figures[4], base, never);
+    this.closedToMs = timeOf(figures[5], base, never);
+    this.latestMs = timeOf(figures[6], base, never);
+    this.heardMs = timeOf(figures[7], base, never);
+    this.passedMs = timeOf(figures[8], base, never);
+    this.passedAtMs = timeOf(figures[9], base, never);
+    this.notBeforeMs = timeOf(figures[10], base, never);
+    this.alarmMs = timeOf(figures[11], base, Infinity);
+    this.reach = (figures[12] ?? never) as number;
+    this.delayMs = (figures[13] ?? never) as number;
+    this.earlierDelayMs = (figures[14] ?? never) as number;
   }
 
   static fromFormat1(former: FormerLedger, layout: Layout): StoredLedger {
@@ -95,14 +100,38 @@ export class Ledger {
 
   /** Call it after the last change. */
   save(): StoredLedger {
-    // biome-ignore format: in the constructor's order
+    const finite = (value: number): number | null => (Number.isFinite(value) ? value : null);
+    const base = Math.ceil(
+      Math.max(finite(this.nextEndMs) ?? 0, finite(this.alarmMs) ?? 0, this.latestMs, this.heardMs),
+    );
     this.stored.figures = [
-      this.nextEndMs, this.firstMs, this.lastEndMs, this.closedFromMs, this.closedToMs, this.reach,
-      this.latestMs, this.heardMs, this.passedMs, this.passedAtMs, this.notBeforeMs,
-      this.delayMs, this.earlierDelayMs, this.delayDay, this.alarmMs,
+      base,
+      figureOf(this.nextEndMs, base),
+      figureOf(this.firstMs, base),
+      figureOf(this.lastEndMs, base),
+      figureOf(this.closedFromMs, base),
+      figureOf(this.closedToMs, base),
+      figureOf(this.latestMs, base),
+      figureOf(this.heardMs, base),
+      figureOf(this.passedMs, base),
+      figureOf(this.passedAtMs, base),
+      figureOf(this.notBeforeMs, base),
+      figureOf(this.alarmMs, base),
+      finite(this.reach),
+      finite(this.delayMs),
+      finite(this.earlierDelayMs),
     ];
     return this.stored;
   }
+}
+
+function figureOf(timeMs: number, base: number): Figure {
+  if (!Number.isFinite(timeMs)) return null;
+  return base - (base - timeMs) === timeMs ? base - timeMs : [timeMs];
+}
+
+function timeOf(figure: Figure | undefined, base: number, otherwise: number): number {
+  return typeof figure === 'number' ? base - figure : (figure?.[0] ?? otherwise);
 }
 
 export interface Span {

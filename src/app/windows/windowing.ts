@@ -2,7 +2,7 @@ import { PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { type AnyEvent, type EventType, event, timeOf } from '../event.ts';
 import { shown } from '../name.ts';
 import { type Unit, type UnitDefinition, type UnitOptions, unit, type WindowControls } from '../unit.ts';
-import { alarmOf, dueUntil, hear, latenessNeeded, pass } from './due.ts';
+import { alarmOf, dueUntil, hear, latenessNeeded, noteArrival, pass } from './due.ts';
 import { type TimedContext, timing } from './event-time.ts';
 import { type FormerLedger, type Layout, Ledger, newLedger, type Span, type StoredLedger } from './ledger.ts';
 import { checkPlausible, shownTime } from './plausible.ts';
@@ -185,7 +185,7 @@ export class Windowing {
     if (this.#isTimed) {
       const { vouchedMs, arrival } = ctx[timing];
       ctx[timing].sawTime(time, this.#latenessMs);
-      ledger.heardMs = vouchedMs;
+      noteArrival(ledger, vouchedMs);
       // One that revises a window has been allowed for.
       if (missed.length === 0) hear(ledger, { time, endMs: layout.firstEnd(time), nowMs, arrival }, this.#latenessMs);
     }

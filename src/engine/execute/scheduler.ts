@@ -55,6 +55,8 @@ export class Scheduler {
   #timedAlone = timedAloneTurns;
   /** How many more of this batch's new events were put away, because they were in the way, than were not. */
   #movedAside = 0;
+  /** The time that the events will take which it has put away only because their keys have mail. */
+  #queuedMs = 0;
 
   constructor(parts: SchedulerParts) {
     const { inboundMs, timersMs, mailMs } = parts.admission.limits;
@@ -95,6 +97,7 @@ export class Scheduler {
     admission.expire(this.#nowMs);
     let hasMore = running.ended.size > 0 && this.#commitEnded(batch);
     let isClearingTheWay = false;
+    this.#queuedMs = 0;
     if (inbound.isWaiting) {
       this.#movedAside = 0;
       inbound.startBatch();
@@ -107,7 +110,8 @@ export class Scheduler {
     if (!code.isMissing) {
       if (!isClearingTheWay && timers.isDue && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
       const mail = isClearingTheWay ? this.#awaitedMail : this.#mail;
-      if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, mail))) hasMore = true;
+      if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, mail, admission.extraMailMs(this.#queuedMs))))
+        hasMore = true;
     }
     mailboxes.endBatch();
     timers.endBatch(batch);
@@ -121,10 +125,10 @@ export class Scheduler {
   }
 
   /** Returns whether the slice ran out before its source did. */
-  *#runSlice(batch: Batch, source: Source): Generator<void, boolean> {
+  *#runSlice(batch: Batch, source: Source, extraMs = 0): Generator<void, boolean> {
     const { clock, admission, poison } = this.#parts;
     const runner = this.#runner;
-    const endMs = this.#nowMs + source.sliceMs;
+    const endMs = this.#nowMs + source.sliceMs + extraMs;
     for (let left = admission.limits.batchEvents; left > 0; ) {
       const tasks = source.take(batch, Math.min(left, this.#timedAlone > 0 ? 1 : groupMax));
       if (tasks.length === 0) return false;
@@ -221,7 +225,9 @@ export class Scheduler {
     this.#movedAside += isInTheWay ? 1 : -1;
     const isPutOff =
       isInTheWay || (hasHandlers && (!admission.mayRun(profile, origin, isUrgent) || this.#mustWait(task, profile)));
-    if (isPutOff || mailboxes.ahead(task) > 0) this.#runner.putAway(batch, task, false);
+    const isBehind = !isPutOff && mailboxes.ahead(task) > 0;
+    if (isBehind) this.#queuedMs += profile.turnMs;
+    if (isPutOff || isBehind) this.#runner.putAway(batch, task, false);
     else this.#runner.run(batch, task, profile);
   }
 
