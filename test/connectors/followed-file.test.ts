@@ -237,6 +237,34 @@ test.for([1, 5000])('generations that start with the same %i bytes are told apar
   expect(log.seen).toEqual([banner, 'one', banner, 'two', banner, 'three']);
 });
 
+test('an old file that had only a header is not mistaken for a later one, but is known if it grows', async ({
+  log,
+  expect,
+}) => {
+  log.write('header\n', '.2');
+  log.write('before\n', '.1');
+  log.write('');
+  await log.read();
+  log.write('the source\n', '.1');
+  log.rename('.2', '.3');
+  log.rename('.1', '.2');
+  log.write('header\none\n');
+  log.rename('', '.1');
+  log.write('header\ntwo\n');
+  fs.rmSync(`${log.path}.3`);
+  expect(await log.read()).toEqual(['header', 'one', 'header', 'two']);
+});
+
+test('a short file with the header of a deleted one is not taken for its copy', async ({ log, expect }) => {
+  log.write('header\na longer line\n');
+  await log.read();
+  log.rename('', '.2');
+  log.write('header\none\n', '.1');
+  log.write('header\ntwo\n');
+  fs.rmSync(`${log.path}.2`);
+  expect(await log.read()).toEqual(['GAP', 'header', 'one', 'header', 'two']);
+});
+
 test('a generation that was deleted unread is a gap, and the later ones are read', async ({ log, expect }) => {
   log.write('old\n', '.3');
   log.write('one\n');

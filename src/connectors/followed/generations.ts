@@ -8,6 +8,8 @@ import { unlessMissing } from '../../storage/files.ts';
 export interface Listed {
   readonly path: string;
   readonly inode: string;
+  /** Tells it from an earlier file whose inode it was given. */
+  readonly bornNs: bigint;
   readonly size: number;
   readonly modifiedMs: number;
   /** The path at which it was written: the followed one, or one that this led to as a link. */
@@ -130,7 +132,7 @@ async function listedAt(path: string, naming: Naming, mayBeOther = false): Promi
   if (!stats || (mayBeOther && !stats.isFile())) return undefined;
   if (!stats.isFile()) throw new SlotmeshError('BAD_INPUT', `${path} is not a regular file, so it cannot be followed`);
   const modifiedMs = Number(stats.mtimeNs / 1000n) / 1000;
-  return { path, inode: String(stats.ino), size: Number(stats.size), modifiedMs, ...naming };
+  return { path, inode: String(stats.ino), bornNs: stats.birthtimeNs, size: Number(stats.size), modifiedMs, ...naming };
 }
 
 export async function inodeAt(path: string): Promise<string | undefined> {

@@ -17,7 +17,7 @@ export interface FilePosition {
   /** As much of the generation's lead as was read. */
   readonly lead?: Mark;
   /** The leads of the rotated files that are done with: read, or there before the source. */
-  readonly earlier?: readonly Mark[];
+  readonly earlier?: readonly EarlierMark[];
   /** What 0.1.0 kept in place of `earlier`: the generation's time when it was read. */
   readonly modifiedMs?: number;
   /** Decides between generations with the same content. */
@@ -34,6 +34,12 @@ export interface FilePosition {
 
 export type Mark = readonly [length: number, hash: number];
 
+/**
+ * A lead that is short may grow, or be only the header with which later files start too. So it stands for a longer one
+ * only in the file that it names.
+ */
+export type EarlierMark = readonly [...Mark, file?: number | 'any'];
+
 /** A few lines of a log, and so a few of its timestamps. */
 export const markBytesMax = 256;
 /** A file's lead is its first bytes after any hole. This many reach past a banner that every generation starts with. */
@@ -45,12 +51,12 @@ export function markOf(bytes: Uint8Array): Mark {
   return [bytes.length, hashBytes(bytes)];
 }
 
-export function startsWith(bytes: Buffer, [length, hash]: Mark): boolean {
+export function startsWith(bytes: Buffer, [length, hash]: EarlierMark): boolean {
   return bytes.length >= length && hashBytes(bytes.subarray(0, length)) === hash;
 }
 
 /** Before every generation but the earlier ones. */
-export function positionAfter(earlier: readonly Mark[], inode: string, base: string): FilePosition {
+export function positionAfter(earlier: readonly EarlierMark[], inode: string, base: string): FilePosition {
   const empty = markOf(new Uint8Array());
   return { offset: 0, line: 0, head: empty, tail: empty, earlier, inode, base, isInLongLine: false, isFinished: true };
 }

@@ -47,7 +47,7 @@ export async function resume(generations: Generations, position: FilePosition): 
   const isCopy = (generation: Generation): boolean => mayBeCopied && isCopyOf(generation, live);
   const earlier = marksOf(rotated.filter((generation) => !succession.later.includes(generation)));
   // A generation that is gone may come back under a rotated name.
-  if (!own && position.lead) earlier.push(position.lead);
+  if (!own && position.lead) earlier.push([...position.lead, 'any']);
   const next = succession.later.find((generation) => !isCopy(generation)) ?? live;
   if (!next && !own && rotated.length === 0) return undefined;
 
@@ -117,12 +117,11 @@ async function locate({ rotated, live }: Generations, position: FilePosition): P
     const isCopy = newer && (newer !== live || newer.inode === inode) && isCopyOf(generation, newer);
     if (!isCopy && !(found && isKnown(generation))) found = (await holding(generation)) ?? found;
   }
-  return (
-    found ??
-    shortCopy(
-      rotated.filter((generation) => !earlier.has(generation)),
-      position,
-    )
+  // Only a file that was truncated in place has such a copy. Any other short file merely has the same first line.
+  if (found || position.isFinished || live?.inode !== inode) return found;
+  return shortCopy(
+    rotated.filter((generation) => !earlier.has(generation)),
+    position,
   );
 }
 

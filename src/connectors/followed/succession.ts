@@ -1,6 +1,7 @@
 // Which rotated files are done with, and which come after a position. No I/O.
+import { hashText } from '../../base/hash.ts';
 import { type Generation, isPacked } from './contents.ts';
-import { earlierMax, type FilePosition, type Mark, markOf, startsWith } from './position.ts';
+import { type EarlierMark, earlierMax, type FilePosition, leadBytesMax, markOf, startsWith } from './position.ts';
 
 export interface Succession {
   /** What is still to be read before the live file, oldest first. */
@@ -18,9 +19,17 @@ export function isCopyOf(copy: Generation, original: Generation): boolean {
 }
 
 /** Of too many, both ends are kept: numbers may run either way, and what lies between two is as old as they are. */
-export function marksOf(generations: readonly Generation[]): Mark[] {
+export function marksOf(generations: readonly Generation[]): EarlierMark[] {
   const excess = Math.max(generations.length - earlierMax, 0);
-  return generations.toSpliced(earlierMax / 2, excess).map(({ lead }) => markOf(lead));
+  return generations.toSpliced(earlierMax / 2, excess).map((generation) => {
+    const mark = markOf(generation.lead);
+    return mark[0] === leadBytesMax || isPacked(generation) ? mark : [...mark, fileOf(generation)];
+  });
+}
+
+/** Short, since a position may hold hundreds. */
+function fileOf({ inode, bornNs }: Generation): number {
+  return hashText(`${inode} ${bornNs}`) & 0xffff;
 }
 
 /** The rotated files that are done with. `own` is the position's generation, if it is known. */
@@ -29,7 +38,7 @@ export function earlierOf(rotated: readonly Generation[], position: FilePosition
   const marks = [...position.earlier];
   const earlier = new Set<Generation>();
   // Generations may start alike, so a mark stands for one file only, the oldest that has it.
-  const claim = (generation: Generation, fits: (mark: Mark) => boolean): void => {
+  const claim = (generation: Generation, fits: (mark: EarlierMark) => boolean): void => {
     if (generation === own || earlier.has(generation)) return;
     const index = marks.findIndex((mark) => fits(mark) && startsWith(generation.lead, mark));
     if (index < 0) return;
@@ -41,7 +50,11 @@ export function earlierOf(rotated: readonly Generation[], position: FilePosition
     claim(generation, ([length]) => length === generation.lead.length);
   }
   // A short file may have grown since it was marked.
-  for (const generation of rotated) if (!own || !follows(rotated, generation, own)) claim(generation, () => true);
+  for (const generation of rotated) {
+    if (own && follows(rotated, generation, own)) continue;
+    const itself = fileOf(generation);
+    claim(generation, ([, , file]) => file === itself || file === 'any');
+  }
   return earlier;
 }
 
