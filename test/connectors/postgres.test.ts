@@ -142,12 +142,18 @@ describe.skipIf(lacks('postgres'))('a sink on PostgreSQL', () => {
       create function lost() returns trigger language plpgsql as $$ begin insert into nowhere values (1); end $$;
       create trigger lost before insert on broken for each row execute function lost();
       select setval('spent_id_seq', 32767); create role reader login password 'hunter2/x';
-      grant select on locked to reader; grant all on slotmesh_cursors, slotmesh_rejects to reader`);
+      grant select on locked to reader; grant all on slotmesh_cursors, slotmesh_rejects to reader;
+      create view computed as select n + 1 as n from locked;
+      create function fits(int) returns bool language plpgsql as 'begin return true; end';
+      revoke all on function fits from public; create domain fitting as int check (fits(value));
+      create table guarded (n fitting); grant insert on guarded to reader`);
     const setting = (name) => `${server.url}?options=${encodeURIComponent(`-c ${name}`)}`;
     for (const [table, url, code, words] of [
       ['broken', server.url, 'BAD_SETTING', 'nowhere'],
       ['spent', server.url, 'BAD_SETTING', 'maximum value'],
       ['locked', server.url.replace('me:', 'reader:'), 'BAD_SETTING', 'permission denied'],
+      ['guarded', server.url.replace('me:', 'reader:'), 'BAD_SETTING', 'permission denied'],
+      ['computed', server.url, 'BAD_SETTING', 'cannot insert'],
       ['locked', setting('default_transaction_read_only=on'), 'UNREACHABLE', 'read-only'],
     ]) {
       await expect(write(table, [{ n: 1 }, { n: 2 }], { url })).rejects.toMatchObject({
@@ -181,6 +187,34 @@ describe.skipIf(lacks('postgres'))('a sink on PostgreSQL', () => {
     );
     await expect(write('states', [], { upsert: ['m'] })).rejects.toThrow('no column "m"');
     await expect(write('absent', [], { upsert: ['n'] })).rejects.toThrow('there is no table');
+  });
+
+  test("an upsert leaves alone the columns that its sink has never filled, which are the table's own", async () => {
+    await query(
+      'create table devices (key text primary key, n int check (n > 0), site text, owner text, since serial)',
+    );
+    await query(
+      "alter table devices add token uuid default gen_random_uuid(); insert into devices values ('k', 1, 'a', 'me')",
+    );
+    const [before] = await query('select * from devices');
+    await write(
+      'devices',
+      [
+        { n: 2, site: 'b' },
+        { n: -1, owner: 'refused' },
+      ],
+      { upsert: ['key'] },
+    );
+    await write('devices', [{ n: 3 }], { upsert: ['key'] });
+    expect(await query('select * from devices')).toEqual([{ ...before, n: 3, site: null }]);
+  });
+
+  test('a role that may not name the type of a column fills it all the same', async () => {
+    await query(`create schema hidden; create type hidden.mood as enum ('calm'); create table moods (mood hidden.mood);
+      create role guest login password 'hunter2/x'; grant all on moods, slotmesh_cursors, slotmesh_rejects to guest`);
+    const url = server.url.replace('me:', 'guest:');
+    expect((await write('moods', [{ mood: 'calm' }, { mood: 'wild' }], { url })).causes).toEqual(like(/wild/));
+    expect(await query('select * from moods')).toEqual([{ mood: 'calm' }]);
   });
 
   const refusal = (url) => write('refused', [], { url }).catch(({ code, message }) => `${code} ${message}`);

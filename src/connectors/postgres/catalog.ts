@@ -8,8 +8,8 @@ export type Shape =
 
 export interface Column {
   readonly name: string;
-  /** As SQL, quoted by the server. */
-  readonly type: string;
+  /** As SQL, quoted by the server. Null if it is in a schema whose names the role may not use. */
+  readonly type: string | null;
   readonly shape: Shape;
   /** The database alone fills it. */
   readonly isGenerated: boolean;
@@ -38,7 +38,9 @@ export class Catalog {
   /** Those on which the role has any privilege, by name. */
   async columns(schema: string, table: string): Promise<Map<string, Column>> {
     const { rows } = await this.#database.query(
-      `select attname as name, atttypid, format_type(atttypid, atttypmod) as type,
+      `select attname as name, atttypid,
+         (select format_type(atttypid, atttypmod) from pg_type
+          where oid = atttypid and has_schema_privilege(typnamespace, 'usage')) as type,
          attgenerated <> '' or attidentity = 'a' as "isGenerated",
          atthasdef or attidentity <> '' as "hasDefault",
          attidentity <> '' or not has_column_privilege(attrelid, attnum, 'update')

@@ -11,15 +11,17 @@ const outage = /^(08|25006|25P0[234]|40|53|55006|55P03|57|58|72|F0|HV|XX00[12])/
 
 /**
  * SQLSTATEs that no other row would escape: a login, database or schema, a missing privilege or object, an object in the
- * wrong state, and a sequence that has run out. A syntax error is not among them, for a bad `tsquery` is one.
+ * wrong state, a view that takes no inserts, and a sequence that has run out. A syntax error is not among them, for a bad
+ * `tsquery` is one.
  */
-const setUp = /^(28|3D|3F|42(?!601)|55000|2200H)/;
+const setUp = /^(0A|28|3D|3F|42(?!601)|55000|2200H)/;
 
 /** PgBouncer gives every error the SQLSTATE of a protocol violation, so only its words tell these from its outages. */
 const poolerRefusal =
   /authentication failed|no such (user|database)|login rejected|SSL required|unsupported startup|statement pooling/i;
 
 export const queryCanceled = '57014';
+export const missingPrivilege = '42501';
 
 export function stateOf(error: unknown): string | undefined {
   const { severity, code } = (error ?? {}) as Partial<DatabaseError>;

@@ -5,7 +5,7 @@ import { toJson } from '../../base/json.ts';
 import type { Publication } from '../../client/subscription.ts';
 import type { Refusal, SinkBatch } from '../sink.ts';
 import { Catalog } from './catalog.ts';
-import { faultOf, queryCanceled, stateOf } from './errors.ts';
+import { faultOf, missingPrivilege, queryCanceled, stateOf } from './errors.ts';
 import { Misfit } from './row.ts';
 import { Table, type Target } from './table.ts';
 
@@ -16,6 +16,7 @@ const definitions = {
   inserted: '(id bigint generated always as identity primary key, key text not null, value jsonb)',
   upserted: '(key text primary key, value jsonb)',
   cursors: '(sink text primary key, topic text not null, target text not null, cursor text)',
+  columns: '(sink text, name text, primary key (sink, name))',
   rejects:
     '(sink text not null, rejected_at timestamptz not null default now(), publication text not null, cause text not null)',
 };
@@ -38,13 +39,14 @@ export class Session {
   /** Makes what is missing, and gives the stored cursor. */
   async open(topic: string): Promise<string | undefined> {
     const database = this.#database;
-    const { table } = this.#target;
+    const { table, upsert } = this.#target;
     await this.#begin();
     // Two connections that make one table at once would collide, even with "if not exists".
     await database.query("select pg_advisory_xact_lock(hashtext('slotmesh_cursors'))");
     this.#isUnicode = (await database.query('show server_encoding')).rows[0].server_encoding === 'UTF8';
     await this.#make('slotmesh_cursors', () => definitions.cursors);
     await this.#make('slotmesh_rejects', () => definitions.rejects);
+    if (upsert.length > 0) await this.#make('slotmesh_columns', () => definitions.columns);
     await this.#make(table, () => definitionOf(this.#target));
     await (await this.#table()).check();
     const cursors = this.#qualified('slotmesh_cursors');
@@ -70,7 +72,7 @@ export class Session {
       `update ${this.#qualified('slotmesh_cursors')} set cursor = $3 where sink = $1 and cursor is not distinct from $2`,
       [this.#sink, from, to],
     );
-    const refusals = rowCount ? await this.#insertOrReject(await this.#table(), publications) : 'stale';
+    const refusals = rowCount ? await this.#writeRows(publications) : 'stale';
     await this.#database.query('commit');
     return refusals;
   }
@@ -83,10 +85,29 @@ export class Session {
     );
   }
 
+  async #writeRows(publications: readonly Publication<unknown>[]): Promise<Refusal[]> {
+    const table = await this.#table();
+    const known = table.mirrored.size;
+    const refusals = await this.#insertOrReject(table, publications);
+    if (table.mirrored.size > known) {
+      await this.#database.query(
+        `insert into ${this.#qualified('slotmesh_columns')} select $1, unnest($2::text[]) on conflict do nothing`,
+        [this.#sink, [...table.mirrored]],
+      );
+    }
+    return refusals;
+  }
+
+  async #mirrored(): Promise<Set<string>> {
+    if (this.#target.upsert.length === 0) return new Set();
+    const text = `select name from ${this.#qualified('slotmesh_columns')} where sink = $1`;
+    return new Set((await this.#database.query(text, [this.#sink])).rows.map(({ name }) => name));
+  }
+
   /** Read for each batch, so that a column which was added meanwhile is not left empty. */
   async #table(): Promise<Table> {
     const { schema, table } = this.#target;
-    return new Table(this.#database, this.#target, await this.#catalog.columns(schema, table));
+    return new Table(this.#database, this.#target, await this.#catalog.columns(schema, table), await this.#mirrored());
   }
 
   /** Halves a batch that the table refuses, down to the rows at fault, and keeps those among the rejects. */
@@ -102,7 +123,7 @@ export class Session {
     }
     const publication = publications[0]!;
     const fault = error instanceof Misfit ? 'row' : faultOf(error);
-    if (fault === 'outage') throw error;
+    if (fault === 'outage' || (fault === 'set-up' && stateOf(error) === missingPrivilege)) throw error;
     // A value can name an object that is missing, as one of the type `regconfig` does.
     if (fault === 'set-up' && stateOf(await this.#attempt(() => table.convert(publication))) !== stateOf(error)) {
       throw error;

@@ -1,7 +1,6 @@
 import type { Client as Database } from 'pg';
 import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
-import { toJson } from '../../base/json.ts';
 import type { Publication } from '../../client/subscription.ts';
 import type { Column } from './catalog.ts';
 import { stateOf } from './errors.ts';
@@ -18,6 +17,8 @@ const noUniqueIndex = '42P10';
 
 /** The statements that write to the user's table, as its columns are now. Values reach it as one JSON parameter. */
 export class Table {
+  /** The columns that the sink's upserts have ever filled. The others are the table's own. */
+  mirrored: ReadonlySet<string>;
   readonly #database: Database;
   readonly #target: Target;
   readonly #columns: ReadonlyMap<string, Column>;
@@ -25,7 +26,8 @@ export class Table {
   readonly #unique: readonly Column[];
   readonly #name: string;
 
-  constructor(database: Database, target: Target, columns: ReadonlyMap<string, Column>) {
+  constructor(database: Database, target: Target, columns: ReadonlyMap<string, Column>, mirrored: ReadonlySet<string>) {
+    this.mirrored = mirrored;
     this.#database = database;
     this.#target = target;
     this.#columns = columns;
@@ -53,17 +55,21 @@ export class Table {
   }
 
   async insert(publications: readonly Publication<unknown>[]): Promise<void> {
+    const mirrored = new Set(this.mirrored);
     for (const rows of this.#runs(publications)) {
       const filled = this.#filledBy(rows[0]!);
-      const text = `insert into ${this.#name} (${this.#list(filled)}) ${this.#select(filled)} ${this.#onConflict(filled)}`;
-      await this.#database.query(text, [jsonOf(rows)]);
+      if (this.#unique.length > 0) for (const { name } of filled) mirrored.add(name);
+      const text = `insert into ${this.#name} (${this.#list(filled)}) ${this.#select(filled)} ${this.#onConflict(filled, mirrored)}`;
+      await this.#database.query(text, [JSON.stringify(rows)]);
     }
+    // Only now, since a failure undoes all of the statements.
+    this.mirrored = mirrored;
   }
 
   /** Only converts a publication's values to their columns' types, which fails for no fault but its own. */
   async convert(publication: Publication<unknown>): Promise<void> {
     const row = this.#rowOf(publication);
-    await this.#database.query(this.#select(this.#filledBy(row)), [jsonOf([row])]);
+    await this.#database.query(this.#select(this.#filledBy(row)), [JSON.stringify([row])]);
   }
 
   /** Neighbours that fill the same columns share a statement, but one statement cannot upsert a row twice. */
@@ -73,8 +79,8 @@ export class Table {
     let filled: string | undefined;
     for (const publication of publications) {
       const row = this.#rowOf(publication);
-      const names = [...row.keys()].join('\0');
-      const identity = this.#unique.length > 0 && toJson(this.#unique.map(({ name }) => row.get(name)));
+      const names = Object.keys(row).join('\0');
+      const identity = this.#unique.length > 0 && JSON.stringify(this.#unique.map(({ name }) => row[name]));
       if (names !== filled || (identity && upserted.has(identity))) {
         runs.push([]);
         upserted.clear();
@@ -89,26 +95,32 @@ export class Table {
   #rowOf(publication: Publication<unknown>): Row {
     const row = rowOf(publication, this.#columns, this.#target.onDropped);
     // A null conflicts with nothing, so each such publication would add a row.
-    const empty = this.#unique.find(({ name, hasDefault }) => (row.has(name) ? row.get(name) === null : !hasDefault));
+    const empty = this.#unique.find(({ name, hasDefault }) =>
+      Object.hasOwn(row, name) ? row[name] === null : !hasDefault,
+    );
     if (empty) throw new Misfit(`it has no value for the column ${shown(empty.name)}, which --upsert names`);
     return row;
   }
 
   #filledBy(row: Row): Column[] {
-    return [...row.keys()].map((name) => this.#columns.get(name)!);
+    return Object.keys(row).map((name) => this.#columns.get(name)!);
   }
 
   #select(filled: readonly Column[]): string {
+    // The table's row type needs no names, but it also checks the columns that are left out, as nulls.
+    if (filled.some(({ type }) => type === null)) {
+      return `select ${this.#list(filled)} from jsonb_populate_recordset(null::${this.#name}, $1)`;
+    }
     const types = filled.map(({ name, type }) => `${this.#database.escapeIdentifier(name)} ${type}`);
     return `select * from jsonb_to_recordset($1) as given (${types.join(', ')})`;
   }
 
-  /** The row becomes what an insert would have made, so a field that a state has lost leaves no stale value. */
-  #onConflict(filled: readonly Column[]): string {
+  /** A mirrored column becomes what an insert would have made it, so a field that a state has lost leaves no stale value. */
+  #onConflict(filled: readonly Column[], mirrored: ReadonlySet<string>): string {
     if (this.#unique.length === 0) return '';
     const changes = [...this.#columns.values()]
       .filter((column) => !this.#unique.includes(column) && !column.isGenerated)
-      .filter((column) => filled.includes(column) || !column.isKept)
+      .filter((column) => filled.includes(column) || (mirrored.has(column.name) && !column.isKept))
       .map(({ name }) => this.#database.escapeIdentifier(name))
       .map((name) => `${name} = excluded.${name}`);
     const action = changes.length > 0 ? `update set ${changes.join(', ')}` : 'nothing';
@@ -122,8 +134,4 @@ export class Table {
   #mistake(text: string): SlotmeshError {
     return new SlotmeshError('BAD_SETTING', `the table ${shown(this.#target.table)} ${text}`);
   }
-}
-
-function jsonOf(rows: readonly Row[]): string {
-  return toJson(rows.map((row) => Object.fromEntries(row)));
 }
