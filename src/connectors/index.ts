@@ -1,4 +1,4 @@
-export type { Progress } from '../wire/feed.ts';
+export type { Progress } from '../wire/source-batch.ts';
 export type { RecordFormat } from './content.ts';
 export type { TlsFiles } from './credentials.ts';
 export { type FileSourceOptions, fileSource } from './followed/file.ts';

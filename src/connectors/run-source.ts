@@ -5,7 +5,7 @@ import { Writer } from '../base/writer.ts';
 import type { Client } from '../client/client.ts';
 import { type TaggedOptions, tagOption } from '../client/posting.ts';
 import { ownEvents } from '../wire/entry.ts';
-import { type Feed, type FeedAnswer, type Progress, sourcesUnit } from '../wire/feed.ts';
+import { type SourceBatch, type SourceBatchAnswer, type Progress, sourcesUnit } from '../wire/source-batch.ts';
 import { batched } from './batched.ts';
 import { type ConnectorOptions, Run, requireName, type Totals } from './run.ts';
 import type { Source, SourceRecord } from './source.ts';
@@ -16,11 +16,11 @@ export interface SourceOptions extends ConnectorOptions {
   readonly event: AnyEvent | string;
 }
 
-/** A feed is one event, and this leaves room in it for the names and the position. */
-const feedBytesMax = limits.eventBytes - 16 * 1024;
+/** A batch is one event, and this leaves room in it for the names and the position. */
+const batchBytesMax = limits.eventBytes - 16 * 1024;
 
-const FeedEvent: EventType<Feed, Feed, FeedAnswer> = {
-  ...event<Feed>('feed', { key: 'source' }).returns<FeedAnswer>(),
+const SourceBatchEvent: EventType<SourceBatch, SourceBatch, SourceBatchAnswer> = {
+  ...event<SourceBatch>('source-batch', { key: 'source' }).returns<SourceBatchAnswer>(),
   name: ownEvents.feed,
 };
 
@@ -68,10 +68,10 @@ export async function runSource<Position>(
     const atEnd = await feed.begin(signal);
     const { onPulled, onCaughtUp } = feed.listeners();
     const records = source.read(progress?.position as Position | undefined, { signal, follow, jsonSchema, onCaughtUp });
-    for await (const batch of batched(encoded(records, onPulled), feedBytesMax)) {
+    for await (const batch of batched(encoded(records, onPulled), batchBytesMax)) {
       const sent = { source: name, origin, event: eventName, from: from++, ...contentsOf(batch) };
       const tagged: TaggedOptions = { signal, [tagOption]: feed.tag };
-      const answer = await client.request(FeedEvent, sent, tagged);
+      const answer = await client.request(SourceBatchEvent, sent, tagged);
       if (answer.outcome === 'query') {
         throw new SlotmeshError(
           'BAD_SETTING',
@@ -108,7 +108,7 @@ async function* encoded(records: AsyncIterable<SourceRecord>, onPulled: () => vo
     onPulled();
     if ('place' in record && 'payload' in record) {
       try {
-        writer.value(record.payload, 'the record', feedBytesMax);
+        writer.value(record.payload, 'the record', batchBytesMax);
       } catch (error) {
         record = { position: record.position, place: record.place, problem: messageOf(error) };
       }
@@ -117,7 +117,7 @@ async function* encoded(records: AsyncIterable<SourceRecord>, onPulled: () => vo
   }
 }
 
-function contentsOf(batch: readonly Encoded[]): Pick<Feed, 'to' | 'payloads' | 'unreadable'> {
+function contentsOf(batch: readonly Encoded[]): Pick<SourceBatch, 'to' | 'payloads' | 'unreadable'> {
   return {
     to: batch.at(-1)!.record.position,
     payloads: Buffer.concat(batch.flatMap(({ payload }) => payload ?? [])),

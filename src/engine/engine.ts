@@ -18,7 +18,7 @@ import { Code } from './code.ts';
 import { LocalTime } from './event-time/local-time.ts';
 import { Timekeeping, type TimekeepingParts } from './event-time/timekeeping.ts';
 import { FailureLog } from './execute/failures.ts';
-import { feedRoute } from './execute/feeds.ts';
+import { sourceBatchRoute } from './execute/source-batch.ts';
 import { Outcomes } from './execute/outcomes.ts';
 import { type Guard, PoisonCheck } from './execute/poison-check.ts';
 import { Routing } from './execute/routing.ts';
@@ -282,7 +282,7 @@ function partsOf(
   const meter = new Meter(clock, slotCount);
   const localTime = new LocalTime(clock, code);
   const inFlight = new InFlightCounts(clock, localTime);
-  const routing = new Routing(code, slotCount, feedRoute(code, clock));
+  const routing = new Routing(code, slotCount, sourceBatchRoute(code, clock));
   const poison = new PoisonCheck(storage, supervision.guard);
   const failures = new FailureLog(clock, log);
 

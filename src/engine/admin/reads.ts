@@ -13,7 +13,7 @@ import { partitionName } from '../../wire/partitions.ts';
 import type { Batch } from '../batch.ts';
 import type { BatchLoop } from '../batch-loop.ts';
 import type { Code } from '../code.ts';
-import { sources } from '../execute/feeds.ts';
+import { sources } from '../execute/source-batch.ts';
 import { KeyedState, type StateSource, stateRowName } from '../execute/keyed-state.ts';
 import { fetched } from '../execute/stored-collections.ts';
 import type { Served } from '../served.ts';

@@ -13,13 +13,13 @@ import type { Task } from './task.ts';
 export class Routing {
   readonly slotCount: number;
   readonly #code: Code;
-  readonly #feedRoute: Route;
+  readonly #sourceBatchRoute: Route;
   #lastKeyless = 0;
 
-  constructor(code: Code, slotCount: number, feedRoute: Route) {
+  constructor(code: Code, slotCount: number, sourceBatchRoute: Route) {
     this.#code = code;
     this.slotCount = slotCount;
-    this.#feedRoute = feedRoute;
+    this.#sourceBatchRoute = sourceBatchRoute;
   }
 
   get app(): App {
@@ -27,7 +27,7 @@ export class Routing {
   }
 
   routeOf(name: string): Route | undefined {
-    return this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#feedRoute : undefined);
+    return this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#sourceBatchRoute : undefined);
   }
 
   /** The slot for an event that a handler sends. Throws if the app could not take it. */

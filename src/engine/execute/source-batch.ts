@@ -7,14 +7,14 @@ import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Reader } from '../../base/reader.ts';
 import type { Clock } from '../../base/world.ts';
 import { ownEvents } from '../../wire/entry.ts';
-import { type Feed, type FeedAnswer, type Progress, sourcesUnit } from '../../wire/feed.ts';
+import { type SourceBatch, type SourceBatchAnswer, type Progress, sourcesUnit } from '../../wire/source-batch.ts';
 import type { Code } from '../code.ts';
 import { isPromise } from './turn.ts';
 
-type Ctx = Context<Progress | null, FeedAnswer>;
+type Ctx = Context<Progress | null, SourceBatchAnswer>;
 type Checked = { readonly output: unknown } | { readonly thrown: unknown };
 
-/** All of a feed's rejections travel in one reply. */
+/** All of a batch's rejections travel in one reply. */
 const causeLengthMax = 250;
 
 /** The unit that every node has, whatever its app. Its key is a source's name. */
@@ -24,20 +24,20 @@ export const sources: UnitDefinition = { ...unit('sources', { state: () => null 
  * Takes a source's records into the cluster. They are emitted by the handler that stores the position after them, so
  * both commit or neither does. This is where they enter, so this is where their schema runs.
  */
-export function feedRoute(code: Code, clock: Clock): Route {
-  function handler(feed: Feed, ctx: Ctx): void | Promise<void> {
-    const route = code.app.routes.get(feed.event);
+export function sourceBatchRoute(code: Code, clock: Clock): Route {
+  function handler(batch: SourceBatch, ctx: Ctx): void | Promise<void> {
+    const route = code.app.routes.get(batch.event);
     if (!route || route.event.isPrivate) return ctx.reply({ outcome: 'unknown-event' });
     if (route.isQuery) return ctx.reply({ outcome: 'query' });
-    if (feed.from !== (ctx.state?.version ?? 0)) return ctx.reply({ outcome: 'stale' });
+    if (batch.from !== (ctx.state?.version ?? 0)) return ctx.reply({ outcome: 'stale' });
     const records: (Checked | Promise<Checked>)[] = [];
-    for (const reader = new Reader(feed.payloads); !reader.done; ) {
+    for (const reader = new Reader(batch.payloads); !reader.done; ) {
       records.push(check(clock, route.event, reader.value()));
     }
-    const end = (checked: Checked[]): void => commit(feed, route.event, checked, ctx);
+    const end = (checked: Checked[]): void => commit(batch, route.event, checked, ctx);
     return records.some(isPromise) ? Promise.all(records).then(end) : end(records as Checked[]);
   }
-  const type = { ...event<Feed>('feed', { key: 'source' }), name: ownEvents.feed };
+  const type = { ...event<SourceBatch>('source-batch', { key: 'source' }), name: ownEvents.feed };
   return { event: type, isQuery: false, steps: [{ unit: sources, handler }] };
 }
 
@@ -55,7 +55,7 @@ function check(clock: Clock, type: AnyEvent, input: unknown): Checked | Promise<
   }
 }
 
-function commit(feed: Feed, type: AnyEvent, records: readonly Checked[], ctx: Ctx): void {
+function commit(batch: SourceBatch, type: AnyEvent, records: readonly Checked[], ctx: Ctx): void {
   const rejections: [number, string][] = [];
   for (const [index, record] of records.entries()) {
     try {
@@ -66,11 +66,11 @@ function commit(feed: Feed, type: AnyEvent, records: readonly Checked[], ctx: Ct
     }
   }
   ctx.state = {
-    version: feed.from + 1,
-    origin: feed.origin,
-    position: feed.to,
+    version: batch.from + 1,
+    origin: batch.origin,
+    position: batch.to,
     accepted: (ctx.state?.accepted ?? 0) + records.length - rejections.length,
-    rejected: (ctx.state?.rejected ?? 0) + rejections.length + feed.unreadable,
+    rejected: (ctx.state?.rejected ?? 0) + rejections.length + batch.unreadable,
   };
   ctx.reply({ outcome: 'committed', rejections });
 }

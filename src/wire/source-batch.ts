@@ -5,7 +5,7 @@ export const sourcesUnit = '$sources';
 
 /** How far a source has been read. Part of the stored format. */
 export interface Progress {
-  /** Feeds committed so far. Compared in place of the position, which may be any data and may recur. */
+  /** Batches committed so far. Compared in place of the position, which may be any data and may recur. */
   readonly version: number;
   /** What the source reads, so that its position is never applied to something else. */
   readonly origin: string;
@@ -15,7 +15,7 @@ export interface Progress {
 }
 
 /** The records between two positions of a source. */
-export interface Feed {
+export interface SourceBatch {
   readonly source: string;
   readonly origin: string;
   /** The version from whose position these records were read. */
@@ -28,7 +28,7 @@ export interface Feed {
   readonly unreadable: number;
 }
 
-export type FeedAnswer =
+export type SourceBatchAnswer =
   | { readonly outcome: 'committed'; readonly rejections: readonly (readonly [index: number, cause: string])[] }
   /** The position has moved since the records were read. */
   | { readonly outcome: 'stale' }
