@@ -7,6 +7,7 @@ import type { AppOutline } from '../src/wire/calls.ts';
 import { fetchJson, isUnauthorized, logIn, usePolling } from './api.ts';
 import { Charts } from './charts.tsx';
 import { DeadLetters } from './dead-letters.tsx';
+import { Feeds } from './feeds.tsx';
 import { KeyState } from './key-state.tsx';
 import { Backlogs, HotKeys, Units } from './keys.tsx';
 import { Directory, History } from './membership.tsx';
@@ -45,6 +46,7 @@ function Dashboard({ linkFailure }: { linkFailure: string | undefined }): VNode 
           <Units app={app} />
           <HotKeys status={status} onPick={setKey} />
           <Backlogs status={status} onPick={setKey} />
+          <Feeds status={status} />
           <KeyState app={app} name={key} onPick={setKey} />
           <DeadLetters total={deadLetters} onPick={setKey} />
           <Directory layout={layout} hops={status.settings.lookupHops} />

@@ -5,7 +5,7 @@ interface CardProps {
   readonly title: string;
   readonly note?: ComponentChildren;
   /** Columns out of twelve. */
-  readonly span: 4 | 5 | 6 | 7;
+  readonly span: 4 | 5 | 6 | 7 | 12;
   readonly children: ComponentChildren;
 }
 

@@ -1,5 +1,7 @@
 // The flags and arguments that several commands have.
+
 import { Argument, Option } from 'commander';
+import { dateOrders } from '../connectors/files/dates.ts';
 
 export function appArgument(name: '<app>' | '[app]' = '<app>'): Argument {
   return new Argument(name, 'a .ts, .js or .mjs file whose default export is an app');
@@ -21,4 +23,8 @@ export function idempotencyFlag(): Option {
   return new Option('--id <key>', 'an idempotency key: for 24 h, a repeat with the same key runs nothing').env(
     'SLOTMESH_IDEMPOTENCY_KEY',
   );
+}
+
+export function dateOrderFlag(): Option {
+  return new Option('--date-order <order>', 'of dates such as 04.03.2024').choices(dateOrders);
 }

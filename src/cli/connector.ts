@@ -5,6 +5,7 @@ import { connect } from '../client/connect.ts';
 import { type ConnectorOptions, Run, type Totals } from '../connectors/run.ts';
 import { addClientFlags, type ClientFlags } from './connection.ts';
 import { exitStatus, onStopSignal } from './exit.ts';
+import { noteHeldWindows } from './feed-status.ts';
 import { counted, note } from './output.ts';
 
 export interface ConnectorFlags extends ClientFlags {
@@ -44,6 +45,7 @@ export async function runConnector(
     if (stop.signal.aborted) return;
     if (rejected + gaps > 0) process.exitCode = exitStatus.failure;
     await client.settled({ timeoutMs: timeoutMs ?? Number.POSITIVE_INFINITY, signal: stop.signal });
+    if (kind === 'source') await noteHeldWindows(client, name, { timeoutMs, signal: stop.signal });
   } finally {
     await client.close({ timeoutMs: 0 });
   }

@@ -4,8 +4,9 @@ import { type Command, Option } from 'commander';
 import type { AnyEvent } from '../app/event.ts';
 import type { Client } from '../client/client.ts';
 import { type LineRecord, sendRecords } from '../client/records.ts';
-import { dateOrders, type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
+import { type InputOptions, inputFormats, readRecords, sourceName } from '../connectors/files/index.ts';
 import type { EventOutline } from '../wire/calls.ts';
+import { dateOrderFlag } from './common-flags.ts';
 import { exitStatus } from './exit.ts';
 import { counted, note, showProgress } from './output.ts';
 
@@ -31,7 +32,7 @@ const progressMs = 100;
 export function addTextFlags(command: Command): Command {
   return command
     .option('--encoding <name>', 'of files with no byte order mark, such as windows-1252; by default utf-8')
-    .addOption(new Option('--date-order <order>', 'of dates such as 04.03.2024').choices(dateOrders));
+    .addOption(dateOrderFlag());
 }
 
 export function addInputFlags(command: Command): Command {

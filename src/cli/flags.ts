@@ -1,6 +1,9 @@
 // How flags' values are read. A parser's complaint ends the command with status 2.
-import { Command, InvalidArgumentError, type Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { labelsOf } from '../node/labels.ts';
+
+/** A flag that chooses what is destroyed. A variable left in a shell must not do that. */
+export class OptionWithoutVariable extends Option {}
 
 /** A command that gives each flag its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
 export class CommandWithVariables extends Command {
@@ -10,6 +13,7 @@ export class CommandWithVariables extends Command {
 
   /** Commander reads only the variables that options have at the moment when they are added. */
   override addOption(option: Option): this {
+    if (option instanceof OptionWithoutVariable) return super.addOption(option);
     const variable = option.envVar ?? `SLOTMESH_${option.name().toUpperCase().replaceAll('-', '_')}`;
     // It takes any value at all to turn a switch on.
     const off = option.isBoolean() || option.negate ? /^(|0|false|no|off)$/i : /^$/;

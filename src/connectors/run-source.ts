@@ -5,7 +5,7 @@ import { Writer } from '../base/writer.ts';
 import type { Client } from '../client/client.ts';
 import { type TaggedOptions, tagOption } from '../client/posting.ts';
 import { ownEvents } from '../wire/entry.ts';
-import { type SourceBatch, type SourceBatchAnswer, type Progress, sourcesUnit } from '../wire/source-batch.ts';
+import { type Progress, type SourceBatch, type SourceBatchAnswer, sourcesUnit } from '../wire/source-batch.ts';
 import { batched } from './batched.ts';
 import { type ConnectorOptions, Run, requireName, type Totals } from './run.ts';
 import type { Source, SourceRecord } from './source.ts';

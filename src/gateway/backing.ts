@@ -23,6 +23,6 @@ export interface Backing {
   /** `route` is the pattern, never the path: a path may hold a key. */
   onAnswered(route: string, status: number, durationMs: number): void;
   /** The readers of input files, so that a body and a file are held to the same rules. Both throw `BAD_INPUT`. */
-  readJson(text: string): unknown;
+  readJson(text: string, jsonSchema: object | undefined): unknown;
   readNdjson(chunks: AsyncIterable<Buffer>, jsonSchema: object | undefined): AsyncIterable<LineRecord[]>;
 }

@@ -1,6 +1,6 @@
 import type { AnyEvent } from '../app/event.ts';
 import { type Failure, SlotmeshError } from '../base/errors.ts';
-import type { CallOptions } from '../client/posting.ts';
+import type { SendAllOptions } from '../client/posting.ts';
 import { type LineRecord, sendRecords } from '../client/records.ts';
 import { SendAllError } from '../client/send-all-error.ts';
 import { answerFailure, answerJson, type Exchange, HttpError, type Visit } from './exchange.ts';
@@ -14,7 +14,7 @@ export async function postBulk(
   visit: Visit,
   event: AnyEvent,
   chunks: AsyncIterable<LineRecord[]>,
-  options: CallOptions,
+  options: Omit<SendAllOptions, 'onReject'>,
 ): Promise<void> {
   const errors: (Failure & { line: number })[] = [];
   let [read, rejected] = [0, 0];

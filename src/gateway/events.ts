@@ -5,7 +5,7 @@ import type { Backing } from './backing.ts';
 import { readChunks, readText } from './body.ts';
 import { postBulk } from './bulk.ts';
 import { Catalog } from './catalog.ts';
-import { answerEmpty, answerJson, type Exchange, type Visit } from './exchange.ts';
+import { answerEmpty, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
 import { preferencesOf } from './prefer.ts';
 
@@ -20,10 +20,15 @@ export function eventsRoute(backing: Backing, limits: HttpLimits): (exchange: Ex
     const { event, jsonSchema } = await catalog.find(visit.client, exchange.params.name!);
     const { respondsAsync, waitMs } = preferencesOf(headers.prefer);
     const options = optionsOf(headers, waitMs);
+    const feed = queryOf(exchange, 'feed');
     if (bulkType.test(headers['content-type'] ?? '')) {
-      return postBulk(exchange, visit, event, backing.readNdjson(readChunks(incoming, limits), jsonSchema), options);
+      const lines = backing.readNdjson(readChunks(incoming, limits), jsonSchema);
+      return postBulk(exchange, visit, event, lines, { ...options, feed });
     }
-    const payload = backing.readJson(await readText(incoming, limits));
+    if (feed !== undefined) {
+      throw new SlotmeshError('BAD_INPUT', 'only a bulk body is a feed; send Content-Type: application/x-ndjson');
+    }
+    const payload = backing.readJson(await readText(incoming, limits), jsonSchema);
     if (respondsAsync) {
       await visit.client.send(event, payload, options);
       return answerEmpty(exchange, 202, { 'preference-applied': 'respond-async' });

@@ -72,6 +72,7 @@ function eventOperation({ name }: EventOutline): Json {
         'header',
         '`respond-async` answers once the event is committed. `wait=SECONDS` is the timeout.',
       ),
+      parameter('feed', 'query', 'NDJSON only: names the feed, so that windows wait for its next body.'),
     ],
     requestBody: { required: true, content: { 'application/json': { schema }, 'application/x-ndjson': { schema } } },
     responses: {

@@ -4,7 +4,7 @@ import { parseJson } from '../connectors/files/json.ts';
 import { readNdjson } from '../connectors/files/line-records.ts';
 import { readLines } from '../connectors/files/lines.ts';
 import { Unreadable } from '../connectors/files/records.ts';
-import { shapeOf } from '../connectors/files/schema.ts';
+import { type Shape, shapeOf } from '../connectors/files/schema.ts';
 import { Gateway } from '../gateway/gateway.ts';
 import { httpLimits } from '../gateway/limits.ts';
 import { History } from '../topology/history.ts';
@@ -64,8 +64,13 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
   return { url, dashboardLink: () => dashboardLink(url, newToken(keys.secrets[0]!)), close: () => gateway.close() };
 }
 
-function readJson(text: string): unknown {
-  const value = parseJson(text);
-  if (value instanceof Unreadable) throw new SlotmeshError('BAD_INPUT', `the body ${value.reason}`);
+/** Making a shape walks the whole schema, which is too much for each call. */
+const shapes = new WeakMap<object, Shape>();
+const noSchema = {};
+
+function readJson(text: string, jsonSchema: object = noSchema): unknown {
+  if (!shapes.has(jsonSchema)) shapes.set(jsonSchema, shapeOf(jsonSchema));
+  const value = parseJson(text, shapes.get(jsonSchema));
+  if (value instanceof Unreadable) throw new SlotmeshError('BAD_INPUT', value.said('the body'));
   return value;
 }

@@ -129,7 +129,7 @@ describe('a feed', () => {
     await client.sendAll(At, each(minute, now - 3 * hour, now - 90 * minute), { feed: 'export' });
     await advance(day);
     expect(await counts()).toEqual([60]);
-    expect((await client.status()).notes.join()).toContain('slotmesh feeds --forget "export"');
+    expect((await client.status()).notes.join()).toContain('slotmesh feeds --forget export');
     await client.sendAll(At, each(minute, now - 90 * minute, now - 30 * minute), { feed: 'export' });
     expect(await counts()).toEqual([60, 60]);
     await client.admin.forgetFeed('export');

@@ -102,7 +102,7 @@ test('each mistake gets one clear line', async () => {
   expect(await ask(['get', 'basket', 'nobody'])).toMatchObject(oneLine(1, 'no state'));
   expect(await ask(['request', 'order', order('di', 'throw')])).toMatchObject(oneLine(1, '"basket".*out of stock'));
   expect(await ask(['request', 'order', '{user}'])).toMatchObject(oneLine(2, 'not valid JSON'));
-  expect(await ask(['request', 'order', '{"user":9007199254740993}'])).toMatchObject(oneLine(2, 'too large to keep'));
+  expect(await ask(['request', 'order', '{"qty":9007199254740993}'])).toMatchObject(oneLine(2, 'too large to keep'));
   expect(await ask(['leave', 'n-1', '--accept-loss'])).toMatchObject(oneLine(2, 'needs --force'));
   const joiner = ['node', '--listen', '127.0.0.1:0', '--join', address, '--slots', 8, '--log-level', 'silent'];
   expect(await ask(joiner)).toMatchObject(oneLine(1, '--slots 8, but the cluster has 48'));

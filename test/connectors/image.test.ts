@@ -19,5 +19,6 @@ test("the image's pruning keeps the connectors' clients at their locked versions
   for (const name of Object.keys(locked[''].peerDependencies)) {
     expect([name, kept[`node_modules/${name}`]?.version]).toEqual([name, locked[`node_modules/${name}`].version]);
   }
-  expect(Object.keys(kept)).not.toContain('node_modules/vitest');
+  // TypeScript is an optional peer of Valibot, which stays.
+  expect(Object.keys(kept).filter((path) => /\/(vitest|@?typescript)(\/|$)/.test(path))).toEqual([]);
 });

@@ -64,6 +64,7 @@ async function server(program, prepare, user = {}) {
       for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
       await until(`${program} to start`, () => output.includes(ready) || Promise.reject(output));
     },
+    signal: (name) => void child.kill(name),
     async crash(by = signal) {
       if (child.kill(by)) await once(child, 'exit');
     },

@@ -134,12 +134,14 @@ test('it works under a path of a reverse proxy, which sees a pass in no URL and 
   await asksForLink(page);
 });
 
-test('markup in keys, state and errors is shown as text', async (context) => {
+test('markup in keys, state, errors and names of feeds is shown as text', async (context) => {
   const { page, caller, card, problems } = await openDashboard(context);
   await caller.post('note', { key: markup, text: `${markup} in state` });
   await caller.post('fail', { key: markup, why: `${markup} in an error` });
   for (const ms of [4000, 0, 0]) await caller.post('slow', { key: `${markup}!`, ms }, { prefer: 'respond-async' });
+  await caller.post(`add?feed=${encodeURIComponent(markup)}`, { key: 'k' }, { 'content-type': 'application/x-ndjson' });
   await card('Backlogs').getByText(`${markup}!`).waitFor();
+  await card('Feeds').getByText(markup).waitFor();
   await card('Dead letters').getByText(`${markup} in an error`).waitFor();
   await card('Dead letters').getByRole('button', { name: markup }).click();
   await card('State of a key').getByText('<b id=planted> in state').waitFor();

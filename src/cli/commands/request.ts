@@ -1,7 +1,9 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
+import type { DateOrder } from '../../connectors/files/dates.ts';
 import { parseJson } from '../../connectors/files/json.ts';
 import { Unreadable } from '../../connectors/files/records.ts';
-import { idempotencyFlag } from '../common-flags.ts';
+import { shapeOf } from '../../connectors/files/schema.ts';
+import { dateOrderFlag, idempotencyFlag } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printValue } from '../output.ts';
 
@@ -9,17 +11,16 @@ export function define(command: Command): void {
   addClientFlags(command)
     .description('Sends one event, and prints the first reply of its flow as JSON.')
     .argument('<event>', "the event's name")
-    .argument('<json>', `its payload, such as '{"word":"be"}'`, payloadOf)
+    .argument('<json>', `its payload, such as '{"word":"be"}'`)
     .addOption(idempotencyFlag())
-    .action((name: string, payload: unknown, flags: ClientFlags & { id?: string }) =>
+    .addOption(dateOrderFlag())
+    .action((name: string, json: string, flags: ClientFlags & { id?: string; dateOrder?: DateOrder }) =>
       withClient(flags, async (client, wait) => {
-        await printValue(await client.request(await client.event(name, wait), payload, { ...wait, id: flags.id }));
+        const [event, { events }] = await Promise.all([client.event(name, wait), client.outline(wait)]);
+        const shape = shapeOf(events.find((outline) => outline.name === name)?.jsonSchema);
+        const payload = parseJson(json, shape, flags.dateOrder);
+        if (payload instanceof Unreadable) command.error(`error: ${payload.said('the payload')}`);
+        await printValue(await client.request(event, payload, { ...wait, id: flags.id }));
       }),
     );
-}
-
-function payloadOf(text: string): unknown {
-  const payload = parseJson(text);
-  if (payload instanceof Unreadable) throw new InvalidArgumentError(`It ${payload.reason}.`);
-  return payload;
 }

@@ -3,6 +3,7 @@ import { checkSources } from '../../connectors/files/index.ts';
 import { idempotencyFlag } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { addInputFlags, describeFed, feed, type InputFlags, inputOf } from '../feed.ts';
+import { noteHeldWindows } from '../feed-status.ts';
 import { settle } from '../follow-status.ts';
 import { note } from '../output.ts';
 
@@ -30,6 +31,7 @@ function send(
     const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout, id: flags.id, name: flags.feed });
     const failure = await settle(client, flags.timeout);
     note(describeFed(fed));
+    if (flags.feed !== undefined) await noteHeldWindows(client, flags.feed, wait);
     if (failure) throw failure;
   });
 }

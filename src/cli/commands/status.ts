@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { ClusterStatus, HotKey, NodeStatus } from '../../client/status.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
+import { feedColumns } from '../feed-status.ts';
 import { counted, printable, printLine, printRows, printValue, showsTables } from '../output.ts';
 
 export function define(command: Command): void {
@@ -11,6 +12,9 @@ export function define(command: Command): void {
       await (showsTables(flags) ? printTables(status) : printValue(status));
     });
 }
+
+/** `slotmesh feeds` has the others. */
+const feedsShown = 10;
 
 const isWorthShowing = ({ busy }: HotKey): boolean => busy >= 0.01;
 
@@ -47,6 +51,8 @@ async function printTables(status: ClusterStatus): Promise<void> {
     busy: `${percent(busy)}${tooHot ? ', too hot' : ''}`,
   }));
   await printRows(status.backlogs, {}, ({ key, events }) => ({ 'longest backlogs': key, events }));
+  const holding = status.feeds.filter(({ state, units }) => state !== 'caught-up' && units.length > 0);
+  await printRows(holding.slice(0, feedsShown), {}, feedColumns);
   await printLine(
     `${counted(backlog, 'event')} waiting, ${counted(timers, 'timer')}, ${counted(deadLetters, 'dead letter')}`,
   );

@@ -46,9 +46,14 @@ export function parseJson(text: string, shape?: Shape, dateOrder?: DateOrder): u
         large ??= token;
         return `"${token}"`;
       });
-  if (large === undefined) return shape?.hasNatives ? fitted(value, undefined, shape, dateOrder, 0) : value;
+  if (large === undefined) return shape ? withNatives(value, shape, dateOrder) : value;
   if (!shape?.isKnown) return tooLarge(large, `write it as a string${shape ? ', or give the event a schema' : ''}`);
   return fitted(value, JSON.parse(quoted), shape, dateOrder, 0);
+}
+
+/** Reads the large integers and dates that a value holds as text. Changes it in place, or gives an `Unreadable`. */
+export function withNatives(value: unknown, shape: Shape, dateOrder: DateOrder | undefined): unknown {
+  return shape.hasNatives ? fitted(value, undefined, shape, dateOrder, 0) : value;
 }
 
 /** `twin` is the same value with its large numbers as strings, if it has any. Changes `value` in place. */

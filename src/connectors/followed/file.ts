@@ -2,6 +2,7 @@ import { type FileHandle, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotmeshError } from '../../base/errors.ts';
+import { lookForEnd } from '../caught-up.ts';
 import { checkFormat, type RecordFormat } from '../content.ts';
 import { checkDateOrder, type DateOrder } from '../files/dates.ts';
 import { Encoding } from '../files/encoding.ts';
@@ -62,7 +63,11 @@ export function fileSource(options: FileSourceOptions): Source<FilePosition> {
   checkDateOrder(dateOrder);
   const rotatedDir = options.rotatedDir === undefined ? undefined : resolve(options.rotatedDir);
   const settings = { path, format, dateOrder, rotatedDir, encoding: new Encoding(options.encoding) };
-  return { origin: `the file ${path}`, read: (after, reading) => new Follower(settings, reading).read(after) };
+  return {
+    origin: `the file ${path}`,
+    tellsCaughtUp: true,
+    read: (after, reading) => new Follower(settings, reading).read(after),
+  };
 }
 
 class Follower {
@@ -173,13 +178,15 @@ class Follower {
     let [textAt, knownSize, grewMs] = [generation.start, -1, 0];
     let successor = { layout: '', exists: false };
     for (;;) {
+      const tellCaughtUp = lookForEnd(this.#options);
       const { size, mtimeMs } = await file.stat();
       const hasGrown = size !== knownSize;
       if (hasGrown) [knownSize, grewMs] = [size, isPacked(generation) ? 0 : Math.min(Date.now(), mtimeMs)];
       const block = await readBlock(file, generation.path, stated, position, { textAt, size });
       if (!block) return position;
       textAt = block.start;
-      const isRotated = (await inodeAt(path)) !== generation.inode;
+      const liveInode = await inodeAt(path);
+      const isRotated = liveInode !== generation.inode;
       // Near its start a file has few marks, and only the folder can show that it was copied and truncated.
       const isNearStart = position.offset - textAt < leadBytesMax;
       if (!isRotated && isNearStart && (await this.#list(position)).layout !== layout) return position;
@@ -212,6 +219,8 @@ class Follower {
       // A run to the end stops at what was there at first, or a busy writer would keep it for ever.
       const isLast = !isRotated || (isAtEnd && !hasGrown && !successor.exists);
       if (!follow && isLast && (isStill || Math.max(position.offset, textAt) >= sizeAtFirst)) return 'all-read';
+      // Nothing is known of a path that is missing: its file may be growing elsewhere.
+      if (isLast && isAtEnd && liveInode !== undefined) tellCaughtUp();
       if (position === reached && !hasGrown) await this.#pause();
     }
   }

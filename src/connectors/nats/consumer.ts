@@ -12,9 +12,10 @@ export interface Message {
 const pageMessagesMax = 500;
 /** A server cuts off a client for which it holds 64 MiB, or which takes 10 s over one write. */
 const pageBytesMax = 4 * 1024 * 1024;
-const waitMs = 1000;
+/** An idle source finds between two pulls that it is caught up, and must do so more than once a second. */
+const waitMs = 500;
 /** The server ends each pull within `waitMs`, so this much silence means that the consumer has gone. */
-const silenceMaxMs = 5 * waitMs;
+const silenceMaxMs = 10 * waitMs;
 /** How long the server keeps the consumer of a connector that was killed. */
 const idleMaxNanos = 30e9;
 

@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JetStreamApiError, StreamConfig, StreamInfo } from '@nats-io/jetstream';
-import { contentOf, type RecordFormat } from '../content.ts';
+import { lookForEnd } from '../caught-up.ts';
+import { contentOf, type Decoding, type RecordFormat } from '../content.ts';
+import type { DateOrder } from '../files/dates.ts';
+import { shapeOf } from '../files/schema.ts';
 import type { ReadOptions, SourceRecord } from '../source.ts';
 import type { Consumer, Message } from './consumer.ts';
 import type { NatsPosition } from './position.ts';
@@ -21,6 +24,7 @@ interface Range {
 export interface Selection {
   readonly subject?: string | undefined;
   readonly format: RecordFormat;
+  readonly dateOrder?: DateOrder | undefined;
 }
 
 /** Lets a trickle of messages gather, so that the stream's leader is not asked about each one. */
@@ -47,18 +51,33 @@ export class Reader {
     this.#position = position;
   }
 
-  async *read({ config, state }: StreamInfo, { signal, follow }: ReadOptions): AsyncGenerator<NatsRecord> {
+  async *read({ config, state }: StreamInfo, options: ReadOptions): AsyncGenerator<NatsRecord> {
+    const { signal, follow, jsonSchema } = options;
+    const { format, dateOrder } = this.#selection;
+    const decoding = { format, dateOrder, shape: shapeOf(jsonSchema) };
     const isOver = (): boolean => signal.aborted || (!follow && this.#position.sequence >= state.last_seq);
     if (isOver()) return;
     await this.#start(config, state.num_deleted ? undefined : this.#selection.subject);
+    // A steady stream is seldom found with nothing left, so reaching what was its last number just now counts too.
+    let target: { readonly sequence: number; readonly tell: () => void } | undefined;
+    const tellIfCaughtUp = (): void => {
+      if (!target || this.#position.sequence < target.sequence) return;
+      target.tell();
+      target = undefined;
+    };
     while (!isOver()) {
       if (this.#consumer.isDrained) {
-        const end = await this.#end();
-        if (end) yield* this.#advance([end], config);
+        const tell = lookForEnd(options);
+        const info = await this.#stream.info();
+        target = { sequence: info.state.last_seq, tell };
+        const end = await this.#end(info);
+        if (end) yield* this.#advance([end], config, decoding);
+        tellIfCaughtUp();
         if (isOver()) return;
         await sleep(lingerMs);
       }
-      yield* this.#advance(await this.#consumer.pull(), config);
+      yield* this.#advance(await this.#consumer.pull(), config, decoding);
+      tellIfCaughtUp();
     }
   }
 
@@ -78,9 +97,8 @@ export class Reader {
    * The stream's last number, if nothing up to it is left to deliver: all that exists has then been read. Moving there
    * keeps the later removal of other subjects' messages from looking like a gap.
    */
-  async #end(): Promise<Step | undefined> {
+  async #end({ state, cluster }: StreamInfo): Promise<Step | undefined> {
     const { sequence, storedMs } = this.#position;
-    const { state, cluster } = await this.#stream.info();
     if (state.last_seq > sequence) {
       if (await this.#stream.firstFrom(sequence + 1, this.#filter)) return undefined;
       // A new leader may have answered without the old one's last messages.
@@ -90,8 +108,8 @@ export class Reader {
     return { sequence: state.last_seq, storedMs: Date.parse(state.last_ts) > 0 ? Date.parse(state.last_ts) : storedMs };
   }
 
-  async *#advance(offered: readonly Step[], config: StreamConfig): AsyncGenerator<NatsRecord> {
-    const { subject, format } = this.#selection;
+  async *#advance(offered: readonly Step[], config: StreamConfig, decoding: Decoding): AsyncGenerator<NatsRecord> {
+    const { subject } = this.#selection;
     // A consumer on a replica that is behind starts at that replica's end, before the number it was given.
     const steps = offered.filter(({ sequence }) => sequence > this.#position.sequence);
     let removed = unseen(this.#position.sequence, steps);
@@ -112,7 +130,7 @@ export class Reader {
       const position = { sequence: step.sequence, storedMs: step.storedMs };
       this.#position = position;
       if ('data' in step && (!subject || matches(subject, step.subject))) {
-        yield { position, place: `message ${step.sequence}`, ...contentOf(step.data, format) };
+        yield { position, place: `message ${step.sequence}`, ...contentOf(step.data, decoding) };
       } else if (step === steps.at(-1)) yield { position };
     }
   }

@@ -5,6 +5,7 @@ import { shown } from '../../app/name.ts';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
 import { checkFormat, type RecordFormat } from '../content.ts';
 import { checkTlsFiles, readCredential, readPems, type TlsFiles, tlsAdvice } from '../credentials.ts';
+import { checkDateOrder, type DateOrder } from '../files/dates.ts';
 import { peer } from '../peer.ts';
 import { type Diagnosis, ServerErrors } from '../server-errors.ts';
 import { partsOf, serverUrl } from '../server-url.ts';
@@ -25,6 +26,8 @@ export interface NatsSourceOptions extends TlsFiles {
   readonly credsFile?: string | undefined;
   /** `json` by default. */
   readonly format?: RecordFormat | undefined;
+  /** Of dates that do not show it, such as `04.03.2024`. */
+  readonly dateOrder?: DateOrder | undefined;
 }
 
 const pingMs = 5000;
@@ -39,14 +42,16 @@ const packages = '@nats-io/transport-node @nats-io/jetstream';
  * natsSource({ url: 'nats://127.0.0.1:4222', stream: 'ORDERS', subject: 'orders.paid' });
  */
 export function natsSource(options: NatsSourceOptions): Source<NatsPosition> {
-  const { stream: name, subject, format = 'json' } = options;
+  const { stream: name, subject, format = 'json', dateOrder } = options;
   const url = serverUrl(options.url, ['nats', 'tls']);
   checkTlsFiles(options, url, 'tls');
   checkFormat(format);
+  checkDateOrder(dateOrder);
   if (subject) checkSubject(subject);
   const errors = new ServerErrors(`NATS at ${url.host}`, tlsAdvice, (error) => diagnose(error, name));
   return {
     origin: `the NATS stream ${JSON.stringify(name)}${subject ? `, subject ${JSON.stringify(subject)}` : ''}`,
+    tellsCaughtUp: true,
     async *read(after, reading) {
       const { jetstreamManager } = await peer(import('@nats-io/jetstream'), 'a NATS source', packages);
       const nats = await connectTo(url, options).catch((error) => Promise.reject(errors.explain(error)));
@@ -70,7 +75,7 @@ export function natsSource(options: NatsSourceOptions): Source<NatsPosition> {
         errors.worked();
         const start = await resume(stream, info, after);
         if ('gap' in start || start.position.storedMs !== after?.storedMs) yield start;
-        yield* new Reader(stream, consumer, { subject, format }, start.position).read(info, reading);
+        yield* new Reader(stream, consumer, { subject, format, dateOrder }, start.position).read(info, reading);
       } catch (error) {
         throw errors.explain(denial() ?? error);
       } finally {

@@ -1,7 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
-import { checkFormat, contentOf, notUtf8, type RecordFormat } from '../content.ts';
+import { lookForEnd } from '../caught-up.ts';
+import { checkFormat, contentOf, contentOfFields, type Decoding, notUtf8, type RecordFormat } from '../content.ts';
 import { checkTlsFiles, type TlsFiles, tlsAdvice } from '../credentials.ts';
+import { checkDateOrder, type DateOrder } from '../files/dates.ts';
+import { shapeOf } from '../files/schema.ts';
 import { type Diagnosis, ServerErrors } from '../server-errors.ts';
 import { serverUrl } from '../server-url.ts';
 import type { Content, Source, SourceRecord } from '../source.ts';
@@ -16,13 +19,16 @@ export interface RedisSourceOptions extends TlsFiles {
   readonly field?: string | undefined;
   /** Of that field. `json` by default. */
   readonly format?: RecordFormat | undefined;
+  /** Of dates that do not show it, such as `04.03.2024`. */
+  readonly dateOrder?: DateOrder | undefined;
 }
 
 const pageEntriesFirst = 8;
 const pageEntriesMax = 500;
 /** What a page should weigh. Redis limits a reply only by its entries, so their number follows from the last page's. */
 const pageBytes = 4 * 1024 * 1024;
-const blockMs = 2000;
+/** An idle source must find twice a second or so that it is caught up. */
+const blockMs = 500;
 
 /**
  * Reads a Redis stream from its oldest entry. It uses no consumer group and changes nothing in Redis.
@@ -31,10 +37,11 @@ const blockMs = 2000;
  * redisSource({ url: 'redis://127.0.0.1:6379', stream: 'orders', field: 'json' });
  */
 export function redisSource(options: RedisSourceOptions): Source<RedisPosition> {
-  const { stream, field, format = 'json' } = options;
+  const { stream, field, format = 'json', dateOrder } = options;
   const url = serverUrl(options.url, ['redis', 'rediss']);
   checkTlsFiles(options, url, 'rediss');
   checkFormat(format);
+  checkDateOrder(dateOrder);
   const servers = new Servers(url, options);
   const errors: ServerErrors = new ServerErrors(`Redis at ${url.host}`, tlsAdvice, (error) =>
     diagnose(error, errors.hasWorked),
@@ -43,12 +50,15 @@ export function redisSource(options: RedisSourceOptions): Source<RedisPosition> 
   let wasMissing = false;
   return {
     origin: `the Redis stream ${JSON.stringify(stream)}`,
-    async *read(after, { signal, follow }) {
+    tellsCaughtUp: true,
+    async *read(after, { signal, follow, jsonSchema, onCaughtUp }) {
+      const decoding = { format, dateOrder, shape: shapeOf(jsonSchema) };
       let position = after;
       let wanted = pageEntriesFirst;
 
       async function* readOn(command: Command): AsyncGenerator<SourceRecord<RedisPosition>> {
         while (!signal.aborted) {
+          const tellCaughtUp = lookForEnd({ onCaughtUp });
           const page = await pageAfter(command, stream, position?.id ?? '0-0', wanted);
           errors.worked();
           if (position || page !== noStream) {
@@ -67,12 +77,13 @@ export function redisSource(options: RedisSourceOptions): Source<RedisPosition> 
             const id = bytes.toString();
             const counted = position?.count === undefined ? undefined : position.count + 1;
             position = { id, count: id === page.lastId ? page.added : counted };
-            yield { position, place: `entry ${id}`, ...contentOfEntry(fields, field, format) };
+            yield { position, place: `entry ${id}`, ...contentOfEntry(fields, field, decoding) };
           }
           const isAtEnd = page.entries.length < wanted;
           if (page.entries.length > 0) wanted = entriesThatFit(page);
           if (!isAtEnd) continue;
           if (!follow) return;
+          tellCaughtUp();
           await command('XREAD', 'COUNT', '1', 'BLOCK', String(blockMs), 'STREAMS', stream, position?.id ?? '0-0');
         }
       }
@@ -91,14 +102,14 @@ function entriesThatFit({ entries }: Page): number {
   return Math.min(Math.ceil((pageBytes * entries.length) / bytes), pageEntriesMax);
 }
 
-function contentOfEntry(fields: readonly Buffer[], field: string | undefined, format: RecordFormat): Content {
+function contentOfEntry(fields: readonly Buffer[], field: string | undefined, decoding: Decoding): Content {
   const pairs = pairsOf(fields);
   if (field === undefined) {
     if (!fields.every((bytes) => isUtf8(bytes))) return notUtf8;
-    return { payload: Object.fromEntries(pairs.map(([name, value]) => [name, value.toString()])) };
+    return contentOfFields(Object.fromEntries(pairs.map(([name, value]) => [name, value.toString()])), decoding);
   }
   const value = pairs.find(([name]) => name === field)?.[1];
-  return value ? contentOf(value, format) : { problem: `it has no field ${JSON.stringify(field)}` };
+  return value ? contentOf(value, decoding) : { problem: `it has no field ${JSON.stringify(field)}` };
 }
 
 function diagnose(error: unknown, hasWorked: boolean): Diagnosis {

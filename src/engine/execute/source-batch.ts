@@ -7,7 +7,7 @@ import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Reader } from '../../base/reader.ts';
 import type { Clock } from '../../base/world.ts';
 import { ownEvents } from '../../wire/entry.ts';
-import { type SourceBatch, type SourceBatchAnswer, type Progress, sourcesUnit } from '../../wire/source-batch.ts';
+import { type Progress, type SourceBatch, type SourceBatchAnswer, sourcesUnit } from '../../wire/source-batch.ts';
 import type { Code } from '../code.ts';
 import { isPromise } from './turn.ts';
 

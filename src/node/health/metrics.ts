@@ -3,6 +3,7 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom
 import type { Engine } from '../../engine/engine.ts';
 import { isHealthy } from '../../topology/health.ts';
 import { isAlive, isUnderReplicated, memberOf, type Topology } from '../../topology/topology.ts';
+import type { FeedState } from '../../wire/event-time.ts';
 import type { Host } from '../host.ts';
 
 /** From a commit in memory to one that sat out a failover. */
@@ -10,6 +11,10 @@ const buckets = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 
 
 /** Gauges of prom-client's that are named like counters, which Prometheus's own linter refuses. */
 const misnamed = ['nodejs_active_handles_total', 'nodejs_active_requests_total', 'nodejs_active_resources_total'];
+
+const feedStates: readonly FeedState[] = ['caught-up', 'behind', 'paused', 'down'];
+/** Callers choose the feeds' names, so only those that have held time back for longest get a series. */
+const feedSeriesMax = 100;
 
 export interface Measured {
   readonly id: string;
@@ -26,7 +31,7 @@ export class Metrics {
   readonly #commits: Histogram;
   readonly #calls: Counter<'route' | 'status'>;
   readonly #callSeconds: Histogram<'route'>;
-  /** Each brings a counter up to date with the engine, whose own counts start again with each incarnation. */
+  /** Each brings some metrics up to date with the engine, whose own counts start again with each incarnation. */
   readonly #catchUps: (() => void)[] = [];
   #engine: Engine | undefined;
 
@@ -55,6 +60,7 @@ export class Metrics {
     this.#measureWork();
     this.#measureCluster(measured.id);
     this.#measureDisk();
+    this.#measureEventTime();
     this.#gauge('ready', '1 while /readyz answers 200.', () => measured.isReady());
     this.#gauge('http_streams', 'Open streams of server-sent events.', measured.streams);
     this.#gauge('secrets', 'Secrets that this node accepts. More than 1 during a rotation.', measured.secrets);
@@ -83,6 +89,27 @@ export class Metrics {
     gauge('dead_letters', 'Dead letters in the slots of this node.', ({ stats }) => stats.deadLetters);
     gauge('timers', 'Pending timers in the slots of this node.', ({ stats }) => stats.timers);
     gauge('slots_served', 'Slots for which this node takes events now.', ({ served }) => served.size);
+  }
+
+  /** Only the timekeeper's node has feeds and holdups. */
+  #measureEventTime(): void {
+    const gauge = (name: string, help: string, labelNames: string[]): Gauge =>
+      new Gauge({ name: `slotmesh_${name}`, help, labelNames, registers: [this.#registry] });
+    const counts = gauge('feeds', 'Feeds that the timekeeper on this node knows.', ['state']);
+    const held = gauge('feed_held_seconds', 'For how long a feed has held its windows back.', ['feed', 'event']);
+    const underWay = gauge('holdup_seconds', 'For how long events under way have held windows open.', ['event']);
+    this.#catchUps.push(() => {
+      const { feeds = [], holdups = [] } = this.#host.incarnation?.engine.timekeeping.status ?? {};
+      for (const state of feedStates) counts.set({ state }, feeds.filter((feed) => feed.state === state).length);
+      held.reset();
+      const holding = feeds.filter(({ units }) => units.length > 0).sort((a, b) => a.heldMs - b.heldMs);
+      // Feeds without a name share their event's series, in which the last and so the longest stays.
+      for (const { name, isLasting, event, heldMs } of holding.slice(-feedSeriesMax)) {
+        held.set({ feed: isLasting ? name : '', event }, heldMs / 1000);
+      }
+      underWay.reset();
+      for (const { event, heldMs } of holdups) underWay.set({ event }, heldMs / 1000);
+    });
   }
 
   #measureDisk(): void {

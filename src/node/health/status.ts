@@ -1,3 +1,4 @@
+import { forgetCommand } from '../../client/forget-command.ts';
 import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../../client/status.ts';
 import { isHealthy, type MembershipStatus } from '../../topology/health.ts';
 import { releasesOf } from '../../topology/releases.ts';
@@ -116,8 +117,7 @@ function notesOnTime(feeds: readonly FeedStatus[], holdups: readonly Holdup[]): 
     .slice(0, keysShown);
   return [
     ...holding.map(({ name, state, time, units, isLasting }) => {
-      const remedy =
-        state === 'down' && isLasting ? `; start it, or run: slotmesh feeds --forget ${JSON.stringify(name)}` : '';
+      const remedy = state === 'down' && isLasting ? `; start it, or run: ${forgetCommand(name)}` : '';
       return `the feed ${JSON.stringify(name)} is ${state}, and holds ${named(units)} at ${new Date(time).toISOString()}${remedy}`;
     }),
     ...holdups.map(
