@@ -6,10 +6,15 @@ import { SlotmeshError } from '../base/errors.ts';
  */
 export function serverUrl(text: string, schemes: readonly string[]): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  // A bare "/", "?" or "#" in a password ends the host early, and part of the password would be taken for it.
-  const isCutShort = url !== undefined && url.host !== '' && !url.username && !url.password && text.includes('@');
-  if (url && !isCutShort && schemes.includes(url.protocol.slice(0, -1))) return url;
+  if (url && !isCutShort(url) && schemes.includes(url.protocol.slice(0, -1))) return url;
   throw malformed(schemes[0]!);
+}
+
+/** A bare "/", "?" or "#" in a password ends the host early, and part of the password would be taken for it. */
+function isCutShort({ host, username, password, pathname, search, hash }: URL): boolean {
+  const rest = pathname + search + hash;
+  // After a login, an "@" may also be in the name of a database or the value of a parameter.
+  return host !== '' && (username || password ? /^[^=]*@.*[:/]/.test(rest) : rest.includes('@'));
 }
 
 /** What a URL says of its server and login, without the brackets and percent-encoding of its syntax. */

@@ -156,6 +156,8 @@ describe('any source', () => {
     for (const url of [
       'redis://me:hunter2/x@127.0.0.1',
       'redis://me:2/hunter2@127.0.0.1',
+      'redis://me:p@hunter2#x@127.0.0.1:6379',
+      'redis://me:p@hunter2?x@127.0.0.1/0',
       'http://:hunter2@127.0.0.1',
       'redis://:hunter2%zz@127.0.0.1',
     ]) {
