@@ -40,7 +40,8 @@ export type Item = Person | Auction | Bid;
 const [round, auctionsPerRound] = [50, 3];
 /** Event time, however fast the events are sent. */
 const eventsPerMs = 10;
-const startMs = Date.UTC(2030, 0, 1);
+/** In the past, since a live window refuses times that are far ahead. */
+const startMs = Date.UTC(2020, 0, 1);
 /** Bids go to this many of the newest auctions. Each time that as many have opened, another becomes the hot one. */
 const openAuctions = 100;
 const activePersons = 1000;
