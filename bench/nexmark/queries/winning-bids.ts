@@ -1,42 +1,46 @@
 // Queries 4 and 6 average the winning bids. Their answers are kept up to date as bids come, not when auctions end.
-import { type Context, event, type Unit, unit } from 'slotmesh';
-import type { Item } from '../generator.ts';
-import { inputOf, type Query, shardOf } from '../query.ts';
+import { type Context, event, join, unit } from 'slotmesh';
+import { inputOf, latenessMs, type Query, shardOf } from '../query.ts';
 
-interface Lot {
-  readonly seller: number;
-  readonly category: number;
-  readonly expires: number;
-  /** The highest bid so far, or 0. */
-  price: number;
-}
+type Lot = { readonly seller: number; readonly category: number; readonly expires: number };
+type Offer = { readonly auction: number; readonly time: number; readonly price: number };
 
-function byAuction(item: Item): number {
-  return item.kind === 'bid' ? item.auction : item.kind === 'auction' ? item.id : shardOf(item);
-}
+/** No auction is open for longer. */
+const openMaxMs = 60_000;
 
-/** Keeps each auction's highest bid, and calls `onRise` before a new one replaces it. */
-function lots(
+/** Joins auctions with the bids made while they are open, and calls `onRise` for each that beats the `best` so far, or 0. */
+function winningBids(
   name: string,
-  onRise: (lot: Lot, price: number, ctx: Context<unknown>) => void,
-): [Query['input'], Unit<Lot | null>] {
-  const input = inputOf(name, byAuction);
-  const keeper = unit(`${name}-lots`, { state: () => null as Lot | null }).on(input, (item, ctx) => {
-    if (item.kind === 'auction')
-      ctx.state = { seller: item.seller, category: item.category, expires: item.expires, price: 0 };
-    if (item.kind !== 'bid') return;
-    const lot = ctx.state;
-    if (!lot || item.time > lot.expires || item.price <= lot.price) return;
-    onRise(lot, item.price, ctx);
-    lot.price = item.price;
+  onRise: (bid: Lot & { readonly price: number }, best: number, ctx: Context<unknown>) => void,
+): Pick<Query, 'input' | 'units'> {
+  const input = inputOf(name, shardOf);
+  const Opened = event<Lot & { id: number; time: number }>(`${name}-auction`, { key: 'id', time: 'time' });
+  const Offered = event<Offer>(`${name}-bid`, { key: 'auction', time: 'time' });
+  const Valid = event<Lot & { id: number; price: number }>(`${name}-valid`, { key: 'id' });
+
+  const sides = unit(`${name}-sides`).on(input, (item, ctx) => {
+    if (item.kind === 'bid') ctx.emit(Offered, { auction: item.auction, time: item.time, price: item.price });
+    if (item.kind !== 'auction') return;
+    const { id, time, seller, category, expires } = item;
+    ctx.emit(Opened, { id, time, seller, category, expires });
   });
-  return [input, keeper];
+  const bids = join(`${name}-bids`, { left: Opened, right: Offered, withinMs: openMaxMs, lateness: latenessMs }).match(
+    ({ id, time, seller, category, expires }, bid, ctx) => {
+      if (bid.time >= time && bid.time <= expires) ctx.emit(Valid, { id, seller, category, expires, price: bid.price });
+    },
+  );
+  const best = unit(`${name}-best`, { state: () => 0 }).on(Valid, (bid, ctx) => {
+    if (bid.price <= ctx.state) return;
+    onRise(bid, ctx.state, ctx);
+    ctx.state = bid.price;
+  });
+  return { input, units: [sides, bids, best] };
 }
 
 const Rise = event<{ category: number; by: number; isFirst: boolean }>('q4-rise', { key: 'category' });
 
-const [CategoryInput, categoryLots] = lots('q4', (lot, price, ctx) =>
-  ctx.emit(Rise, { category: lot.category, by: price - lot.price, isFirst: lot.price === 0 }),
+const byCategory = winningBids('q4', ({ category, price }, best, ctx) =>
+  ctx.emit(Rise, { category, by: price - best, isFirst: best === 0 }),
 );
 
 const categories = unit('q4', { state: () => ({ sum: 0, count: 0 }) }).on(Rise, ({ by, isFirst }, { state }) => {
@@ -47,8 +51,8 @@ const categories = unit('q4', { state: () => ({ sum: 0, count: 0 }) }).on(Rise, 
 export const q4: Query = {
   name: 'q4',
   title: 'average price for a category',
-  input: CategoryInput,
-  units: [categoryLots, categories],
+  input: byCategory.input,
+  units: [...byCategory.units, categories],
   async *answer(client) {
     for await (const { key, state } of client.scan(categories)) yield [Number(key), state.sum / state.count];
   },
@@ -57,7 +61,7 @@ export const q4: Query = {
 type Sale = { readonly auction: number; readonly expires: number; readonly price: number };
 const Sold = event<Sale & { seller: number }>('q6-sold', { key: 'seller' });
 
-const [SellerInput, sellerLots] = lots('q6', ({ seller, expires }, price, ctx) =>
+const bySeller = winningBids('q6', ({ seller, expires, price }, _, ctx) =>
   ctx.emit(Sold, { seller, auction: Number(ctx.key), expires, price }),
 );
 
@@ -69,8 +73,8 @@ const sellers = unit('q6', { state: () => [] as Sale[] }).on(Sold, ({ auction, e
 export const q6: Query = {
   name: 'q6',
   title: 'average selling price by seller',
-  input: SellerInput,
-  units: [sellerLots, sellers],
+  input: bySeller.input,
+  units: [...bySeller.units, sellers],
   async *answer(client) {
     for await (const { key, state } of client.scan(sellers)) {
       yield [Number(key), state.reduce((sum, { price }) => sum + price, 0) / state.length];
