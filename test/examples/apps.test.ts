@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { deviceAlerts, Heartbeat } from '../../examples/device-alerts/app.ts';
 import gameRoom from '../../examples/game-room/app.ts';
 import { relay } from '../../examples/game-room/relay.ts';
+import payments, { Entry, Outcomes } from '../../examples/payments/app.ts';
 import { api, app as quotas } from '../../examples/quotas/api.ts';
 import transfers, { account, Deposit, Transfer } from '../../examples/transfers/app.ts';
 import visits, { Line, top, Visits } from '../../examples/visits/app.ts';
@@ -39,6 +40,46 @@ test('visits: a log in any order gives the same visits and top paths', async () 
     ]);
     const ranking = (await client.get(top, 'paths')).top.map(({ item, score }) => `${score} ${item}`);
     expect(ranking).toEqual(['4 /', '2 /docs', '2 /pricing', '1 /blog', '1 /docs/install']);
+  }
+});
+
+test('payments: either file first, held or live, gives the outcomes of comparing each order with each payment', async () => {
+  const [orders, paid] = ['orders', 'payments'].map((name) =>
+    readFileSync(`examples/payments/${name}.ndjson`, 'utf8')
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+  );
+  const secondsApart = (order, payment) => (new Date(payment.paid) - new Date(order.placed)) / 1000;
+  const fits = (order, payment) => order.order === payment.order && Math.abs(secondsApart(order, payment)) <= 1800;
+  const expected = [
+    ...orders.flatMap((order) =>
+      paid
+        .filter((payment) => fits(order, payment))
+        .map((payment) => [
+          order.order,
+          'paid',
+          payment.payment,
+          secondsApart(order, payment),
+          order.cents - payment.cents,
+        ]),
+    ),
+    ...orders
+      .filter((order) => !paid.some((payment) => fits(order, payment)))
+      .map(({ order, cents }) => [order, 'unpaid', cents]),
+    ...paid
+      .filter((payment) => !orders.some((order) => fits(order, payment)))
+      .map(({ order, payment, cents }) => [order, 'stray', payment, cents]),
+  ];
+  expect(new Set(expected.map(([, outcome]) => outcome)).size).toBe(3);
+  for (const entries of [orders.concat(paid), paid.concat(orders)]) {
+    for (const holdWindows of [true, false]) {
+      const { client, advance, closeWindows, published, deadLetters } = await start(payments, { holdWindows });
+      await client.sendAll(Entry, entries);
+      await (holdWindows ? closeWindows() : advance(2 * minute));
+      const found = (await published(Outcomes)).map(({ key, value }) => [key, ...Object.values(value)]);
+      expect([found.sort(), await deadLetters()]).toEqual([expected.sort(), []]);
+    }
   }
 });
 
