@@ -6,6 +6,7 @@ import {
   dedupe,
   defineApp,
   event,
+  join,
   list,
   map,
   rateLimiter,
@@ -117,6 +118,54 @@ window('bad', { size: 1, gap: 1, state: () => 0 });
 // @ts-expect-error: size or gap
 window('bad', { state: () => 0 });
 
+window('monthly', { size: 'month', state: () => 0 });
+window('weekly', { size: 'week', timeZone: 'Europe/Berlin', state: () => 0 });
+// @ts-expect-error: no such period
+window('bad', { size: 'year', state: () => 0 });
+// @ts-expect-error: calendar windows do not slide
+window('bad', { size: 'day', slide: 1, state: () => 0 });
+// @ts-expect-error: a zone goes with a calendar size
+window('bad', { size: 1, timeZone: 'UTC', state: () => 0 });
+// @ts-expect-error: nor has a gap one
+window('bad', { gap: 1, timeZone: 'UTC', state: () => 0 });
+
+type Order = { user: string; at: number; qty: number };
+const daily = window('daily', { size: 'day', reviseMs: 1, state: () => ({ n: 0 }) })
+  // @ts-expect-error: only a close has a revision
+  .on(Order, (_, ctx) => void ctx.revision)
+  .close((ctx) => void expectTypeOf(ctx.revision).toEqualTypeOf<number>())
+  .late(Order, async (order, ctx) => {
+    expectTypeOf(order).toEqualTypeOf<Order>();
+    ctx.publish(Totals, { n: ctx.time });
+    expectTypeOf<Extract<keyof typeof ctx, 'state' | 'start' | 'end' | 'revision'>>().toBeNever();
+  });
+// @ts-expect-error: another event's payload
+daily.late(Word, (_: Order) => {});
+
+const pairs = join('pairs', { left: Word, right: Order, withinMs: 1, lateness: 0 })
+  .match((word, order, ctx) => {
+    expectTypeOf(word).toEqualTypeOf<Word>();
+    expectTypeOf(order).toEqualTypeOf<Order>();
+    expectTypeOf<Extract<keyof typeof ctx, 'state' | 'start' | 'end' | 'revision'>>().toBeNever();
+    // @ts-expect-error: wrong value
+    ctx.publish(Totals, { n: word.word });
+  })
+  .unmatched(Word, (word) => void expectTypeOf(word).toEqualTypeOf<Word>())
+  .unmatched(Order, async (order) => void expectTypeOf(order).toEqualTypeOf<Order>())
+  .late(Order, (order) => void expectTypeOf(order).toEqualTypeOf<Order>());
+// @ts-expect-error: the sides are swapped
+pairs.match((_order: Order, _word: Word) => {});
+// @ts-expect-error: handlers return nothing
+pairs.match((word) => word.weight);
+// @ts-expect-error: neither side
+pairs.unmatched(Count, () => {});
+// @ts-expect-error: neither side
+pairs.late(Count, () => {});
+// @ts-expect-error: withinMs is missing
+join('bad', { left: Word, right: Order });
+// @ts-expect-error: a join is not revised
+join('bad', { left: Word, right: Order, withinMs: 1, reviseMs: 1 });
+
 const Call = event<{ user: string }>('call', { key: 'user' }).returns<Allowance>();
 const sum = counter('sum', Word, { by: 'weight' }).query(Count, (_, ctx) => ctx.state.count);
 // @ts-expect-error: not a number
@@ -128,7 +177,7 @@ dedupe('bad', Word, { to: Order });
 
 defineApp({
   units: [
-    ...[tally, room, perMinute, sum],
+    ...[tally, room, perMinute, daily, pairs, sum],
     topK('top', Word, { item: 'word', score: ({ weight }) => weight }),
     rateLimiter('quota', Call, { limit: 1, perMs: 1 }),
     rateLimiter('throttle', Word, { limit: 1, perMs: 1, to: Word }),
@@ -144,6 +193,10 @@ await client.send(Order, { user: 'ada', at: 0 });
 await client.sendAll(Word, [{ word: 'be' }]);
 expectTypeOf(await client.request(Count, { word: 'be' })).toEqualTypeOf<number>();
 expectTypeOf(await client.get(tally, 42)).toEqualTypeOf<{ n: number } | undefined>();
+type Open = { readonly start: number; readonly end: number; readonly state?: { n: number }; readonly events?: number };
+expectTypeOf(await client.get(daily, 'ada')).toEqualTypeOf<Open[] | undefined>();
+expectTypeOf(await client.get(pairs, 'ada')).toEqualTypeOf<{ left: Word[]; right: Order[] } | undefined>();
+for await (const { state } of client.scan(daily)) expectTypeOf(state).toEqualTypeOf<Open[]>();
 for await (const reply of client.replies(Name, { word: 'be' })) expectTypeOf(reply).toEqualTypeOf<string>();
 for await (const { state } of client.scan(room)) {
   expectTypeOf(state).toEqualTypeOf<{ players: Map<string, Player>; moves: number[]; tags: Set<string> }>();
