@@ -5,7 +5,7 @@ import type { Ledger } from './ledger.ts';
 
 const dayMs = 86_400_000;
 /** An event that is older when it comes is a replay's, and no sign that the key's next will take as long. */
-const delayMaxMs = dayMs;
+export const delayMaxMs = dayMs;
 
 export interface Heard {
   readonly time: number;

@@ -1,5 +1,6 @@
 import { type BigList, list } from '../big-list.ts';
 import { type BigMap, map } from '../big-map.ts';
+import { delayMaxMs } from './due.ts';
 
 /** `null` for the figure's default, and a time by itself in an array if counting back would round it. */
 type Figure = number | null | [number];
@@ -24,6 +25,7 @@ export interface StoredLedger {
 export interface FormerLedger extends Pick<StoredLedger, 'order' | 'entries'> {
   readonly latestMs: number;
   readonly heardMs: number;
+  readonly alarmMs: number;
   readonly nextEndMs: number;
   readonly lastEndMs: number;
   readonly reach: number;
@@ -85,12 +87,16 @@ export class Ledger {
   }
 
   static fromFormat1(former: FormerLedger, layout: Layout): StoredLedger {
-    const { order, entries, latestMs, heardMs, nextEndMs, lastEndMs, reach } = former;
+    const { order, entries, latestMs, heardMs, alarmMs, nextEndMs, lastEndMs, reach } = former;
     const ledger = new Ledger({ ...newLedger(), order, entries });
     Object.assign(ledger, { latestMs, heardMs, nextEndMs, lastEndMs, reach });
     layout.adopt(ledger);
-    // Its time ran on from its latest event.
-    if (order.length > 0) ledger.delayMs = Math.ceil(heardMs - latestMs);
+    if (order.length > 0) {
+      // Its time ran on from its latest event. A replay's age must not count as a delay, or live windows would wait as long.
+      const delayMs = Math.ceil(heardMs - latestMs);
+      if (delayMs <= delayMaxMs) ledger.delayMs = delayMs;
+      else ledger.notBeforeMs = Math.max(layout.firstEnd(latestMs) + delayMs, alarmMs < Infinity ? alarmMs : 0);
+    }
     return ledger.save();
   }
 
