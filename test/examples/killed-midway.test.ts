@@ -1,10 +1,18 @@
-// The examples under `slotmesh run`, with a node killed halfway through the input, against plain calculations.
+// The examples under `slotmesh run` and on a live cluster, with a node killed halfway through the input, against plain
+// calculations.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
+import { Line, Visits } from '../../examples/visits/app.ts';
+import { Days, Reading } from '../../examples/weather/app.ts';
 import { seededRandom } from '../../src/base/random.ts';
+import { timekeeperSlot } from '../../src/wire/event-time.ts';
+import { all } from '../app/rig.ts';
+import { lettersOf } from '../cluster/harness/calls.ts';
+import { test } from '../cluster/harness/test.ts';
+import { until } from '../cluster/harness/until.ts';
 
 const [minuteMs, hourMs] = [60_000, 3_600_000];
 const firstMs = Date.UTC(2026, 2, 3);
@@ -49,34 +57,21 @@ function accessLog() {
     const clock = new Date(time).toISOString().slice(11, 19);
     return `${client} - - [03/Mar/2026:${clock} +0000] "GET ${path}?from=mail HTTP/1.1" 200 900 "-" "Mozilla/5.0"`;
   });
-  return { requests, lines };
-}
-
-test('visits: every visit is published once, though a node is killed midway', async () => {
-  const { requests, lines } = accessLog();
   const inOrder = requests.toSorted((a, b) => a.time - b.time);
-  const expected = groups(inOrder, ({ client }) => client).flatMap(([client, all]) => {
-    const starts = [...all.keys()].filter((at) => at === 0 || all[at].time - all[at - 1].time >= 30 * minuteMs);
+  const visits = groups(inOrder, ({ client }) => client).flatMap(([client, own]) => {
+    const starts = [...own.keys()].filter((at) => at === 0 || own[at].time - own[at - 1].time >= 30 * minuteMs);
     return starts.map((start, number) => {
-      const visit = all.slice(start, starts[number + 1]);
+      const visit = own.slice(start, starts[number + 1]);
       const [first, last] = [visit[0], visit.at(-1)];
       const seconds = (last.time - first.time) / 1000;
       return [client, new Date(first.time).toISOString(), seconds, visit.length, first.path, last.path];
     });
   });
-  const found = await runWithKill('visits', ['--event', 'line', '--format', 'lines'], lines);
-  expect(expected.length).toBeGreaterThan(500);
-  expect(asLines(found.map(({ key, value }) => [key, ...Object.values(value)]))).toEqual(asLines(expected));
-});
+  const counts = groups(requests, ({ path }) => path).map(([item, own]) => ({ item, score: own.length }));
+  return { lines, visits: asLines(visits), top: counts.sort((a, b) => b.score - a.score).slice(0, 10) };
+}
 
-test('visits: the top ten paths have their exact counts, though a node is killed midway', async () => {
-  const { requests, lines } = accessLog();
-  const counts = groups(requests, ({ path }) => path).map(([item, all]) => ({ item, score: all.length }));
-  const [{ state }] = await runWithKill('visits', ['--event', 'line', '--format', 'lines', '--dump', 'top'], lines);
-  expect(state.top).toMatchObject(counts.sort((a, b) => b.score - a.score).slice(0, 10));
-});
-
-test('weather: every day is published once, though time jumps back and a node is killed midway', async () => {
+function weather() {
   const random = seededRandom(2);
   const sometimes = (value: number) => (random() < 0.1 ? undefined : value);
   const readings = Array.from({ length: 30_000 }, (_, number) => ({
@@ -86,15 +81,66 @@ test('weather: every day is published once, though time jumps back and a node is
     // Three passes over the same two months.
     time: new Date(firstMs + ((3 * Math.floor(number / 20)) % 1501) * hourMs).toISOString(),
   }));
-  const expected = groups(readings, ({ origin, time }) => `${origin} ${time.slice(0, 10)}`).map(([day, all]) => {
-    const temps = all.flatMap(({ temp }) => temp ?? []);
-    const precip = all.reduce((sum, { hundredths = 0 }) => sum + hundredths, 0) / 100;
-    return [day, all.length, Math.min(...temps), Math.max(...temps), precip];
+  const days = groups(readings, ({ origin, time }) => `${origin} ${time.slice(0, 10)}`).map(([day, own]) => {
+    const temps = own.flatMap(({ temp }) => temp ?? []);
+    const precip = own.reduce((sum, { hundredths = 0 }) => sum + hundredths, 0) / 100;
+    return [day, own.length, Math.min(...temps), Math.max(...temps), precip];
   });
+  return { readings, days: asLines(days) };
+}
+
+const { lines, visits, top } = accessLog();
+const { readings, days } = weather();
+const publishedLines = (found) =>
+  asLines(found.map(({ key, value }) => [key, ...Object.values(JSON.parse(JSON.stringify(value)))]));
+
+test('visits: every visit is published once, though a node is killed midway', async () => {
+  const found = await runWithKill('visits', ['--event', 'line', '--format', 'lines'], lines);
+  expect(visits.length).toBeGreaterThan(500);
+  expect(publishedLines(found)).toEqual(visits);
+});
+
+test('weather: every day is published once, though time jumps back and a node is killed midway', async () => {
   const rows = readings.map(({ origin, temp = 'NA', hundredths, time }) =>
     [origin, temp, hundredths === undefined ? 'NA' : hundredths / 100, time].join(),
   );
   const flags = ['--event', 'reading', '--format', 'csv'];
   const found = await runWithKill('weather', flags, ['origin,temp,precip,time_hour', ...rows]);
-  expect(asLines(found.map(({ key, value }) => [key, ...Object.values(value)]))).toEqual(asLines(expected));
+  expect(publishedLines(found)).toEqual(days);
+});
+
+test('a live cluster gives the same visits, top paths and days, though its timekeeper is killed midway', async ({
+  cluster,
+}) => {
+  await cluster.found(['a', 'b', 'c'], { app: 'test/examples/visits-and-weather.ts', flags: ['--slots', 64] });
+  const { client } = cluster;
+  const patient = { timeoutMs: 45_000 };
+  const inputs = [
+    { type: Line, payloads: lines.map((text) => ({ text })) },
+    {
+      type: Reading,
+      payloads: readings.map(({ origin, temp, hundredths = 0, time }) => ({
+        origin,
+        temp,
+        precip: hundredths / 100,
+        time_hour: time,
+      })),
+    },
+  ];
+  const timekeeper = cluster.node((await client.admin.topology()).owners[timekeeperSlot]);
+  const sent = inputs.map(({ type, payloads }) => client.sendAll(type, payloads, { ...patient, feed: type.name }));
+  const killed = until('some lines to be counted', () => client.get('top', 'paths')).then(() => timekeeper.kill());
+  await Promise.all([...sent, killed]);
+  for (const { type } of inputs) await client.admin.forgetFeed(type.name, patient);
+
+  const published = async (topic) =>
+    publishedLines(await all(client.subscribe(topic, { from: 'start', follow: false })));
+  await until(
+    'every window to close',
+    async () => (await published(Visits)).length >= visits.length && (await published(Days)).length >= days.length,
+  );
+  expect(await published(Visits)).toEqual(visits);
+  expect(await published(Days)).toEqual(days);
+  expect((await client.get('top', 'paths')).top).toMatchObject(top);
+  expect(await lettersOf(client)).toEqual([]);
 });
