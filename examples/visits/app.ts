@@ -22,11 +22,12 @@ const parse = unit('parse').on(Line, ({ text }, ctx) => {
   ctx.emit(Hit, { path });
 });
 
-// The log is out of order, but a gap window sees its events in time order.
+// The log is out of order, but a gap window sees its events once its span is known. Requests of the same second may come
+// in any order, so their paths decide between them.
 const visits = window('visits', { gap, state: () => ({ requests: 0, entry: '', exit: '' }) })
-  .on(Request, ({ path }, { state }) => {
-    if (state.requests++ === 0) state.entry = path;
-    state.exit = path;
+  .on(Request, ({ path }, { state, time, start, end }) => {
+    if (state.requests++ === 0 || (time === start && path < state.entry)) state.entry = path;
+    if (time === end - gap && path > state.exit) state.exit = path;
   })
   .close(({ start, end, state, publish }) => {
     publish(Visits, { start: new Date(start), seconds: (end - gap - start) / 1000, ...state });

@@ -43,6 +43,19 @@ test('visits: a log in any order gives the same visits and top paths', async () 
   }
 });
 
+test('visits: requests of the same second give the same entry and exit in any order', async () => {
+  const lines = ['00:00 /b', '00:00 /z', '00:05 /a', '00:09 /c', '00:09 /d'].map((request) => {
+    const [clock, path] = request.split(' ');
+    return { text: `192.0.2.1 - - [03/Mar/2026:08:${clock} +0000] "GET ${path} HTTP/1.1" 200 900` };
+  });
+  for (const order of [lines, lines.toReversed()]) {
+    const { client, closeWindows, published } = await start(visits, { holdWindows: true });
+    for (const line of order) await client.send(Line, line);
+    await closeWindows();
+    expect(await published(Visits)).toMatchObject([{ value: { requests: 5, entry: '/b', exit: '/d' } }]);
+  }
+});
+
 test('payments: either file first, held or live, gives the outcomes of comparing each order with each payment', async () => {
   const [orders, paid] = ['orders', 'payments'].map((name) =>
     readFileSync(`examples/payments/${name}.ndjson`, 'utf8')
