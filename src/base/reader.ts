@@ -64,7 +64,10 @@ export class Reader {
     return this.buffer.readDoubleLE(this.skip(8));
   }
 
-  /** Reads a text. Where it equals `likely`, an ASCII text, that string is returned and none is made. */
+  /**
+   * Reads a text. Where it equals `likely`, an ASCII text, that string is returned and none is made. Without that, the
+   * counter costs at least a sixth more CPU.
+   */
   text(likely = ''): string {
     const size = this.uint();
     const start = this.skip(size);

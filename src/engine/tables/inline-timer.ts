@@ -27,14 +27,11 @@ export function writeInlineTimer(writer: Writer, { name, firesMs, isAhead, sourc
   writer.bytes(source, start, end);
 }
 
-/** Most keys' timers have the same name, which then need not be decoded. */
-let lastName = '';
-
 export function readInlineTimer(reader: Reader): InlineTimer {
-  lastName = reader.text(lastName);
+  const name = reader.text();
   const firesMs = reader.f64();
   const isAhead = reader.u8() === 1;
-  return { name: lastName, firesMs, isAhead, source: reader.buffer, start: reader.skip(reader.uint()), end: reader.at };
+  return { name, firesMs, isAhead, source: reader.buffer, start: reader.skip(reader.uint()), end: reader.at };
 }
 
 /** If the state's row holds the timer of this name: that timer, and the row without it. */
