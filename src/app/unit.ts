@@ -12,6 +12,8 @@ export interface UnitOptions<State> {
   readonly timeoutMs?: number;
   /** Clears a key after this long without an event. Queries do not count, and pending timers postpone it. */
   readonly idleMs?: number;
+  /** Events that it may emit. Windows then wait for its feeds even before it has emitted the first. */
+  readonly emits?: readonly AnyEvent[];
   /** Of the state's shape. 1 by default. Code refuses state of a higher version than its own. */
   readonly version?: number;
   /** Turns a state of an older version into this one, when its key is next used. */
@@ -41,6 +43,7 @@ export interface UnitDefinition<State = unknown> {
   readonly attempts: number;
   readonly timeoutMs: number;
   readonly idleMs: number | undefined;
+  readonly emits: readonly AnyEvent[];
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
   readonly bindings: readonly Binding[];
@@ -98,12 +101,14 @@ export interface Unit<State = unknown> extends UnitDefinition<State> {
  */
 export function unit<State = undefined>(name: string, options: UnitOptions<State> = {}): Unit<State> {
   checkName("a unit's name", name);
-  const { state, attempts = 1, timeoutMs = 30_000, idleMs, version = 1, migrate } = options;
+  const { state, attempts = 1, timeoutMs = 30_000, idleMs, emits = [], version = 1, migrate } = options;
   const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `unit "${name}": ${cause}`);
   for (const [option, value] of Object.entries({ attempts, timeoutMs, idleMs, version })) {
     checkNumber(`unit "${name}": ${option}`, value, 1);
   }
   if (!Number.isSafeInteger(version)) throw refuse('version must be a whole number');
+  if (!Array.isArray(emits) || emits.some((it) => typeof it?.name !== 'string'))
+    throw refuse('emits must be a list of events');
   if (state !== undefined && typeof state !== 'function') throw refuse('state must be a function, such as () => ({})');
 
   const bindings: Binding[] = [];
@@ -121,6 +126,7 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     attempts,
     timeoutMs,
     idleMs,
+    emits,
     version,
     migrate,
     bindings,

@@ -10,6 +10,8 @@ export const feedsOf = Symbol('feeds');
 
 /** What a feed's owner knows of its progress. */
 export interface FeedProgress {
+  /** See `FeedReport`. */
+  readonly isShared?: boolean;
   /** Returns what tells when all that has been read by now is acknowledged. Without it, the feed holds time until it ends. */
   mark?(): () => boolean;
   /** Whether it has nothing to send, and its input has not ended. */
@@ -66,7 +68,7 @@ export class OpenFeed {
 
   /** Returns the report, and what takes the round of its answer. */
   report(): [FeedReport, (round: number) => void] {
-    const { mark, isWaiting, beforeReport } = this.#progress;
+    const { mark, isWaiting, beforeReport, isShared = false } = this.#progress;
     beforeReport?.();
     const flushed = this.#step?.isFlushed() ? this.#step.round : undefined;
     const startsStep = mark !== undefined && (flushed !== undefined || !this.#step);
@@ -78,7 +80,7 @@ export class OpenFeed {
     const onAnswer = (round: number): void => {
       if (startsStep) this.#step = { round, isFlushed: mark() };
     };
-    return [{ number, name, event: this.#event, ageMs, end, ...progress }, onAnswer];
+    return [{ number, name, event: this.#event, ageMs, isShared, end, ...progress }, onAnswer];
   }
 }
 

@@ -36,6 +36,7 @@ export class SourceFeed {
     this.#feeds = client[feedsOf];
     this.#tellsCaughtUp = source.tellsCaughtUp === true;
     this.#feed = this.#feeds.open(name, event, {
+      isShared: true,
       mark: () => {
         const reading = this.#reading;
         const count = reading?.pulled ?? 0;

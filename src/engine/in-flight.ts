@@ -69,8 +69,8 @@ export class InFlightCounts {
   }
 
   /** Count an event on it at once: it may be forgotten while it is at zero. */
-  of(trace: Trace, event: string): Counter {
-    const [byBarrier, byRound] = [this.#barrierOf(trace), this.#localTime.counterOf(event, trace.round)];
+  of(trace: Trace, event: string, mayWait = false): Counter {
+    const [byBarrier, byRound] = [this.#barrierOf(trace), this.#localTime.counterOf(event, trace.round, mayWait)];
     if (!byRound) return byBarrier;
     if (this.#lastPair?.one !== byBarrier || this.#lastPair.other !== byRound)
       this.#lastPair = new CounterPair(byBarrier, byRound);

@@ -1,5 +1,5 @@
 // What feeds, the timekeeper and the nodes say to each other. The timekeeper runs on the owner of one slot.
-import type { UnitClock } from '../app/windows/event-time.ts';
+import type { Alarm, UnitClock } from '../app/windows/event-time.ts';
 
 export const timekeeperSlot = 0;
 
@@ -39,6 +39,8 @@ export interface FeedReport {
   readonly name: string | undefined;
   readonly event: string;
   readonly ageMs: number;
+  /** All that run under its name read one stream from one position, as the copies of a source do. */
+  readonly isShared: boolean;
   /** `finished` means that it sent all that it had, and that all is acknowledged. One that is `abandoned` could never run. */
   readonly end: 'finished' | 'stopped' | 'abandoned' | undefined;
   /** All that its source had after this round is committed. */
@@ -69,6 +71,8 @@ export interface Sighting {
   times: Times | undefined;
 }
 
+export type Earliest = Pick<Alarm, 'startMs' | 'endMs'>;
+
 export interface PollAnswer {
   readonly epoch: number;
   /** Whether it serves every slot that it owns in that epoch. */
@@ -80,8 +84,8 @@ export interface PollAnswer {
   /** By kind of event that has run here: the kinds that it has emitted. */
   readonly emits: ReadonlyMap<string, ReadonlySet<string>>;
   readonly sightings: readonly Sighting[];
-  /** By unit with alarms: the earliest time that a key holds, and the earliest `atMs` still to come. */
-  readonly alarms: ReadonlyMap<string, { readonly startMs: number; readonly nextAtMs: number }>;
+  /** By unit with alarms: the earliest of their `startMs` and of their `endMs`, and the earliest `atMs` still to come. */
+  readonly alarms: ReadonlyMap<string, Earliest & { readonly nextAtMs: number }>;
 }
 
 /** Answered by the timekeeper, to any client. */

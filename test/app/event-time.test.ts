@@ -137,6 +137,61 @@ describe('a feed', () => {
     expect((await failure(client.admin.forgetFeed('export'))).code).toBe('NOT_FOUND');
   });
 
+  test('with a name is not moved on by one clock that is ahead', async () => {
+    const { client, counts, deadLetters } = await rig(counting({ size: hour }));
+    await client.sendAll(At, [at(now - 5 * hour), at(now + hour, 'wrong-clock')], { feed: 'export' });
+    await client.sendAll(At, [at(now - 5 * hour + 1), at(now - 3 * hour)], { feed: 'export' });
+    expect([await counts(), await deadLetters()]).toEqual([[2], []]);
+  });
+
+  test('with a name holds time for each of its kinds of event', async () => {
+    const Other = event('other', { key: 'key', time: 'time' });
+    const { client, counts, deadLetters } = await rig([counting({ size: hour }), counter('others', Other)]);
+    for (const time of [now - 5 * hour, now - 5 * hour + 1, now - 3 * hour]) {
+      for (const type of [At, Other]) await client.sendAll(type, [at(time)], { feed: 'export' });
+    }
+    expect([await counts(), await deadLetters()]).toEqual([[2], []]);
+  });
+
+  test('with a name waits for the slower of two runs that overlap, and then goes on from the later', async () => {
+    const { client, advance, counts, deadLetters } = await rig(counting({ size: hour }));
+    const { give, items } = tap();
+    const slow = client.sendAll(At, items, { feed: 'export' });
+    give([at(now - 5 * hour)]);
+    await advance(0);
+    await client.sendAll(At, [at(now - 2 * hour)], { feed: 'export' });
+    give([at(now - 5 * hour + 1)]);
+    give(undefined);
+    await slow;
+    expect([await counts(), await deadLetters()]).toEqual([[2], []]);
+    expect((await client.status()).feeds).toMatchObject([{ name: 'export', time: now - 2 * hour }]);
+  });
+
+  test('that ran before the app had windows holds none that it does not reach', async () => {
+    const imported = unit('imported').on(Line, () => {});
+    const { client, advance, counts, deploy } = await rig(imported);
+    await client.sendAll(Line, [{}], { feed: 'import' });
+    await deploy(defineApp({ units: [imported, counting({ size: minute })], topics: [Closed] }));
+    await client.send(At, at(now));
+    await advance(hour);
+    expect(await counts()).toEqual([1]);
+  });
+
+  test('holds a window by a path that is declared, and has not been taken yet', async () => {
+    const picky = unit('picky', { emits: [At] }).on(
+      Line,
+      (payload, ctx) => void (payload.key && ctx.emit(At, payload)),
+    );
+    const { client, feed, advance, counts } = await rig([picky, counting({ size: minute })]);
+    const source = await feed('source', Line);
+    await source.send({});
+    await source.pause();
+    await Promise.all([client.send(At, at(now)), source.send(at(now + 1))]);
+    await advance(hour);
+    await source.resume();
+    expect(await counts()).toEqual([2]);
+  });
+
   test('that is running cannot be forgotten', async () => {
     const { client, feed } = await rig(counting({ size: hour }));
     await feed('source', At);
@@ -193,6 +248,38 @@ test.each(['start', 'time'])(
     expect([await counts(), await deadLetters()]).toEqual([[3], []]);
   },
 );
+
+describe('windows that feed a third', () => {
+  const Sum = event('sum', { key: () => 'all', time: 'time' });
+  const feeding = (name, options) =>
+    window(name, { ...options, state: () => 0 })
+      .on(At, () => {})
+      .close((ctx) => ctx.emit(Sum, { time: ctx.time }));
+  const total = () =>
+    window('total', { size: hour, state: () => 0 })
+      .on(Sum, (_, ctx) => void ctx.state++)
+      .close((ctx) => ctx.publish(Closed, { n: ctx.state }));
+
+  test('are both waited for from the first result on, though a longer one that is unrelated is not', async () => {
+    const monthly = window('monthly', { size: 'month', state: () => 0 }).on(At, () => {});
+    const [quick, slow] = [feeding('quick', { size: hour }), feeding('slow', { size: hour, lateness: 5 * minute })];
+    const { client, advance, counts, deadLetters } = await rig([total(), monthly, quick, slow]);
+    await client.send(At, at(now));
+    await advance(2 * hour);
+    expect([await counts(), await deadLetters()]).toEqual([[2], []]);
+  });
+
+  test('may have any lateness', async () => {
+    const { client, advance, closeWindows, counts } = await rig([
+      feeding('daily', { size: 'day', lateness: Number.MAX_SAFE_INTEGER, emits: [Sum] }),
+      total(),
+    ]);
+    await client.send(At, at(now));
+    await advance(2 * day);
+    await closeWindows();
+    expect(await counts()).toEqual([1]);
+  });
+});
 
 describe('a late event', () => {
   test('is a dead letter of its window alone, and stays late for good', async () => {

@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
+import { sleep } from '../../src/base/world.ts';
 import { defineApp, event, unit, window } from '../../src/index.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { Faults } from './faults.ts';
+import { stageOf } from './stage.ts';
 import { collect } from './workload.ts';
 
 const Hit = event<{ key: string; number: number }>('hit', { key: 'key' });
@@ -59,4 +61,27 @@ test.each(seeds)('under faults, each window closes once with its events, and idl
   });
   expect(await read(client.scan(recent))).toEqual([]);
   expect(await read(client.deadLetters())).toEqual([]);
+});
+
+test('events that wait in a mailbox hold their window through a restart that loads the code late', async () => {
+  const At = event<{ key: string; time: number }>('at', { key: 'key', time: 'time' });
+  const Raw = event<{ key: string; time: number }>('raw', { key: 'key' });
+  const counts = window('counts', { size: 60_000, lateness: 100, state: () => [] as number[] })
+    .on(At, ({ time }, ctx) => void ctx.state.push(time))
+    .close((ctx) => ctx.emit(Closed, { kind: 'counts', numbers: [ctx.state.length] }));
+  const slowOn = (clock) => unit('slow').on(Raw, (payload, ctx) => sleep(clock, 500).then(() => ctx.emit(At, payload)));
+  const app = (clock) => defineApp({ units: [slowOn(clock), counts, results] });
+  const cluster = await SimulatedCluster.of(1, { app, hasOwnApp: false, settings: { slots: 4 } });
+  const { scheduler, machines } = cluster;
+  const client = await cluster.connect();
+  await scheduler.settle(stageOf(cluster, client).deploy(2));
+  const time = machines[0].clock.wall() - 3 * 86_400_000;
+  await scheduler.settle(client.sendAll(Raw, Array(20).fill({ key: 'k', time })));
+  await scheduler.run(2000);
+  machines[0].kill();
+  machines[0].start({ ignoresDeploys: true });
+  await cluster.healthy();
+  machines[0].host.run(app(machines[0].clock), 1);
+  await scheduler.run(15_000);
+  expect(await scheduler.settle(client.get(results, 'counts'))).toEqual([20]);
 });

@@ -13,7 +13,7 @@ export type Done = void | Promise<void>;
 type Keyed = { readonly key: string };
 
 /** What windows and joins both take. */
-export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' | 'timeoutMs'> {
+export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' | 'timeoutMs' | 'emits'> {
   /** How far out of order events may be. 60 s if an event has a `time`, else 0. */
   readonly lateness?: number;
   /** How far an event's time may be ahead of the clock and of its key's other events. A week by default. */
@@ -43,6 +43,10 @@ export const closingsMax = 10_000;
 /** No event without a time is ever late, so a key that has only had such is forgotten once it has been idle this long. */
 const arrivalsIdleMs = 7 * 86_400_000;
 const unreadableRetryMs = 10_000;
+/** Sound clocks differ by less. */
+const aheadMs = 2000;
+/** Well within the range of a Date, which a calendar cannot leave. */
+const calendarMs = 8e15;
 
 /**
  * The unit behind a window or a join. It decides which events are late, and when a key's windows close. Each closes by
@@ -65,10 +69,10 @@ export class Windowing {
   #isTimed = false;
 
   constructor(name: string, rules: Rules, options: EventTimeOptions) {
-    const { attempts, timeoutMs } = options;
+    const { attempts, timeoutMs, emits } = options;
     const migrate = (former: FormerLedger): StoredLedger => Ledger.fromFormat1(former, rules.layout);
     const newUnit = (): Unit<StoredLedger> =>
-      unit(name, { attempts, timeoutMs, state: newLedger, version: 2, migrate });
+      unit(name, { attempts, timeoutMs, emits, state: newLedger, version: 2, migrate });
     this.#name = name;
     this.#rules = rules;
     this.#options = options;
@@ -116,7 +120,10 @@ export class Windowing {
       emitsKept,
       clocked: () =>
         this.#isTimed && !isHeld
-          ? { latenessMs: this.#latenessMs, firstStart: (time) => layout.firstStart(time) }
+          ? {
+              latenessMs: this.#latenessMs,
+              firstStart: (time) => (Math.abs(time) < calendarMs ? layout.firstStart(time) : time),
+            }
           : undefined,
       held: () => this.#definitionOf(true),
       areOpen: (stored) => new Ledger(stored as StoredLedger).isOpen,
@@ -184,7 +191,8 @@ export class Windowing {
     }
     if (this.#isTimed) {
       const { vouchedMs, arrival } = ctx[timing];
-      ctx[timing].sawTime(time, this.#latenessMs);
+      // A clock that is ahead says nothing of how far the feed has got.
+      if (time <= nowMs + aheadMs) ctx[timing].sawTime(time, this.#latenessMs);
       noteArrival(ledger, vouchedMs);
       // One that revises a window has been allowed for.
       if (missed.length === 0) hear(ledger, { time, endMs: layout.firstEnd(time), nowMs, arrival }, this.#latenessMs);

@@ -11,9 +11,6 @@ const clientKeptMs = 60_000;
 /** They are stored in one row. */
 export const namedFeedsMax = 10_000;
 
-/** A client's earlier runs of a named feed are told from the next for this many of its feeds. */
-const runsKept = 100;
-
 interface Sender {
   /** Its feeds up to this number that are not in `feeds` have ended. */
   lastNumber: number;
@@ -27,11 +24,12 @@ export class FeedRegistry {
   /** Whether one has come, gone or started over since this was last cleared. Mere progress need not be stored at once. */
   hasChanged = false;
 
-  readonly #named = new Map<string, Feed>();
+  /** By name. Each kind of event has its own, and so has each `sendAll` that runs beside another. */
+  readonly #named = new Map<string, Set<Feed>>();
   readonly #senders = new Map<string, Sender>();
 
   constructor(stored: readonly StoredFeed[] = []) {
-    for (const each of stored) this.#add(each).isOpen = each.name === undefined;
+    for (const each of stored) this.#add(each).isOpen = !each.isFinished;
     this.hasChanged = false;
   }
 
@@ -39,10 +37,12 @@ export class FeedRegistry {
   sight({ client, number, event, round, times }: Sighting, wallMs: number): void {
     const sender = this.#senderOf(client);
     let feed = sender.feeds.get(number);
-    if (!feed && number <= sender.lastNumber) return;
+    // On a later hop, they may be what is left of one that ended under an earlier timekeeper.
+    if (!feed && (number <= sender.lastNumber || event === undefined)) return;
     feed ??= this.#add(beginning(undefined, client, number, round || wallMs));
     feed.stored.event ??= event;
     if (times) feed.see(times, wallMs);
+    this.#dropOvertaken(feed);
   }
 
   /** Throws if the report would add one named feed too many. */
@@ -56,17 +56,18 @@ export class FeedRegistry {
   }
 
   /** Call it between rounds: a feed that has ended must still hold the round in which it sent its last events. */
-  hear({ client, lastNumber, feeds }: ClientReport, wallMs: number): Feed[] {
+  hear({ client, lastNumber, feeds }: ClientReport, wallMs: number, isTracked: boolean): Feed[] {
     const sender = this.#senderOf(client);
     sender.silentMs = 0;
     const heard = feeds.map((report) => {
       const feed = this.#feedOf(sender, client, report, wallMs);
       const { isFinished } = feed.stored;
       feed.silentMs = 0;
-      feed.stored.event = report.event;
+      Object.assign(feed.stored, { event: report.event, isUntracked: !isTracked });
       feed.hear(report, wallMs);
       if (report.end === 'abandoned' && !feed.stored.hasTime) this.#remove(feed);
       this.hasChanged ||= isFinished !== feed.stored.isFinished;
+      this.#dropOvertaken(feed);
       return feed;
     });
     sender.lastNumber = Math.max(sender.lastNumber, lastNumber);
@@ -79,7 +80,9 @@ export class FeedRegistry {
   /** The timekeeper has been able to hear reports for this much longer. */
   age(elapsedMs: number): void {
     for (const feed of this.all) {
+      const { isSilent } = feed;
       feed.silentMs += elapsedMs;
+      if (feed.isSilent && !isSilent) this.#dropOvertaken(feed);
       if (feed.stored.name === undefined && feed.silentMs > goneMs) this.#remove(feed);
     }
     for (const [client, sender] of this.#senders) {
@@ -89,38 +92,51 @@ export class FeedRegistry {
     }
   }
 
-  forget(name: string, wallMs: number): void {
-    const feed = this.#named.get(name);
-    if (!feed)
-      throw new SlotmeshError('NOT_FOUND', `there is no feed named ${JSON.stringify(name)}; slotmesh feeds lists them`);
-    if (feed.stateAt(wallMs) !== 'down') {
-      throw new SlotmeshError(
-        'BAD_INPUT',
-        `the feed ${JSON.stringify(name)} is running, and would come back; stop it first`,
-      );
+  forget(name: string): void {
+    const feeds = [...(this.#named.get(name) ?? [])];
+    const shown = JSON.stringify(name);
+    if (feeds.length === 0)
+      throw new SlotmeshError('NOT_FOUND', `there is no feed named ${shown}; slotmesh feeds lists them`);
+    if (!feeds.every(({ isDown }) => isDown)) {
+      throw new SlotmeshError('BAD_INPUT', `the feed ${shown} is running, and would come back; stop it first`);
     }
-    this.#remove(feed);
+    for (const feed of feeds) this.#remove(feed);
   }
 
-  #feedOf(sender: Sender, client: string, { name, number, ageMs }: FeedReport, wallMs: number): Feed {
+  #feedOf(sender: Sender, client: string, { name, number, event, ageMs, isShared }: FeedReport, wallMs: number): Feed {
     const known = sender.feeds.get(number);
     if (known && known.stored.name === name && this.all.has(known)) return known;
     if (known) this.#remove(known);
     const startMs = Math.min(wallMs - ageMs, known?.stored.atMs ?? Infinity);
-    const named = name === undefined ? undefined : this.#named.get(name);
-    if (!named) return this.#add(beginning(name, client, number, startMs));
-    named.restart(client, number, startMs);
-    sender.feeds.set(number, named);
-    for (const [earlier, feed] of sender.feeds)
-      if (feed === named && earlier < number - runsKept) sender.feeds.delete(earlier);
+    const earlier = this.#runsOf(name, event).find((feed) => isShared || feed.isDown);
+    if (!earlier) return this.#add(beginning(name, client, number, startMs));
+    // The copies of a source go on reporting to one record. Any other run that comes back is a run of its own.
+    if (!isShared) this.#senders.get(earlier.stored.client)?.feeds.delete(earlier.stored.number);
+    earlier.restart(client, number, startMs);
+    sender.feeds.set(number, earlier);
     this.hasChanged = true;
-    return named;
+    return earlier;
+  }
+
+  #runsOf(name: string | undefined, event: string | undefined): Feed[] {
+    return [...((name !== undefined && this.#named.get(name)) || [])].filter(({ stored }) => stored.event === event);
+  }
+
+  /** Of runs that overlapped, one that is down holds nothing that another has got past. */
+  #dropOvertaken(feed: Feed): void {
+    const runs = this.#runsOf(feed.stored.name, feed.stored.event);
+    const rank = ({ stored }: Feed): number => (stored.hasTime ? stored.timeMs : -Infinity);
+    for (const run of runs) {
+      const isOvertaken = runs.some((other) => other !== run && this.all.has(other) && rank(other) >= rank(run));
+      // The times of one that has just finished may be yet to be seen.
+      if (isOvertaken && (run.isSilent || (run.isDown && run.stored.hasTime))) this.#remove(run);
+    }
   }
 
   #add(stored: StoredFeed): Feed {
     const feed = new Feed(stored);
     this.all.add(feed);
-    if (stored.name !== undefined) this.#named.set(stored.name, feed);
+    if (stored.name !== undefined) this.#named.set(stored.name, (this.#named.get(stored.name) ?? new Set()).add(feed));
     this.#senderOf(stored.client).feeds.set(stored.number, feed);
     this.hasChanged = true;
     return feed;
@@ -129,7 +145,8 @@ export class FeedRegistry {
   #remove(feed: Feed): void {
     const { name, client, number } = feed.stored;
     if (!this.all.delete(feed)) return;
-    if (name !== undefined) this.#named.delete(name);
+    if (name !== undefined && this.#named.get(name)!.delete(feed) && this.#named.get(name)!.size === 0)
+      this.#named.delete(name);
     this.#senders.get(client)?.feeds.delete(number);
     this.hasChanged = true;
   }
@@ -142,6 +159,6 @@ export class FeedRegistry {
 }
 
 function beginning(name: string | undefined, client: string, number: number, startMs: number): StoredFeed {
-  const progress = { atMs: startMs, timeMs: startMs, isFinished: false, hasTime: false };
+  const progress = { atMs: startMs, timeMs: startMs, isFinished: false, hasTime: false, isUntracked: false };
   return { name, client, number, event: undefined, ...progress };
 }

@@ -16,6 +16,8 @@ export interface StoredFeed {
   hasTime: boolean;
   /** It has sent all that it had, so the latest time among those events is its own. */
   isFinished: boolean;
+  /** It last ran while the app had no event time, so nothing was learned of where its events go. */
+  isUntracked: boolean;
 }
 
 /** One whose time is this recent counts as caught up. */
@@ -45,9 +47,17 @@ export class Feed {
     this.stored = stored;
   }
 
+  get isSilent(): boolean {
+    return this.silentMs > downMs;
+  }
+
+  get isDown(): boolean {
+    return !this.isOpen || this.isSilent;
+  }
+
   stateAt(wallMs: number): FeedState {
     const { hasTime, timeMs } = this.stored;
-    if (!this.isOpen || this.silentMs > downMs) return 'down';
+    if (this.isDown) return 'down';
     if (hasTime && wallMs - timeMs < caughtUpMs) return 'caught-up';
     return this.#isWaiting ? 'paused' : 'behind';
   }

@@ -79,7 +79,7 @@ export class LocalTime {
 
   /** For a client's events, as they come in. */
   enter(events: readonly Entry[]): void {
-    if (!this.isOn) return;
+    if (!this.#mayBeOn) return;
     for (const event of events) {
       event.round = this.round;
       const sighting = this.#sightingOf(event);
@@ -108,8 +108,9 @@ export class LocalTime {
   }
 
   /** An event with no round, or with one that is yet to come, was stored before the rounds that count now. */
-  counterOf(event: string, round: number | undefined): Counter | undefined {
-    if (!this.isOn || isOwnEvent(event)) return undefined;
+  counterOf(event: string, round: number | undefined, mayWait: boolean): Counter | undefined {
+    // One that waits may still be there when a deploy brings the first window.
+    if (!(mayWait || this.#mayBeOn) || isOwnEvent(event)) return undefined;
     const known = round === undefined || round > this.round + roundAheadMaxMs ? 0 : round;
     const byRound = this.#counts.get(event) ?? new Map<number, RoundCount>();
     let count = byRound.get(known);
@@ -141,6 +142,11 @@ export class LocalTime {
     this.round = round;
     this.#clocks = clocks;
     return { previous, oldest, emits: this.#emits, sightings: this.#told };
+  }
+
+  /** A node opens its slots, and takes events in, before it has loaded the cluster's code. */
+  get #mayBeOn(): boolean {
+    return this.isOn || this.#code.isStale || this.#code.isMissing;
   }
 
   #sightingOf({ feed = 0, origin: client }: Entry): Sighting | undefined {

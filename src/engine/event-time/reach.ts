@@ -1,8 +1,9 @@
 import type { App } from '../../app/app.ts';
+import type { StoredFeed } from './feed.ts';
 
 /**
- * Which windows and joins each kind of event can reach. What a handler emits cannot be read from its code, so it is
- * learned: a path counts from its first event, which is before any window at its end has that event.
+ * Which windows and joins each kind of event can reach. What a handler emits cannot be read from its code, so a
+ * path counts from its first event, unless its unit has declared it.
  */
 export class Reach {
   /** By kind of event that has run: the kinds that it has emitted. What a window emits of its own counts as its close's. */
@@ -36,10 +37,19 @@ export class Reach {
     return units;
   }
 
-  /** Whether a feed of this kind of event may reach the unit. One that has never run may reach any. */
-  mayReach(app: App, event: string | undefined, unit: string): boolean {
+  /** Whether a feed may reach the unit. One whose kind of event has never run may reach any. */
+  mayReach(app: App, { event, isUntracked }: Pick<StoredFeed, 'event' | 'isUntracked'>, unit: string): boolean {
     if (event === undefined) return true;
-    return (app.routes.has(event) && !this.emits.has(event)) || this.unitsOf(app, event).has(unit);
+    const isUnknown = app.routes.has(event) && !this.emits.has(event) && !isUntracked;
+    return isUnknown || this.unitsOf(app, event).has(unit);
+  }
+
+  /** Whether the one has never closed a window, and the other takes windows' results. Of two such, the first listed counts. */
+  mayComeToFeed(app: App, unit: string, other: string): boolean {
+    const windows = [...app.units.values()].filter((it) => it.windows).map(({ name }) => name);
+    const isFed = (name: string): boolean => windows.some((feeder) => this.feeds(app, feeder, name));
+    if (unit === other || this.emits.has(app.units.get(unit)!.windows!.closeName) || !isFed(other)) return false;
+    return !this.feeds(app, other, unit) && (!isFed(unit) || windows.indexOf(unit) < windows.indexOf(other));
   }
 
   /** Whether the one's results go to the other. Two that feed each other could only wait for ever, so those do not count. */
@@ -55,6 +65,7 @@ export class Reach {
     for (const event of events) {
       for (const emitted of this.emits.get(event) ?? []) events.add(emitted);
       for (const { unit } of app.routes.get(event)?.steps ?? []) {
+        for (const { name } of unit.emits) events.add(name);
         if (!unit.windows) continue;
         units.add(unit.name);
         events.add(unit.windows.closeName);

@@ -87,9 +87,7 @@ export class Timekeeper {
     const wallMs = this.#wallMs;
     return [...this.#feeds.all].map((feed) => {
       const { name, event = '', client, number, atMs, timeMs, isFinished } = feed.stored;
-      const units = [...localTime.clocked.keys()].filter((unit) =>
-        this.#reach.mayReach(code.app, feed.stored.event, unit),
-      );
+      const units = [...localTime.clocked.keys()].filter((unit) => this.#reach.mayReach(code.app, feed.stored, unit));
       const time = Math.floor(timeMs);
       const heldMs =
         units.length === 0 ? 0 : Math.max(0, Math.round(wallMs - (isFinished ? time : Math.min(atMs, time))));
@@ -125,7 +123,7 @@ export class Timekeeper {
   }
 
   async forget(name: string): Promise<void> {
-    this.#feeds.forget(name, this.#wallMs);
+    this.#feeds.forget(name);
     await this.#store();
   }
 
@@ -135,7 +133,7 @@ export class Timekeeper {
     const nowMs = clock.now();
     if (hasOutages) this.#feeds.age(Math.min(nowMs - this.#agedMs, silenceStepMaxMs));
     this.#agedMs = nowMs;
-    const heard = this.#reports.splice(0).flatMap((report) => this.#feeds.hear(report, this.#wallMs));
+    const heard = this.#reports.splice(0).flatMap((report) => this.#feeds.hear(report, this.#wallMs, localTime.isOn));
     const round = this.#nextRound();
     if (localTime.isOn) await this.#poll(round);
     else this.round = round;
@@ -169,19 +167,22 @@ export class Timekeeper {
       return;
     }
     const wallMs = this.#wallMs;
-    const [oldest, starts] = [new Map<string, number>(), new Map<string, number>()];
+    const [oldest, starts, ends] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()];
     const lower = (map: Map<string, number>, name: string, value: number): unknown =>
       map.set(name, Math.min(value, map.get(name) ?? Infinity));
     this.nextAlarmMs = Infinity;
     for (const answer of answers) {
       this.#hasLearned = this.#reach.learn(answer.emits) || this.#hasLearned;
-      for (const sighting of answer.sightings) this.#feeds.sight(sighting, wallMs);
       for (const [event, stamp] of answer.oldest) lower(oldest, event, stamp);
-      for (const [unit, { startMs, nextAtMs }] of answer.alarms) {
+      for (const [unit, { startMs, endMs, nextAtMs }] of answer.alarms) {
         lower(starts, unit, startMs);
+        lower(ends, unit, endMs);
         this.nextAlarmMs = Math.min(this.nextAlarmMs, nextAtMs);
       }
     }
+    const sightings = answers.flatMap((answer) => answer.sightings);
+    const entering = sightings.filter(({ event }) => event !== undefined);
+    for (const sighting of new Set([...entering, ...sightings])) this.#feeds.sight(sighting, wallMs);
     const outageMs = wallMs - (this.#servingMs ?? wallMs);
     if (hasOutages && outageMs > outageMinMs) this.#clocks.resume(localTime.clocked, outageMs, wallMs);
     // One round can miss an event that moves from a node not yet asked to one asked already. Two in a row cannot.
@@ -194,6 +195,7 @@ export class Timekeeper {
       reach: this.#reach,
       feeds,
       starts,
+      ends,
       oldest: followsOn ? oldest : undefined,
     });
     this.round = round;

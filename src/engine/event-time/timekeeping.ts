@@ -23,6 +23,7 @@ const roundPerOwnerMs = 2;
 const idleRoundMs = 500;
 /** An owner that takes longer is dialled anew. */
 const pollMaxMs = 5000;
+const ageMaxMs = 100 * 365 * 86_400_000;
 
 export interface TimekeepingParts extends Omit<TimekeeperParts, 'pollAll' | 'hasOutages'> {
   readonly timers: Timers;
@@ -180,7 +181,7 @@ const moved = (): SlotmeshError => new SlotmeshError('REFUSED', 'the timekeeper 
 /** A report comes from any holder of a token, and is stored. */
 function checked(report: ClientReport): ClientReport {
   const { client, lastNumber, feeds } = report;
-  const isRound = (round: unknown): boolean => round === undefined || Number.isFinite(round);
+  const isRound = (round: unknown): boolean => round === undefined || (typeof round === 'number' && round >= 0);
   const isSound =
     typeof client === 'string' &&
     isClient(client) &&
@@ -189,7 +190,11 @@ function checked(report: ClientReport): ClientReport {
     Array.isArray(feeds) &&
     feeds.every(
       (it) =>
-        Number.isSafeInteger(it?.number) && Number.isFinite(it.ageMs) && isRound(it.caughtUp) && isRound(it.flushed),
+        Number.isSafeInteger(it?.number) &&
+        it.ageMs >= 0 &&
+        it.ageMs <= ageMaxMs &&
+        isRound(it.caughtUp) &&
+        isRound(it.flushed),
     );
   if (!isSound) throw new SlotmeshError('BAD_INPUT', 'a report of feeds is malformed');
   for (const { name, event } of report.feeds) {

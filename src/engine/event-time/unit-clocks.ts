@@ -13,6 +13,8 @@ export interface Findings {
   readonly feeds: Iterable<Feed>;
   /** By unit: the earliest time that any key holds. */
   readonly starts: ReadonlyMap<string, number>;
+  /** By unit: the earliest end of an open window. */
+  readonly ends: ReadonlyMap<string, number>;
   /** By kind of event: the earliest round of a flow that has had one under way. Nothing if some may have been missed. */
   readonly oldest: ReadonlyMap<string, number> | undefined;
 }
@@ -74,15 +76,18 @@ export class UnitClocks {
   }
 }
 
-function allowedBy({ round, app, clocked, reach, feeds, starts }: Findings): (unit: string) => UnitClock {
+function allowedBy({ round, app, clocked, reach, feeds, starts, ends }: Findings): (unit: string) => UnitClock {
   const known = new Map<string, UnitClock>();
   const allowed = (unit: string): UnitClock => {
     if (known.has(unit)) return known.get(unit)!;
     let clock: UnitClock = { atMs: round, untilMs: Infinity };
     for (const feed of feeds) {
-      if (reach.mayReach(app, feed.stored.event, unit)) clock = least(clock, feed.hold(clocked.get(unit)!.latenessMs));
+      if (reach.mayReach(app, feed.stored, unit)) clock = least(clock, feed.hold(clocked.get(unit)!.latenessMs));
     }
     for (const [feeder, { latenessMs, firstStart }] of clocked) {
+      // Its first results will show. Until then it is waited for with what ends no later, which is never long.
+      if (ends.has(feeder) && reach.mayComeToFeed(app, feeder, unit))
+        clock = least(clock, { atMs: round, untilMs: ends.get(feeder)! - 1 });
       if (!reach.feeds(app, feeder, unit)) continue;
       // Its results may bear any time from the start of a window that it has open, or may yet open.
       const unopenedMs = firstStart(Math.min(allowed(feeder).untilMs, round - latenessMs));

@@ -11,10 +11,40 @@ export interface Pending extends Due {
 interface Queues<Item extends Due> {
   readonly byAt: DueHeap<Item>;
   readonly byEnd: DueHeap<Item>;
-  /** How many have each `startMs`, also of those that have fired and not yet run. */
-  readonly starts: Map<number, number>;
-  /** The least of those, unless it has to be looked for. */
-  startMs: number | undefined;
+  /** Also of those that have fired and not yet run. */
+  readonly starts: Tally;
+  readonly ends: Tally;
+}
+
+/** Numbers that come and go, and the least of them. Windows share their bounds, so there are few different ones. */
+class Tally {
+  readonly #counts = new Map<number, number>();
+  /** Unless it has to be looked for. */
+  #least: number | undefined = Infinity;
+
+  get isEmpty(): boolean {
+    return this.#counts.size === 0;
+  }
+
+  get least(): number {
+    if (this.#least !== undefined) return this.#least;
+    let least = Infinity;
+    for (const number of this.#counts.keys()) least = Math.min(least, number);
+    this.#least = least;
+    return least;
+  }
+
+  add(number: number): void {
+    this.#counts.set(number, (this.#counts.get(number) ?? 0) + 1);
+    if (this.#least !== undefined) this.#least = Math.min(this.#least, number);
+  }
+
+  remove(number: number): void {
+    const left = this.#counts.get(number)! - 1;
+    if (left > 0) this.#counts.set(number, left);
+    else this.#counts.delete(number);
+    if (left === 0 && number === this.#least) this.#least = undefined;
+  }
 }
 
 /** Moved from one queue to the other at one go. A million at once would hold the node up. */
@@ -41,11 +71,16 @@ export class Alarms<Item extends Pending> {
 
   /** It counts from now on, and can come due once it is queued. */
   add({ alarm }: Item): void {
-    const { unit, startMs } = alarm!;
-    const queues = this.#byUnit.get(unit) ?? { byAt: new DueHeap(), byEnd: new DueHeap(), starts: new Map(), startMs };
+    const { unit, startMs, endMs } = alarm!;
+    const queues = this.#byUnit.get(unit) ?? {
+      byAt: new DueHeap(),
+      byEnd: new DueHeap(),
+      starts: new Tally(),
+      ends: new Tally(),
+    };
     this.#byUnit.set(unit, queues);
-    queues.starts.set(startMs, (queues.starts.get(startMs) ?? 0) + 1);
-    if (queues.startMs !== undefined) queues.startMs = Math.min(queues.startMs, startMs);
+    queues.starts.add(startMs);
+    queues.ends.add(coarse(endMs, startMs));
   }
 
   queue(item: Item): void {
@@ -55,14 +90,12 @@ export class Alarms<Item extends Pending> {
   }
 
   remove(item: Item): void {
-    const { unit, startMs, isPastAt } = item.alarm!;
+    const { unit, startMs, endMs, isPastAt } = item.alarm!;
     const queues = this.#byUnit.get(unit)!;
-    const left = queues.starts.get(startMs)! - 1;
     (isPastAt ? queues.byEnd : queues.byAt).remove(item);
-    if (left > 0) queues.starts.set(startMs, left);
-    else queues.starts.delete(startMs);
-    if (left === 0 && startMs === queues.startMs) queues.startMs = undefined;
-    if (queues.starts.size === 0) this.#byUnit.delete(unit);
+    queues.starts.remove(startMs);
+    queues.ends.remove(coarse(endMs, startMs));
+    if (queues.starts.isEmpty) this.#byUnit.delete(unit);
   }
 
   takeDue(): Item | undefined {
@@ -85,14 +118,17 @@ export class Alarms<Item extends Pending> {
   }
 
   summary(): PollAnswer['alarms'] {
-    const summary = new Map<string, { startMs: number; nextAtMs: number }>();
-    for (const [unit, queues] of this.#byUnit) {
-      if (queues.startMs === undefined) {
-        queues.startMs = Infinity;
-        for (const startMs of queues.starts.keys()) queues.startMs = Math.min(queues.startMs, startMs);
-      }
-      summary.set(unit, { startMs: queues.startMs, nextAtMs: queues.byAt.first?.dueMs ?? Infinity });
-    }
-    return summary;
+    return new Map(
+      [...this.#byUnit].map(([unit, { starts, ends, byAt }]) => [
+        unit,
+        { startMs: starts.least, endMs: ends.least, nextAtMs: byAt.first?.dueMs ?? Infinity },
+      ]),
+    );
   }
+}
+
+/** An end, rounded down by a sixteenth of its span at most, since gap windows and joins each have their own. */
+function coarse(endMs: number, startMs: number): number {
+  const stepMs = 2 ** Math.floor(Math.log2(Math.max(1, (endMs - startMs) / 16)));
+  return startMs + Math.floor((endMs - startMs) / stepMs) * stepMs;
 }

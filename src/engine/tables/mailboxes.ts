@@ -225,7 +225,7 @@ export class Mailboxes {
 
   #append(mailbox: Mailbox, number: number, task: Task, bytes: number): MailQueue {
     const { name: event, origin, tracking } = task.event;
-    const counter = this.#parts.inFlight.of(task.event, event);
+    const counter = this.#parts.inFlight.of(task.event, event, true);
     const weight = 1 + (bytes >> 10);
     const mail: Mail = {
       origin,

@@ -191,7 +191,7 @@ export class Outbox {
       const reader = new Reader(value);
       const to = reader.u16();
       const entry = new Entry(reader, to, sender, number);
-      const counter = this.#inFlight.of(entry, entry.name);
+      const counter = this.#inFlight.of(entry, entry.name, true);
       const both: Counter = {
         add: (count) => {
           legacy.left += count;
