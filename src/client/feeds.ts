@@ -58,9 +58,9 @@ export class OpenFeed {
     return feedTag(this.number, isBacklog);
   }
 
-  /** Call it when the input is found to have no more. Call what it returns once all that was read by then is committed. */
-  atEnd(): () => void {
-    const { round } = this.#feeds;
+  /** Call it when the input is found to have had no more `agoMs` ago. Call what it returns once all that was read by then is committed. */
+  atEnd(agoMs = 0): () => void {
+    const round = this.#feeds.roundAgo(agoMs);
     return () => {
       if (round > (this.#caughtUp ?? 0)) this.#caughtUp = round;
     };
@@ -87,12 +87,12 @@ export class OpenFeed {
 /** Tells the timekeeper of a client's feeds: how far each has got, and when it ends. */
 export class Feeds {
   readonly clock: Clock;
-  /** The last that the timekeeper has answered with. */
-  round = 0;
 
   readonly #peers: Peers;
   readonly #open = new Set<OpenFeed>();
   #lastNumber = 0;
+  /** The last round that the timekeeper has answered with, and when. */
+  #heard = { round: 0, atMs: 0 };
   /** Whether a feed has ended since the last report was made. */
   #hasNews = false;
   #unwantedUntilMs = Number.NEGATIVE_INFINITY;
@@ -109,6 +109,12 @@ export class Feeds {
   /** Whether it has anything to report. */
   get isActive(): boolean {
     return !this.#isClosed && (this.#open.size > 0 || this.#hasNews);
+  }
+
+  /** A time on the timekeeper's clock that had surely come so long ago. */
+  roundAgo(agoMs: number): number {
+    const { round, atMs } = this.#heard;
+    return round - Math.max(0, atMs - (this.clock.now() - agoMs));
   }
 
   /** A feed with a name should `report` before it sends, since only that can tell that it has one. */
@@ -166,7 +172,7 @@ export class Feeds {
     };
     try {
       const { round, hasEventTime } = await this.#peers.askOwner('reportFeeds', args, { timeoutMs: Infinity });
-      this.round = round;
+      this.#heard = { round, atMs: this.clock.now() };
       this.#unwantedUntilMs = hasEventTime ? Number.NEGATIVE_INFINITY : this.clock.now() + unwantedMs;
       this.#hasNews = this.#next !== undefined;
       for (const [index, [{ end }, onAnswer]] of reports.entries()) {

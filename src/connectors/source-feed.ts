@@ -64,11 +64,11 @@ export class SourceFeed {
   }
 
   /** For the attempt that has just begun. One that has failed may go on reading for a moment. */
-  listeners(): { onPulled(): void; onCaughtUp(): void } {
+  listeners(): { onPulled(): void; onCaughtUp(agoMs?: number): void } {
     const reading = this.#reading ?? new Reading(0);
     return {
       onPulled: () => void reading.pulled++,
-      onCaughtUp: () => void (reading === this.#reading && this.#caughtUp(reading)),
+      onCaughtUp: (agoMs = 0) => void (reading === this.#reading && this.#caughtUp(reading, agoMs)),
     };
   }
 
@@ -90,12 +90,12 @@ export class SourceFeed {
     return this.#feeds.clock.now();
   }
 
-  /** The source has no more than what has been pulled. */
-  #caughtUp(reading: Reading): void {
-    this.#caughtUpMs = this.#nowMs;
-    if (this.#feed.ageMs < togetherMs) return;
-    if (reading.committed === reading.pulled) this.#feed.atEnd()();
-    else reading.atEnd ??= { count: reading.pulled, tell: this.#feed.atEnd() };
+  /** So long ago, the source had no more than what has been pulled. */
+  #caughtUp(reading: Reading, agoMs = 0): void {
+    this.#caughtUpMs = this.#nowMs - agoMs;
+    if (this.#feed.ageMs - agoMs < togetherMs) return;
+    if (reading.committed === reading.pulled) this.#feed.atEnd(agoMs)();
+    else reading.atEnd ??= { count: reading.pulled, tell: this.#feed.atEnd(agoMs) };
   }
 
   #guessCaughtUp(): void {

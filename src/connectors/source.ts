@@ -26,11 +26,8 @@ export interface ReadOptions {
   readonly signal: AbortSignal;
   /** Whether to wait for more records at the end. */
   readonly follow: boolean;
-  /**
-   * To be called, at least once a second, whenever the records given so far are all that there are now. A `yield` may
-   * take long, so what was found before one may no longer hold.
-   */
-  readonly onCaughtUp?: (() => void) | undefined;
+  /** To be called, at least once a second, whenever the records given so far are all that there were `agoMs` ago. */
+  readonly onCaughtUp?: ((agoMs?: number) => void) | undefined;
   /** The JSON Schema of the event's input, if its schema can give one. */
   readonly jsonSchema?: object | undefined;
 }

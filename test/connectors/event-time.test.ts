@@ -64,11 +64,14 @@ const reading = (key, time, more = '') => `{"key":"${key}","time":${time}${more}
 const closed = (key) => until(`a window of ${key} to close`, () => cluster.client.get('results', key));
 const feedOf = async (name) => (await cluster.client.status()).feeds.find((feed) => feed.name === name);
 
-/** Reads a source without a cluster, and counts how often it says that it is caught up. */
+/** Reads a source without a cluster, and keeps the latest moment at which it says that it was caught up. */
 function watch(source) {
   const stop = new AbortController();
-  const seen = { told: 0, stop: () => stop.abort() };
-  const records = source.read(undefined, { signal: stop.signal, follow: true, onCaughtUp: () => seen.told++ });
+  const seen = { caughtUpMs: 0, stop: () => stop.abort() };
+  const onCaughtUp = (agoMs) => {
+    seen.caughtUpMs = performance.now() - agoMs;
+  };
+  const records = source.read(undefined, { signal: stop.signal, follow: true, onCaughtUp });
   return { seen, records };
 }
 
@@ -150,25 +153,26 @@ describe.concurrent('as a feed', () => {
     expect(JSON.parse(stdout)).toMatchObject({ serial: '9007199254740993', made: '2024-03-04T00:00:00.000Z' });
   });
 
-  test('a file is not caught up by what was found before a long wait, and is after a rotation with no new line', async () => {
+  test('a file is not caught up by what was found before a wait, and is after a rotation with no new line', async () => {
     const path = join(cluster.folder, 'slow.log');
     writeFileSync(path, 'one\n');
     const { seen, records } = watch(fileSource({ path }));
-    const toldAt = {};
+    const read = {};
+    let appendedMs = Infinity;
     const done = (async () => {
       for await (const { payload } of records) {
-        if (payload) toldAt[payload.text] = seen.told;
+        if (payload) read[payload.text] = { atMs: performance.now(), caughtUpMs: seen.caughtUpMs };
         if (payload?.text !== 'one') continue;
+        await sleep(5);
+        appendedMs = performance.now();
         appendFileSync(path, 'two\n');
         renameSync(path, `${path}.1`);
         writeFileSync(path, '');
-        // The wait itself is what is tested.
-        await sleep(600);
       }
     })();
-    await until('it to be caught up', () => seen.told > 1);
+    await until('it to be caught up', () => seen.caughtUpMs > read.two?.atMs);
     seen.stop();
     await expect(done).rejects.toMatchObject({ name: 'AbortError' });
-    expect(toldAt).toEqual({ one: 0, two: 0 });
+    expect(read.two.caughtUpMs).toBeLessThan(appendedMs);
   });
 });
