@@ -4,7 +4,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { expect, onTestFinished } from 'vitest';
+import { describe, expect } from 'vitest';
 import { Line, Visits } from '../../examples/visits/app.ts';
 import { Days, Reading } from '../../examples/weather/app.ts';
 import { seededRandom } from '../../src/base/random.ts';
@@ -18,7 +18,7 @@ const [minuteMs, hourMs] = [60_000, 3_600_000];
 const firstMs = Date.UTC(2026, 2, 3);
 
 /** Each half of the lines must be far more than a pipe holds, so that once the first is written, most of it is sent. */
-async function runWithKill(example: string, flags: string[], lines: string[]) {
+async function runWithKill(onTestFinished, example: string, flags: string[], lines: string[]) {
   const args = ['dist/cli/main.js', 'run', `examples/${example}/app.ts`, '-', '--nodes', '3', '--slots', '64'];
   const child = spawn(process.execPath, [...args, ...flags]);
   onTestFinished(() => void child.kill());
@@ -94,22 +94,29 @@ const { readings, days } = weather();
 const publishedLines = (found) =>
   asLines(found.map(({ key, value }) => [key, ...Object.values(JSON.parse(JSON.stringify(value)))]));
 
-test('visits: every visit is published once, though a node is killed midway', async () => {
-  const found = await runWithKill('visits', ['--event', 'line', '--format', 'lines'], lines);
-  expect(visits.length).toBeGreaterThan(500);
-  expect(publishedLines(found)).toEqual(visits);
+// The live cluster mostly waits, so these run beside it, one after the other.
+describe.concurrent('run', () => {
+  test.sequential('visits: every visit is published once, though a node is killed midway', async ({
+    onTestFinished,
+  }) => {
+    const found = await runWithKill(onTestFinished, 'visits', ['--event', 'line', '--format', 'lines'], lines);
+    expect(visits.length).toBeGreaterThan(500);
+    expect(publishedLines(found)).toEqual(visits);
+  });
+
+  test.sequential('weather: every day is published once, though time jumps back and a node is killed midway', async ({
+    onTestFinished,
+  }) => {
+    const rows = readings.map(({ origin, temp = 'NA', hundredths, time }) =>
+      [origin, temp, hundredths === undefined ? 'NA' : hundredths / 100, time].join(),
+    );
+    const flags = ['--event', 'reading', '--format', 'csv'];
+    const found = await runWithKill(onTestFinished, 'weather', flags, ['origin,temp,precip,time_hour', ...rows]);
+    expect(publishedLines(found)).toEqual(days);
+  });
 });
 
-test('weather: every day is published once, though time jumps back and a node is killed midway', async () => {
-  const rows = readings.map(({ origin, temp = 'NA', hundredths, time }) =>
-    [origin, temp, hundredths === undefined ? 'NA' : hundredths / 100, time].join(),
-  );
-  const flags = ['--event', 'reading', '--format', 'csv'];
-  const found = await runWithKill('weather', flags, ['origin,temp,precip,time_hour', ...rows]);
-  expect(publishedLines(found)).toEqual(days);
-});
-
-test('a live cluster gives the same visits, top paths and days, though its timekeeper is killed midway', async ({
+test.concurrent('a live cluster gives the same visits, top paths and days, though its timekeeper is killed midway', async ({
   cluster,
 }) => {
   await cluster.found(['a', 'b', 'c'], { app: 'test/examples/visits-and-weather.ts', flags: ['--slots', 64] });
