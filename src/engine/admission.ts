@@ -68,14 +68,16 @@ export class Profile {
   /** Its async handlers at work. */
   running = 0;
   #lastTurnMs = 0;
+  #earlierTurnMs = 0;
 
   get emits(): boolean {
     return this.fanOut > 0.01;
   }
 
   noteTime(turnMs: number): void {
-    // One pause of the collector must not make a quick handler look slow. Two slow turns in a row do.
-    this.turnMs += (Math.min(turnMs, this.#lastTurnMs) - this.turnMs) / timeMemory;
+    // A pause of the collector, or of a busy machine, must not make a quick handler look slow. Three slow turns in a row do.
+    this.turnMs += (Math.min(turnMs, this.#lastTurnMs, this.#earlierTurnMs) - this.turnMs) / timeMemory;
+    this.#earlierTurnMs = this.#lastTurnMs;
     this.#lastTurnMs = turnMs;
   }
 

@@ -137,6 +137,15 @@ describe('a feed', () => {
     expect((await failure(client.admin.forgetFeed('export'))).code).toBe('NOT_FOUND');
   });
 
+  test("with a name that has run with no events holds another's replay", async () => {
+    const { client, advance, counts } = await rig(counting({ size: minute }));
+    await client.sendAll(At, [], { feed: 'second' });
+    await client.sendAll(At, [at(now - day), at(now - hour)], { feed: 'first' });
+    await advance(hour);
+    await client.sendAll(At, [at(now - day + 1), at(now - hour)], { feed: 'second' });
+    expect(await counts()).toEqual([2]);
+  });
+
   test('with a name is not moved on by one clock that is ahead', async () => {
     const { client, counts, deadLetters } = await rig(counting({ size: hour }));
     await client.sendAll(At, [at(now - 5 * hour), at(now + hour, 'wrong-clock')], { feed: 'export' });

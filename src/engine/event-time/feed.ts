@@ -64,8 +64,8 @@ export class Feed {
 
   /** The most that it lets the clock of a unit with this lateness show. */
   hold(latenessMs: number): UnitClock {
-    const { atMs, timeMs, isFinished } = this.stored;
-    return { atMs: isFinished ? Infinity : atMs, untilMs: timeMs - latenessMs };
+    const { atMs, timeMs } = this.stored;
+    return { atMs: this.#isClear ? Infinity : atMs, untilMs: timeMs - latenessMs };
   }
 
   see(times: Times, wallMs: number): void {
@@ -100,9 +100,14 @@ export class Feed {
   /** Another run under the same name goes on from the time of the last, and may bring a backlog. */
   restart(client: string, number: number, startMs: number): void {
     const { stored } = this;
-    Object.assign(stored, { client, number, atMs: stored.isFinished ? startMs : Math.min(stored.atMs, startMs) });
+    Object.assign(stored, { client, number, atMs: this.#isClear ? startMs : Math.min(stored.atMs, startMs) });
     this.#isUnordered = false;
     this.#step = undefined;
+  }
+
+  /** One that has finished with no events may yet bring any time, so it holds all that comes meanwhile. */
+  get #isClear(): boolean {
+    return this.stored.isFinished && this.stored.hasTime;
   }
 
   #takeStep(round: number): void {

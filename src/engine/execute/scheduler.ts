@@ -20,6 +20,8 @@ const turnsPerLook = 8;
 /** After a turn or a group that was slower than this, so many events go one at a time, and each is timed. */
 const quickTurnMs = 0.02;
 const timedAloneTurns = 64;
+/** Mail gets a slice after this many events were moved aside: they may only have seemed slow, and nothing else would show it. */
+const movedUntriedMax = 1024;
 /** Steps of the promise queue for which a batch waits. Enough for a handler that awaits a dozen things which are ready. */
 const promptStepsMax = 32;
 
@@ -55,6 +57,8 @@ export class Scheduler {
   #timedAlone = timedAloneTurns;
   /** How many more of this batch's new events were put away, because they were in the way, than were not. */
   #movedAside = 0;
+  /** The same, of all batches since mail last had its slice. */
+  #movedUntried = 0;
   /** The time that the events will take which it has put away only because their keys have mail. */
   #queuedMs = 0;
 
@@ -102,7 +106,9 @@ export class Scheduler {
       this.#movedAside = 0;
       inbound.startBatch();
       const isCutShort = yield* this.#runSlice(batch, this.#inbound);
-      isClearingTheWay = isCutShort && this.#movedAside > 0;
+      this.#movedUntried += Math.max(0, this.#movedAside);
+      isClearingTheWay = isCutShort && this.#movedAside > 0 && this.#movedUntried < movedUntriedMax;
+      if (!isClearingTheWay) this.#movedUntried = 0;
       hasMore ||= isCutShort || inbound.hasMore;
       inbound.endBatch(batch);
     }
