@@ -55,3 +55,8 @@ export function decode<T = unknown>(bytes: Buffer, start = 0, end: number = byte
   }
   throw new SlotmeshError('BAD_FRAME', 'a value could not be decoded');
 }
+
+/** What storing the value and reading it again would give. */
+export function copyValue<Value>(value: Value): Value {
+  return decode<Value>(encode(value));
+}

@@ -5,7 +5,7 @@ import type { InFlightCounts } from './in-flight.ts';
 /** The simulator shrinks these, so that every limit is met amid faults. */
 export const defaultLimits = {
   /** A batch's time for new events, for due timers and for mail. Each gets one turn at least. Mail must gain on the rest. */
-  inboundMs: 4,
+  inboundMs: 8,
   timersMs: 2,
   mailMs: 6,
   /** How long one connection, or one class of mail, runs while others wait. */

@@ -1,3 +1,4 @@
+import { copyValue } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { AnyEvent, EventType } from '../event.ts';
 import { checkName } from '../name.ts';
@@ -60,7 +61,7 @@ export function join<Left, Right>(name: string, options: JoinOptions<Left, Right
       return () =>
         inTurn(partners, (partner, index) => {
           // Copies, since both are kept for further partners.
-          const pair = structuredClone(side === 0 ? [payload, partner.payload] : [partner.payload, payload]);
+          const pair = copyValue(side === 0 ? [payload, partner.payload] : [partner.payload, payload]);
           return onMatch?.(pair[0] as never, pair[1] as never, eventContext(ctx, Math.max(time, partner.time), index));
         });
     },

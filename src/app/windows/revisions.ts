@@ -1,4 +1,5 @@
 // Closed windows that are kept for `reviseMs`, so that a late event can still be applied to them.
+import { copyValue } from '../../base/codec.ts';
 import { list } from '../big-list.ts';
 import type { Ledger, Pane, Span } from './ledger.ts';
 
@@ -15,7 +16,7 @@ const nameOf = (start: number): string => `kept:${start}`;
 
 /** Returns whether it is the first in line to be forgotten. */
 export function keepPane(ledger: Ledger, { start, end, state }: Pane, forgetMs: number): boolean {
-  const kept: KeptPane = { start, end, state: structuredClone(state), revision: 0, isRevised: false, isExpired: false };
+  const kept: KeptPane = { start, end, state: copyValue(state), revision: 0, isRevised: false, isExpired: false };
   ledger.entries.set(nameOf(start), kept);
   ledger.stored.kept ??= list();
   return ledger.stored.kept.push([forgetMs, start, end]) === 1;
@@ -40,7 +41,7 @@ export function nextRevision(ledger: Ledger, span: Span): KeptPane {
   kept.revision++;
   kept.isRevised = false;
   if (kept.isExpired) ledger.entries.delete(nameOf(kept.start));
-  return structuredClone(kept);
+  return copyValue(kept);
 }
 
 /** Returns when the next is to be forgotten. */
