@@ -1,6 +1,7 @@
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Row, RowId, Storage } from '../storage/contract.ts';
+import type { LocalTime } from './event-time/local-time.ts';
 import type { Timekeeping } from './event-time/timekeeping.ts';
 import type { PoisonCheck } from './execute/poison-check.ts';
 import type { RunningTurns } from './execute/running.ts';
@@ -38,6 +39,7 @@ export interface OpeningParts {
   readonly deadLetters: DeadLetters;
   readonly outbox: Outbox;
   readonly reports: Reports;
+  readonly localTime: LocalTime;
   readonly timekeeping: Timekeeping;
   wake(): void;
 }
@@ -82,6 +84,7 @@ export class Opening {
       timers.adopt(slot, rowsOf(Table.timer));
       topics.adopt(slot, rowsOf(Table.partition));
       deadLetters.adopt(slot, rowsOf(Table.slot));
+      this.#parts.localTime.adopt(slot, rowsOf(Table.slot));
       served.add(slot);
       this.#parts.timekeeping.adopt(slot);
       opened.add(slot);

@@ -1,11 +1,15 @@
 import type { App } from '../../app/app.ts';
 import type { Clocked } from '../../app/unit.ts';
 import { tickMs, type UnitClock } from '../../app/windows/event-time.ts';
+import { decode } from '../../base/codec.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
+import type { Row } from '../../storage/contract.ts';
 import { type Entry, feedNumberOf, isOwnEvent, ownEvents } from '../../wire/entry.ts';
 import type { PollAnswer, Sighting } from '../../wire/event-time.ts';
+import type { Batch } from '../batch.ts';
 import type { Code } from '../code.ts';
 import type { Counter } from '../in-flight.ts';
+import { Table } from '../tables/rows.ts';
 
 /** The events of one kind, from flows of one round, that are in the outbox or in mailboxes. */
 class RoundCount implements Counter {
@@ -23,6 +27,8 @@ const sightingsMax = 10_000;
 /** Another node may hear of a round before this one, but not by so much. */
 const roundAheadMaxMs = 60_000;
 
+const emitsRow = (slot: number): string => `emits ${slot}`;
+
 const stopped: UnitClock = { atMs: Number.NEGATIVE_INFINITY, untilMs: Number.NEGATIVE_INFINITY };
 
 /** One node's part in event time: it keeps the units' clocks, and notes what the timekeeper will ask. */
@@ -36,6 +42,7 @@ export class LocalTime {
   #clocks: ReadonlyMap<string, UnitClock> = new Map();
   readonly #counts = new Map<string, Map<number, RoundCount>>();
   readonly #emits = new Map<string, Set<string>>();
+  #hasLearned = false;
   #sightings = new Map<string, Sighting>();
   #lastSighting: Sighting | undefined;
   /** Those of answers that the timekeeper may not have taken. */
@@ -104,7 +111,23 @@ export class LocalTime {
       emits = new Set();
       this.#emits.set(event, emits);
     }
-    if (emitted !== undefined) emits.add(emitted);
+    if (emitted === undefined || emits.has(emitted)) return;
+    emits.add(emitted);
+    this.#hasLearned = true;
+  }
+
+  /** Call it as an event commits. Were a new path lost in a crash and its first event not, a window could close short. */
+  keepLearned(batch: Batch, slot: number): void {
+    if (!this.#hasLearned) return;
+    this.#hasLearned = false;
+    batch.putValue(slot, Table.slot, emitsRow(slot), this.#emits);
+  }
+
+  adopt(slot: number, rows: readonly Row[]): void {
+    const row = rows.find(({ name }) => name === emitsRow(slot));
+    for (const [event, emitted] of row ? decode<Map<string, Set<string>>>(row.value) : []) {
+      this.#emits.set(event, new Set([...(this.#emits.get(event) ?? []), ...emitted]));
+    }
   }
 
   /** An event with no round, or with one that is yet to come, was stored before the rounds that count now. */

@@ -139,7 +139,11 @@ export class Runner {
   #commit(batch: Batch, turns: readonly Turn[], count: number): void {
     const { outcomes, mailboxes } = this.#parts;
     batch.beginEvent();
-    for (let at = 0; at < count; at++) turns[at]!.staging.write(batch, turns[at]!.task.event.slot);
+    for (let at = 0; at < count; at++) {
+      const { staging, task, outputs, parts } = turns[at]!;
+      staging.write(batch, task.event.slot);
+      if (outputs) parts.localTime.keepLearned(batch, task.event.slot);
+    }
     for (let at = 0; at < count; at++) {
       const { task } = turns[at]!;
       task.profile!.noteEmits(outcomes.succeed(batch, turns[at]!));
