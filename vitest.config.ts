@@ -50,6 +50,8 @@ export default defineConfig({
     hookTimeout: 60_000,
     // A test of real processes keeps about one core busy.
     maxWorkers: 2,
+    // The simulations make much garbage that lives for a few steps.
+    execArgv: ['--max-semi-space-size=64'],
     projects: [
       { extends: true, test: { name: 'isolated', include: ['test/**/*.test.ts'], exclude: [inProcess] } },
       { extends: true, plugins: [bundled(longSimulations)], test: { name: 'long', include: longSimulations } },

@@ -7,13 +7,15 @@ import type { Source } from './source.ts';
 const togetherMs = 2000;
 /** A source that does not tell when it is caught up counts as that once it has given nothing for so long. */
 const quietMs = 1000;
-/** Its records are a backlog unless it was caught up this recently. */
+/** Its records are a backlog unless it had been caught up this recently when it read them. */
 const liveMs = 3000;
 
 /** One attempt's records. */
 class Reading {
   pulled = 0;
   committed = 0;
+  /** So many were pulled by the last that was part of a backlog. */
+  backlogEnd = 0;
   /** When the last was committed, or the reading began. */
   busyMs: number;
   /** What to call once so many are committed. */
@@ -49,7 +51,8 @@ export class SourceFeed {
 
   /** For the batch that is sent now. */
   get tag(): number {
-    return this.#feed.tag(this.#nowMs - this.#caughtUpMs > liveMs);
+    const { committed = 0, backlogEnd = 0 } = this.#reading ?? {};
+    return this.#feed.tag(committed < backlogEnd);
   }
 
   /** Call it before each attempt to read. Returns what to call if that attempt comes to the source's end. */
@@ -67,7 +70,10 @@ export class SourceFeed {
   listeners(): { onPulled(): void; onCaughtUp(agoMs?: number): void } {
     const reading = this.#reading ?? new Reading(0);
     return {
-      onPulled: () => void reading.pulled++,
+      onPulled: () => {
+        reading.pulled++;
+        if (this.#nowMs - this.#caughtUpMs > liveMs) reading.backlogEnd = reading.pulled;
+      },
       onCaughtUp: (agoMs = 0) => void (reading === this.#reading && this.#caughtUp(reading, agoMs)),
     };
   }

@@ -1,5 +1,6 @@
 import { counter, defineApp, event, topic, unit, window } from 'slotmesh';
 import { describe, expect, test } from 'vitest';
+import { runSource } from '../../src/connectors/run-source.ts';
 import { day, failure, hour, minute, second, start } from './rig.ts';
 
 const now = Date.UTC(2030, 0, 1);
@@ -411,4 +412,23 @@ test.each([
   expect(await client.get(counts, 'k')).toEqual([{ start, end, state: 3 }]);
   await closeWindows();
   expect(await closed()).toEqual([{ start, n: 3, revision: 0 }]);
+});
+
+test("a source's backlog is no delay of its key, though the source reaches its end at once", async () => {
+  const { client, advance, counts } = await rig(counting({ size: minute }));
+  const { give, items } = tap();
+  async function* read(_, { onCaughtUp }) {
+    for await (const payload of items) {
+      yield { position: payload.time, place: 'a reading', payload };
+      onCaughtUp();
+    }
+  }
+  const running = runSource(client, { origin: 'readings', tellsCaughtUp: true, read }, { name: 'source', event: At });
+  give([at(now - hour)]);
+  give(undefined);
+  await running;
+  await client.admin.forgetFeed('source');
+  await client.send(At, at(now));
+  await advance(2 * minute);
+  expect(await counts()).toEqual([1, 1]);
 });

@@ -21,7 +21,7 @@ const timeoutMs = 120_000;
 /** A pair of deploys begins with the first fault, and again after this many. */
 const faultsPerUpgrade = 8;
 /** The least memory that a node takes, so that most of the bulky states spill. */
-const setup = { flags: ['--state-memory-mb', 16] };
+const setup = { flags: ['--state-memory-mb', 16], isOptimised: true };
 /** A short run goes on for up to this long, until it has seen a checkpoint and a snapshot. */
 const overtimeMs = 5 * 60_000;
 

@@ -27,7 +27,11 @@ test('a flood of new keys slows its sender, and the memory of a node levels off 
 }) => {
   skip(process.platform !== 'linux', 'peak memory is read from /proc');
   // Node 20's size. On a large machine, Node 24 would take some 100 MB more for its young objects.
-  const [node] = await cluster.found(['a'], { ...small, env: { NODE_OPTIONS: '--max-semi-space-size=16' } });
+  const [node] = await cluster.found(['a'], {
+    ...small,
+    isOptimised: true,
+    env: { NODE_OPTIONS: '--max-semi-space-size=16' },
+  });
   // Long keys fill the node's tables and caches within the first flood.
   const [keys, laterKeys, keyLength] = [220_000, 110_000, 1000];
   const keyOf = (number) => String(number).padEnd(keyLength, '.');

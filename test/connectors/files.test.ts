@@ -491,6 +491,7 @@ describe('CSV cells', () => {
     expect(await cell(z.number(), '1,234', { decimal: '.' })).toBe(1234);
     expect(await cell(z.number(), '1,234', { decimal: ',' })).toBe(1.234);
     expect(await cell(z.number(), '1.234,5', { decimal: ',' })).toBe(1234.5);
+    expect(await cell(z.number(), '1,234.5')).toBe(1234.5);
   });
 
   test('with semicolons, 1.234 is refused until the file has shown its decimal mark', async () => {

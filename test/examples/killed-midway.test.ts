@@ -119,7 +119,11 @@ describe.concurrent('run', () => {
 test.concurrent('a live cluster gives the same visits, top paths and days, though its timekeeper is killed midway', async ({
   cluster,
 }) => {
-  await cluster.found(['a', 'b', 'c'], { app: 'test/examples/visits-and-weather.ts', flags: ['--slots', 64] });
+  await cluster.found(['a', 'b', 'c'], {
+    app: 'test/examples/visits-and-weather.ts',
+    isOptimised: true,
+    flags: ['--slots', 64],
+  });
   const { client } = cluster;
   const patient = { timeoutMs: 45_000 };
   const inputs = [

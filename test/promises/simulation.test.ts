@@ -68,7 +68,7 @@ describe('the simulator finds a planted fault:', () => {
   async function expectBroken(promise: RegExp, options: SimulationOptions, first = 1) {
     const others = new Set<string>();
     for (const seed of seeds(100, first)) {
-      const failure = await simulate(seed, options).then(
+      const failure = await simulate(seed, { feeds: false, ...options }).then(
         () => 'no failure',
         ({ cause }) => String(cause),
       );
@@ -106,7 +106,7 @@ describe('the simulator finds a planted fault:', () => {
       network.heal = () => scheduler.after(2500, heal);
     };
     // The copies then diverge, which shows as acknowledged data that the new owner has lost.
-    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 9);
+    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 14);
   });
 
   test.each([

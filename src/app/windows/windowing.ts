@@ -217,7 +217,7 @@ export class Windowing {
     const latenessMs = this.#latenessMs;
     const cause = isHeld
       ? ", as the input has ended: list this unit after those that feed it in the app's units"
-      : `: it needs a lateness of ${latenessNeeded(ledger, end, ctx.now, latenessMs)} ms, and the unit has ${latenessMs} ms`;
+      : `: it needs a lateness of ${latenessNeeded(ledger, end, ctx.now, latenessMs)} ms, and the unit has ${latenessMs} ms${this.#rules.emitsKept ? '' : '; reviseMs would let it revise its window'}`;
     throw new PermanentError(`the event of ${shownTime(time)} is late${cause}`);
   }
 

@@ -4,6 +4,7 @@ import { Unreadable } from './records.ts';
 
 type Mark = '.' | ',';
 
+const marks: readonly Mark[] = ['.', ','];
 const plainNumber = /^-?\d{1,15}(?:\.\d+)?$/;
 const decimalNumber = /^[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?$/;
 /** `1.234` is a little over one in London and over a thousand in Berlin. */
@@ -30,7 +31,12 @@ export class Numbers {
     if (this.#mark === '.' && plainNumber.test(text)) return Number(text);
     // Spreadsheets in some languages write the typographer's minus sign.
     if (text[0] === '\u2212') return this.read(text.replaceAll('\u2212', '-'));
-    if (this.#isStated && grouped[this.#mark!].test(text)) {
+    // One with both kinds of separator, such as `1.234,5`, shows which is which.
+    const shownMark = decimalNumber.test(text)
+      ? undefined
+      : marks.find((it) => text.includes(it) && grouped[it].test(text));
+    this.#mark ??= shownMark;
+    if ((this.#isStated || shownMark === this.#mark) && this.#mark && grouped[this.#mark].test(text)) {
       return exact(text.replace(this.#mark === '.' ? /[,'\s]/g : /[.'\s]/g, '').replace(',', '.'));
     }
     if (!decimalNumber.test(text)) {

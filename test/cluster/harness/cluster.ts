@@ -20,6 +20,8 @@ export interface NodeSetup {
   readonly data?: string;
   readonly env?: NodeJS.ProcessEnv;
   readonly wrapper?: readonly string[];
+  /** For a heavy load. Under a light one, V8's optimising compiler is a quarter of a short-lived node's CPU, and is off. */
+  readonly isOptimised?: boolean;
 }
 
 export interface Output {
@@ -94,7 +96,7 @@ export class Cluster {
     const setup = await this.#withPort(given);
     if (this.#isClosed) throw new Error('the cluster is closed');
     const name = this.nodes.some((node) => node.id === id) ? `${id}-${this.nodes.length}` : id;
-    const { app, advertise, flags = [], wrapper = [], data = join(this.folder, name) } = setup;
+    const { app, advertise, flags = [], wrapper = [], isOptimised = false, data = join(this.folder, name) } = setup;
     const args = [
       ...(app ? [app] : []),
       ...['--id', id, '--listen', addressOf({ ...setup, advertise: undefined }), '--data', data, '--capacity', 1],
@@ -102,7 +104,7 @@ export class Cluster {
       ...flags,
     ].map(String);
     const [logFile, env] = [join(this.folder, `${name}.log`), { ...this.#env, ...setup.env }];
-    const node = new NodeProcess({ id, address: addressOf(setup), data, logFile, args, env, wrapper });
+    const node = new NodeProcess({ id, address: addressOf(setup), data, logFile, args, env, wrapper, isOptimised });
     this.nodes.push(node);
     return node;
   }

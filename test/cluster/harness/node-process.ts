@@ -17,6 +17,7 @@ export interface Launch {
   readonly env: NodeJS.ProcessEnv;
   /** A command that becomes the node, such as `ip netns exec NAME`. */
   readonly wrapper: readonly string[];
+  readonly isOptimised: boolean;
 }
 
 /** An exit status, or the signal that ended the process. */
@@ -63,8 +64,9 @@ export class NodeProcess {
   /** A flag in `extraArgs` overrides the same flag of the command line, for this run. */
   start(...extraArgs: string[]): this {
     if (this.#child) throw new Error(`node ${this.id} is running already`);
-    const { wrapper, args, env, logFile } = this.#launch;
-    const [command, ...rest] = [...wrapper, process.execPath, '--import', tether, commandFile, 'node', ...args];
+    const { wrapper, args, env, logFile, isOptimised } = this.#launch;
+    const node = [process.execPath, ...(isOptimised ? [] : ['--no-opt'])];
+    const [command, ...rest] = [...wrapper, ...node, '--import', tether, commandFile, 'node', ...args];
     this.#note('start');
     const output = openSync(logFile, 'a');
     const child = spawn(command!, [...rest, ...extraArgs], { env, stdio: ['pipe', output, output] });

@@ -12,9 +12,15 @@ const Right = event<Timed>('right', { key: 'key', time: 'time' });
 const Part = event<{ time: number; ids: number[] }>('part', { key: () => 'all', time: 'time' });
 const Result = event<{ name: string; text: string }>('result', { key: 'name' });
 
-const parse = unit('parse')
+/** Some events fail until they are this old, and so are between hops for many times the lateness. */
+const stuckMs = 1200;
+
+const parse = unit('parse', { attempts: 20 })
   .on(Raw, (timed, ctx) => ctx.emit(timed.id % 3 === 0 ? Parsed : timed.isLeft ? Left : Right, timed))
-  .on(Parsed, async (timed, ctx) => ctx.emit(timed.isLeft ? Left : Right, timed));
+  .on(Parsed, async (timed, ctx) => {
+    if (timed.id % 21 === 0 && ctx.now < timed.time + stuckMs) throw new Error('not yet');
+    ctx.emit(timed.isLeft ? Left : Right, timed);
+  });
 
 export const textOf = (key: string, start: number, end: number, ids: readonly number[]): string =>
   `${key} ${start} ${end} ${ids.toSorted((a, b) => a - b)}`;
