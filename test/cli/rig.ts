@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll } from 'vitest';
-import { commandFile } from '../cluster/harness/node-process.ts';
+import { briefRunFlags, commandFile } from '../cluster/harness/node-process.ts';
 import { reservePort } from '../cluster/harness/ports.ts';
 import { until } from '../cluster/harness/until.ts';
 
@@ -31,7 +31,7 @@ export function workplace() {
   /** The command is in a process group of its own, as a shell would start it. */
   function start(args: readonly (string | number)[], env = {}) {
     const options = { cwd: folder, env: { ...baseEnv, ...env }, detached: true };
-    const child = spawn(process.execPath, [commandFile, ...args.map(String)], options);
+    const child = spawn(process.execPath, [...briefRunFlags, commandFile, ...args.map(String)], options);
     children.push(child);
     const seen = { stdout: '', stderr: '' };
     for (const name of ['stdout', 'stderr'] as const) {

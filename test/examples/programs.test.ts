@@ -1,8 +1,10 @@
 // The examples as their commands run them: real processes, on the built package.
+
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { briefRunFlags } from '../cluster/harness/node-process.ts';
 
 const env = { ...process.env, PORT: '0', SLOTMESH_SECRET: 'the secret of the examples, in their tests' };
 const jiti = 'node_modules/jiti/lib/jiti-cli.mjs';
@@ -11,7 +13,10 @@ const output = async (...args) => (await promisify(execFile)(process.execPath, a
 
 /** Starts a server, and waits for it to print what matches. */
 async function serve({ onTestFinished }, program, pattern) {
-  const child = spawn(process.execPath, [jiti, program], { env, stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawn(process.execPath, [...briefRunFlags, jiti, program], {
+    env,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
   onTestFinished(() => void child.kill('SIGKILL'));
   let printed = '';
   while (!pattern.test(printed)) printed += await once(child.stdout, 'data');

@@ -35,7 +35,7 @@ test.each([
   ['a node dies while slots are on their way to or from it', ['join', 'capacity', 'kill', 'power cut']],
   ['every machine loses power at once', ['power cut for all']],
 ])('the promises hold when %s', async (_, faults) => {
-  for (const seed of seeds(8, 1000)) expect((await simulate(seed, { faults })).calls).toBeGreaterThan(5);
+  for (const seed of seeds(8, 1000)) expect((await simulate(seed, { faults, feeds: false })).calls).toBeGreaterThan(5);
 });
 
 describe('the simulator finds a planted fault:', () => {

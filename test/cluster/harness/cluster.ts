@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Client, type ClusterStatus, connect } from 'slotmesh';
-import { commandFile, NodeProcess } from './node-process.ts';
+import { briefRunFlags, commandFile, NodeProcess } from './node-process.ts';
 import { loopback, reservePort } from './ports.ts';
 import { until } from './until.ts';
 
@@ -20,7 +20,7 @@ export interface NodeSetup {
   readonly data?: string;
   readonly env?: NodeJS.ProcessEnv;
   readonly wrapper?: readonly string[];
-  /** For a heavy load. Under a light one, V8's optimising compiler is a quarter of a short-lived node's CPU, and is off. */
+  /** For a heavy load. See `briefRunFlags`. */
   readonly isOptimised?: boolean;
 }
 
@@ -133,7 +133,7 @@ export class Cluster {
   /** Runs another `slotmesh` command against the cluster. */
   command(...args: string[]): Promise<Output> {
     const addresses = this.running.map(({ address }) => address).join();
-    return this.run([process.execPath, commandFile, ...args, '--cluster', addresses]);
+    return this.run([process.execPath, ...briefRunFlags, commandFile, ...args, '--cluster', addresses]);
   }
 
   /** Runs a program that has the cluster's secret in its environment. */

@@ -4,6 +4,8 @@ import { fileURLToPath } from 'node:url';
 import { until } from './until.ts';
 
 export const commandFile = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
+/** For a process with a short life and a light load, V8's optimising compiler and its small first heap are a third of the CPU. */
+export const briefRunFlags = ['--no-opt', '--min-semi-space-size=16'];
 const tether = new URL('../programs/tether.mjs', import.meta.url).href;
 
 export interface Launch {
@@ -65,7 +67,7 @@ export class NodeProcess {
   start(...extraArgs: string[]): this {
     if (this.#child) throw new Error(`node ${this.id} is running already`);
     const { wrapper, args, env, logFile, isOptimised } = this.#launch;
-    const node = [process.execPath, ...(isOptimised ? [] : ['--no-opt'])];
+    const node = [process.execPath, ...(isOptimised ? [] : briefRunFlags)];
     const [command, ...rest] = [...wrapper, ...node, '--import', tether, commandFile, 'node', ...args];
     this.#note('start');
     const output = openSync(logFile, 'a');
