@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { sleep } from '../../src/base/world.ts';
 import { defineApp, event, unit, window } from '../../src/index.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
@@ -84,4 +84,56 @@ test('events that wait in a mailbox hold their window through a restart that loa
   machines[0].host.run(app(machines[0].clock), 1);
   await scheduler.run(15_000);
   expect(await scheduler.settle(client.get(results, 'counts'))).toEqual([20]);
+});
+
+describe('all nodes are stopped in the middle of a window', () => {
+  const At = event<{ key: string; time: number }>('at', { key: 'key', time: 'time' });
+  const appOf = (size: number) => () =>
+    defineApp({
+      units: [
+        window('counts', { size, lateness: 2000, state: () => 0 })
+          .on(At, (_, ctx) => void ctx.state++)
+          .close((ctx) => ctx.emit(Closed, { kind: 'counts', numbers: [ctx.state] })),
+        results,
+      ],
+    });
+
+  async function stopped() {
+    const cluster = await SimulatedCluster.of(3, { app: appOf(1000), settings: { slots: 4 } });
+    const { scheduler, machines } = cluster;
+    const client = await cluster.connect();
+    const time = machines[0].clock.wall();
+    const send = () => scheduler.settle(client.send(At, { key: 'k', time }));
+    const restart = async (app) => {
+      for (const machine of cluster.running) machine.kill();
+      await scheduler.run(6000);
+      for (const machine of machines) machine.start({ app });
+      await cluster.healthy();
+    };
+    await send();
+    await scheduler.run(1000);
+    const outcome = async () => {
+      await scheduler.run(30_000);
+      return scheduler.settle(Promise.all([client.get(results, 'counts'), collect(client.deadLetters())]));
+    };
+    return { scheduler, send, restart, outcome };
+  }
+
+  test('for longer than the lateness: a caller has the lateness again to bring what it could not send', async () => {
+    const { scheduler, send, restart, outcome } = await stopped();
+    await restart(appOf(1000));
+    await scheduler.run(1200);
+    await send();
+    expect(await outcome()).toEqual([[2], []]);
+  });
+
+  test('and started with another size: its events are refused, and it closes once the old code is back', async () => {
+    const { scheduler, send, restart, outcome } = await stopped();
+    await restart(appOf(2000));
+    await send();
+    await scheduler.run(5000);
+    await restart(appOf(1000));
+    const message = expect.stringContaining('the key has windows with size 1000, and the unit now has size 2000');
+    expect(await outcome()).toMatchObject([[1], [{ event: 'at', message }]]);
+  });
 });

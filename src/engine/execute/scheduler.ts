@@ -21,7 +21,7 @@ const turnsPerLook = 8;
 const quickTurnMs = 0.02;
 const timedAloneTurns = 64;
 /** Mail gets a slice after this many events were moved aside: they may only have seemed slow, and nothing else would show it. */
-const movedUntriedMax = 1024;
+const movedUntriedMax = 4096;
 /** Steps of the promise queue for which a batch waits. Enough for a handler that awaits a dozen things which are ready. */
 const promptStepsMax = 32;
 
