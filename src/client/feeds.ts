@@ -6,7 +6,7 @@ import type { WaitOptions } from './deadline.ts';
 import type { Peers } from './peers.ts';
 
 /** How the package's own parts reach a client's feeds, without the member showing up for users. */
-export const feedsOf = Symbol('feeds');
+export const feedsOf = Symbol.for('slotmesh.feeds');
 
 /** What a feed's owner knows of its progress. */
 export interface FeedProgress {

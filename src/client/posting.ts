@@ -32,7 +32,7 @@ export interface SendAllOptions extends CallOptions {
 }
 
 /** For a source, whose batches are single calls. */
-export const tagOption = Symbol('feed');
+export const tagOption = Symbol.for('slotmesh.feed');
 
 export interface TaggedOptions extends CallOptions {
   readonly [tagOption]?: number;
