@@ -220,22 +220,28 @@ test.each(['send', 'sendAll'])('a device that uploads each half hour by %s has w
   expect([await counts(), await deadLetters()]).toEqual([[15, ...Array(6).fill(60), 15], []]);
 });
 
-test('an event that waits for another attempt holds the windows that it reaches', async () => {
-  let isBroken = false;
-  const flaky = unit('flaky', { attempts: 100 }).on(Line, (payload, ctx) => {
-    if (isBroken) throw new Error('not now');
-    ctx.emit(At, payload);
-  });
-  const { client, advance, counts } = await rig([flaky, counting({ size: minute })]);
-  await client.send(Line, at(now));
-  isBroken = true;
-  await client.send(Line, at(now + 1));
-  await advance(10 * minute);
-  expect([await counts(), (await client.status()).holdups]).toMatchObject([[], [{ event: 'line', units: ['counts'] }]]);
-  isBroken = false;
-  await advance(hour);
-  expect(await counts()).toEqual([2]);
-});
+test.each([Line, At])(
+  'an event that waits for another attempt holds its window, which $name has opened',
+  async (first) => {
+    let isBroken = false;
+    const flaky = unit('flaky', { attempts: 100 }).on(Line, (payload, ctx) => {
+      if (isBroken) throw new Error('not now');
+      ctx.emit(At, payload);
+    });
+    const { client, advance, counts } = await rig([flaky, counting({ size: minute })]);
+    await client.send(first, at(now));
+    isBroken = true;
+    await client.send(Line, at(now + 1));
+    await advance(10 * minute);
+    expect([await counts(), (await client.status()).holdups]).toMatchObject([
+      [],
+      [{ event: 'line', units: ['counts'] }],
+    ]);
+    isBroken = false;
+    await advance(hour);
+    expect(await counts()).toEqual([2]);
+  },
+);
 
 test.each(['start', 'time'])(
   "a window that is fed with another's %s waits for all of that one's keys",

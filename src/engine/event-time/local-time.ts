@@ -104,7 +104,7 @@ export class LocalTime {
     times.latenessMs = Math.min(times.latenessMs, latenessMs);
   }
 
-  /** Without `emitted`, it notes only that the kind has run. */
+  /** Without `emitted`, it notes only that one of the kind has succeeded. */
   learn(event: string, emitted?: string): void {
     let emits = this.#emits.get(event);
     if (!emits) {

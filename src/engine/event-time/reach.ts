@@ -37,11 +37,16 @@ export class Reach {
     return units;
   }
 
-  /** Whether a feed may reach the unit. One whose kind of event has never run may reach any. */
+  /** Whether a feed may reach the unit. */
   mayReach(app: App, { event, isUntracked }: Pick<StoredFeed, 'event' | 'isUntracked'>, unit: string): boolean {
     if (event === undefined) return true;
-    const isUnknown = app.routes.has(event) && !this.emits.has(event) && !isUntracked;
-    return isUnknown || this.unitsOf(app, event).has(unit);
+    return isUntracked ? this.unitsOf(app, event).has(unit) : this.mayLeadTo(app, event, unit);
+  }
+
+  /** A kind of event of which none has succeeded yet may lead to any unit. */
+  mayLeadTo(app: App, event: string, unit: string): boolean {
+    const type = app.routes.get(event)?.event;
+    return (type !== undefined && !type.isPrivate && !this.emits.has(event)) || this.unitsOf(app, event).has(unit);
   }
 
   /** Whether the one has never closed a window, and the other takes windows' results. Of two such, the first listed counts. */

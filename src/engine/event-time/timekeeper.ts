@@ -108,9 +108,8 @@ export class Timekeeper {
     const clockMs = (units: readonly string[]): number =>
       Math.max(...units.map((it) => this.#clocks.clocks.get(it)?.atMs ?? 0));
     return [...this.#oldest].flatMap(([event, round]) => {
-      const units = [...this.#reach.unitsOf(this.#parts.code.app, event)].filter((it) =>
-        this.#parts.localTime.clocked.has(it),
-      );
+      const { code, localTime } = this.#parts;
+      const units = [...localTime.clocked.keys()].filter((unit) => this.#reach.mayLeadTo(code.app, event, unit));
       const heldMs = Math.round(this.round - (round || clockMs(units) || this.round));
       return units.length > 0 && heldMs > holdupMinMs ? [{ event, units, heldMs }] : [];
     });

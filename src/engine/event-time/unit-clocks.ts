@@ -62,7 +62,7 @@ export class UnitClocks {
     for (const unit of clocked.keys()) {
       const clock = allowed(unit);
       const candidates = this.#candidates.get(unit) ?? [];
-      const under = [...(oldest ?? [])].filter(([event]) => reach.unitsOf(app, event).has(unit));
+      const under = [...(oldest ?? [])].filter(([event]) => reach.mayLeadTo(app, event, unit));
       const clearRound = oldest ? Math.min(...under.map(([, stamp]) => stamp)) : -Infinity;
       for (const candidate of candidates) candidate.clock = least(candidate.clock, clock);
       const cleared = candidates.filter((candidate) => candidate.round <= clearRound);

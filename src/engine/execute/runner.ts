@@ -142,6 +142,7 @@ export class Runner {
     for (let at = 0; at < count; at++) {
       const { staging, task, outputs, parts } = turns[at]!;
       staging.write(batch, task.event.slot);
+      if (task.event.round !== undefined) parts.localTime.learn(task.event.name);
       if (outputs) parts.localTime.keepLearned(batch, task.event.slot);
     }
     for (let at = 0; at < count; at++) {

@@ -89,8 +89,7 @@ export class Turn {
     this.#firstState = undefined;
     this.#now = 0;
     this.#isTimed = false;
-    const { tracer, localTime } = this.parts;
-    if (task.event.round !== undefined) localTime.learn(task.event.name);
+    const { tracer } = this.parts;
     return tracer ? this.#runTraced(tracer) : this.#runFrom(0);
   }
 
