@@ -42,8 +42,9 @@ export class BatchLoop {
   #heldBy: 'commits' | 'admission' | undefined;
   #cancelRetry: Cancel | undefined;
   #pauses = 0;
-  /** The open batch, while it waits for a step of the promise queue. */
-  #yielding: Batch | undefined;
+  #open: Batch | undefined;
+  /** Whether the open batch is waiting for a step of the promise queue. */
+  #isYielding = false;
   #isClosed = false;
 
   constructor(parts: BatchLoopParts) {
@@ -92,8 +93,9 @@ export class BatchLoop {
   close(): void {
     this.#isClosed = true;
     this.#cancelRetry?.();
-    // Only a handler's own promises can close a node while a batch is open.
-    this.#yielding?.abandon();
+    // A handler's own promises can close a node while a batch yields. Storage that fails does so at any point.
+    if (this.#isYielding) this.#open?.abandon();
+    else this.#open?.drop();
   }
 
   readonly #start = (): void => {
@@ -106,20 +108,21 @@ export class BatchLoop {
     const { journal, rows, limits } = this.#parts;
     const batch = new Batch(journal, rows, limits.recordBytes);
     this.#heldBy = undefined;
-    this.#advance(batch, this.#runBatch(batch));
+    this.#open = batch;
+    this.#advance(this.#runBatch(batch));
   };
 
   /** The batch goes on after each step of the promise queue, so it ends before any input, timer or tick is handled. */
-  #advance(batch: Batch, steps: Iterator<void>): void {
+  #advance(steps: Iterator<void>): void {
     if (this.#isClosed) return;
     try {
-      this.#yielding = undefined;
-      if (steps.next().done) return;
-      this.#yielding = batch;
-      queueMicrotask(() => this.#advance(batch, steps));
+      this.#isYielding = false;
+      this.#isYielding = !steps.next().done;
+      if (this.#isYielding) queueMicrotask(() => this.#advance(steps));
+      else this.#open = undefined;
     } catch (error) {
-      // Storage that fails ends this incarnation before it throws, and then the open batch counts for nothing.
-      if (!(this.#isClosed && error instanceof SlotmeshError)) throw error;
+      // Storage that failed has ended this incarnation under the batch, which stumbles at its next step and counts for nothing.
+      if (!this.#isClosed) throw error;
     }
   }
 

@@ -38,7 +38,7 @@ export class Batch {
   readonly #rows: Rows;
   readonly #recordBytes: number;
   readonly #beforeSeal: (() => void)[] = [];
-  #phase: 'between events' | 'within an event' | 'committed' = 'between events';
+  #phase: 'between events' | 'within an event' | 'committed' | 'dropped' = 'between events';
 
   constructor(journal: Journal, rows: Rows, recordBytes: number) {
     this.#journal = journal;
@@ -124,6 +124,11 @@ export class Batch {
   abandon(): void {
     this.#seal();
     this.#phase = 'committed';
+  }
+
+  /** For a batch whose storage has failed. No further event can begin or end in it. */
+  drop(): void {
+    this.#phase = 'dropped';
   }
 
   #seal(): void {

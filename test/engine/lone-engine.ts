@@ -29,6 +29,8 @@ export interface Work {
   readonly emits?: number;
   /** A second unit takes the event too. */
   readonly isAudited?: boolean;
+  /** The engine is closed under its handler, as when a read or a crash marker meets a failed disk. */
+  readonly failsDisk?: boolean;
 }
 
 /** An engine with no backups. Each event has a name, such as `slow1`: its kind and a number. The name is its key too. */
@@ -108,13 +110,14 @@ export class LoneEngine extends Transcript {
     const Echo = event('echo', { key: 'key' });
     let worker = unit('worker', { state: () => ({ runs: 0 }) }).on(Echo, () => {});
     let auditor = unit('auditor', { state: () => ({ runs: 0 }) }).on(Echo, () => {});
-    for (const [kind, { costMs = 0, emits = 0, isAudited }] of Object.entries(kinds)) {
+    for (const [kind, { costMs = 0, emits = 0, isAudited, failsDisk }] of Object.entries(kinds)) {
       const Kind = event(kind, { key: 'key' });
       worker = worker.on(Kind, ({ name }, { state, emit }) => {
         this.effect(`run ${name}`);
         this.ran.push(name);
         this.clock.spend(costMs);
         state.runs++;
+        if (failsDisk) this.#engine.close();
         for (let made = 0; made < emits; made++) emit(Echo, { key: keyOf(name, farSlot), name });
       });
       if (isAudited) auditor = auditor.on(Kind, (_, { state }) => void state.runs++);

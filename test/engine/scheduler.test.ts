@@ -125,3 +125,16 @@ test('a burst waits until the outbox has room, and events that emit little or no
     "
   `);
 });
+
+test.each([
+  { from: 'a connection', events: 'fatal1 quick1 quick2' },
+  { from: 'a mailbox', events: 'slow1 fatal1@slow1 quick1@slow1' },
+])('a disk that fails under an event from $from ends the batch, and not the process', async ({ events }) => {
+  const node = await LoneEngine.start(
+    { fatal: { failsDisk: true }, slow: { costMs: 10 }, quick: {} },
+    { headOfLineMs: 1 },
+  );
+  await node.warmUp('slow');
+  await node.send(events);
+  expect(node.ran.at(-1)).toBe('fatal1');
+});

@@ -16,7 +16,7 @@ const faults = new Map<string, number>();
 const totals = { failed: 0, calls: 0, closedEarly: 0, simulatedMs: 0 };
 let seed = first;
 
-process.on('unhandledRejection', (error) => {
+process.on('uncaughtException', (error) => {
   console.error(`seed ${seed} failed:`, error);
   process.exit(1);
 });
