@@ -7,7 +7,7 @@ export { type Allowance, type RateLimiterOptions, rateLimiter } from './app/buil
 export { type Ranked, type TopKOptions, topK } from './app/built-in/top-k.ts';
 export type { Context, Fetched, Frozen, HandlerLog, QueryContext } from './app/context.ts';
 export { type AnyEvent, type EventOptions, type EventType, event, type Key } from './app/event.ts';
-export { type Topic, topic } from './app/topic.ts';
+export { type Topic, type TopicOptions, topic } from './app/topic.ts';
 export { type Handler, type Query, type Unit, type UnitOptions, unit } from './app/unit.ts';
 export { type Join, type JoinOptions, join } from './app/windows/join.ts';
 export { type OpenWindow, type Window, type WindowOptions, window } from './app/windows/window.ts';

@@ -1,6 +1,7 @@
 import { SlotmeshError } from '../base/errors.ts';
 import type { AnyEvent } from './event.ts';
 import { shown } from './name.ts';
+import { noteOptions } from './options.ts';
 import type { Topic } from './topic.ts';
 import type { Binding, UnitDefinition } from './unit.ts';
 
@@ -52,7 +53,7 @@ export function defineApp(options: AppOptions): App {
       routes.set(event.name, { event, isQuery, steps: [...(route?.steps ?? []), { unit, handler }] });
     }
   }
-  return { units, topics, routes };
+  return noteOptions({ units, topics, routes }, 'defineApp', options, { units: true, topics: true });
 }
 
 export function isApp(value: unknown): value is App {

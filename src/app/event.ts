@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { checkName, shown } from './name.ts';
+import { noteOptions } from './options.ts';
 
 /** A key as users give it. `42` is the key `'42'`. */
 export type Key = string | number;
@@ -62,8 +63,9 @@ export function event<Payload>(
 ): EventType<Payload>;
 export function event(
   name: string,
-  { key, time, schema }: { key?: AnyPicker; time?: AnyPicker; schema?: StandardSchemaV1 } = {},
+  options: EventOptions<never> & { readonly schema?: StandardSchemaV1 } = {},
 ): AnyEvent {
+  const { key, time, schema } = options;
   checkName("an event's name", name);
   for (const [option, picker] of Object.entries({ key, time })) {
     if (picker === undefined || typeof picker === 'string' || typeof picker === 'function') continue;
@@ -80,7 +82,7 @@ export function event(
     hasReply: false,
     returns: () => Object.assign(type, { hasReply: true }),
   };
-  return type;
+  return noteOptions(type, `event "${name}"`, options, { key: true, time: true, schema: true });
 }
 
 /** The payload's key, or `undefined` for a keyless event. */

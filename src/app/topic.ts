@@ -1,4 +1,5 @@
 import { checkName, checkNumber } from './name.ts';
+import { noteOptions } from './options.ts';
 
 /** A kept, resumable stream of results, ordered per publishing key. */
 export interface Topic<Value = unknown> {
@@ -6,6 +7,11 @@ export interface Topic<Value = unknown> {
   readonly retainMs: number;
   /** Carries the type. Never set. */
   readonly '~value'?: Value;
+}
+
+export interface TopicOptions {
+  /** How long publications are kept. A day by default. */
+  readonly retain?: number;
 }
 
 const dayMs = 24 * 60 * 60 * 1000;
@@ -16,8 +22,9 @@ const dayMs = 24 * 60 * 60 * 1000;
  * @example
  * const Alerts = topic<{ silentForMs: number }>('alerts');
  */
-export function topic<Value>(name: string, { retain = dayMs }: { readonly retain?: number } = {}): Topic<Value> {
+export function topic<Value>(name: string, options: TopicOptions = {}): Topic<Value> {
+  const { retain = dayMs } = options;
   checkName("a topic's name", name);
   checkNumber(`topic "${name}": retain`, retain, 1);
-  return { name, retainMs: retain };
+  return noteOptions({ name, retainMs: retain }, `topic "${name}"`, options, { retain: true });
 }

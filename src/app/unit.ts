@@ -2,6 +2,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Context, Frozen, QueryContext } from './context.ts';
 import type { AnyEvent, EventType } from './event.ts';
 import { checkName, checkNumber } from './name.ts';
+import { noteOptions } from './options.ts';
 
 export interface UnitOptions<State> {
   /** Makes the state of a key that has none. Without it the unit is stateless. */
@@ -133,5 +134,13 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     on: (event, handler) => bind(event, handler, false),
     query: (event, query) => bind(event, query, true),
   };
-  return made;
+  return noteOptions(made, `unit "${name}"`, options, {
+    state: true,
+    attempts: true,
+    timeoutMs: true,
+    idleMs: true,
+    emits: true,
+    version: true,
+    migrate: true,
+  });
 }

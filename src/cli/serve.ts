@@ -1,4 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
+import { checkOptions } from '../app/options.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { configOf } from '../node/config.ts';
 import type { CompiledApp } from '../node/deploy/compile-app.ts';
@@ -29,6 +30,8 @@ export async function serve({ options, app, stop, staysUp, onStarted }: Service)
   denyExit();
   surviveStrayErrors(bare.log);
   const config = app ? { ...bare, app: await evaluateApp(app) } : bare;
+  // A server only warns, since it may be restarting on code that an earlier version took.
+  if (!staysUp) checkOptions(config.app);
   if (stop.aborted) return;
   const node = await Node.start(config, { embedded: false });
   config.log.info({ address: node.address, pid: process.pid }, `listening on ${node.address}`);

@@ -1,5 +1,6 @@
 import { resolve as resolvePath } from 'node:path';
 import type { App } from '../app/app.ts';
+import { unknownOptionsOf } from '../app/options.ts';
 import { holdingWindows } from '../app/windows/window.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
@@ -94,7 +95,10 @@ export class Node {
       this.#announceClosed = resolve;
     });
     this.#resources = new ResourceMeter({ labels: config.labels, services: config.services });
-    const adapt = (given: App): App => (config.holdWindows ? holdingWindows(given) : given);
+    const adapt = (given: App): App => {
+      for (const note of unknownOptionsOf(given)) log.warn({}, note);
+      return config.holdWindows ? holdingWindows(given) : given;
+    };
     this.#deployment = new Deployment({
       adapt,
       id,

@@ -1,6 +1,7 @@
 import { type App, isApp } from '../app/app.ts';
 import type { EventType } from '../app/event.ts';
 import { shown } from '../app/name.ts';
+import { checkOptions } from '../app/options.ts';
 import type { Topic } from '../app/topic.ts';
 import { checkSameSpans, holdingWindows } from '../app/windows/window.ts';
 import { decode } from '../base/codec.ts';
@@ -173,8 +174,9 @@ function keepingTimeAfter(client: Client, keepTime: () => Promise<void>): Client
 }
 
 function toRun(app: App, holdWindows: boolean): App {
-  if (isApp(app)) return holdWindows ? holdingWindows(app) : app;
-  throw new SlotmeshError('BAD_APP', 'the app must be what defineApp returns');
+  if (!isApp(app)) throw new SlotmeshError('BAD_APP', 'the app must be what defineApp returns');
+  checkOptions(app);
+  return holdWindows ? holdingWindows(app) : app;
 }
 
 function checkedMs(what: string, ms: number): number {

@@ -1,4 +1,5 @@
 import { type EventType, numberOf, type Picker } from '../event.ts';
+import { noteOptions } from '../options.ts';
 import { type Unit, type UnitOptions, unit } from '../unit.ts';
 
 export interface CounterOptions<Payload> extends Pick<UnitOptions<unknown>, 'idleMs'> {
@@ -16,9 +17,11 @@ export interface CounterOptions<Payload> extends Pick<UnitOptions<unknown>, 'idl
 export function counter<Payload>(
   name: string,
   event: EventType<unknown, Payload, unknown>,
-  { by, idleMs }: CounterOptions<NoInfer<Payload>> = {},
+  options: CounterOptions<NoInfer<Payload>> = {},
 ): Unit<{ count: number }> {
-  return unit(name, { state: () => ({ count: 0 }), idleMs }).on(event, (payload, ctx) => {
+  const { by, idleMs } = options;
+  const made = unit(name, { state: () => ({ count: 0 }), idleMs }).on(event, (payload, ctx) => {
     ctx.state.count += by === undefined ? 1 : numberOf(event, 'by', by, payload);
   });
+  return noteOptions(made, `counter "${name}"`, options, { by: true, idleMs: true });
 }

@@ -1,4 +1,5 @@
 import type { EventType } from '../event.ts';
+import { noteOptions } from '../options.ts';
 import { type Unit, unit } from '../unit.ts';
 
 export interface DedupeOptions<Payload, Reply> {
@@ -20,13 +21,15 @@ const dayMs = 24 * 60 * 60 * 1000;
 export function dedupe<Payload, Reply>(
   name: string,
   event: EventType<unknown, Payload, Reply>,
-  { to, withinMs = dayMs }: DedupeOptions<NoInfer<Payload>, NoInfer<Reply>>,
+  options: DedupeOptions<NoInfer<Payload>, NoInfer<Reply>>,
 ): Unit<{ untilMs: number; repeats: number }> {
-  return unit(name, { state: () => ({ untilMs: 0, repeats: 0 }), idleMs: withinMs }).on(event, (payload, ctx) => {
+  const { to, withinMs = dayMs } = options;
+  const made = unit(name, { state: () => ({ untilMs: 0, repeats: 0 }), idleMs: withinMs }).on(event, (payload, ctx) => {
     if (ctx.now < ctx.state.untilMs) ctx.state.repeats++;
     else {
       ctx.state = { untilMs: ctx.now + withinMs, repeats: 0 };
       ctx.emit(to, payload);
     }
   });
+  return noteOptions(made, `dedupe "${name}"`, options, { to: true, withinMs: true });
 }

@@ -1,5 +1,6 @@
 import { type EventType, numberOf, type Picker } from '../event.ts';
 import { checkNumber } from '../name.ts';
+import { noteOptions } from '../options.ts';
 import { type Unit, unit } from '../unit.ts';
 
 export interface RateLimiterOptions<Payload> {
@@ -30,12 +31,13 @@ export interface Allowance {
 export function rateLimiter<Payload>(
   name: string,
   event: EventType<unknown, Payload, Allowance>,
-  { limit, perMs, cost, to }: RateLimiterOptions<NoInfer<Payload>>,
+  options: RateLimiterOptions<NoInfer<Payload>>,
 ): Unit<{ debt: number; atMs: number }> {
+  const { limit, perMs, cost, to } = options;
   checkNumber(`rate limiter "${name}": limit`, limit ?? null, 1);
   checkNumber(`rate limiter "${name}": perMs`, perMs ?? null, 1);
   // The debt is in tokens times `perMs`, and shrinks by `limit` each millisecond: whole numbers, so no rounding.
-  return unit(name, { state: () => ({ debt: 0, atMs: 0 }), idleMs: perMs }).on(event, (payload, ctx) => {
+  const made = unit(name, { state: () => ({ debt: 0, atMs: 0 }), idleMs: perMs }).on(event, (payload, ctx) => {
     const { state, now } = ctx;
     const tokens = cost === undefined ? 1 : numberOf(event, 'cost', cost, payload);
     if (tokens < 0 || tokens > limit) throw new RangeError(`a cost must be from 0 to ${limit}, found ${tokens}`);
@@ -48,4 +50,5 @@ export function rateLimiter<Payload>(
     const remaining = Math.max(0, Math.floor(limit - state.debt / perMs));
     ctx.reply({ allowed, remaining, retryAfterMs: allowed ? 0 : Math.ceil(excess / limit) });
   });
+  return noteOptions(made, `rate limiter "${name}"`, options, { limit: true, perMs: true, cost: true, to: true });
 }

@@ -1,5 +1,6 @@
 import { type EventType, type Key, numberOf, type Picker, pick, toKey } from '../event.ts';
 import { checkNumber } from '../name.ts';
+import { noteOptions } from '../options.ts';
 import { type Unit, type UnitOptions, unit } from '../unit.ts';
 
 export interface TopKOptions<Payload> extends Pick<UnitOptions<unknown>, 'idleMs'> {
@@ -24,10 +25,11 @@ export interface Ranked {
 export function topK<Payload>(
   name: string,
   event: EventType<unknown, Payload, unknown>,
-  { k = 10, item, score, idleMs }: TopKOptions<NoInfer<Payload>>,
+  options: TopKOptions<NoInfer<Payload>>,
 ): Unit<{ top: Ranked[] }> {
+  const { k = 10, item, score, idleMs } = options;
   checkNumber(`top-k "${name}": k`, k, 1);
-  return unit(name, { state: () => ({ top: [] as Ranked[] }), idleMs }).on(event, (payload, ctx) => {
+  const made = unit(name, { state: () => ({ top: [] as Ranked[] }), idleMs }).on(event, (payload, ctx) => {
     const { top } = ctx.state;
     const entrant = {
       item: toKey(pick(event.name, item, payload), 'an item'),
@@ -39,6 +41,7 @@ export function topK<Payload>(
     else top.push(entrant);
     top.sort(byRank).splice(k);
   });
+  return noteOptions(made, `top-k "${name}"`, options, { k: true, item: true, score: true, idleMs: true });
 }
 
 function byRank(a: Ranked, b: Ranked): number {

@@ -2,10 +2,19 @@ import { copyValue } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { AnyEvent, EventType } from '../event.ts';
 import { checkName } from '../name.ts';
+import { noteOptions } from '../options.ts';
 import type { UnitDefinition } from '../unit.ts';
 import { Pairs, type Side } from './pairs.ts';
 import { type EventContext, eventContext } from './window-context.ts';
-import { checkDurations, type Done, type EventTimeOptions, inTurn, type Rules, Windowing } from './windowing.ts';
+import {
+  checkDurations,
+  type Done,
+  type EventTimeOptions,
+  eventTimeOptions,
+  inTurn,
+  type Rules,
+  Windowing,
+} from './windowing.ts';
 
 export interface JoinOptions<Left, Right> extends EventTimeOptions {
   readonly left: EventType<unknown, Left, unknown>;
@@ -96,5 +105,5 @@ export function join<Left, Right>(name: string, options: JoinOptions<Left, Right
     },
   };
   const made = Object.assign(windowing.definition, methods) as Join<Left, Right>;
-  return made;
+  return noteOptions(made, `join "${name}"`, options, { ...eventTimeOptions, left: true, right: true, withinMs: true });
 }

@@ -4,6 +4,7 @@ import { type App, defineApp } from '../app.ts';
 import { Collection } from '../collection.ts';
 import type { EventType } from '../event.ts';
 import { checkName, shown } from '../name.ts';
+import { noteOptions } from '../options.ts';
 import type { UnitDefinition } from '../unit.ts';
 import { AlignedWindows } from './aligned.ts';
 import { GapWindows } from './gaps.ts';
@@ -11,7 +12,7 @@ import { calendarGrid, fixedGrid, type Grid, type Period, periodNames } from './
 import type { WindowLayout } from './ledger.ts';
 import { Panes } from './panes.ts';
 import type { CloseContext, EventContext, WindowContext } from './window-context.ts';
-import { checkDurations, type EventTimeOptions } from './windowing.ts';
+import { checkDurations, type EventTimeOptions, eventTimeOptions } from './windowing.ts';
 
 export type WindowOptions<State> = EventTimeOptions & {
   /** Makes the state of one window of one key. */
@@ -102,7 +103,15 @@ export function window<State>(name: string, options: WindowOptions<State>): Wind
     },
   };
   const made = Object.assign(windowing.definition, methods) as Window<State>;
-  return made;
+  return noteOptions(made, `window "${name}"`, options, {
+    ...eventTimeOptions,
+    state: true,
+    reviseMs: true,
+    size: true,
+    slide: true,
+    gap: true,
+    timeZone: true,
+  });
 }
 
 /** The same app, but its windows stay open, and no event is late, until `closeWindows`. */

@@ -1,6 +1,7 @@
 import { PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { type AnyEvent, type EventType, event, timeOf } from '../event.ts';
 import { shown } from '../name.ts';
+import type { KnownOptions } from '../options.ts';
 import { type Unit, type UnitDefinition, type UnitOptions, unit, type WindowControls } from '../unit.ts';
 import { alarmOf, dueUntil, hear, latenessNeeded, noteArrival, pass } from './due.ts';
 import { type TimedContext, timing } from './event-time.ts';
@@ -19,6 +20,14 @@ export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' 
   /** How far an event's time may be ahead of the clock and of its key's other events. A week by default. */
   readonly futureMs?: number;
 }
+
+export const eventTimeOptions: KnownOptions<EventTimeOptions> = {
+  attempts: true,
+  timeoutMs: true,
+  emits: true,
+  lateness: true,
+  futureMs: true,
+};
 
 /** What sets a window apart from a join. */
 export interface Rules {

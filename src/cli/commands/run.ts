@@ -1,6 +1,7 @@
 import { constants } from 'node:os';
 import { type Command, Option } from 'commander';
 import { type App, unknownEvent, unknownName } from '../../app/app.ts';
+import { checkOptions } from '../../app/options.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { closeWindows } from '../../client/close-windows.ts';
@@ -68,7 +69,7 @@ async function run(file: string, sources: string[], flags: RunFlags): Promise<vo
   denyExit();
   // The nodes run the same top level, and they log what it leaves unhandled.
   surviveStrayErrors({ error: () => {} });
-  const app = await evaluateApp(compiled);
+  const app = checkOptions(await evaluateApp(compiled));
   const outline = outlineOf(app).events.find(({ name }) => name === flags.event);
   if (!outline) throw unknownEvent(app, flags.event);
   if (flags.dump !== undefined) checkHasState(app, flags.dump);

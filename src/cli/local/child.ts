@@ -1,4 +1,5 @@
 // The program of a node that a launcher starts. It does not outlive the launcher.
+import { checkOptions } from '../../app/options.ts';
 import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import { evaluateApp } from '../../node/deploy/load-app.ts';
@@ -40,7 +41,7 @@ async function start({ options, app, staysUp }: ToChild & { kind: 'start' }): Pr
 
 async function reload(compiled: CompiledApp): Promise<void> {
   try {
-    const app = await evaluateApp(compiled);
+    const app = checkOptions(await evaluateApp(compiled));
     (await started).host.app = app;
     await tell({ kind: 'reloaded', failure: undefined });
   } catch (error) {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { App } from '../../app/app.ts';
+import { checkOptions } from '../../app/options.ts';
 import { checkSameSpans } from '../../app/windows/window.ts';
 import { type Failure, failureOf, SlotmeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/world.ts';
@@ -52,6 +53,8 @@ export class Deployment {
       },
       loadBundle: async ({ hash, name }) => {
         const app = await this.#load(name, await this.#require(hash), { triesFirst: true });
+        // What the cluster has run may come back, as by a rollback.
+        if (!releasesOf(host().topology!)?.history.some((release) => release.hash === hash)) checkOptions(app);
         checkSameSpans(host().app, app);
         this.#loaded = { hash, app };
         return { now: stateVersionsOf(host().app), next: stateVersionsOf(app) };
