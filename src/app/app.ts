@@ -1,4 +1,5 @@
 import { SlotmeshError } from '../base/errors.ts';
+import { withLimitersJoined } from './built-in/rate-limiter.ts';
 import type { AnyEvent } from './event.ts';
 import { shown } from './name.ts';
 import { noteOptions } from './options.ts';
@@ -53,6 +54,7 @@ export function defineApp(options: AppOptions): App {
       routes.set(event.name, { event, isQuery, steps: [...(route?.steps ?? []), { unit, handler }] });
     }
   }
+  for (const [name, route] of routes) routes.set(name, { ...route, steps: withLimitersJoined(route.steps) });
   return noteOptions({ units, topics, routes }, 'defineApp', options, { units: true, topics: true });
 }
 

@@ -48,6 +48,8 @@ export interface UnitDefinition<State = unknown> {
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
   readonly bindings: readonly Binding[];
+  /** What a client is shown of a key's state, if a built-in unit keeps more than that. */
+  readonly view?: ((state: never) => unknown) | undefined;
   /** Only a `window` or a `join` has this. */
   readonly windows?: WindowControls | undefined;
 }

@@ -46,7 +46,8 @@ test('a rate limiter allows a burst, refills evenly, and says when to come back'
   expect(await ask()).toMatchObject({ allowed: false, retryAfterMs: 1 });
   await advance(1);
   expect(await ask()).toMatchObject({ allowed: true });
-  for (const cost of [4, -1]) expect((await failure(ask(cost))).message).toContain('from 0 to 3');
+  expect(await ask(4)).toEqual({ allowed: false, remaining: 0, retryAfterMs: Number.POSITIVE_INFINITY });
+  expect((await failure(ask(-1))).message).toContain('0 or more');
   await advance(1000);
   expect([await client.get(quota, 'a'), await client.get(passed, 'all')]).toEqual([undefined, { count: 3 }]);
   expect(() => rateLimiter('quota', Hit, { limit: 3 })).toThrow('perMs must be');

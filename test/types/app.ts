@@ -172,6 +172,8 @@ const sum = counter('sum', Word, { by: 'weight' }).query(Count, (_, ctx) => ctx.
 counter('bad', Word, { by: 'word' });
 // @ts-expect-error: its event must return an Allowance
 rateLimiter('bad', Count, { limit: 1, perMs: 1 });
+// @ts-expect-error: one limit or a list, not both
+rateLimiter('bad', Word, { limit: 1, perMs: 1, limits: [{ limit: 1, perMs: 1 }] });
 // @ts-expect-error: another payload
 dedupe('bad', Word, { to: Order });
 

@@ -212,8 +212,8 @@ export function slotReads(parts: ReadsParts): SlotCalls {
 }
 
 function stateOf(keyed: KeyedState): unknown {
-  const { view = fetched } = keyed.unit.windows ?? {};
-  return guarded(keyed, () => (keyed.exists() ? view(keyed.state) : undefined));
+  const { view = fetched } = keyed.unit.windows ?? keyed.unit;
+  return guarded(keyed, () => (keyed.exists() ? view(keyed.state as never) : undefined));
 }
 
 /** Reading a state may run the unit's `migrate`, or meet a version that is too new. */
