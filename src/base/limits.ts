@@ -8,6 +8,8 @@ export const limits = {
   eventBytes: 1024 * 1024,
   /** One unit's state for one key, collections apart: it is encoded whole in every batch that touches it. */
   stateBytes: 8 * 1024 * 1024,
+  /** A state that an operator sets, collections included. It travels as one event. */
+  repairBytes: 16 * 1024 * 1024,
   /** Far below the depth at which encoding would overflow the stack; also what stops a cycle. */
   nesting: 64,
   /** Stops a flow that emits in a circle. */

@@ -28,6 +28,11 @@ export function checkPlain(value: unknown, what: 'state' | (string & {}), maxByt
   }
 }
 
+/** Whether it is an object as a literal makes it. */
+export function hasFields(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
 export function tooLarge(what: string, maxBytes: number): SlotmeshError {
   return new SlotmeshError('TOO_LARGE', `${what} is larger than the limit of ${maxBytes} bytes`);
 }

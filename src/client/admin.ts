@@ -1,12 +1,23 @@
+import type { Fetched } from '../app/context.ts';
+import { type Key, toKey } from '../app/event.ts';
+import type { UnitDefinition } from '../app/unit.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
+import { slotOf } from '../base/hash.ts';
 import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import type { Topology } from '../topology/topology.ts';
+import type { LetterRetry } from '../wire/calls.ts';
 import { timekeeperSlot } from '../wire/event-time.ts';
+import type { LetterFilter } from '../wire/letter-filter.ts';
+import type { PendingTimer, Repaired } from '../wire/repair.ts';
+import { removeLetter, removeLetters } from './dead-letters.ts';
 import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
 import type { Peers } from './peers.ts';
+import type { CallOptions, Posting } from './posting.ts';
+import type { Named } from './reading.ts';
+import { repair, type SetOptions } from './repairing.ts';
 import type { Sender } from './sender.ts';
 import { type RestoreOptions, restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
 import type { Survivors } from './status.ts';
@@ -16,10 +27,12 @@ import { stream } from './stream.ts';
 export class Admin {
   readonly #peers: Peers;
   readonly #sender: Sender;
+  readonly #posting: Posting;
 
-  constructor(peers: Peers, sender: Sender) {
+  constructor(peers: Peers, sender: Sender, posting: Posting) {
     this.#peers = peers;
     this.#sender = sender;
+    this.#posting = posting;
   }
 
   /**
@@ -52,13 +65,60 @@ export class Admin {
     return rollback(this.#peers, options);
   }
 
-  /** Sends a dead letter's event again. `settled` waits for it, and tells if it fails once more. */
+  /**
+   * Replaces one key's state, in order with the key's events, also a state that can no longer be read. It takes what
+   * `get` gives: a Map for a `map()`, and an array for a `list()`. The key's timers stay.
+   *
+   * @example
+   * await client.admin.set(customer, 'c42', { ...(await client.get(customer, 'c42')), quota: 500 });
+   */
+  set<State>(
+    unit: Named<UnitDefinition<State>>,
+    key: Key,
+    state: NoInfer<Fetched<State>>,
+    options?: SetOptions,
+  ): Promise<Repaired> {
+    return repair(this.#posting, unit, key, { kind: 'set', state, isJson: options?.json === true }, options);
+  }
+
+  /** Removes one key's state as `ctx.clear()` does, in order with the key's events. */
+  delete(unit: Named<UnitDefinition>, key: Key, options?: CallOptions): Promise<Repaired> {
+    return repair(this.#posting, unit, key, { kind: 'delete' }, options);
+  }
+
+  /** The timers and schedules that a key has set, in all units, earliest first. */
+  async timers(given: Key, options?: WaitOptions): Promise<PendingTimer[]> {
+    const key = toKey(given);
+    return this.#peers.askOwner('timers', { slot: slotOf(key, this.#peers.routes.owners.length), key }, options);
+  }
+
+  /**
+   * Sends a dead letter's event again. `settled` waits for it, and tells if it fails once more. It runs after the
+   * events that its key has had since, and may overwrite what they did.
+   */
   retryDeadLetter(id: string, options?: WaitOptions): Promise<void> {
-    return this.#removeLetter(id, { origin: this.#peers.id, barrier: this.#sender.barrier }, options);
+    return removeLetter(this.#peers, id, this.#retry, options);
   }
 
   dropDeadLetter(id: string, options?: WaitOptions): Promise<void> {
-    return this.#removeLetter(id, undefined, options);
+    return removeLetter(this.#peers, id, undefined, options);
+  }
+
+  /**
+   * Retries the letters that fit the filter, each key's in the order in which they first failed, and resolves with
+   * their number. `{}` chooses all. If the filter names an `id` that is not among them, none is retried.
+   *
+   * @example
+   * await client.admin.retryDeadLetters({ unit: 'billing', match: 'timed out' });
+   * await client.settled();
+   */
+  retryDeadLetters(filter: LetterFilter, options?: WaitOptions): Promise<number> {
+    return removeLetters(this.#peers, filter, this.#retry, options);
+  }
+
+  /** Forgets the letters that `retryDeadLetters` would retry. */
+  dropDeadLetters(filter: LetterFilter, options?: WaitOptions): Promise<number> {
+    return removeLetters(this.#peers, filter, undefined, options);
   }
 
   /** Lets go of a source or a named feed that will not return, so that it holds no window open any longer. */
@@ -97,18 +157,7 @@ export class Admin {
     }
   }
 
-  async #removeLetter(
-    id: string,
-    retry: { origin: string; barrier: number } | undefined,
-    options?: WaitOptions,
-  ): Promise<void> {
-    const slot = Number(/^(\d+)-/.exec(id)?.[1]);
-    if (slot < this.#peers.routes.owners.length)
-      return this.#peers.askOwner(
-        'removeLetter',
-        { slot, id, retry, call: randomId(this.#peers.world.random) },
-        options,
-      );
-    throw new SlotmeshError('NOT_FOUND', `there is no dead letter ${JSON.stringify(id)}`);
+  get #retry(): LetterRetry {
+    return { origin: this.#peers.id, barrier: this.#sender.barrier };
   }
 }

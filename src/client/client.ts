@@ -9,9 +9,11 @@ import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
+import type { LetterFilter } from '../wire/letter-filter.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
+import { listLetters } from './dead-letters.ts';
 import { closed, type WaitOptions } from './deadline.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
@@ -56,7 +58,7 @@ export class Client {
     this[feedsOf] = new Feeds(peers);
     this.#posting = new Posting(this.#sender, this[feedsOf], peers.world);
     this.#gets = new Gets(peers);
-    this.admin = new Admin(peers, this.#sender);
+    this.admin = new Admin(peers, this.#sender, this.#posting);
   }
 
   /**
@@ -184,11 +186,14 @@ export class Client {
     });
   }
 
-  /** The events that failed for good, in no order. */
-  deadLetters(options?: WaitOptions): AsyncIterableIterator<DeadLetter> {
-    return allSlots(this.#peers, options, (slot, after, signal) =>
-      this.#peers.askOwner('letters', { slot, after }, { ...options, signal }),
-    );
+  /**
+   * The events that failed for good, in no order.
+   *
+   * @example
+   * for await (const letter of client.deadLetters({ unit: 'billing', match: 'timed out' })) console.log(letter);
+   */
+  deadLetters(options?: LetterFilter & WaitOptions): AsyncIterableIterator<DeadLetter> {
+    return listLetters(this.#peers, options);
   }
 
   status(options?: WaitOptions): Promise<ClusterStatus> {

@@ -27,7 +27,14 @@ export function allSlots<Item>(
   options: WaitOptions | undefined,
   read: (slot: number, after: string | undefined, signal: AbortSignal) => Promise<PageOf<Item>>,
 ): AsyncIterableIterator<Item> {
-  const slots = [...peers.routes.owners.keys()];
+  return slotItems([...peers.routes.owners.keys()], options, read);
+}
+
+export function slotItems<Item>(
+  slots: readonly number[],
+  options: WaitOptions | undefined,
+  read: (slot: number, after: string | undefined, signal: AbortSignal) => Promise<PageOf<Item>>,
+): AsyncIterableIterator<Item> {
   return stream(options?.signal, false, async function* (signal) {
     const pages = slotPages<PageOf<Item>>(slots, slotsAtOnce, (slot, after) => read(slot, after, signal));
     for await (const [, { items }] of pages) for (const item of items) yield item;

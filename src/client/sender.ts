@@ -1,7 +1,6 @@
 import type { AnyEvent } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import { type Failure, type Outcome, SlotmeshError } from '../base/errors.ts';
-import { limits } from '../base/limits.ts';
 import { Reader } from '../base/reader.ts';
 import type { Cancel, Clock } from '../base/world.ts';
 import { Arena, Mark, PendingEvent } from '../delivery/pending-event.ts';
@@ -9,6 +8,7 @@ import { Producer } from '../delivery/producer.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
 import { dayOf, Entry, hopIdOf, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
+import { payloadBytesMax } from '../wire/repair.ts';
 import { Addressing, runSchema } from './addressing.ts';
 import { Calls } from './calls.ts';
 import type { Completion } from './completion.ts';
@@ -120,7 +120,7 @@ export class Sender {
       feed,
     };
     writeHead(writer, event.name, trace);
-    const size = writer.value(payload, 'payload', limits.eventBytes);
+    const size = writer.value(payload, 'payload', payloadBytesMax(event.name));
     const { buffer, length: end } = writer;
     // On a copy: the schema sees what the node's will, and cannot change the caller's payload.
     if (slot === runSchema) slot = this.#addressing.slotAfterSchema(event, decode(buffer, end - size, end));

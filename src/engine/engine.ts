@@ -7,6 +7,7 @@ import type { ClientCalls, CutCalls, NodeCalls } from '../wire/calls.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
 import type { Lineage } from '../wire/generations.ts';
 import { cutCalls } from './admin/cuts.ts';
+import { timerCalls } from './admin/key-timers.ts';
 import { outlineOf } from './admin/outline.ts';
 import { slotReads } from './admin/reads.ts';
 import { slotRepairs } from './admin/repairs.ts';
@@ -128,7 +129,7 @@ export class Engine {
       ...keyCalls(code, validation, options.slotCount),
       ...this.timekeeping.open,
     };
-    this.calls = { open, admin: { ...slotRepairs(parts), ...this.timekeeping.admin } };
+    this.calls = { open, admin: { ...slotRepairs(parts), ...timerCalls(parts), ...this.timekeeping.admin } };
     const sweeper = new Sweeper(parts);
     void sweeper.run();
     this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop()];

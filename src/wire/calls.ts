@@ -2,6 +2,7 @@
 import type { ErrorCode, Failure } from '../base/errors.ts';
 import type { Suspicion } from './events-frame.ts';
 import type { Lineage, Place, Span } from './generations.ts';
+import type { LetterChoice, LetterPlace } from './letter-filter.ts';
 
 /** The slot table as a client needs it. */
 export interface Routes {
@@ -83,6 +84,18 @@ export interface StateName {
   readonly key: string;
 }
 
+export interface LetterRange {
+  readonly slot: number;
+  readonly after: string | undefined;
+  readonly choice: LetterChoice;
+}
+
+/** The operator's client, whose `settled` waits for a dead letter's event. */
+export interface LetterRetry {
+  readonly origin: string;
+  readonly barrier: number;
+}
+
 /** What one `getMany` reads at most. More would hold up the node's batch. */
 export const manyStatesMax = 1024;
 
@@ -112,7 +125,8 @@ export interface SlotCalls {
     from: Place;
     key: string | undefined;
   }): Promise<Publications>;
-  letters(args: { slot: number; after: string | undefined }): Promise<PageOf<DeadLetter>>;
+  letters(args: LetterRange): Promise<PageOf<DeadLetter>>;
+  letterPlaces(args: LetterRange): Promise<PageOf<LetterPlace>>;
 }
 
 export interface RestoreTarget {
@@ -128,9 +142,12 @@ export interface SlotAdminCalls {
   /** `call` is random, so that a call which is made again after a lost link meets its own success. */
   removeLetter(args: {
     slot: number;
-    id: string;
+    /** Their events are sent again in this order. */
+    ids: readonly string[];
+    /** Otherwise one that somebody else has removed is passed over. */
+    mustExist: boolean;
     call: string;
-    retry: { origin: string; barrier: number } | undefined;
+    retry: LetterRetry | undefined;
   }): Promise<void>;
   restoreState(args: RestoreTarget): Promise<RestoreState>;
   /** Closes the slot to events if it is empty, in one step. Gives its state after that. */

@@ -2,6 +2,7 @@
 import { eventId, keyedEventId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
+import { isRepair } from './repair.ts';
 
 /** Which of a flow's replies its client waits for. */
 export const Tracking = { none: 0, first: 1, all: 2 } as const;
@@ -74,7 +75,7 @@ export const ownEvents = {
 
 /** Whether no unit takes it. */
 export function isOwnEvent(name: string): boolean {
-  return name.startsWith('$') && name !== ownEvents.feed;
+  return name.startsWith('$') && name !== ownEvents.feed && !isRepair(name);
 }
 
 const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;

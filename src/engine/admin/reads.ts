@@ -8,7 +8,7 @@ import type { Cancel, Clock } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Journal } from '../../replication/journal.ts';
 import type { Row, Storage } from '../../storage/contract.ts';
-import { Got, manyStatesMax, type PageOf, type SlotCalls, type StateName } from '../../wire/calls.ts';
+import { Got, type LetterRange, manyStatesMax, type PageOf, type SlotCalls, type StateName } from '../../wire/calls.ts';
 import { partitionName } from '../../wire/partitions.ts';
 import type { Batch } from '../batch.ts';
 import type { BatchLoop } from '../batch-loop.ts';
@@ -17,7 +17,7 @@ import { KeyedState, type StateSource, stateRowName } from '../execute/keyed-sta
 import { sources } from '../execute/source-batch.ts';
 import { fetched } from '../execute/stored-collections.ts';
 import type { Served } from '../served.ts';
-import { readDeadLetter } from '../tables/dead-letters.ts';
+import { chosenLetter, chosenPlace } from '../tables/dead-letters.ts';
 import type { Mailboxes } from '../tables/mailboxes.ts';
 import { Table } from '../tables/rows.ts';
 import type { Topics } from '../tables/topics.ts';
@@ -129,6 +129,12 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     });
   }
 
+  async function letters<Item>({ slot, after }: LetterRange, itemsOf: (row: Row) => Item[]): Promise<PageOf<Item>> {
+    // Only for a while: an operator needs these most when there is a backlog.
+    if (after === undefined) await catchUp(slot, waitMs);
+    return page({ slot, table: Table.letter, prefix: `${slot}-`, after }, itemsOf);
+  }
+
   function unitOf(name: string): UnitDefinition {
     const unit = name === sources.name ? sources : code.app.units.get(name);
     if (!unit) throw unknownName('unit', name, code.app.units.keys());
@@ -203,11 +209,9 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next !== undefined);
     },
 
-    async letters({ slot, after }) {
-      // Only for a while: an operator needs these most when there is a backlog.
-      if (after === undefined) await catchUp(slot, waitMs);
-      return page({ slot, table: Table.letter, prefix: `${slot}-`, after }, (row) => [readDeadLetter(row)]);
-    },
+    letters: (range) => letters(range, (row) => chosenLetter(row, range.choice)),
+
+    letterPlaces: (range) => letters(range, (row) => chosenPlace(row, range.choice)),
   };
 }
 

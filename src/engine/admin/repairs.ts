@@ -49,10 +49,13 @@ export function slotRepairs(parts: RepairsParts): SlotAdminCalls {
   };
 
   return {
-    async removeLetter({ slot, id, call, retry }) {
+    async removeLetter({ slot, ids, mustExist, call, retry }) {
       await loop.write((batch) => {
         served.require(slot);
-        idempotency.run(batch, slot, call, () => deadLetters.remove(batch, slot, id, retry && { ...retry, call }));
+        idempotency.run(batch, slot, call, () => {
+          const chosen = mustExist ? ids : ids.filter((id) => parts.rows.get(slot, Table.letter, id));
+          for (const id of chosen) deadLetters.remove(batch, slot, id, retry && { ...retry, call });
+        });
       });
       // Whoever repeats the failed call after this must wait for the retry, and not be given the old failure.
       await inFlight.idle(call);

@@ -48,6 +48,11 @@ export class HandlerContext implements Ctx {
     ctx.#addReply(fetched(value));
   }
 
+  /** For the cluster's own handlers. */
+  static turnOf(ctx: HandlerContext): Turn {
+    return ctx.#turn;
+  }
+
   get key(): string {
     return this.#task.key ?? '';
   }

@@ -108,6 +108,19 @@ export class KeyedState {
     this.exists();
   }
 
+  /** For a repair, which clears or sets it next. Gives the state, or nothing if there is none or it cannot be read. */
+  readToReplace(): unknown {
+    try {
+      return this.exists() ? this.#state : undefined;
+    } catch (error) {
+      // Without the row, its collections and its timer are not known.
+      if (!this.#stored) throw error;
+      this.#isRead = true;
+      this.#exists = true;
+      return undefined;
+    }
+  }
+
   /** Reads the row only if it has been idle for too long, so that staging it deletes it. */
   readIfIdle(stored: Buffer): boolean {
     if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;

@@ -5,6 +5,8 @@ import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import { slotOf } from '../../base/hash.ts';
 import { limits } from '../../base/limits.ts';
 import { isOwnEvent, ownEvents } from '../../wire/entry.ts';
+import { isRepair } from '../../wire/repair.ts';
+import { repairRoute } from '../admin/state-repair.ts';
 import type { Code } from '../code.ts';
 import { unitOfTimer } from '../tables/timers.ts';
 import type { Task } from './task.ts';
@@ -27,7 +29,8 @@ export class Routing {
   }
 
   routeOf(name: string): Route | undefined {
-    return this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#sourceBatchRoute : undefined);
+    const route = this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#sourceBatchRoute : undefined);
+    return route ?? (isRepair(name) ? repairRoute(name) : undefined);
   }
 
   /** The slot for an event that a handler sends. Throws if the app could not take it. */

@@ -202,7 +202,7 @@ export class InboundQueue {
       if (refusal !== undefined) answers.refuse(event, index, refusal);
       else if (answer) answers.repeat(event, index, answer);
       else {
-        const checked = request.isFromClient ? this.#validated(request, index) : event;
+        const checked = request.isFromClient ? this.#validated(inlet.link, request, index) : event;
         if (!checked) break;
         const task = new Task('code' in checked ? event : checked, head.suspicion, answers, index);
         if ('code' in checked) task.failure = checked;
@@ -216,15 +216,15 @@ export class InboundQueue {
   }
 
   /** Nothing if its schema is async. Those of the next events are then started too, so that their waits overlap. */
-  #validated(request: Waiting, index: number): Checked | undefined {
+  #validated({ role }: Link, request: Waiting, index: number): Checked | undefined {
     const { validation, clock, admission, wake } = this.#parts;
     const { events, head } = request;
-    const first = request.checked?.get(index) ?? validation.check(events[index]!, head.suspicion);
+    const first = request.checked?.get(index) ?? validation.check(events[index]!, head.suspicion, role);
     if (!(first instanceof Promise)) return first;
     const started: (Checked | Promise<Checked>)[] = [first];
     const endMs = clock.now() + admission.limits.inboundMs;
     while (index + started.length < events.length && clock.now() < endMs) {
-      started.push(validation.check(events[index + started.length]!, head.suspicion));
+      started.push(validation.check(events[index + started.length]!, head.suspicion, role));
     }
     request.isValidating = true;
     void Promise.all(started).then((results) => {

@@ -5,6 +5,7 @@ import { traceparentOf } from '../../base/tracer.ts';
 import type { Link } from '../../base/world.ts';
 import { Entry, isClient, ownEvents } from '../../wire/entry.ts';
 import { type EventsHead, frameEventsMax, readEventsHead } from '../../wire/events-frame.ts';
+import { isRepair, payloadBytesMax } from '../../wire/repair.ts';
 
 /** One frame of events, as it was sent. */
 export interface RequestBatch {
@@ -54,11 +55,11 @@ function checkClientEvent({
   );
   check(firstId === undefined || /^(.*)\.\d{1,16}$/.exec(firstId)?.[1] === sender, "a client used another's id");
   check(
-    !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed,
+    !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed || isRepair(name),
     'a client sent an event of the cluster',
   );
   check(
-    end - start <= limits.eventBytes && (idempotencyKey?.length ?? 0) <= 2 * limits.nameBytes,
+    end - start <= payloadBytesMax(name) && (idempotencyKey?.length ?? 0) <= 2 * limits.nameBytes,
     'an event is too large',
   );
   check(parent === undefined || traceparentOf(parent) !== undefined, 'a traceparent is malformed');

@@ -5,10 +5,11 @@ import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../../app/sche
 import { decode } from '../../base/codec.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
 import { limits } from '../../base/limits.ts';
-import type { Clock } from '../../base/world.ts';
+import type { Clock, Role } from '../../base/world.ts';
 import { Arena } from '../../delivery/pending-event.ts';
 import { type Entry, hopIdOf, ownEvents } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
+import { isRepair } from '../../wire/repair.ts';
 import type { Code } from '../code.ts';
 import { type EventFailure, messageLengthMax } from '../execute/failures.ts';
 import type { PoisonCheck } from '../execute/poison-check.ts';
@@ -18,6 +19,13 @@ type Result = StandardSchemaV1.Result<unknown>;
 
 /** The event with its fingerprint and its schema's output as its payload, or why it is refused. */
 export type Checked = Entry | EventFailure;
+
+const forbidden: EventFailure = {
+  code: 'FORBIDDEN',
+  message: "changing a state needs the cluster's secret, not a token",
+  unit: undefined,
+  attempts: 1,
+};
 
 /** Checks clients' events as they enter. */
 export class Validation {
@@ -33,11 +41,14 @@ export class Validation {
   }
 
   /** Returns a promise only if the schema did. */
-  check(entry: Entry, suspicion: Suspicion): Checked | Promise<Checked> {
+  check(entry: Entry, suspicion: Suspicion, role: Role = 'token'): Checked | Promise<Checked> {
     const { app } = this.#code;
     const { name, day } = entry;
     const event = app.routes.get(name)?.event;
-    if (!event && name !== ownEvents.void && name !== ownEvents.feed) return rejection(entry, unknownEvent(app, name));
+    if (!event && name !== ownEvents.void && name !== ownEvents.feed) {
+      if (!isRepair(name)) return rejection(entry, unknownEvent(app, name));
+      if (role !== 'secret') return forbidden;
+    }
     if (!event?.schema && day === undefined) return entry;
     try {
       const input = decode(entry.source, entry.start, entry.end);

@@ -2,10 +2,12 @@ import { decode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { encodeReport } from '../../wire/answer.ts';
-import type { DeadLetter } from '../../wire/calls.ts';
+import type { DeadLetter, LetterRetry } from '../../wire/calls.ts';
 import { firstIdOf, hopIdOf, type IdempotencyRow, idempotencyKeepMs, ownEvents, Tracking } from '../../wire/entry.ts';
+import { isChosen, type LetterChoice, type LetterPlace } from '../../wire/letter-filter.ts';
 import type { Batch } from '../batch.ts';
 import type { EventFailure } from '../execute/failures.ts';
 import type { Task } from '../execute/task.ts';
@@ -20,23 +22,35 @@ interface Kept {
   readonly idempotencyRow?: IdempotencyRow | undefined;
   readonly tracking?: Tracking;
   readonly only?: string | undefined;
+  /** Among the slot's letters, by when their events first failed. */
+  readonly place?: number;
 }
 
 type Stored = DeadLetter & { readonly payload: Buffer; readonly kept?: Kept };
 
-export interface Retry {
-  /** The operator's client, whose `settled` waits for the event. */
-  readonly origin: string;
-  readonly barrier: number;
+export interface Retry extends LetterRetry {
   /** The origin under which an idempotency key in another slot is told of the retry. */
   readonly call: string;
 }
 
 const countRow = (slot: number): string => `letters ${slot}`;
 
-export function readDeadLetter(row: Row): DeadLetter {
+/** Outlives the slot's letters, since one that is being retried may come back to its place. */
+const lastPlaceRow = (slot: number): string => `last letter ${slot}`;
+/** Among the idempotency keys, and so swept like them. */
+const placeRow = (slot: number, firstId: string): string => `$place ${slot} ${firstId}`;
+
+/** A letter of format 1 comes before all others. */
+const placeOf = ({ kept, time }: Stored): number => kept?.place ?? time - Number.MAX_SAFE_INTEGER;
+
+export function chosenLetter(row: Row, choice: LetterChoice): DeadLetter[] {
   const { kept: _, ...letter } = decode<Stored>(row.value);
-  return { ...letter, payload: decode(letter.payload) };
+  return isChosen(letter, choice) ? [{ ...letter, payload: decode(letter.payload) }] : [];
+}
+
+export function chosenPlace(row: Row, choice: LetterChoice): LetterPlace[] {
+  const letter = decode<Stored>(row.value);
+  return isChosen(letter, choice) ? [[letter.id, placeOf(letter)]] : [];
 }
 
 export interface DeadLettersParts {
@@ -76,7 +90,9 @@ export class DeadLetters {
       attempts: tries,
       time,
     };
-    const kept = { firstId: firstIdOf(event), parent, idempotencyRow, tracking, ...(only && { only }) };
+    const firstId = firstIdOf(event);
+    const place = this.#placeFor(batch, slot, firstId);
+    const kept = { firstId, parent, idempotencyRow, tracking, place, ...(only && { only }) };
     batch.putValue(slot, Table.letter, id, { ...letter, kept } satisfies Stored);
     this.added++;
     this.#count(batch, slot, 1);
@@ -99,12 +115,18 @@ export class DeadLetters {
     for (const slot of slots) this.#counts.delete(slot);
   }
 
-  #retry(
-    batch: Batch,
-    slot: number,
-    { id, event, payload, time, kept = {} }: Stored,
-    { origin, barrier, call }: Retry,
-  ): void {
+  /** A retry that fails again keeps its place, or a later retry of all would run it after its key's later letters. */
+  #placeFor(batch: Batch, slot: number, firstId: string | undefined): number {
+    const { rows } = this.#parts;
+    const held = firstId === undefined ? undefined : rows.get(slot, Table.once, placeRow(slot, firstId));
+    if (held) return held.readDoubleLE(8);
+    const place = (rows.getValue<number>(slot, Table.slot, lastPlaceRow(slot)) ?? 0) + 1;
+    batch.putValue(slot, Table.slot, lastPlaceRow(slot), place);
+    return place;
+  }
+
+  #retry(batch: Batch, slot: number, letter: Stored, { origin, barrier, call }: Retry): void {
+    const { id, event, payload, time, kept = {} } = letter;
     const { clock, outbox, idempotency } = this.#parts;
     const failed = id.slice(id.indexOf('-') + 1);
     // Its key may have expired and been used anew, by callers who must not hear of this event. A first hop can look.
@@ -123,6 +145,10 @@ export class DeadLetters {
     };
     const tracking = idempotencyRow ? kept.tracking! : Tracking.none;
     const trace = { ...flow, tracking, parent: kept.parent, only: kept.only, firstId: kept.firstId ?? failed };
+    const held = new Writer(16);
+    held.f64(clock.wall() + idempotencyKeepMs);
+    held.f64(placeOf(letter));
+    batch.put(slot, Table.once, placeRow(slot, trace.firstId), held.view());
     const number = outbox.emit(batch, slot, slot, event, trace, payload, 0, payload.length);
     if (!idempotencyRow) return;
     const report = {

@@ -54,7 +54,7 @@ function writeWhen(writer: Writer, when: number | Alarm): void {
   else for (const value of [Number.NaN, when.atMs, when.endMs, when.startMs]) writer.f64(value);
 }
 
-function readWhen(reader: Reader): number | Alarm {
+export function readWhen(reader: Reader): number | Alarm {
   const firesMs = reader.f64();
   return Number.isNaN(firesMs) ? { atMs: reader.f64(), endMs: reader.f64(), startMs: reader.f64() } : firesMs;
 }
