@@ -1,5 +1,6 @@
 import { SlotmeshError } from '../base/errors.ts';
 import type { Context, Frozen, QueryContext } from './context.ts';
+import { Defaults } from './defaults.ts';
 import type { AnyEvent, EventType } from './event.ts';
 import { checkName, checkNumber } from './name.ts';
 import { noteOptions } from './options.ts';
@@ -41,6 +42,8 @@ export interface Binding {
 export interface UnitDefinition<State = unknown> {
   readonly name: string;
   readonly state: (() => State) | undefined;
+  /** Goes with `state`. */
+  readonly defaults: Defaults | undefined;
   readonly attempts: number;
   readonly timeoutMs: number;
   readonly idleMs: number | undefined;
@@ -126,6 +129,7 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
   const made: Unit<State> = {
     name,
     state,
+    defaults: state && new Defaults(state),
     attempts,
     timeoutMs,
     idleMs,

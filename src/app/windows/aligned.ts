@@ -1,3 +1,4 @@
+import type { Defaults } from '../defaults.ts';
 import { isClosed, noteClosed } from './closed.ts';
 import type { Grid } from './grid.ts';
 import { addToHeap, removeLeast } from './heap.ts';
@@ -7,12 +8,12 @@ import { type Ledger, noSpans, type Pane, type Span, type Timed, type WindowLayo
 export class AlignedWindows implements WindowLayout {
   readonly signature: string;
   readonly #grid: Grid;
-  readonly #newState: () => unknown;
+  readonly defaults: Defaults;
 
-  constructor(grid: Grid, newState: () => unknown) {
+  constructor(grid: Grid, defaults: Defaults) {
     this.signature = grid.signature;
     this.#grid = grid;
-    this.#newState = newState;
+    this.defaults = defaults;
   }
 
   firstEnd(time: number): number {
@@ -77,7 +78,12 @@ export class AlignedWindows implements WindowLayout {
   }
 
   view({ order, entries }: Ledger): Pane[] {
-    return [...order].sort((a, b) => a - b).map((number) => entries.get(number) as Pane);
+    return [...order]
+      .sort((a, b) => a - b)
+      .map((number) => {
+        const { start, end, state, deleted } = entries.get(number) as Pane;
+        return { start, end, state: this.defaults.fill(state, deleted) };
+      });
   }
 
   #findFirst(ledger: Ledger): void {
@@ -87,7 +93,7 @@ export class AlignedWindows implements WindowLayout {
   }
 
   #open(ledger: Ledger, number: number, { start, end }: Span): Pane {
-    const pane = { start, end, state: this.#newState() };
+    const pane = { start, end, state: this.defaults.make() };
     ledger.entries.set(number, pane);
     addToHeap(ledger.order, number);
     ledger.firstMs = Math.min(ledger.firstMs, start);

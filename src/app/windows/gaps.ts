@@ -1,3 +1,4 @@
+import type { Defaults } from '../defaults.ts';
 import { appendTo, deleteList, itemsOf } from './chunks.ts';
 import { isClosed, noteClosed } from './closed.ts';
 import { addToHeap, removeLeast } from './heap.ts';
@@ -19,12 +20,12 @@ type Kept = [name: string, time: number, payload: unknown];
 export class GapWindows implements WindowLayout {
   readonly signature: string;
   readonly #gapMs: number;
-  readonly #newState: () => unknown;
+  readonly defaults: Defaults;
 
-  constructor(gapMs: number, newState: () => unknown) {
+  constructor(gapMs: number, defaults: Defaults) {
     this.signature = `gap ${gapMs}`;
     this.#gapMs = gapMs;
-    this.#newState = newState;
+    this.defaults = defaults;
   }
 
   firstEnd(time: number): number {
@@ -90,7 +91,7 @@ export class GapWindows implements WindowLayout {
       deleteList(ledger, String(number), bucket.count);
     }
     if (events.length === 0) return undefined;
-    return [{ start, end, state: this.#newState() }, events.sort((a, b) => a.time - b.time)];
+    return [{ start, end, state: this.defaults.make() }, events.sort((a, b) => a.time - b.time)];
   }
 
   adopt(ledger: Ledger): void {

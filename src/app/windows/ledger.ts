@@ -1,5 +1,6 @@
 import { type BigList, list } from '../big-list.ts';
 import { type BigMap, map } from '../big-map.ts';
+import type { Defaults } from '../defaults.ts';
 import { delayMaxMs } from './due.ts';
 
 /** `null` for the figure's default, and a time by itself in an array if counting back would round it. */
@@ -148,6 +149,8 @@ export interface Span {
 /** One window, as its handlers work on it. */
 export interface Pane extends Span {
   state: unknown;
+  /** The fields of `state()` that its handlers have left it without. */
+  deleted?: readonly string[];
 }
 
 export interface Timed {
@@ -175,6 +178,8 @@ export interface Layout {
 }
 
 export interface WindowLayout extends Layout {
+  /** Of one window's state. */
+  readonly defaults: Defaults;
   /** Takes an event in, but not into the windows that it has `missed`. Returns those to apply it to now. */
   add(ledger: Ledger, event: Timed, missed: readonly Span[]): readonly Pane[];
   /** Removes a window that was taken. Returns it, and the events that are still to be applied to it, in order. */

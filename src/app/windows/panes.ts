@@ -1,15 +1,17 @@
 import type { AnyEvent, EventType } from '../event.ts';
-import type { Ledger, Span, WindowLayout } from './ledger.ts';
+import type { Ledger, Pane, Span, WindowLayout } from './ledger.ts';
 import { forgetPanes, keepPane, keptPane, nextRevision } from './revisions.ts';
 import { type CloseContext, PaneContext, type WindowContext } from './window-context.ts';
 import { type Ctx, closingsMax, type Done, type EventTimeOptions, inTurn, type Rules, Windowing } from './windowing.ts';
+
+type PaneHandler = (payload: never, ctx: WindowContext<never>) => Done;
 
 /** Applies events to a key's windows, and runs `.close`: once, and with `reviseMs` again after late events. */
 export class Panes implements Rules {
   readonly layout: WindowLayout;
   readonly emitsKept = false;
   readonly windowing: Windowing;
-  readonly handlers = new Map<string, (payload: never, ctx: WindowContext<never>) => Done>();
+  readonly handlers = new Map<string, PaneHandler>();
   onClose: ((ctx: CloseContext<never>) => Done) | undefined;
 
   readonly #reviseMs: number;
@@ -22,7 +24,7 @@ export class Panes implements Rules {
     this.windowing = new Windowing(name, this, options);
     this.#revise = this.windowing.ownEvent('revise', (span, ledger, ctx) => {
       const pane = nextRevision(ledger, span);
-      return () => this.onClose?.(new PaneContext(ctx, pane, pane.end - 1) as never);
+      return () => this.#runClose(pane, ctx);
     });
     this.#forget = this.windowing.ownEvent('forget', (_, ledger, ctx) => {
       const nextMs = forgetPanes(ledger, ctx.now, closingsMax);
@@ -47,7 +49,7 @@ export class Panes implements Rules {
     const open = this.layout.add(ledger, { name: type.name, time, payload }, missed);
     const handler = this.handlers.get(type.name)!;
     const panes = revised.length > 0 ? [...revised, ...open] : open;
-    return () => inTurn(panes, (pane) => handler(payload as never, new PaneContext(ctx, pane!, time) as never));
+    return () => inTurn(panes, (pane) => this.#apply(pane!, handler, payload, new PaneContext(ctx, pane!, time)));
   }
 
   close(ledger: Ledger, span: Span, ctx: Ctx): () => Done {
@@ -58,15 +60,32 @@ export class Panes implements Rules {
       if (this.#reviseMs > 0 && keepPane(ledger, pane, ctx.now + this.#reviseMs)) {
         ctx.timer('forget', this.#reviseMs, this.#forget, { key: ctx.key });
       }
-      return this.onClose?.(new PaneContext(ctx, pane, pane.end - 1) as never);
+      return this.#runClose(pane, ctx);
     };
     return () => {
       const applying = inTurn(events, ({ name, time, payload }, index) => {
         const handler = this.handlers.get(name);
         if (!handler) throw new Error(`the window holds an event "${name}", which it no longer takes`);
-        return handler(payload as never, new PaneContext(ctx, pane, time, index) as never);
+        return this.#apply(pane, handler, payload, new PaneContext(ctx, pane, time, index));
       });
       return applying ? applying.then(close) : close();
     };
+  }
+
+  #apply(pane: Pane, handler: PaneHandler, payload: unknown, ctx: PaneContext): Done {
+    this.layout.defaults.fill(pane.state, pane.deleted);
+    const done = handler(payload as never, ctx as never);
+    return typeof done?.then === 'function' ? done.then(() => this.#noteDeleted(pane)) : this.#noteDeleted(pane);
+  }
+
+  #noteDeleted(pane: Pane): void {
+    const deleted = this.layout.defaults.lackedBy(pane.state);
+    if (deleted) pane.deleted = deleted;
+    else if (pane.deleted) delete pane.deleted;
+  }
+
+  #runClose(pane: Pane, ctx: Ctx): Done {
+    this.layout.defaults.fill(pane.state, pane.deleted);
+    return this.onClose?.(new PaneContext(ctx, pane, pane.end - 1) as never);
   }
 }

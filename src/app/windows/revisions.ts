@@ -15,8 +15,9 @@ export interface KeptPane extends Pane {
 const nameOf = (start: number): string => `kept:${start}`;
 
 /** Returns whether it is the first in line to be forgotten. */
-export function keepPane(ledger: Ledger, { start, end, state }: Pane, forgetMs: number): boolean {
-  const kept: KeptPane = { start, end, state: copyValue(state), revision: 0, isRevised: false, isExpired: false };
+export function keepPane(ledger: Ledger, pane: Pane, forgetMs: number): boolean {
+  const { start, end } = pane;
+  const kept: KeptPane = { ...copyValue(pane), revision: 0, isRevised: false, isExpired: false };
   ledger.entries.set(nameOf(start), kept);
   ledger.stored.kept ??= list();
   return ledger.stored.kept.push([forgetMs, start, end]) === 1;

@@ -2,6 +2,7 @@ import { SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { type App, defineApp } from '../app.ts';
 import { Collection } from '../collection.ts';
+import { Defaults } from '../defaults.ts';
 import type { EventType } from '../event.ts';
 import { checkName, shown } from '../name.ts';
 import { noteOptions } from '../options.ts';
@@ -140,9 +141,9 @@ function layoutOf(options: WindowOptions<unknown>, refuse: (cause: string) => Sl
   }
   if (timeZone !== undefined && typeof size !== 'string')
     throw refuse('timeZone goes with a size of "day", "week" or "month"');
-  if (gap !== undefined && size === undefined && slide === undefined) return new GapWindows(gap, state);
+  if (gap !== undefined && size === undefined && slide === undefined) return new GapWindows(gap, new Defaults(state));
   if (gap !== undefined || size === undefined) throw refuse('it takes either size, with or without slide, or gap');
-  return new AlignedWindows(gridOf(size, slide, timeZone ?? 'UTC', refuse), state);
+  return new AlignedWindows(gridOf(size, slide, timeZone ?? 'UTC', refuse), new Defaults(state));
 }
 
 function gridOf(

@@ -16,7 +16,7 @@ export interface StateSource {
   readonly newId: () => string;
 }
 
-/** A state's row starts with its version and these flags. Then come its inline timer, its last event's time, its outlines and itself. */
+/** A state's row starts with its version and these flags. Then come its inline timer, its last event's time, its outlines, itself and any fields of `state()` that it is without. */
 const Flag = { time: 1, collections: 2, inlineTimer: inlineFlag, span: 8 } as const;
 
 /** For any state's use, between calls into the app's code. */
@@ -74,7 +74,7 @@ export class KeyedState {
   }
 
   get state(): unknown {
-    if (!this.exists() && this.unit.state) this.state = this.unit.state();
+    if (!this.exists() && this.unit.defaults) this.state = this.unit.defaults.make();
     return this.#state;
   }
 
@@ -147,7 +147,9 @@ export class KeyedState {
       throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
     }
     if (!this.#isIdle()) {
-      this.#state = this.#migrated(row.value(), version);
+      const state = row.value();
+      const deleted = row.done ? undefined : row.value<string[]>();
+      this.#state = this.unit.defaults?.fill(this.#migrated(state, version), deleted);
       this.#exists = true;
     }
   }
@@ -167,6 +169,8 @@ export class KeyedState {
     if (timed) writer.f64(source.clock.wall());
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
+    const deleted = this.unit.defaults!.lackedBy(this.#state);
+    if (deleted) writer.value(deleted, 'state', limits.stateBytes);
     const stored = this.#stored;
     if (!stored || !staging.dropIfSame(start, stored, this.#storedStart, this.#storedEnd)) {
       staging.putState(this.unit.name, this.#key, start);
