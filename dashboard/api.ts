@@ -1,15 +1,19 @@
-import { useEffect, useState } from 'preact/hooks';
 import { keepSession, sessionPass } from './session.ts';
 
-/** Longer than the second for which `status` waits for silent nodes. */
+/** Longer than the node waits for the cluster, so that its own account of a failure arrives first. */
 const patienceMs = 10_000;
 
+export type Query = Readonly<Record<string, string | undefined>>;
+
+/** The node's own answer. Any other error means that there was none, so a change may or may not have been made. */
 export class Refusal extends Error {
   readonly code: string;
+  readonly outcome: string;
 
-  constructor({ code, message }: { code: string; message: string }) {
+  constructor({ code, message, outcome }: Pick<Refusal, 'code' | 'message' | 'outcome'>) {
     super(message);
     this.code = code;
+    this.outcome = outcome;
   }
 }
 
@@ -17,55 +21,38 @@ export function isUnauthorized(error: unknown): error is Refusal {
   return error instanceof Refusal && error.code === 'UNAUTHORIZED';
 }
 
+export function encodeQuery(query: Query): string {
+  return String(new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined) as string[][]));
+}
+
 /** The JSON at a path of the node that served this page, or `undefined` if there is nothing new. */
-export function fetchJson<Value>(path: string): Promise<Value | undefined> {
-  return call('GET', path, sessionPass());
+export function fetchJson<Value>(path: string, signal: AbortSignal): Promise<Value | undefined> {
+  return call(path, sessionPass(), { signal });
+}
+
+/** Asks for a change, as only an administrator may. */
+export async function repair<Value>(action: string, query: Query, body?: string): Promise<Value> {
+  return (await call<Value>(`dashboard/admin/${action}?${encodeQuery(query)}`, sessionPass(), {
+    method: 'POST',
+    body,
+  }))!;
 }
 
 /** Trades a link's pass for a session. One that is refused leaves the present session as it is. */
 export async function logIn(linkPass: string): Promise<void> {
-  keepSession((await call<{ pass: string }>('POST', 'login', linkPass))!.pass);
+  keepSession((await call<{ pass: string }>('login', linkPass, { method: 'POST' }))!.pass);
 }
 
-async function call<Value>(method: string, path: string, pass: string | undefined): Promise<Value | undefined> {
+async function call<Value>(path: string, pass: string | undefined, init: RequestInit): Promise<Value | undefined> {
   const headers: HeadersInit = pass === undefined ? {} : { 'slotmesh-pass': pass };
-  const response = await fetch(path, { method, headers, signal: AbortSignal.timeout(patienceMs) });
-  if (!response.ok) throw new Refusal(await response.json());
-  return response.status === 204 ? undefined : response.json();
-}
-
-export interface Polled<Value> {
-  /** The last that arrived. It stays through errors, but not once the session has ended. */
-  readonly value?: Value | undefined;
-  readonly error?: Error | undefined;
-}
-
-/** Reads again `periodMs` after each answer while the page is visible and its session lasts, and afresh when `subject` changes. */
-export function usePolling<Value>(
-  periodMs: number,
-  read: (last: Value | undefined) => Promise<Value | undefined>,
-  subject?: unknown,
-): Polled<Value> {
-  const [polled, setPolled] = useState<Polled<Value>>({});
-  useEffect(() => {
-    let isCurrent = true;
-    let value: Value | undefined;
-    const poll = async (): Promise<void> => {
-      let error: Error | undefined;
-      try {
-        if (!document.hidden || value === undefined) value = (await read(value)) ?? value;
-      } catch (thrown) {
-        error = thrown as Error;
-        if (isUnauthorized(error)) value = undefined;
-      }
-      if (!isCurrent) return;
-      setPolled((last) => (last.value === value && last.error === error ? last : { value, error }));
-      if (!isUnauthorized(error)) setTimeout(() => isCurrent && poll(), periodMs);
-    };
-    void poll();
-    return () => {
-      isCurrent = false;
-    };
-  }, [subject]);
-  return polled;
+  const signal = AbortSignal.any([AbortSignal.timeout(patienceMs), ...(init.signal ? [init.signal] : [])]);
+  const silence = (): never => {
+    throw new Error(`the node that serves this page ${signal.aborted ? 'does not answer' : 'cannot be reached'}`);
+  };
+  const response = await fetch(path, { ...init, headers, signal }).catch(silence);
+  if (response.status === 204) return undefined;
+  const isJson = response.headers.get('content-type') === 'application/json';
+  const body = isJson ? await response.json().catch(silence) : undefined;
+  if (isJson && response.ok) return body;
+  throw body?.outcome ? new Refusal(body) : new Error(`a proxy answered ${response.status} in place of the node`);
 }

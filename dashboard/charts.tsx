@@ -4,7 +4,7 @@ import Plot from 'uplot';
 import type { NodeStatus } from '../src/client/status.ts';
 import { colourOf, themeColour } from './colours.ts';
 import { compact, duration, time } from './format.ts';
-import { Card } from './parts.tsx';
+import { Card, stepped } from './parts.tsx';
 import { commitMs, type Sample } from './samples.ts';
 
 const heightPixels = 170;
@@ -34,7 +34,7 @@ interface ChartProps {
 function Chart({ samples, read, format }: ChartProps): VNode {
   const frame = useRef<HTMLDivElement>(null);
   const plot = useRef<Plot | undefined>(undefined);
-  const holders = samples.at(-1)!.status.nodes.filter(({ capacity }) => capacity > 0);
+  const holders = samples.at(-1)!.nodes.filter(({ capacity }) => capacity > 0);
   const busiest = new Set(holders.toSorted((a, b) => (b.handled ?? 0) - (a.handled ?? 0)).slice(0, linesMax));
   const ids = holders.filter((node) => busiest.has(node)).map(({ id }) => id);
 
@@ -52,14 +52,29 @@ function Chart({ samples, read, format }: ChartProps): VNode {
 
   useEffect(() => {
     const lineOf = (id: string): (number | null)[] =>
-      samples.map(({ status }, at) => {
-        const node = status.nodes.find((each) => each.id === id);
+      samples.map(({ nodes }, at) => {
+        const node = nodes.find((each) => each.id === id);
         return (node && read(node, samples[at - 1])) ?? null;
       });
     plot.current!.setData([samples.map(({ wallMs }) => wallMs / 1000), ...ids.map(lineOf)]);
   }, [samples]);
 
-  return <div class="chart" ref={frame} />;
+  const step = (event: KeyboardEvent): void => {
+    const made = plot.current!;
+    const at = stepped(event, made.cursor.idx ?? samples.length, samples.length);
+    made.setCursor({ left: made.valToPos(samples[at]!.wallMs / 1000, 'x'), top: 0 });
+  };
+  return (
+    <figure
+      class="chart"
+      ref={frame}
+      // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys move its cursor, as a pointer does
+      tabIndex={0}
+      aria-label="Chart; the arrow keys go from one reading to the next"
+      onKeyDown={step}
+      onBlur={() => plot.current!.setCursor({ left: -1, top: -1 })}
+    />
+  );
 }
 
 function optionsFor(ids: readonly string[], width: number, format: ChartProps['format']): Plot.Options {

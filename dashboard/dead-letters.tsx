@@ -1,42 +1,103 @@
 import type { VNode } from 'preact';
-import type { LetterPreview } from '../src/gateway/dashboard.ts';
-import { fetchJson, usePolling } from './api.ts';
-import { count, time } from './format.ts';
-import { KeyButton } from './keys.tsx';
-import { Card, Table } from './parts.tsx';
+import type { ClusterStatus } from '../src/client/status.ts';
+import type { LetterPreview, Letters } from '../src/gateway/dashboard/letters.ts';
+import { fetchJson, repair } from './api.ts';
+import { ChangeButton } from './confirm.tsx';
+import { isIdle } from './coverage.ts';
+import { count, dateAndTime, time } from './format.ts';
+import { KeyLink } from './keys.tsx';
+import { Card, Table, Text } from './parts.tsx';
+import { Shown, useReading } from './reading.tsx';
 
-/** Reading them visits every slot, so it is done only when their number has changed, and this often at most. */
-const periodMs = 3000;
+/** How often the page looks whether they have changed. Only then does it read them, which visits every slot. */
+const periodMs = 500;
+/** In a storm of failures, reading them takes at most a part of the cluster's time: one in this many. */
+const restFactor = 5;
 
-export function DeadLetters({ total, onPick }: { total: { current: number }; onPick(key: string): void }): VNode {
-  const { value } = usePolling<{ of: number; letters: LetterPreview[] }>(periodMs, async (last) => {
-    const of = total.current;
-    if (last?.of === of) return undefined;
-    return { of, letters: of === 0 ? [] : (await fetchJson<LetterPreview[]>('dashboard/dead-letters'))! };
+interface Listing extends Letters {
+  readonly of: string;
+  readonly atMs: number;
+  readonly restsUntilMs: number;
+}
+
+/** Changes whenever a letter comes or goes, also if their number stays, and when slots come within or go out of reach. */
+function versionOf({ epoch, nodes }: ClusterStatus): string {
+  return JSON.stringify([epoch, nodes.map((node) => [node.failed, node.deadLetters, isIdle(node)])]);
+}
+
+export function DeadLetters({ status }: { status: ClusterStatus }): VNode {
+  const path = 'dashboard/dead-letters';
+  const reading = useReading<Listing>(path, periodMs, async (signal, last) => {
+    const [of, atMs] = [versionOf(status), Date.now()];
+    if (last && (last.of === of || atMs < last.restsUntilMs)) return undefined;
+    const letters = (await fetchJson<Letters>(path, signal))!;
+    return { ...letters, of, atMs, restsUntilMs: atMs + restFactor * (Date.now() - atMs) };
   });
-  const { letters = [], of = 0 } = value ?? {};
-  const shown = of > letters.length ? `${count(letters.length)} of ${count(of)}; ` : '';
   return (
-    <Card title="Dead letters" note={`${shown}retry or drop them with slotmesh dead-letters`} span={7}>
-      <Table head={['Time', 'Event', 'Key', 'Cause']} empty={value ? 'No event has failed for good.' : 'Reading…'}>
-        {letters.map(({ id, time: wallMs, event, key, message, payload }) => (
-          <tr key={id}>
-            <td class="dim" title={new Date(wallMs).toLocaleString()}>
-              {time(wallMs)}
-            </td>
-            <td>
-              <code class="chip">{event}</code>
-            </td>
-            <td>{key !== undefined && <KeyButton name={key} onPick={onPick} />}</td>
-            <td class="wrap">
-              <details>
-                <summary>{message}</summary>
-                <pre>{`id ${id}\n${payload}`}</pre>
-              </details>
-            </td>
-          </tr>
-        ))}
-      </Table>
+    <Card title="Dead letters" note={reading.value && noteOn(reading.value, status)} span={12}>
+      <Shown reading={reading}>
+        {({ newest, gap }) => (
+          <>
+            {gap && <p class="notes warn">This list is not complete: {gap}</p>}
+            <Table head={['Time', 'Event', 'Unit', 'Key', 'Cause', '']} empty="No event has failed for good.">
+              {newest.map((letter) => (
+                <Letter key={letter.id} letter={letter} />
+              ))}
+            </Table>
+          </>
+        )}
+      </Shown>
     </Card>
+  );
+}
+
+function noteOn({ newest, count: all, of, atMs }: Listing, status: ClusterStatus): string {
+  const part =
+    all > newest.length ? `the newest ${count(newest.length)} of ${count(all)}` : `${count(all)}, newest first`;
+  return of === versionOf(status) ? part : `${part}, as of ${time(atMs)}`;
+}
+
+function Letter({ letter }: { letter: LetterPreview }): VNode {
+  const { id, time: wallMs, event, unit, key, message, stack, payload, attempts } = letter;
+  const change = (verb: string, action: string, consequence: string, done: string) => ({
+    verb,
+    question: `${verb} this dead letter?`,
+    details: (
+      <>
+        <Text>{`${event}${key === undefined ? '' : ` for ${key}`}\n${payload}`}</Text>
+        <p>{consequence}</p>
+      </>
+    ),
+    make: () => repair(action, { id }).then(() => done),
+  });
+  const retry = change(
+    'Retry',
+    'retry',
+    "It runs after the key's later events, and can overwrite what they did.",
+    'It was sent again. If it fails once more, it comes back as a new dead letter.',
+  );
+  return (
+    <tr>
+      <td class="dim">{dateAndTime(wallMs)}</td>
+      <td>
+        <code class="chip">{event}</code>
+      </td>
+      <td>{unit}</td>
+      <td>{key !== undefined && <KeyLink name={key} />}</td>
+      <td class="wrap">
+        <details>
+          <summary>{message}</summary>
+          {stack && <Text>{stack}</Text>}
+          <Text>{payload}</Text>
+          <p class="dim">
+            id {id}, after {count(attempts)} {attempts === 1 ? 'attempt' : 'attempts'}
+          </p>
+        </details>
+      </td>
+      <td>
+        <ChangeButton label="Retry" change={retry} />
+        <ChangeButton label="Drop" change={change('Drop', 'drop', 'Its event is lost for good.', 'It is dropped.')} />
+      </td>
+    </tr>
   );
 }

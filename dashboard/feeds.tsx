@@ -1,15 +1,19 @@
 import type { VNode } from 'preact';
 import type { ClusterStatus } from '../src/client/status.ts';
+import { nothing } from './coverage.ts';
 import { age, dateAndTime } from './format.ts';
 import { Card, Table } from './parts.tsx';
 
 const tones = { 'caught-up': 'good', behind: 'warn', paused: 'warn', down: 'bad' };
 
-export function Feeds({ status: { feeds } }: { status: ClusterStatus }): VNode {
+export function Feeds({ status }: { status: ClusterStatus }): VNode {
   return (
     <Card title="Feeds" note="let go of one that will not return with slotmesh feeds --forget" span={12}>
-      <Table head={['Feed', 'Event', 'State', 'Time', 'Holds', '#Held for']} empty="No source or bulk send is known.">
-        {feeds.map(({ name, isLasting, event, state, time, units, heldMs }) => (
+      <Table
+        head={['Feed', 'Event', 'State', 'Time', 'Holds', '#Held for']}
+        empty={nothing(status, 'No source or bulk send is known')}
+      >
+        {status.feeds.map(({ name, isLasting, event, state, time, units, heldMs }) => (
           <tr key={`${isLasting} ${name}`}>
             <td>{name}</td>
             <td>

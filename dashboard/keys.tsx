@@ -1,54 +1,58 @@
 import type { VNode } from 'preact';
 import type { ClusterStatus } from '../src/client/status.ts';
 import type { AppOutline } from '../src/wire/calls.ts';
+import { nothing } from './coverage.ts';
 import { count, percent } from './format.ts';
 import { Bar, Card, NodeName, Table } from './parts.tsx';
+import { linkTo } from './place.ts';
+import { type Reading, Shown } from './reading.tsx';
 
-interface KeysProps {
-  readonly status: ClusterStatus;
-  onPick(key: string): void;
-}
-
-export function Units({ app }: { app: AppOutline | undefined }): VNode {
+export function Units({ app }: { app: Reading<AppOutline> }): VNode {
+  const topics = app.value?.topics ?? [];
   return (
-    <Card title="Units" note={app?.topics.length ? `topics: ${app.topics.join(', ')}` : ''} span={4}>
-      <Table head={['Unit', 'Takes']} empty="No app is running.">
-        {(app?.units ?? []).map(({ name, hasState, events }) => (
-          <tr key={name}>
-            <td>
-              {name}
-              {hasState && <span class="tag">state</span>}
-            </td>
-            <td class="wrap">
-              {events.map((event) => (
-                <code class="chip" key={event}>
-                  {event}
-                </code>
-              ))}
-            </td>
-          </tr>
-        ))}
-      </Table>
+    <Card title="Units" note={topics.length > 0 && `topics: ${topics.join(', ')}`} span={4}>
+      <Shown reading={app}>
+        {({ units }) => (
+          <Table head={['Unit', 'Takes']} empty="No app is running.">
+            {units.map(({ name, hasState, events }) => (
+              <tr key={name}>
+                <td>
+                  {name}
+                  {hasState && <span class="tag">state</span>}
+                </td>
+                <td class="wrap">
+                  {events.map((event) => (
+                    <code class="chip" key={event}>
+                      {event}
+                    </code>
+                  ))}
+                </td>
+              </tr>
+            ))}
+          </Table>
+        )}
+      </Shown>
     </Card>
   );
 }
 
-export function HotKeys({ status: { hotKeys }, onPick }: KeysProps): VNode {
+export function HotKeys({ status }: { status: ClusterStatus }): VNode {
   return (
-    <Card title="Hot keys" note="by the time that they take" span={4}>
-      <Table head={['Key', 'Node', '#Events/s', 'Time']} empty="No key stands out.">
-        {hotKeys.map(({ key, node, eventsPerSecond, busy, tooHot }) => (
+    <Card title="Hot keys" note="by their part of a node's time" span={4}>
+      <Table head={['Key', 'Node', '#Events/s', 'Time']} empty={nothing(status, 'No key stands out')}>
+        {status.hotKeys.map(({ key, node, eventsPerSecond, busy, tooHot }) => (
           <tr key={`${node} ${key}`}>
             <td>
-              <KeyButton name={key} onPick={onPick} />
+              <KeyLink name={key} />
               {tooHot && <span class="tag warn">too hot</span>}
             </td>
             <td>
               <NodeName id={node} />
             </td>
             <td class="number">{count(eventsPerSecond)}</td>
-            <td title={`${percent(busy)} of its node's time`}>
-              <Bar part={busy / hotKeys[0]!.busy} node={node} />
+            <td class="meter">
+              <Bar part={busy / status.hotKeys[0]!.busy} node={node} />
+              {percent(busy)}
             </td>
           </tr>
         ))}
@@ -57,14 +61,14 @@ export function HotKeys({ status: { hotKeys }, onPick }: KeysProps): VNode {
   );
 }
 
-export function Backlogs({ status: { backlogs }, onPick }: KeysProps): VNode {
+export function Backlogs({ status }: { status: ClusterStatus }): VNode {
   return (
     <Card title="Backlogs" note="the longest mailboxes" span={4}>
-      <Table head={['Key', '#Events waiting']} empty="No event is waiting for its key.">
-        {backlogs.map(({ key, events }) => (
+      <Table head={['Key', '#Events waiting']} empty={nothing(status, 'No event is waiting for its key')}>
+        {status.backlogs.map(({ key, events }) => (
           <tr key={key}>
             <td>
-              <KeyButton name={key} onPick={onPick} />
+              <KeyLink name={key} />
             </td>
             <td class="number">{count(events)}</td>
           </tr>
@@ -74,10 +78,10 @@ export function Backlogs({ status: { backlogs }, onPick }: KeysProps): VNode {
   );
 }
 
-export function KeyButton({ name, onPick }: { name: string; onPick(key: string): void }): VNode {
+export function KeyLink({ name, view = 'state' }: { name: string; view?: string }): VNode {
   return (
-    <button type="button" class="key" title={name} onClick={() => onPick(name)}>
-      {name}
-    </button>
+    <a class="key" title={name} href={linkTo({ view, key: name })}>
+      {name || '""'}
+    </a>
   );
 }

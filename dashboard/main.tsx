@@ -1,60 +1,61 @@
 // Keys, states and messages are users' text. They reach the page only as text nodes and attribute values.
 import { render, type VNode } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import { useMemo, useRef } from 'preact/hooks';
 import type { ClusterStatus } from '../src/client/status.ts';
-import type { Layout } from '../src/gateway/layout.ts';
+import type { Layout } from '../src/gateway/dashboard/layout.ts';
 import type { AppOutline } from '../src/wire/calls.ts';
-import { fetchJson, isUnauthorized, logIn, usePolling } from './api.ts';
-import { Charts } from './charts.tsx';
+import { encodeQuery, fetchJson, isUnauthorized, logIn, type Query } from './api.ts';
+import { Changes } from './confirm.tsx';
 import { DeadLetters } from './dead-letters.tsx';
-import { Feeds } from './feeds.tsx';
 import { KeyState } from './key-state.tsx';
-import { Backlogs, HotKeys, Units } from './keys.tsx';
-import { Directory, History } from './membership.tsx';
-import { Nodes } from './nodes.tsx';
+import { Masthead, SignedOut } from './masthead.tsx';
+import { Overview } from './overview.tsx';
+import { currentPlace } from './place.ts';
+import { useJson, useReading } from './reading.tsx';
 import { type Sample, withSample } from './samples.ts';
 import { onNewPass, sessionPass, takeLinkPass } from './session.ts';
-import { SlotMap } from './slot-map.tsx';
-import { Masthead, SignedOut, Tiles } from './summary.tsx';
 
 /** `status` asks every node. The layout costs one node a comparison unless it has changed, so it can follow each step. */
 const periodsMs = { status: 1000, layout: 300, app: 5000 };
 
-function Dashboard({ linkFailure }: { linkFailure: string | undefined }): VNode {
-  const { value: samples, error } = usePolling<Sample[]>(periodsMs.status, async (last = []) =>
-    withSample(last, (await fetchJson<ClusterStatus>('status'))!),
+function Dashboard({ place, linkFailure }: { place: Query; linkFailure: string | undefined }): VNode {
+  const reading = useJson<ClusterStatus>('status', periodsMs.status);
+  const status = reading.value;
+  const layout = useReading<Layout>('layout', periodsMs.layout, (signal, last) =>
+    fetchJson(`dashboard/layout?${encodeQuery({ known: last?.version })}`, signal),
   );
-  const { value: layout } = usePolling<Layout>(periodsMs.layout, (last) =>
-    fetchJson(`dashboard/layout?known=${last?.epoch ?? ''}`),
-  );
-  const { value: app } = usePolling<AppOutline>(periodsMs.app, () => fetchJson('dashboard/app'));
-  const [node, setNode] = useState<string>();
-  const [key, setKey] = useState<string>();
-  const status = samples?.at(-1)?.status;
-  const deadLetters = useRef(0);
-  deadLetters.current = status?.deadLetters ?? 0;
-  if (isUnauthorized(error)) return <SignedOut linkFailure={linkFailure} />;
+  // Another cluster may come to have this address, as when `dev` starts again.
+  const app = useReading<AppOutline>(status?.cluster, periodsMs.app, (signal) => fetchJson('dashboard/app', signal));
+  const admin = useJson<{ admin?: string }>('dashboard/session', periodsMs.app).value?.admin;
+  const samples = useSamples(status);
+  const refusal = [reading.error, layout.error].find(isUnauthorized);
+  if (refusal) return <SignedOut cause={linkFailure ?? (sessionPass() && refusal.message)} />;
+  const viewOf = (status: ClusterStatus): VNode => {
+    if (place.view === 'state') return <KeyState name={place.key} />;
+    if (place.view === 'dead-letters') return <DeadLetters status={status} />;
+    return <Overview status={status} samples={samples} layout={layout} app={app} />;
+  };
   return (
-    <>
-      <Masthead status={status} node={layout?.node} error={error} />
-      {samples && status && layout && (
-        <main class={error ? 'stale' : undefined}>
-          <Tiles samples={samples} />
-          <Nodes status={status} onPoint={setNode} />
-          <SlotMap layout={layout} picked={node} />
-          <Charts samples={samples} />
-          <Units app={app} />
-          <HotKeys status={status} onPick={setKey} />
-          <Backlogs status={status} onPick={setKey} />
-          <Feeds status={status} />
-          <KeyState app={app} name={key} onPick={setKey} />
-          <DeadLetters total={deadLetters} onPick={setKey} />
-          <Directory layout={layout} hops={status.settings.lookupHops} />
-          <History layout={layout} />
+    <Changes isAdmin={admin !== undefined}>
+      <Masthead reading={reading} node={layout.value?.node} admin={admin} view={place.view} linkFailure={linkFailure} />
+      {status && (
+        <main key={status.cluster} class={reading.staleSinceMs === undefined ? undefined : 'stale'}>
+          {viewOf(status)}
         </main>
       )}
-    </>
+    </Changes>
   );
+}
+
+/** They are gathered in every view, so that a visit to another leaves no gap in the charts. */
+function useSamples(status: ClusterStatus | undefined): readonly Sample[] {
+  const seen = useRef<{ cluster?: string; samples: Sample[] }>({ samples: [] });
+  return useMemo(() => {
+    if (!status) return [];
+    const earlier = seen.current.cluster === status.cluster ? seen.current.samples : [];
+    seen.current = { cluster: status.cluster, samples: withSample(earlier, status, Date.now()) };
+    return seen.current.samples;
+  }, [status]);
 }
 
 async function open(): Promise<void> {
@@ -63,11 +64,13 @@ async function open(): Promise<void> {
   try {
     if (linkPass !== undefined) await logIn(linkPass);
   } catch (error) {
-    linkFailure = isUnauthorized(error) ? error.message : 'the node did not answer; open the link again';
+    linkFailure = `${(error as Error).message}${isUnauthorized(error) ? '' : '; open the link again'}`;
   }
   // Keyed, so that a new session shows nothing that the last one read.
-  render(<Dashboard key={sessionPass()} linkFailure={linkFailure} />, document.body);
+  render(<Dashboard key={sessionPass()} place={currentPlace()} linkFailure={linkFailure} />, document.body);
 }
 
+// A link to another view, or one with a pass that is pasted over this page, loads nothing.
+addEventListener('hashchange', open);
 onNewPass(open);
 void open();

@@ -39,23 +39,53 @@ export function Bar({ part, node }: { part: number; node: string }): VNode {
   );
 }
 
+/** What may overflow takes the focus, so that the arrow keys scroll it. */
+export function Scroll({ kind = '', children }: { kind?: string; children: ComponentChildren }): VNode {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: not every browser lets the keyboard reach a region that scrolls
+    <div class={`scroll ${kind}`} tabIndex={0}>
+      {children}
+    </div>
+  );
+}
+
+/** A state, a payload or a stack. */
+export function Text({ children }: { children: string }): VNode {
+  return (
+    <Scroll kind="text">
+      <pre>{children}</pre>
+    </Scroll>
+  );
+}
+
 /** A heading that starts with `#` is of a column of numbers. */
 export function Table({ head, empty, children }: { head: string[]; empty: string; children: VNode[] }): VNode {
   if (children.length === 0) return <p class="empty">{empty}</p>;
+  const names = head.map((name) => name.replace('#', ''));
+  // A narrow screen has no room for columns, and the style sheet puts each heading over its cell.
+  const labels = Object.fromEntries(names.map((name, at) => [`--head-${at + 1}`, JSON.stringify(name)]));
   return (
-    <div class="scroll">
-      <table>
+    <Scroll>
+      <table style={labels}>
         <thead>
           <tr>
-            {head.map((name) => (
-              <th key={name} class={name.startsWith('#') ? 'number' : undefined}>
-                {name.replace('#', '')}
+            {names.map((name, at) => (
+              <th key={name} class={head[at] === name ? undefined : 'number'}>
+                {name}
               </th>
             ))}
           </tr>
         </thead>
         <tbody>{children}</tbody>
       </table>
-    </div>
+    </Scroll>
   );
+}
+
+/** Where a key takes a cursor at `at`, among `size` places in rows of `columns`. Other keys leave it where it is. */
+export function stepped(event: KeyboardEvent, at: number, size: number, columns = 1): number {
+  const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -size, End: size };
+  const step: number | undefined = steps[event.key as keyof typeof steps];
+  if (step !== undefined) event.preventDefault();
+  return Math.max(0, Math.min(size - 1, at + (step ?? 0)));
 }

@@ -1,22 +1,27 @@
 import type { ClusterStatus, NodeStatus } from '../src/client/status.ts';
 
-/** Five minutes of them. */
-const samplesMax = 300;
+const keptMs = 5 * 60_000;
+/** Samples come a second apart, or two while a node is silent. */
+const gapMs = 3500;
 
 export interface Sample {
   readonly wallMs: number;
-  readonly status: ClusterStatus;
+  /** None for a time in which the page heard nothing, so that no line or mean reaches across it. */
+  readonly nodes: readonly NodeStatus[];
 }
 
-export function withSample(samples: readonly Sample[], status: ClusterStatus): Sample[] {
-  return [...samples, { wallMs: Date.now(), status }].slice(-samplesMax);
+export function withSample(samples: readonly Sample[], { nodes }: ClusterStatus, wallMs: number): Sample[] {
+  const lastMs = samples.at(-1)?.wallMs ?? wallMs;
+  const gap = wallMs - lastMs > gapMs ? [{ wallMs: lastMs + 1, nodes: [] }] : [];
+  const recent = (sample: Sample): boolean => sample.wallMs <= wallMs && sample.wallMs > wallMs - keptMs;
+  return [...samples, ...gap, { wallMs, nodes }].filter(recent);
 }
 
 /** The mean time of the nodes' commits between two samples, if there were any. */
 export function commitMs(nodes: readonly NodeStatus[], before: Sample | undefined): number | undefined {
   let [commits, totalMs] = [0, 0];
   for (const node of nodes) {
-    const earlier = before?.status.nodes.find(({ id }) => id === node.id);
+    const earlier = before?.nodes.find(({ id }) => id === node.id);
     // A node that has restarted counts from nothing again.
     if (earlier?.commits === undefined || !(node.commits! > earlier.commits)) continue;
     commits += node.commits! - earlier.commits;

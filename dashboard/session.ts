@@ -30,8 +30,7 @@ export function takeLinkPass(): string | undefined {
   return pass;
 }
 
-/** Calls back when a link is pasted over this page, which loads nothing, and when another tab opens one. */
+/** Calls back when another tab opens a link. */
 export function onNewPass(listener: () => void): void {
-  addEventListener('hashchange', listener);
   addEventListener('storage', ({ key }) => (key === storageKey || key === null) && listener());
 }

@@ -1,16 +1,40 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import type { Layout } from '../src/gateway/layout.ts';
+import type { ClusterStatus } from '../src/client/status.ts';
+import type { Layout } from '../src/gateway/dashboard/layout.ts';
 import { colourOf, themeColour } from './colours.ts';
+import { isIdle } from './coverage.ts';
 import { count } from './format.ts';
-import { Card } from './parts.tsx';
+import { Card, stepped } from './parts.tsx';
+import { type Reading, Shown } from './reading.tsx';
 
 /** How long a slot that has changed hands stays lit. */
 const glowMs = 2500;
 const widthPixels = 1536;
 const aspect = 2.25;
 
-export function SlotMap({ layout, picked }: { layout: Layout; picked: string | undefined }): VNode {
+interface SlotMapProps {
+  readonly layout: Reading<Layout>;
+  readonly status: ClusterStatus;
+  readonly picked: string | undefined;
+}
+
+export function SlotMap({ layout, status, picked }: SlotMapProps): VNode {
+  const idle = status.nodes.filter(isIdle).map(({ id }) => id);
+  const served = useMemo(() => layout.value && without(idle, layout.value), [layout.value, JSON.stringify(idle)]);
+  return (
+    <Card title="Slots" note={`${count(status.slots)}, by owner`} span={5}>
+      <Shown reading={{ ...layout, value: served }}>{(value) => <Squares layout={value} picked={picked} />}</Shown>
+    </Card>
+  );
+}
+
+/** The layout in which these nodes own nothing. */
+function without(nodes: readonly string[], layout: Layout): Layout {
+  return { ...layout, owners: layout.owners.map((owner) => (nodes.includes(layout.members[owner]!) ? -1 : owner)) };
+}
+
+function Squares({ layout, picked }: { layout: Layout; picked: string | undefined }): VNode {
   const { members, owners, planned, thin } = layout;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [pointed, setPointed] = useState<number>();
@@ -23,12 +47,12 @@ export function SlotMap({ layout, picked }: { layout: Layout; picked: string | u
     const paint = (): void => {
       const nowMs = performance.now();
       const glowOf = (slot: number): number => Math.max(0, 1 - (nowMs - movedAtMs[slot]!) / glowMs);
-      draw(canvas.current!.getContext('2d')!, layout, { columns, side, picked, glowOf });
+      draw(canvas.current!.getContext('2d')!, layout, { columns, side, picked, pointed, glowOf });
       if (owners.some((_, slot) => glowOf(slot) > 0)) frame = requestAnimationFrame(paint);
     };
     paint();
     return () => cancelAnimationFrame(frame);
-  }, [layout, picked]);
+  }, [layout, picked, pointed]);
 
   const point = ({ offsetX, offsetY }: PointerEvent): void => {
     const shown = canvas.current!.clientWidth / columns;
@@ -36,27 +60,33 @@ export function SlotMap({ layout, picked }: { layout: Layout; picked: string | u
     setPointed(slot < owners.length ? slot : undefined);
   };
   const describe = (slot: number): string => {
-    const [owner = 'no live owner', heir] = [members[owners[slot]!], members[planned[slot]!]];
+    const [owner = 'unserved', heir] = [members[owners[slot]!], members[planned[slot]!]];
     return `slot ${slot}: ${owner}${heir && heir !== owner ? ` → ${heir}` : ''}`;
   };
   const moving = owners.filter((owner, slot) => owner >= 0 && owner !== planned[slot]).length;
   const unserved = owners.filter((owner) => owner < 0).length;
   return (
-    <Card title="Slots" note={pointed === undefined ? `${count(owners.length)}, by owner` : describe(pointed)} span={5}>
+    <>
       <canvas
         ref={canvas}
         class="slots"
         width={columns * side}
         height={Math.ceil(owners.length / columns) * side}
+        tabIndex={0}
+        aria-label="Map of the slots; the arrow keys go from one to the next"
+        onFocus={() => setPointed(pointed ?? 0)}
+        onBlur={() => setPointed(undefined)}
+        onKeyDown={(event) => setPointed(stepped(event, pointed ?? 0, owners.length, columns))}
         onPointerMove={point}
         onPointerLeave={() => setPointed(undefined)}
       />
       <ul class="legend">
         <li class="moving">{count(moving)} moving</li>
         <li class="thin">{count(thin.length)} short of copies</li>
-        <li class="unserved">{count(unserved)} without an owner</li>
+        <li class="unserved">{count(unserved)} unserved</li>
       </ul>
-    </Card>
+      <output class="dim pointed">{pointed !== undefined && describe(pointed)}</output>
+    </>
   );
 }
 
@@ -77,10 +107,15 @@ interface Drawing {
   readonly columns: number;
   readonly side: number;
   readonly picked: string | undefined;
+  readonly pointed: number | undefined;
   glowOf(slot: number): number;
 }
 
-function draw(pen: CanvasRenderingContext2D, layout: Layout, { columns, side, picked, glowOf }: Drawing): void {
+function draw(
+  pen: CanvasRenderingContext2D,
+  layout: Layout,
+  { columns, side, picked, pointed, glowOf }: Drawing,
+): void {
   const { members, owners, planned } = layout;
   const thin = new Set(layout.thin);
   const [bad, bright] = [themeColour('bad'), themeColour('text')];
@@ -104,5 +139,6 @@ function draw(pen: CanvasRenderingContext2D, layout: Layout, { columns, side, pi
     );
     if (isMoving) square(slot, 0.2, colourOf(heir), alpha);
     if (glowOf(slot) > 0) square(slot, 0, bright, alpha * 0.8 * glowOf(slot));
+    if (slot === pointed) square(slot, 0, bright, 1);
   }
 }

@@ -23,6 +23,10 @@ export interface Work extends Pace {
   readonly syncMs: number;
   /** Events run since the node last joined. */
   readonly handled: number;
+  /** Those of them that became dead letters. */
+  readonly failed: number;
+  /** Without a lease it serves none of its slots. */
+  readonly hasLease: boolean;
   /** Batches committed since then, and the time that their commits took together. */
   readonly commits: number;
   readonly commitMs: number;

@@ -8,8 +8,9 @@ import { Access } from './access.ts';
 import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
 import { answerFailure, type Exchange, HttpError } from './exchange.ts';
+import type { Route } from './route.ts';
 import { Router } from './router.ts';
-import { guardedRoutes, openRoutes, type Route } from './routes.ts';
+import { guardedRoutes, openRoutes } from './routes.ts';
 import { openServer, type ServerOptions, withCertificate } from './server.ts';
 import { askBack, TopicStreams, topicsPath } from './topics.ts';
 

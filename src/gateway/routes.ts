@@ -1,30 +1,15 @@
 import { createRequire } from 'node:module';
 import { SlotmeshError } from '../base/errors.ts';
-import type { Access } from './access.ts';
-import type { Backing } from './backing.ts';
-import { previewLetters, serveFile } from './dashboard.ts';
+import { serveFile } from './dashboard/files.ts';
+import { dashboardReads } from './dashboard/reads.ts';
+import { dashboardRepairs } from './dashboard/repairs.ts';
 import { eventsRoute } from './events.ts';
-import { answer, answerEmpty, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
-import { layoutOf } from './layout.ts';
-import type { HttpLimits } from './limits.ts';
+import { answer, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import { openApiOf } from './openapi.ts';
-import { type TopicStreams, topicsPath } from './topics.ts';
+import { get, json, type Route, type RouteParts } from './route.ts';
+import { topicsPath } from './topics.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
-
-export interface RouteParts {
-  readonly backing: Backing;
-  readonly limits: HttpLimits;
-  readonly access: Access;
-  readonly streams: TopicStreams;
-  whyNotReady(): string | undefined;
-}
-
-export interface Route {
-  readonly method: 'GET' | 'POST' | 'OPTIONS';
-  readonly path: string;
-  serve(exchange: Exchange, visit: Visit): unknown;
-}
 
 export interface OpenRoute extends Omit<Route, 'serve'> {
   serve(exchange: Exchange): unknown;
@@ -57,10 +42,8 @@ export function openRoutes({ access, whyNotReady }: RouteParts): OpenRoute[] {
   ];
 }
 
-export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[] {
-  const get = (path: string, serve: Route['serve']): Route => ({ method: 'GET', path, serve });
-  const json = (path: string, read: (visit: Visit, exchange: Exchange) => unknown): Route =>
-    get(path, async (exchange, visit) => answerJson(exchange, 200, await read(visit, exchange)));
+export function guardedRoutes(parts: RouteParts): Route[] {
+  const { backing, limits, streams } = parts;
   return [
     { method: 'POST', path: '/events/:name', serve: eventsRoute(backing, limits) },
     json('/state/:unit/:key{.+}', (visit, { params }) => stateOf(visit, params.unit!, params.key)),
@@ -73,15 +56,8 @@ export function guardedRoutes({ backing, limits, streams }: RouteParts): Route[]
       const { contentType, text } = await backing.metrics();
       answer(exchange, 200, contentType, text);
     }),
-
-    json('/dashboard/app', ({ client }) => client.outline()),
-    json('/dashboard/where', ({ client }, exchange) => client.where(queryOf(exchange, 'key') ?? '')),
-    json('/dashboard/dead-letters', ({ client }) => previewLetters(client)),
-    get('/dashboard/layout', (exchange) => {
-      const topology = backing.topology();
-      if (queryOf(exchange, 'known') === String(topology.epoch)) answerEmpty(exchange, 204);
-      else answerJson(exchange, 200, layoutOf(backing.id, topology, backing.history()));
-    }),
+    ...dashboardReads(parts),
+    ...dashboardRepairs(parts),
   ];
 }
 

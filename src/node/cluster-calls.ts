@@ -119,7 +119,7 @@ export class ClusterAnswers {
 
   #work(): Work {
     const { engine, journal } = this.#view.incarnation();
-    const { handled, mailboxEvents, outboxEvents, timers, deadLetters } = engine.stats;
+    const { handled, failed, mailboxEvents, outboxEvents, timers, deadLetters } = engine.stats;
     const { feeds, holdups } = engine.timekeeping.status;
     return {
       feeds: feeds.sort((a, b) => b.heldMs - a.heldMs || a.name.localeCompare(b.name)).slice(0, feedsShown),
@@ -130,6 +130,8 @@ export class ClusterAnswers {
       disk: this.#view.disk.condition,
       syncMs: this.#view.disk.syncMs,
       handled,
+      failed,
+      hasLease: journal.hasLease,
       ...journal.committedSoFar,
       backlog: mailboxEvents + outboxEvents,
       backlogs: engine.longestMailboxes(backlogsShown).map(([key, events]) => ({ key, events })),

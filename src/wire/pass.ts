@@ -2,36 +2,62 @@
 // and is worthless once its token is revoked.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Keyring } from './keyring.ts';
-import { type Credential, tokenIdPattern } from './token.ts';
+import { newToken, tokenIdPattern } from './token.ts';
 
 export const passLifeMs = {
   /** Long enough to click, and soon worthless wherever the link was left. */
   link: 10 * 60_000,
   /** A working day. */
   session: 12 * 3_600_000,
+  /** Enough for a repair. A tab that is left open does not keep the power to change state. */
+  adminSession: 3_600_000,
 } as const;
 
-type Use = keyof typeof passLifeMs;
+type Use = 'link' | 'session';
 
-const passShape = new RegExp(String.raw`^(?<id>${tokenIdPattern})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})$`);
-
-export function makePass(token: Credential, use: Use, wallMs: number): string {
-  const until = String(Math.floor((wallMs + passLifeMs[use]) / 1000));
-  return `${token.id}.${until}.${sealOf(token, use, until)}`;
+/** Whom a pass stands for: a token, or an administrator. */
+export interface Holder {
+  readonly id: string;
+  readonly key: Buffer;
+  /** The administrator's name, for the log. */
+  readonly admin?: string;
 }
 
-/** The token behind a pass that is genuine, made for this use, and still good. */
-export function readPass(keys: Keyring, use: Use, pass: string, wallMs: number): Credential | undefined {
-  const { id, until, seal } = passShape.exec(pass)?.groups ?? {};
+const passShape = new RegExp(
+  String.raw`^(?<id>${tokenIdPattern})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})(?:\.(?<name>[\w-]+))?$`,
+);
+
+/** It has a token's id, by which it can be revoked, but a key that no token gives. */
+export function newAdmin(secret: string, name: string): Holder {
+  return adminOf(secret, newToken(secret).id, name);
+}
+
+export function makePass(holder: Holder, use: Use, wallMs: number): string {
+  const { id, admin } = holder;
+  const until = String(Math.floor((wallMs + passLifeMs[admin && use === 'session' ? 'adminSession' : use]) / 1000));
+  return `${id}.${until}.${sealOf(holder, use, until)}${admin ? `.${Buffer.from(admin).toString('base64url')}` : ''}`;
+}
+
+/** The holder of a pass that is genuine, made for this use, and still good. */
+export function readPass(keys: Keyring, use: Use, pass: string, wallMs: number): Holder | undefined {
+  const { id, until, seal, name } = passShape.exec(pass)?.groups ?? {};
   if (!id || !until || !seal || Number(until) * 1000 < wallMs) return undefined;
-  return keys.tokensOf(id).find((token) => timingSafeEqual(Buffer.from(sealOf(token, use, until)), Buffer.from(seal)));
+  let holders: Holder[] = keys.tokensOf(id);
+  if (name && holders.length > 0) {
+    holders = keys.secrets.map((secret) => adminOf(secret, id, Buffer.from(name, 'base64url').toString()));
+  }
+  return holders.find((holder) => timingSafeEqual(Buffer.from(sealOf(holder, use, until)), Buffer.from(seal)));
 }
 
 /** Opens the dashboard at `url` for a few minutes from now. A browser sends a fragment to no server, nor in a Referer. */
-export function dashboardLink(url: string, token: Credential): string {
-  return new URL(`#pass=${makePass(token, 'link', Date.now())}`, url).href;
+export function dashboardLink(url: string, holder: Holder): string {
+  return new URL(`#pass=${makePass(holder, 'link', Date.now())}`, url).href;
 }
 
-function sealOf({ key }: Credential, use: Use, until: string): string {
+function adminOf(secret: string, id: string, admin: string): Holder {
+  return { id, admin, key: createHmac('sha256', secret).update(`slotmesh admin ${id} ${admin}`).digest() };
+}
+
+function sealOf({ key }: Holder, use: Use, until: string): string {
   return createHmac('sha256', key).update(`slotmesh ${use} ${until}`).digest().toString('base64url', 0, 16);
 }

@@ -69,7 +69,7 @@ test.each([
   'GET /readyz HTTP/1.0\r\n\r\n',
   'HEAD /healthz HTTP/1.0\r\n\r\n',
   'GET /readyz HTTP/1.1\r\nHost:\r\nConnection: close\r\n\r\n',
-  'GET http://test/dashboard/where?key=k HTTP/1.1\r\nTOKEN\r\nConnection: close\r\n\r\n',
+  'GET http://test/dashboard/key?key=k HTTP/1.1\r\nTOKEN\r\nConnection: close\r\n\r\n',
 ])('%j is answered', async (request) => {
   expect(await caller.raw(request).answer()).toMatch(/^HTTP\/1.1 200 /);
 });

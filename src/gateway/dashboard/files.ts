@@ -1,12 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { SlotmeshError } from '../base/errors.ts';
-import { toJson } from '../base/json.ts';
-import type { Client } from '../client/client.ts';
-import type { DeadLetter } from '../wire/calls.ts';
-import { answer, type Exchange } from './exchange.ts';
+import { SlotmeshError } from '../../base/errors.ts';
+import { answer, type Exchange } from '../exchange.ts';
 
 /** Found both from `src/` and from `dist/`. */
-const folder = new URL('../../dist/dashboard/', import.meta.url);
+const folder = new URL('../../../dist/dashboard/', import.meta.url);
 
 const types = new Map([
   ['index.html', 'text/html; charset=utf-8'],
@@ -27,12 +24,6 @@ const pageHeaders = {
   'referrer-policy': 'no-referrer',
 };
 
-/** A screenful to find a cause by. `slotmesh dead-letters` gives them all, and whole. */
-const lettersShown = 100;
-const payloadCharacters = 400;
-
-export type LetterPreview = Omit<DeadLetter, 'payload'> & { readonly payload: string };
-
 export async function serveFile(exchange: Exchange, name: string): Promise<void> {
   const type = types.get(name);
   if (!type) throw new SlotmeshError('NOT_FOUND', `the dashboard has no file ${JSON.stringify(name)}`);
@@ -40,14 +31,4 @@ export async function serveFile(exchange: Exchange, name: string): Promise<void>
   bodies.set(name, body);
   for (const [header, value] of Object.entries(pageHeaders)) exchange.outgoing.setHeader(header, value);
   answer(exchange, 200, type, body);
-}
-
-export async function previewLetters(client: Client): Promise<LetterPreview[]> {
-  const letters: LetterPreview[] = [];
-  for await (const letter of client.deadLetters()) {
-    const json = toJson(letter.payload);
-    const payload = json.length > payloadCharacters ? `${json.slice(0, payloadCharacters)}…` : json;
-    if (letters.push({ ...letter, payload }) === lettersShown) break;
-  }
-  return letters.sort((a, b) => b.time - a.time);
 }

@@ -1,8 +1,8 @@
-import { type Entry, layOut } from '../directory/layout.ts';
-import { routeTables } from '../directory/routes.ts';
-import type { Group } from '../directory/tree.ts';
-import type { HistoryEntry } from '../topology/history.ts';
-import { isAlive, isUnderReplicated, type Topology } from '../topology/topology.ts';
+import { type Entry, layOut } from '../../directory/layout.ts';
+import { routeTables } from '../../directory/routes.ts';
+import type { Group } from '../../directory/tree.ts';
+import type { HistoryEntry } from '../../topology/history.ts';
+import { isAlive, isUnderReplicated, type Topology } from '../../topology/topology.ts';
 
 export interface GroupLayout {
   readonly members: readonly { readonly id: string; readonly isSuper: boolean }[];
@@ -11,7 +11,8 @@ export interface GroupLayout {
 
 /** What the dashboard draws of one epoch. */
 export interface Layout {
-  readonly epoch: number;
+  /** Differs for any other epoch, and for any other cluster that comes to have this address. */
+  readonly version: string;
   /** The node that tells it. */
   readonly node: string;
   readonly members: readonly string[];
@@ -25,14 +26,16 @@ export interface Layout {
   readonly history: readonly HistoryEntry[];
 }
 
+export const versionOf = ({ cluster, epoch }: Topology): string => `${cluster}.${epoch}`;
+
 export function layoutOf(node: string, topology: Topology, history: readonly HistoryEntry[]): Layout {
-  const { epoch, members, owners, plan, settings } = topology;
+  const { members, owners, plan, settings } = topology;
   const alive = members.filter(isAlive);
   const down = members.filter((member) => !isAlive(member)).map(({ id }) => id);
   const indexes = new Map(members.map((member, index) => [member.id, isAlive(member) ? index : -1]));
   const indexOf = (id: string): number => indexes.get(id) ?? -1;
   return {
-    epoch,
+    version: versionOf(topology),
     node,
     history,
     members: members.map(({ id }) => id),

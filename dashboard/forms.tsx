@@ -1,0 +1,49 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Query } from './api.ts';
+
+interface SearchProps {
+  readonly action: string;
+  readonly children: ComponentChildren;
+  onSearch(fields: Query): void;
+}
+
+export function Search({ action, children, onSearch }: SearchProps): VNode {
+  return (
+    <form
+      onSubmit={(event) => {
+        event.preventDefault();
+        onSearch(Object.fromEntries(new FormData(event.currentTarget)) as Query);
+      }}
+    >
+      {children}
+      <button type="submit">{action}</button>
+    </form>
+  );
+}
+
+interface FieldProps {
+  readonly label: string;
+  readonly name: string;
+  readonly value: string | undefined;
+  readonly hint?: string;
+}
+
+/** Holds what is being typed until `value` changes. */
+export function Field({ label, name, value, hint }: FieldProps): VNode {
+  const [draft, setDraft] = useState({ of: value, text: value ?? '' });
+  if (draft.of !== value) setDraft({ of: value, text: value ?? '' });
+  return (
+    <label>
+      {label}
+      <input
+        name={name}
+        value={draft.text}
+        placeholder={hint}
+        autocapitalize="off"
+        spellcheck={false}
+        onInput={({ currentTarget }) => setDraft({ of: value, text: currentTarget.value })}
+      />
+    </label>
+  );
+}

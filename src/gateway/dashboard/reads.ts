@@ -1,0 +1,23 @@
+import { answerEmpty, answerJson, queryOf } from '../exchange.ts';
+import { get, json, type Route, type RouteParts } from '../route.ts';
+import { viewKey } from './key.ts';
+import { layoutOf, versionOf } from './layout.ts';
+import { newestLetters } from './letters.ts';
+
+/** Outlasts a failover, and ends well before the page gives up, so that the page hears the cause. */
+const wait = { timeoutMs: 3000 };
+
+/** What the page reads besides `/status`. */
+export function dashboardReads({ backing, access }: RouteParts): Route[] {
+  return [
+    json('/dashboard/session', (_, exchange) => ({ admin: access.holderOf(exchange)?.admin })),
+    json('/dashboard/app', ({ client }) => client.outline(wait)),
+    json('/dashboard/key', ({ client }, exchange) => viewKey(client, queryOf(exchange, 'key') ?? '', wait)),
+    json('/dashboard/dead-letters', ({ client }) => newestLetters(client, wait)),
+    get('/dashboard/layout', (exchange) => {
+      const topology = backing.topology();
+      if (queryOf(exchange, 'known') === versionOf(topology)) answerEmpty(exchange, 204);
+      else answerJson(exchange, 200, layoutOf(backing.id, topology, backing.history()));
+    }),
+  ];
+}

@@ -1,0 +1,24 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineApp, event, unit } from 'slotmesh';
+
+export const Use = event<{ key: string; by: number; note?: string }>('use', { key: 'key' });
+export const Slow = event<{ key: string; ms: number }>('slow', { key: 'key' });
+export const Fail = event<{ key: string; why: string }>('fail', { key: 'key' });
+const Remind = event<{ key: string }>('remind', { key: 'key' });
+
+export const customer = unit('customer', {
+  state: () => ({ used: 0, notes: new Set<string>(), since: new Date(0) }),
+})
+  .on(Use, ({ by, note }, ctx) => {
+    ctx.state.used += by;
+    if (note) ctx.state.notes.add(note);
+    ctx.timer('renewal', 86_400_000, Remind, { key: ctx.key });
+  })
+  .on(Remind, () => {})
+  .on(Slow, ({ ms }) => sleep(ms));
+
+const chores = unit('chores').on(Fail, ({ why }) => {
+  throw new Error(why);
+});
+
+export default defineApp({ units: [customer, chores] });
