@@ -8,7 +8,7 @@ const alias = { 'slotmesh/testing': path('src/testing/index.ts'), slotmesh: path
 
 /** These leave no state behind, so they share their workers, which then load and warm up the source once. */
 const inProcess =
-  'test/{agreement,app,balancing,base,bench,engine,isolation,keeper,leases,placement,promises,storage,topology,wire}/*.test.ts';
+  'test/{agreement,app,balancing,base,bench,engine,indexes,isolation,keeper,leases,placement,promises,storage,topology,wire}/*.test.ts';
 
 const longSimulations = [
   'test/promises/simulation.test.ts',

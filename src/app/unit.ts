@@ -2,10 +2,11 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Context, Frozen, QueryContext } from './context.ts';
 import { Defaults } from './defaults.ts';
 import type { AnyEvent, EventType } from './event.ts';
+import { type AnyIndexes, checkIndexes, type Indexes } from './indexes.ts';
 import { checkName, checkNumber } from './name.ts';
 import { noteOptions } from './options.ts';
 
-export interface UnitOptions<State> {
+export interface UnitOptions<State, Declared = Indexes<State>> {
   /** Makes the state of a key that has none. Without it the unit is stateless. */
   readonly state?: () => State;
   /** Tries, with back-off, before an event becomes a dead letter. 1 by default. */
@@ -16,6 +17,8 @@ export interface UnitOptions<State> {
   readonly idleMs?: number;
   /** Events that it may emit. Windows then wait for its feeds even before it has emitted the first. */
   readonly emits?: readonly AnyEvent[];
+  /** What `select` and `count` find keys by: for each name, a function of the state alone. */
+  readonly indexes?: Declared & Indexes<NoInfer<State>>;
   /** Of the state's shape. 1 by default. Code refuses state of a higher version than its own. */
   readonly version?: number;
   /** Turns a state of an older version into this one, when its key is next used. */
@@ -39,7 +42,7 @@ export interface Binding {
 }
 
 /** What a node needs of a unit. */
-export interface UnitDefinition<State = unknown> {
+export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = AnyIndexes> {
   readonly name: string;
   readonly state: (() => State) | undefined;
   /** Goes with `state`. */
@@ -50,6 +53,7 @@ export interface UnitDefinition<State = unknown> {
   readonly emits: readonly AnyEvent[];
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
+  readonly indexes: Declared;
   readonly bindings: readonly Binding[];
   /** What a client is shown of a key's state, if a built-in unit keeps more than that. */
   readonly view?: ((state: never) => unknown) | undefined;
@@ -82,7 +86,8 @@ export interface Clocked {
   firstStart(time: number): number;
 }
 
-export interface Unit<State = unknown> extends UnitDefinition<State> {
+export interface Unit<State = unknown, Declared extends AnyIndexes = AnyIndexes>
+  extends UnitDefinition<State, Declared> {
   /**
    * Handles an event. Units that take the same event run in the app's order and commit together.
    *
@@ -105,7 +110,10 @@ export interface Unit<State = unknown> extends UnitDefinition<State> {
  * @example
  * const tally = unit('tally', { state: () => ({ n: 0 }) }).on(Word, (_, ctx) => { ctx.state.n += 1; });
  */
-export function unit<State = undefined>(name: string, options: UnitOptions<State> = {}): Unit<State> {
+export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes>(
+  name: string,
+  options: UnitOptions<State, Declared> = {},
+): Unit<State, Declared> {
   checkName("a unit's name", name);
   const { state, attempts = 1, timeoutMs = 30_000, idleMs, emits = [], version = 1, migrate } = options;
   const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `unit "${name}": ${cause}`);
@@ -116,9 +124,11 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
   if (!Array.isArray(emits) || emits.some((it) => typeof it?.name !== 'string'))
     throw refuse('emits must be a list of events');
   if (state !== undefined && typeof state !== 'function') throw refuse('state must be a function, such as () => ({})');
+  const { indexes = {} as Declared } = options;
+  checkIndexes(name, indexes, state !== undefined);
 
   const bindings: Binding[] = [];
-  const bind = (event: AnyEvent, handler: Binding['handler'], isQuery: boolean): Unit<State> => {
+  const bind = (event: AnyEvent, handler: Binding['handler'], isQuery: boolean): Unit<State, Declared> => {
     if (typeof event?.name !== 'string' || typeof handler !== 'function') {
       throw refuse(`.${isQuery ? 'query' : 'on'} takes an event and a function`);
     }
@@ -126,7 +136,7 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     bindings.push({ event, handler, isQuery });
     return made;
   };
-  const made: Unit<State> = {
+  const made: Unit<State, Declared> = {
     name,
     state,
     defaults: state && new Defaults(state),
@@ -136,6 +146,7 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     emits,
     version,
     migrate,
+    indexes,
     bindings,
     on: (event, handler) => bind(event, handler, false),
     query: (event, query) => bind(event, query, true),
@@ -148,5 +159,6 @@ export function unit<State = undefined>(name: string, options: UnitOptions<State
     emits: true,
     version: true,
     migrate: true,
+    indexes: true,
   });
 }

@@ -22,6 +22,10 @@ export const limits = {
   changeBytes: 40 * 1024 * 1024,
   /** Sliding windows that one event is in: its handler runs once for each. */
   overlap: 10_000,
+  /** One value of an index, which a node keeps in memory and a cursor carries. */
+  indexValueBytes: 2048,
+  /** One page of a `select`. */
+  selectRows: 10_000,
   /** Holds the largest record that one event can cause. */
   frameBytes: 64 * 1024 * 1024,
 } as const;

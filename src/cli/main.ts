@@ -27,6 +27,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     request: ['send one event and print its reply', () => import('./commands/request.ts')],
     get: ["print one key's state", () => import('./commands/get.ts')],
     dump: ["print every key's state, sorted by key", () => import('./commands/dump.ts')],
+    select: ['find keys by an index of their state', () => import('./commands/select.ts')],
     subscribe: ["print a topic's publications as they come", () => import('./commands/subscribe.ts')],
   },
   'Connect other systems:': {

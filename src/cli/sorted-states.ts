@@ -99,7 +99,7 @@ async function* parsed(lines: AsyncIterable<string>): AsyncGenerator<Keyed> {
 }
 
 /** A state that is an object gets a column for each field. */
-function columnsOf({ key, state }: Keyed): Record<string, unknown> {
+export function columnsOf({ key, state }: Keyed): Record<string, unknown> {
   const hasFields = typeof state === 'object' && state !== null && !Array.isArray(state) && !('key' in state);
   return hasFields ? { key, ...state } : { key, state };
 }

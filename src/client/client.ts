@@ -1,6 +1,7 @@
 import { unknownName } from '../app/app.ts';
 import type { Fetched } from '../app/context.ts';
 import { type AnyEvent, type EventType, type Key, toKey } from '../app/event.ts';
+import type { AnyIndexes } from '../app/indexes.ts';
 import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { senderId } from '../base/ids.ts';
@@ -17,9 +18,11 @@ import { listLetters } from './dead-letters.ts';
 import { closed, type WaitOptions } from './deadline.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
+import type { CountOptions, SelectOptions } from './index-query.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
 import { allSlots, cellOf, type Named, nameOf, watchState } from './reading.ts';
+import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
 import { acknowledged, settle } from './settling.ts';
 import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
@@ -149,6 +152,32 @@ export class Client {
     const read = (slot: number, after: string | undefined, signal: AbortSignal) =>
       this.#peers.askOwner('scan', { slot, unit: nameOf(unit), after }, { ...options, signal });
     return allSlots(this.#peers, options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
+  }
+
+  /**
+   * One page of a unit's keys with their committed states, in the order of an index. Equal values come by key.
+   *
+   * @example
+   * const { rows, cursor } = await client.select(customer, { by: 'usage', gte: 0.8, order: 'desc', limit: 20 });
+   */
+  select<State, Declared extends AnyIndexes>(
+    unit: Named<UnitDefinition<State, Declared>>,
+    options: NoInfer<SelectOptions<Declared>>,
+  ): Promise<Selected<Fetched<State>>> {
+    return select(this.#peers, nameOf(unit), options as SelectOptions);
+  }
+
+  /**
+   * The number of keys that `select` would find with these bounds.
+   *
+   * @example
+   * const owing = await client.count(customer, { by: 'unpaid', eq: ['pro'] });
+   */
+  count<Declared extends AnyIndexes>(
+    unit: Named<UnitDefinition<unknown, Declared>>,
+    options: NoInfer<CountOptions<Declared>>,
+  ): Promise<number> {
+    return count(this.#peers, nameOf(unit), options as CountOptions);
   }
 
   /** The keys for which a window unit has a window open, in no order. */

@@ -5,6 +5,7 @@ import type { ClientCalls, CutCalls, KeyCalls, NodeCalls, Routes, SlotAdminCalls
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import type { FeedCalls, TimekeepingCalls } from '../wire/event-time.ts';
+import type { IndexCalls } from '../wire/index-calls.ts';
 import type { TimerCalls } from '../wire/repair.ts';
 import { closed, Deadline, type WaitOptions } from './deadline.ts';
 import type { DeployCalls } from './deploying.ts';
@@ -13,7 +14,7 @@ import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
 type OwnerCalls = SlotCalls & SlotAdminCalls & TimerCalls & KeyCalls & FeedCalls & Pick<TimekeepingCalls, 'forgetFeed'>;
 type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls;
-export type Remote = OwnerCalls & AnyNodeCalls & CutCalls;
+export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls;
 
 const redialMs = 250;
 const retryFirstMs = 5;

@@ -5,6 +5,7 @@ import type { Command } from '../topology/change.ts';
 import type { Release } from '../topology/releases.ts';
 import type { DiskCondition, MemberState, Settings } from '../topology/topology.ts';
 import type { FeedStatus, Holdup } from '../wire/event-time.ts';
+import type { IndexTrouble } from '../wire/index-calls.ts';
 
 export interface HotKey extends KeyPace {
   readonly node: string;
@@ -39,11 +40,14 @@ export interface Work extends Pace {
   /** Both are empty on any node but the timekeeper's. */
   readonly feeds: readonly FeedStatus[];
   readonly holdups: readonly Holdup[];
+  /** Only the indexes that `status` has a note on. */
+  readonly indexes: readonly IndexTrouble[];
 }
 
 export type NodeRecord = ResourceRecord<Resources & Work>;
 
-export interface NodeStatus extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys' | 'feeds' | 'holdups'>> {
+export interface NodeStatus
+  extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys' | 'feeds' | 'holdups' | 'indexes'>> {
   readonly id: string;
   readonly address: string;
   readonly state: MemberState;

@@ -42,6 +42,10 @@ export const defaultLimits = {
   reportBytes: 16 * 1024 * 1024,
   /** Pending timers. Each takes about 200 bytes of heap, so a node sets this by the size of its own. */
   timers: 2_000_000,
+  /** Index entries. Past it, slots keep only their extents, and queries read their states. */
+  indexBytes: 160 * 1024 * 1024,
+  /** How long states are read for indexes between two batches. */
+  indexMs: 6,
 };
 
 export type Limits = Readonly<typeof defaultLimits>;

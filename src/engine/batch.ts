@@ -60,11 +60,13 @@ export class Batch {
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {
     this.#journal.writeBatchOf(slot).put(slot, table, name, source, start, end);
     this.#rows.changed(name);
+    if (table === Table.state) this.#tellOfState(slot, name, source, start, end);
   }
 
   putState(slot: number, unit: string, key: string, source: Buffer, start: number, end: number): void {
     this.#journal.writeBatchOf(slot).put(slot, Table.state, stateName.set(unit, key), source, start, end);
     if (this.#rows.isWatched) this.#rows.changed(unit + separator + key);
+    this.#rows.onState?.(slot, unit, key, source, start, end);
   }
 
   putValue(slot: number, table: number, name: string, value: unknown): void {
@@ -74,6 +76,7 @@ export class Batch {
   delete(slot: number, table: number, name: string): void {
     this.#journal.writeBatchOf(slot).delete(slot, table, name);
     this.#rows.changed(name);
+    if (table === Table.state) this.#tellOfState(slot, name, undefined, 0, 0);
   }
 
   note(kind: NoteKind, slot: number, sender: string, number: number, source: Buffer, start: number, end: number): void {
@@ -129,6 +132,11 @@ export class Batch {
   /** For a batch whose storage has failed. No further event can begin or end in it. */
   drop(): void {
     this.#phase = 'dropped';
+  }
+
+  #tellOfState(slot: number, name: string, row: Buffer | undefined, start: number, end: number): void {
+    const split = name.indexOf(separator);
+    this.#rows.onState?.(slot, name.slice(0, split), name.slice(split + 1), row, start, end);
   }
 
   #seal(): void {

@@ -31,6 +31,8 @@ import { keyCalls } from './inbound/key-slots.ts';
 import { InboundQueue } from './inbound/queue.ts';
 import { readRequestBatch } from './inbound/request-batch.ts';
 import { Validation } from './inbound/validation.ts';
+import { Indexes } from './indexes/indexes.ts';
+import { indexCalls } from './indexes/queries.ts';
 import { Meter } from './meter.ts';
 import { Opening } from './opening.ts';
 import { Served } from './served.ts';
@@ -98,6 +100,7 @@ export interface EngineStats {
 export class Engine {
   readonly meter: Meter;
   readonly timekeeping: Timekeeping;
+  readonly indexes: Indexes;
   /** What it answers: for anyone, and for holders of the secret. */
   readonly calls: { readonly open: Methods; readonly admin: Methods };
 
@@ -117,6 +120,7 @@ export class Engine {
     this.#options = options;
     this.#parts = parts;
     this.meter = parts.meter;
+    this.indexes = parts.indexes;
     this.timekeeping = parts.timekeeping;
     const own: Pick<NodeCalls, 'outline' | 'acknowledge' | 'settle'> = {
       outline: () => code.whenCurrent(() => outlineOf(code.app, code.running)),
@@ -126,6 +130,7 @@ export class Engine {
     const open = {
       ...own,
       ...slotReads(parts),
+      ...indexCalls(parts),
       ...keyCalls(code, validation, options.slotCount),
       ...this.timekeeping.open,
     };
@@ -204,6 +209,7 @@ export class Engine {
     const { code, mailboxes } = this.#parts;
     code.run(app, switches);
     mailboxes.followCode();
+    this.indexes.followCode();
     this.wake();
   }
 
@@ -322,5 +328,7 @@ function partsOf(
     steadiness,
     isManual: supervision.keepsTime === true,
   });
-  return { ...parts, inbound, scheduler, loop, timekeeping, opening: new Opening({ ...parts, timekeeping }) };
+  const indexes = new Indexes({ ...parts, log, incarnation });
+  const opening = new Opening({ ...parts, timekeeping, indexes });
+  return { ...parts, inbound, scheduler, loop, timekeeping, indexes, opening };
 }

@@ -6,6 +6,7 @@ import type { Timekeeping } from './event-time/timekeeping.ts';
 import type { PoisonCheck } from './execute/poison-check.ts';
 import type { RunningTurns } from './execute/running.ts';
 import type { Deduplicator } from './inbound/deduplicator.ts';
+import type { Indexes } from './indexes/indexes.ts';
 import type { Served } from './served.ts';
 import type { DeadLetters } from './tables/dead-letters.ts';
 import type { Mailboxes } from './tables/mailboxes.ts';
@@ -41,6 +42,7 @@ export interface OpeningParts {
   readonly reports: Reports;
   readonly localTime: LocalTime;
   readonly timekeeping: Timekeeping;
+  readonly indexes: Indexes;
   wake(): void;
 }
 
@@ -87,6 +89,7 @@ export class Opening {
       this.#parts.localTime.adopt(slot, rowsOf(Table.slot));
       served.add(slot);
       this.#parts.timekeeping.adopt(slot);
+      this.#parts.indexes.adopt(slot);
       opened.add(slot);
     }
     if (opened.size === 0) return;
@@ -108,6 +111,7 @@ export class Opening {
     }
     for (const part of [running, mailboxes, timers, topics, deadLetters, outbox, reports, timekeeping])
       part.forget(closing);
+    this.#parts.indexes.forget(closing);
   }
 
   closeAll(): void {

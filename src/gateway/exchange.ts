@@ -21,6 +21,10 @@ export function queryOf({ incoming, path }: Exchange, name: string): string | un
   return getQueryParam(`http://host/${incoming.url!.slice(path.length)}`, name) as string | undefined;
 }
 
+export function queryNamesOf({ incoming, path }: Exchange): string[] {
+  return [...new URLSearchParams(incoming.url!.slice(path.length)).keys()];
+}
+
 /** What a route is given once its caller has been let in. */
 export interface Visit {
   readonly client: Client;
@@ -38,6 +42,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   UNKNOWN_EVENT: 404,
   UNKNOWN_UNIT: 404,
   UNKNOWN_TOPIC: 404,
+  UNKNOWN_INDEX: 404,
   CURSOR_EXPIRED: 410,
   TOO_LARGE: 413,
   ID_REUSED: 422,

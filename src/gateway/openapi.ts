@@ -1,4 +1,5 @@
 import { errorCodes } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import type { AppOutline, EventOutline } from '../wire/calls.ts';
 
 type Json = Record<string, unknown>;
@@ -33,7 +34,7 @@ const ownSchemas = {
   }),
 };
 
-/** An OpenAPI 3.1 description of the gateway, with one path for each event, unit with state and topic of the app. */
+/** An OpenAPI 3.1 description of the gateway, with one path for each event, unit with state, unit with indexes and topic of the app. */
 export function openApiOf({ events, units, topics }: AppOutline, version: string): Json {
   const pathOf = (kind: string, name: string): string => `/${kind}/${encodeURIComponent(name)}`;
   const paths = [
@@ -41,6 +42,9 @@ export function openApiOf({ events, units, topics }: AppOutline, version: string
     ...units
       .filter(({ hasState }) => hasState)
       .map(({ name }) => [`${pathOf('state', name)}/{key}`, { get: stateOperation(name) }]),
+    ...units
+      .filter(({ indexes }) => indexes.length > 0)
+      .map(({ name, indexes }) => [pathOf('state', name), { get: selectOperation(name, indexes) }]),
     ...topics.map((name) => [pathOf('topics', name), { get: topicOperation(name) }]),
   ];
   return {
@@ -96,6 +100,40 @@ function stateOperation(name: string): Json {
     tags: ['state'],
     parameters: [parameter('key', 'path', 'The key.')],
     responses: { 200: response('The committed state.', {}), 404: failure('The key has no state.'), ...commonFailures },
+  };
+}
+
+function selectOperation(name: string, indexes: readonly string[]): Json {
+  const query = (field: string, description: string, schema: Json): Json => {
+    return { ...parameter(field, 'query', description), schema };
+  };
+  const bound = (field: string, meaning: string): Json =>
+    parameter(field, 'query', `${meaning} As JSON, with \`{"date":"2030-01-31T12:00:00Z"}\` for a Date.`);
+  const rows = { type: 'array', items: objectOf({ key: text, state: {} }) };
+  return {
+    operationId: `select-${identifier(name)}`,
+    summary: `Find keys of ${name} by an index`,
+    tags: ['state'],
+    parameters: [
+      { ...query('by', 'The index.', { type: 'string', enum: indexes }), required: true },
+      bound('eq', 'Only this value, or arrays that start with this one.'),
+      bound('gt', 'Only values above this.'),
+      bound('gte', 'Only this value and those above.'),
+      bound('lt', 'Only values below this.'),
+      bound('lte', 'Only this value and those below.'),
+      query('desc', 'Highest first.', { type: 'boolean' }),
+      query('limit', 'Rows at most. 100 by default.', { type: 'integer', minimum: 1, maximum: limits.selectRows }),
+      parameter('after', 'query', 'The cursor of the page before.'),
+      query('count', 'Answers with the number of keys instead.', { type: 'boolean' }),
+    ],
+    responses: {
+      200: response('A page, which has a cursor unless it is the last; or the count.', {
+        anyOf: [{ ...objectOf({ rows, cursor: text }), required: ['rows'] }, objectOf({ count })],
+      }),
+      400: failure('A parameter is unknown or bad.'),
+      404: failure('The unit has no such index.'),
+      ...commonFailures,
+    },
   };
 }
 

@@ -7,6 +7,7 @@ import { eventsRoute } from './events.ts';
 import { answer, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import { openApiOf } from './openapi.ts';
 import { get, json, type Route, type RouteParts } from './route.ts';
+import { selectRoute } from './select.ts';
 import { topicsPath } from './topics.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -47,8 +48,12 @@ export function guardedRoutes(parts: RouteParts): Route[] {
   return [
     { method: 'POST', path: '/events/:name', serve: eventsRoute(backing, limits) },
     json('/state/:unit/:key{.+}', (visit, { params }) => stateOf(visit, params.unit!, params.key)),
-    // For the keys that no URL library leaves alone in a path: the empty one, `.` and `..`.
-    json('/state/:unit', (visit, exchange) => stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))),
+    // `key` is for those that no URL library leaves alone in a path: the empty one, `.` and `..`.
+    json('/state/:unit', (visit, exchange) =>
+      queryOf(exchange, 'by') === undefined
+        ? stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))
+        : selectRoute(visit, exchange),
+    ),
     get(topicsPath, (exchange, visit) => streams.serve(exchange, visit)),
     json('/status', ({ client }) => client.status()),
     json('/openapi.json', async ({ client }) => openApiOf(await client.outline(), version)),
@@ -62,7 +67,8 @@ export function guardedRoutes(parts: RouteParts): Route[] {
 }
 
 async function stateOf({ client }: Visit, unit: string, key: string | undefined): Promise<unknown> {
-  if (key === undefined) throw new SlotmeshError('BAD_INPUT', 'name a key: /state/UNIT/KEY');
+  if (key === undefined)
+    throw new SlotmeshError('BAD_INPUT', 'name a key or an index: /state/UNIT/KEY, or /state/UNIT?by=INDEX');
   const state = await client.get(unit, key);
   if (state !== undefined) return state;
   throw new SlotmeshError('NOT_FOUND', `unit "${unit}" has no state for the key ${JSON.stringify(key)}`);

@@ -12,7 +12,7 @@ import type { WaitOptions } from '../client/deadline.ts';
 import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
-import { sizesFor } from '../storage/sizes.ts';
+import { defaultSizes, sizesFor } from '../storage/sizes.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import type { NodeConfig } from './config.ts';
@@ -108,10 +108,12 @@ export class Node {
       store: config.data === undefined ? memoryBundles() : folderBundles(resolvePath(config.data, 'bundles')),
       onFatal: (failure) => void this.#shut(false, failure),
     });
+    const { memtableBytes } = { ...defaultSizes, ...sizesFor(config.stateMemoryMb) };
+    const limits = { timers: timersMax(), indexBytes: memtableBytes };
     this.host = new Host({
       world: this.#world,
       app: adapt(app),
-      supervision: { guard: interruptingGuard(), beat: () => thread.beat(), limits: { timers: timersMax() } },
+      supervision: { guard: interruptingGuard(), beat: () => thread.beat(), limits },
       node: {
         id,
         host,

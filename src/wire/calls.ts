@@ -30,7 +30,12 @@ export interface AppOutline {
   /** The count of deploys and rollbacks at which this became the cluster's app. */
   readonly switches: number;
   readonly events: readonly EventOutline[];
-  readonly units: readonly { readonly name: string; readonly hasState: boolean; readonly events: readonly string[] }[];
+  readonly units: readonly {
+    readonly name: string;
+    readonly hasState: boolean;
+    readonly events: readonly string[];
+    readonly indexes: readonly string[];
+  }[];
   readonly topics: readonly string[];
 }
 

@@ -60,6 +60,20 @@ test('what is sent can be read by get, dump and subscribe, and an idempotency ke
   expect(rest.rows).toMatchObject([{ topic: 'totals', key: 'ann', value: 3 }]);
 });
 
+test('select prints a page and names the next, or counts', async () => {
+  const select = (...flags) => ask(['select', 'basket', '--by', 'qty', ...flags]);
+  const first = await select('--desc', '--limit', 1, '--gt', '-1');
+  expect(first.rows).toMatchObject([{ key: 'ann', state: { qty: 3 } }]);
+  const [next, counted, unquoted] = await Promise.all([
+    select('--desc', ...first.stderr.trim().split(' ').slice(-2)),
+    select('--eq', 7, '--count'),
+    select('--eq', 'pro'),
+  ]);
+  expect(next).toMatchObject({ status: 0, rows: [{ key: 'bob' }], stderr: '' });
+  expect(counted).toMatchObject({ status: 0, rows: [0] });
+  expect(unquoted).toMatchObject({ status: 2, stderr: expect.stringContaining('must be JSON') });
+});
+
 test('send --id applies each record once when its files are sent again, mended', async () => {
   const send = async (note, cap) => {
     write('first.csv', `user,item,qty\nmo,pen,1\nmo,${note},2\n\nmo,ink,4\n`);

@@ -18,7 +18,10 @@ export const Order = event('order', { key: 'id', schema: z.object({ id: z.string
 export const Assemble = event('assemble', { key: 'name', schema: Part });
 export const Notes = topic<unknown>('notes');
 
-export const counter = unit('counter', { state: () => ({ n: 0 }) }).on(Add, ({ by }, ctx) => {
+export const counter = unit('counter', {
+  state: () => ({ n: 0 }),
+  indexes: { n: ({ n }) => n, dated: ({ n }) => ['a&b', new Date(n)] },
+}).on(Add, ({ by }, ctx) => {
   ctx.state.n += by;
   ctx.reply(ctx.state.n);
 });

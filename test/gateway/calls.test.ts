@@ -66,6 +66,25 @@ test('any key can be read', async () => {
   for (const path of ['/%FF', '?key=%FF']) expect((await caller.call(`/state/counter${path}`)).status).toBe(404);
 });
 
+test('keys are found by an index, a page at a time, and bad parameters are refused', async () => {
+  for (const by of [9001, 9002, 9003]) await caller.post('add', { key: `top${by}`, by });
+  const ask = (parameters) => caller.call(`/state/counter?${new URLSearchParams(parameters)}`);
+  const row = (n) => ({ key: `top${n}`, state: { n } });
+  const top = 'by=n&gt=9000&lt=9999';
+  const { body } = await ask(`${top}&desc&limit=2`);
+  expect(body).toEqual({ rows: [row(9003), row(9002)], cursor: expect.any(String) });
+  expect(await ask(`${top}&order=desc&after=${body.cursor}`)).toEqual({ status: 200, body: { rows: [row(9001)] } });
+  expect((await ask(`${top}&count=true`)).body).toEqual({ count: 3 });
+  expect((await ask({ by: 'dated', eq: '["a&b", {"date":"1970-01-01T00:00:09.002Z"}]' })).body.rows).toEqual([
+    row(9002),
+  ]);
+  expect(await ask('by=m')).toEqual(failure(404, 'UNKNOWN_INDEX', 'has n, dated'));
+  const bad = ['eq=pro', 'eq=', 'eq=null', 'lt={"date":"1970-01-01T00:00"}', 'limit=ten', 'after=x', 'desc=no', 'ge=1'];
+  for (const parameter of [...bad, 'gt=1&gt=2', 'key=one']) {
+    expect(await ask(`by=n&${parameter}`), parameter).toEqual(failure(400, 'BAD_INPUT'));
+  }
+});
+
 test("all but the probes and the dashboard's own files need a token", async () => {
   const stranger = new Caller(caller.url, makeToken('the secret of some other cluster than this'));
   const paths = ['/status', '/metrics', '/openapi.json', '/state/counter/one', '/topics/notes', '/nowhere'];

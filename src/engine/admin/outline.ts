@@ -13,10 +13,11 @@ export function outlineOf(app: App, switches = 0): AppOutline {
       hasSchema: event.schema !== undefined,
       jsonSchema: jsonSchemaOf(event),
     })),
-    units: [...app.units.values()].map(({ name, state, bindings }) => ({
+    units: [...app.units.values()].map(({ name, state, bindings, indexes }) => ({
       name,
       hasState: state !== undefined,
       events: bindings.filter(({ event }) => !event.isPrivate).map(({ event }) => event.name),
+      indexes: Object.keys(indexes),
     })),
     topics: [...app.topics.keys()],
   };

@@ -28,7 +28,7 @@ const manyBytesMax = 4 * 1024 * 1024;
 /** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
 const waitMs = 2000;
 /** How long a read waits for earlier events. By then most callers have given up, and the others ask again. */
-const catchUpMs = 60_000;
+export const catchUpMs = 60_000;
 
 /** A state that has to wait, for a slow backup or for its key's events, must not hold up those asked for with it. */
 const mustWait = new SlotmeshError('REFUSED', 'it has to wait');
@@ -215,7 +215,8 @@ export function slotReads(parts: ReadsParts): SlotCalls {
   };
 }
 
-function stateOf(keyed: KeyedState): unknown {
+/** What a client is shown of a key's state. */
+export function stateOf(keyed: KeyedState): unknown {
   const { view = fetched } = keyed.unit.windows ?? keyed.unit;
   return guarded(keyed, () => (keyed.exists() ? view(keyed.state as never) : undefined));
 }

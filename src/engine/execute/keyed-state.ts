@@ -121,6 +121,17 @@ export class KeyedState {
     }
   }
 
+  /** The state in this row, whether it is idle or not. For indexes, which use this `KeyedState` for nothing else. */
+  decode(stored: Buffer, start: number, end: number): unknown {
+    const row = shared.over(stored, start, end);
+    return this.#decoded(row, this.#readKnownHead(row));
+  }
+
+  /** Of the row that was read, if its unit had `idleMs` when it was written. */
+  get lastEventMs(): number | undefined {
+    return this.#lastEventMs;
+  }
+
   /** Reads the row only if it has been idle for too long, so that staging it deletes it. */
   readIfIdle(stored: Buffer): boolean {
     if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;
@@ -141,17 +152,25 @@ export class KeyedState {
     }
   }
 
-  #read(row: Reader): void {
+  #readKnownHead(row: Reader): number {
     const version = this.#readHead(row);
     if (version > this.unit.version) {
       throw new Error(`its state has version ${version}, and this code only knows version ${this.unit.version}`);
     }
-    if (!this.#isIdle()) {
-      const state = row.value();
-      const deleted = row.done ? undefined : row.value<string[]>();
-      this.#state = this.unit.defaults?.fill(this.#migrated(state, version), deleted);
-      this.#exists = true;
-    }
+    return version;
+  }
+
+  #read(row: Reader): void {
+    const version = this.#readKnownHead(row);
+    if (this.#isIdle()) return;
+    this.#state = this.#decoded(row, version);
+    this.#exists = true;
+  }
+
+  #decoded(row: Reader, version: number): unknown {
+    const state = row.value();
+    const deleted = row.done ? undefined : row.value<string[]>();
+    return this.unit.defaults?.fill(this.#migrated(state, version), deleted);
   }
 
   #stageState(staging: Staging): Outline[] | undefined {

@@ -26,10 +26,22 @@ export const arrivingTables = [1, 7] as const;
 /** Joins the parts of a row's name. Only a key may hold it too, and a name has one key at most. */
 export const separator = '\0';
 
+/** Told of a state's row once it is written, or without `row` once it is deleted. */
+export type StateListener = (
+  slot: number,
+  unit: string,
+  key: string,
+  row: Buffer | undefined,
+  start: number,
+  end: number,
+) => void;
+
 /** Reads rows, also those that the open batch has written. No two slots share a name. */
 export class Rows {
   /** The size of all that `get` has returned. */
   readBytes = 0;
+  /** Set while some unit has indexes. */
+  onState: StateListener | undefined;
 
   readonly #storage: Storage;
   readonly #name = new RowName(separator);

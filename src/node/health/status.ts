@@ -4,6 +4,7 @@ import { isHealthy, type MembershipStatus } from '../../topology/health.ts';
 import { releasesOf } from '../../topology/releases.ts';
 import { isAlive, isUnderReplicated, memberOf, type NodeId, type Topology } from '../../topology/topology.ts';
 import type { FeedStatus, Holdup } from '../../wire/event-time.ts';
+import { notesOnIndexes } from './index-notes.ts';
 
 const keysShown = 10;
 /** A key is too hot above the first part of a node's time if that is well over a fair share, and always above the second. */
@@ -23,7 +24,14 @@ export function statusOf(
   const shares = new Map(topology.plan.rows.map(({ id, share }) => [id, share]));
   const recordById = new Map(records.map((record) => [record.id, record]));
   const nodes = topology.members.map(({ id, address, state, capacity, zone, disk = 'ok' }): NodeStatus => {
-    const { backlogs: _, hotKeys: __, feeds: ___, holdups: ____, ...figures } = recordById.get(id) ?? {};
+    const {
+      backlogs: _,
+      hotKeys: __,
+      feeds: ___,
+      holdups: ____,
+      indexes: _____,
+      ...figures
+    } = recordById.get(id) ?? {};
     return {
       id,
       address,
@@ -59,6 +67,7 @@ export function statusOf(
       ...notesOn(topology, membership),
       ...notesOnWork(nodes, hotKeys),
       ...notesOnTime(feeds, holdups),
+      ...notesOnIndexes(records.flatMap(({ indexes }) => indexes)),
     ],
     nodes: nodes.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })),
     hotKeys,

@@ -10,7 +10,10 @@ const Order = event('order', {
 const Ship = event<{ item: string }>('ship', { key: 'item' });
 const Totals = topic<number>('totals');
 
-const basket = unit('basket', { state: () => ({ qty: 0, items: new Set<string>() }) }).on(Order, (order, ctx) => {
+const basket = unit('basket', {
+  state: () => ({ qty: 0, items: new Set<string>() }),
+  indexes: { qty: ({ qty }) => qty },
+}).on(Order, (order, ctx) => {
   ctx.state.qty += order.qty;
   ctx.state.items.add(order.item);
   if (order.item === 'throw') throw new Error('out of stock');

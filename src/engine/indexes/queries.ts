@@ -1,0 +1,167 @@
+import type { UnitDefinition } from '../../app/unit.ts';
+import { viewOf } from '../../base/bytes.ts';
+import { SlotmeshError } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import { earliestWall } from '../../base/world.ts';
+import { Writer } from '../../base/writer.ts';
+import {
+  type Coverage,
+  type IndexCalls,
+  type IndexPage,
+  type IndexQuery,
+  type IndexRow,
+  mergePages,
+} from '../../wire/index-calls.ts';
+import { catchUpMs, news, type ReadsParts, stateOf } from '../admin/reads.ts';
+import { KeyedState, stateRowName } from '../execute/keyed-state.ts';
+import type { Indexes } from './indexes.ts';
+import { merged } from './merge.ts';
+import type { Extent } from './slot-index.ts';
+import type { SortedEntries } from './sorted-entries.ts';
+
+/** A call that has waited this long for states to be read answers for the slots that it can, to show its progress. */
+const patienceMs = 1000;
+/** One answer stops here, so that it holds up no batch. Its client asks for the rest. */
+const rowsMax = 2048;
+const statesBytesMax = 4 * 1024 * 1024;
+
+export interface QueriesParts extends ReadsParts {
+  readonly indexes: Indexes;
+  readonly slotCount: number;
+}
+
+type Held = readonly [slot: number, entries: SortedEntries];
+
+/** Gathers an answer from the slots, some at a time. */
+interface Collector {
+  /** Called within a batch. */
+  add(unit: UnitDefinition, slots: readonly Held[]): void;
+  /** Puts the slots that have to be read again in the order in which they may be needed. */
+  compare(a: Extent, b: Extent): number;
+  /** Whether an entry of this extent could still change the answer. */
+  needs(extent: Extent): boolean;
+}
+
+/** `select` and `count`, for the slots of one owner. Neither is answered before all that it saw is committed. */
+export function indexCalls(parts: QueriesParts): IndexCalls {
+  const { clock, code, journal, loop, mailboxes, timers, indexes } = parts;
+
+  async function committed<Result>(read: () => Result): Promise<Result> {
+    const [result, lag] = await loop.read(undefined, (batch) => [read(), batch.lag] as const);
+    if (lag) await journal.committed();
+    return result;
+  }
+
+  /** A caller whose event was acknowledged expects to find its effect. */
+  async function caughtUp({ slots, unit }: IndexQuery): Promise<void> {
+    const behind = mailboxes.count === 0 ? [] : slots.flatMap((slot) => mailboxes.before(slot, unit));
+    if (behind.length === 0 || (await news(clock, (go) => mailboxes.catchUp(behind, unit, go), catchUpMs))) return;
+    throw new SlotmeshError('REFUSED', 'earlier events have yet to run');
+  }
+
+  async function collect(query: IndexQuery, collector: Collector): Promise<Coverage> {
+    const { slots, from, before } = query;
+    if (!Array.isArray(slots) || slots.length > parts.slotCount || !Buffer.isBuffer(from) || !Buffer.isBuffer(before)) {
+      throw new SlotmeshError('BAD_INPUT', 'a bad query');
+    }
+    await code.whenCurrent(() => indexes.built(indexes.find(query.unit, query.index)[0], patienceMs));
+    await caughtUp(query);
+    const missing: number[] = [];
+    const evicted: [slot: number, extent: Extent][] = [];
+    const [own, index, switches] = await committed(() => {
+      const [own, index] = indexes.find(query.unit, query.index);
+      const held: Held[] = [];
+      for (const slot of slots) {
+        const found = Number.isInteger(slot) ? own.at(slot, index) : undefined;
+        if (!found) missing.push(slot);
+        else if (found.entries) held.push([slot, found.entries]);
+        else if (found.extent) evicted.push([slot, found.extent]);
+      }
+      collector.add(own.unit, held);
+      return [own, index, code.running] as const;
+    });
+
+    const endMs = clock.now() + patienceMs;
+    for (const [slot, extent] of evicted.sort(([, a], [, b]) => collector.compare(a, b))) {
+      if (extent.most.compare(from) < 0 || extent.least.compare(before) >= 0 || !collector.needs(extent)) continue;
+      const add = (): void => {
+        const entries = own.at(slot, index)?.entries;
+        if (entries) collector.add(own.unit, [[slot, entries]]);
+        else missing.push(slot);
+      };
+      if (clock.now() < endMs) await own.hold(slot, () => committed(add));
+      else missing.push(slot);
+    }
+    return { missing, switches };
+  }
+
+  /** A key that has been idle for too long is as good as cleared, though its row and its entry wait for the sweep. */
+  function idleness({ name, idleMs = Number.POSITIVE_INFINITY }: UnitDefinition) {
+    const nowMs = earliestWall(clock);
+    const mayHaveIdle = (entries: SortedEntries): boolean => nowMs >= entries.oldestMs + idleMs;
+    const isIdle = (entries: SortedEntries, rank: number): boolean =>
+      nowMs >= entries.lastEventMsAt(rank) + idleMs && !timers.anyFor(stateRowName(name, entries.keyAt(rank)));
+    return { mayHaveIdle, isIdle };
+  }
+
+  return {
+    async select(query) {
+      const { isDescending } = query;
+      const limit = query.limit >= 1 ? Math.min(query.limit, rowsMax) : 1;
+      const sign = isDescending ? -1 : 1;
+      const firstOf = ({ least, most }: Extent): Buffer => (isDescending ? most : least);
+      let page: IndexPage = { rows: [], isCut: false };
+
+      function add(unit: UnitDefinition, slots: readonly Held[]): void {
+        const { mayHaveIdle, isIdle } = idleness(unit);
+        const writer = new Writer();
+        const rows: IndexRow[] = [];
+        let bytes = 0;
+        const isFull = (): boolean => rows.length >= limit || bytes >= statesBytesMax;
+        for (const { slot, entries, rank } of merged(slots, query, isDescending)) {
+          if (mayHaveIdle(entries) && isIdle(entries, rank)) continue;
+          const key = entries.keyAt(rank);
+          const state = stateOf(new KeyedState(unit, slot, key, parts));
+          if (state === undefined) continue;
+          bytes += writer.value(state, `the state of key ${JSON.stringify(key)}`, limits.frameBytes / 2);
+          rows.push([entries.entryAt(rank), key, writer.take()]);
+          if (isFull()) break;
+        }
+        page = withinBytes(mergePages([page, { rows, isCut: isFull() }], isDescending, limit));
+      }
+
+      const coverage = await collect(query, {
+        add,
+        compare: (a, b) => sign * firstOf(a).compare(firstOf(b)),
+        needs: (extent) => !page.isCut || sign * firstOf(extent).compare(page.rows.at(-1)![0]) < 0,
+      });
+      return { ...page, ...coverage };
+    },
+
+    async count(query) {
+      let count = 0;
+
+      function add(unit: UnitDefinition, slots: readonly Held[]): void {
+        const { mayHaveIdle, isIdle } = idleness(unit);
+        const [from, before] = [viewOf(query.from), viewOf(query.before)];
+        for (const [, entries] of slots) {
+          const [first, end] = [entries.below(from), entries.below(before)];
+          count += Math.max(0, end - first);
+          if (mayHaveIdle(entries)) for (let rank = first; rank < end; rank++) if (isIdle(entries, rank)) count--;
+        }
+      }
+
+      const coverage = await collect(query, { add, compare: () => 0, needs: () => true });
+      return { count, ...coverage };
+    },
+  };
+}
+
+function withinBytes(page: IndexPage): IndexPage {
+  let bytes = 0;
+  for (const [at, [, , state]] of page.rows.entries()) {
+    bytes += state.length;
+    if (bytes >= statesBytesMax) return { rows: page.rows.slice(0, at + 1), isCut: true };
+  }
+  return page;
+}
