@@ -31,10 +31,10 @@ export function fetchJson<Value>(path: string, signal: AbortSignal): Promise<Val
 }
 
 /** Asks for a change, as only an administrator may. */
-export async function repair<Value>(action: string, query: Query, body?: string): Promise<Value> {
-  return (await call<Value>(`dashboard/admin/${action}?${encodeQuery(query)}`, sessionPass(), {
+export async function repair<Value>(action: string, fields: Query): Promise<Value> {
+  return (await call<Value>(`dashboard/admin/${action}`, sessionPass(), {
     method: 'POST',
-    body,
+    body: encodeQuery(fields),
   }))!;
 }
 

@@ -1,12 +1,14 @@
 import type { VNode } from 'preact';
 import type { ClusterStatus } from '../src/client/status.ts';
 import type { LetterPreview, Letters } from '../src/gateway/dashboard/letters.ts';
-import { fetchJson, repair } from './api.ts';
+import { encodeQuery, fetchJson, type Query, repair } from './api.ts';
 import { ChangeButton } from './confirm.tsx';
 import { isIdle } from './coverage.ts';
-import { count, dateAndTime, time } from './format.ts';
+import { count, counted, dateAndTime, time } from './format.ts';
+import { Field, filled, Search } from './forms.tsx';
 import { KeyLink } from './keys.tsx';
 import { Card, Table, Text } from './parts.tsx';
+import { goTo } from './place.ts';
 import { Shown, useReading } from './reading.tsx';
 
 /** How often the page looks whether they have changed. Only then does it read them, which visits every slot. */
@@ -25,8 +27,10 @@ function versionOf({ epoch, nodes }: ClusterStatus): string {
   return JSON.stringify([epoch, nodes.map((node) => [node.failed, node.deadLetters, isIdle(node)])]);
 }
 
-export function DeadLetters({ status }: { status: ClusterStatus }): VNode {
-  const path = 'dashboard/dead-letters';
+export function DeadLetters({ status, place }: { status: ClusterStatus; place: Query }): VNode {
+  const { event, unit, key, match } = place;
+  const filter = encodeQuery({ event, unit, key, match });
+  const path = `dashboard/dead-letters?${filter}`;
   const reading = useReading<Listing>(path, periodMs, async (signal, last) => {
     const [of, atMs] = [versionOf(status), Date.now()];
     if (last && (last.of === of || atMs < last.restsUntilMs)) return undefined;
@@ -35,11 +39,26 @@ export function DeadLetters({ status }: { status: ClusterStatus }): VNode {
   });
   return (
     <Card title="Dead letters" note={reading.value && noteOn(reading.value, status)} span={12}>
+      <Search action="Filter" onSearch={(fields) => goTo(filled(fields))}>
+        <Field label="Event" name="event" value={event} />
+        <Field label="Unit" name="unit" value={unit} />
+        <Field label="Key" name="key" value={key} />
+        <Field label="Cause holds" name="match" value={match} />
+      </Search>
       <Shown reading={reading}>
-        {({ newest, gap }) => (
+        {({ newest, ids, gap }) => (
           <>
             {gap && <p class="notes warn">This list is not complete: {gap}</p>}
-            <Table head={['Time', 'Event', 'Unit', 'Key', 'Cause', '']} empty="No event has failed for good.">
+            {ids && ids.length > 1 && (
+              <p class="actions">
+                <Removals ids={ids} about={filter ? 'Those that fit the filter.' : 'Those of every event and unit.'} />
+              </p>
+            )}
+            {!ids && <p class="actions dim">To change so many at once, use slotmesh dead-letters.</p>}
+            <Table
+              head={['Time', 'Event', 'Unit', 'Key', 'Cause', '']}
+              empty={filter || gap ? 'None was found.' : 'No event has failed for good.'}
+            >
               {newest.map((letter) => (
                 <Letter key={letter.id} letter={letter} />
               ))}
@@ -59,23 +78,6 @@ function noteOn({ newest, count: all, of, atMs }: Listing, status: ClusterStatus
 
 function Letter({ letter }: { letter: LetterPreview }): VNode {
   const { id, time: wallMs, event, unit, key, message, stack, payload, attempts } = letter;
-  const change = (verb: string, action: string, consequence: string, done: string) => ({
-    verb,
-    question: `${verb} this dead letter?`,
-    details: (
-      <>
-        <Text>{`${event}${key === undefined ? '' : ` for ${key}`}\n${payload}`}</Text>
-        <p>{consequence}</p>
-      </>
-    ),
-    make: () => repair(action, { id }).then(() => done),
-  });
-  const retry = change(
-    'Retry',
-    'retry',
-    "It runs after the key's later events, and can overwrite what they did.",
-    'It was sent again. If it fails once more, it comes back as a new dead letter.',
-  );
   return (
     <tr>
       <td class="dim">{dateAndTime(wallMs)}</td>
@@ -90,14 +92,41 @@ function Letter({ letter }: { letter: LetterPreview }): VNode {
           {stack && <Text>{stack}</Text>}
           <Text>{payload}</Text>
           <p class="dim">
-            id {id}, after {count(attempts)} {attempts === 1 ? 'attempt' : 'attempts'}
+            id {id}, after {counted(attempts, 'attempt')}
           </p>
         </details>
       </td>
       <td>
-        <ChangeButton label="Retry" change={retry} />
-        <ChangeButton label="Drop" change={change('Drop', 'drop', 'Its event is lost for good.', 'It is dropped.')} />
+        <Removals ids={[id]} about={`${event}${key === undefined ? '' : ` for ${key}`}\n${payload}`} />
       </td>
     </tr>
   );
+}
+
+const removals = [
+  {
+    verb: 'Retry',
+    warning: "A retry runs after its key's later events, and can overwrite what they did.",
+    done: 'sent again. One that fails once more comes back with a new id.',
+  },
+  { verb: 'Drop', warning: 'A dropped event is lost for good.', done: 'dropped.' },
+];
+
+function Removals({ ids, about }: { ids: readonly string[]; about: string }): VNode {
+  const buttons = removals.map(({ verb, warning, done }) => {
+    const make = async (): Promise<string> => {
+      const removed = await repair<{ count: number }>(verb.toLowerCase(), { ids: ids.join(' ') });
+      return `${counted(removed.count, 'dead letter')} ${done}`;
+    };
+    const details = (
+      <>
+        <Text>{about}</Text>
+        <p>{warning}</p>
+      </>
+    );
+    const question = `${verb} ${counted(ids.length, 'dead letter')}?`;
+    const label = ids.length > 1 ? `${verb} all ${count(ids.length)}` : verb;
+    return <ChangeButton key={verb} label={label} change={{ verb, question, details, make }} />;
+  });
+  return <>{buttons}</>;
 }

@@ -22,6 +22,11 @@ export function Search({ action, children, onSearch }: SearchProps): VNode {
   );
 }
 
+/** For filters, where an empty field means none. */
+export function filled(fields: Query): Query {
+  return Object.fromEntries(Object.entries(fields).map(([name, text]) => [name, text || undefined]));
+}
+
 interface FieldProps {
   readonly label: string;
   readonly name: string;

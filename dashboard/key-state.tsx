@@ -1,8 +1,11 @@
 import type { VNode } from 'preact';
-import type { KeyView } from '../src/gateway/dashboard/key.ts';
-import { encodeQuery } from './api.ts';
+import type { KeyView, StateView } from '../src/gateway/dashboard/key.ts';
+import type { Repaired } from '../src/wire/repair.ts';
+import { encodeQuery, repair } from './api.ts';
+import { type Change, ChangeButton } from './confirm.tsx';
+import { count, dateAndTime } from './format.ts';
 import { Field, Search } from './forms.tsx';
-import { Card, Text } from './parts.tsx';
+import { Card, Table, Text } from './parts.tsx';
 import { goTo } from './place.ts';
 import { Shown, useJson } from './reading.tsx';
 
@@ -20,19 +23,72 @@ export function KeyState({ name }: { name: string | undefined }): VNode {
       </Search>
       {name !== undefined && (
         <Shown reading={reading}>
-          {({ states }) => (
+          {(view) => (
             <>
-              {states.length === 0 && <p class="empty">No unit has state for this key.</p>}
-              {states.map(({ unit, text, isUnreadable }) => (
-                <figure key={unit}>
-                  <figcaption>{unit}</figcaption>
-                  {isUnreadable ? <p class="notes bad">{text}</p> : <Text>{text}</Text>}
-                </figure>
+              {view.states.length === 0 && <p class="empty">No unit has state for this key.</p>}
+              {view.states.map((state) => (
+                <State key={state.unit} name={name} state={state} />
               ))}
+              <Timers view={view} />
             </>
           )}
         </Shown>
       )}
     </Card>
+  );
+}
+
+function State({ name, state }: { name: string; state: StateView }): VNode {
+  const { unit, text, kind } = state;
+  return (
+    <figure>
+      <figcaption>
+        {unit}
+        {kind === 'whole' && <ChangeButton label="Edit" change={editOf(name, state)} />}
+        {kind === 'cut' && <span>only its start; slotmesh get prints it whole</span>}
+      </figcaption>
+      {kind === 'unreadable' ? <p class="notes bad">{text}</p> : <Text>{text}</Text>}
+    </figure>
+  );
+}
+
+function editOf(key: string, { unit, text: shown }: StateView): Change {
+  return {
+    verb: 'Replace',
+    question: `Replace the state of ${JSON.stringify(key)} in ${unit}?`,
+    details: (
+      <>
+        <textarea name="state" aria-label="State" rows={14} spellcheck={false} defaultValue={shown} />
+        <p>No handler runs. If the state has changed since this opened, it is not replaced.</p>
+      </>
+    ),
+    async make(fields) {
+      const { notes } = await repair<Repaired>('edit', { unit, key, shown, state: String(fields.get('state')) });
+      return ['The state is replaced.', ...notes].join('\n');
+    },
+  };
+}
+
+function Timers({ view: { timers, timerCount } }: { view: KeyView }): VNode {
+  return (
+    <figure>
+      <figcaption>
+        Timers
+        {timerCount > timers.length && <span>{`the earliest ${count(timers.length)} of ${count(timerCount)}`}</span>}
+      </figcaption>
+      <Table head={['Due', 'Unit', 'Name', 'Event', 'Schedule']} empty="This key has no timer.">
+        {timers.map(({ unit, name, event, dueAt, cron }) => (
+          <tr key={JSON.stringify([unit, name])}>
+            <td class="dim">{dateAndTime(dueAt)}</td>
+            <td>{unit}</td>
+            <td class="wrap">{name}</td>
+            <td>
+              <code class="chip">{event}</code>
+            </td>
+            <td>{cron && <code class="chip">{cron}</code>}</td>
+          </tr>
+        ))}
+      </Table>
+    </figure>
   );
 }

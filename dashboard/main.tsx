@@ -32,7 +32,7 @@ function Dashboard({ place, linkFailure }: { place: Query; linkFailure: string |
   if (refusal) return <SignedOut cause={linkFailure ?? (sessionPass() && refusal.message)} />;
   const viewOf = (status: ClusterStatus): VNode => {
     if (place.view === 'state') return <KeyState name={place.key} />;
-    if (place.view === 'dead-letters') return <DeadLetters status={status} />;
+    if (place.view === 'dead-letters') return <DeadLetters status={status} place={place} />;
     return <Overview status={status} samples={samples} layout={layout} app={app} />;
   };
   return (

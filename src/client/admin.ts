@@ -3,6 +3,7 @@ import { type Key, toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
+import { toJson } from '../base/json.ts';
 import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
@@ -78,7 +79,9 @@ export class Admin {
     state: NoInfer<Fetched<State>>,
     options?: SetOptions,
   ): Promise<Repaired> {
-    return repair(this.#posting, unit, key, { kind: 'set', state, isJson: options?.json === true }, options);
+    const condition = options?.expected !== undefined && { expectedJson: toJson(options.expected) };
+    const change = { kind: 'set', state, isJson: options?.json === true, ...condition } as const;
+    return repair(this.#posting, unit, key, change, options);
   }
 
   /** Removes one key's state as `ctx.clear()` does, in order with the key's events. */

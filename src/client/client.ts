@@ -10,11 +10,10 @@ import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
-import type { LetterFilter } from '../wire/letter-filter.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
-import { listLetters } from './dead-letters.ts';
+import { type ListOptions, listLetters } from './dead-letters.ts';
 import { closed, type WaitOptions } from './deadline.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
@@ -221,7 +220,7 @@ export class Client {
    * @example
    * for await (const letter of client.deadLetters({ unit: 'billing', match: 'timed out' })) console.log(letter);
    */
-  deadLetters(options?: LetterFilter & WaitOptions): AsyncIterableIterator<DeadLetter> {
+  deadLetters(options?: ListOptions): AsyncIterableIterator<DeadLetter> {
     return listLetters(this.#peers, options);
   }
 

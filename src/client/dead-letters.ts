@@ -18,9 +18,19 @@ const slotsAtOnce = 32;
 const noLetter = (ids: readonly string[], more = ''): SlotmeshError =>
   new SlotmeshError('NOT_FOUND', `there is no dead letter ${ids.map((id) => JSON.stringify(id)).join(' or ')}${more}`);
 
-export function listLetters(peers: Peers, options: LetterFilter & WaitOptions = {}): AsyncIterableIterator<DeadLetter> {
+export interface ListOptions extends LetterFilter, WaitOptions {
+  /** With this, a slot that has no live owner is passed over and told of, instead of being waited for. */
+  readonly onUnserved?: ((slot: number) => void) | undefined;
+}
+
+export function listLetters(peers: Peers, options: ListOptions = {}): AsyncIterableIterator<DeadLetter> {
   const choice = choiceOf(options);
-  return slotItems(slotsOf(peers, choice), options, (slot, after, signal) =>
+  const isRead = (slot: number): boolean => {
+    if (peers.addressBySlot[slot] || !options.onUnserved) return true;
+    options.onUnserved(slot);
+    return false;
+  };
+  return slotItems(slotsOf(peers, choice).filter(isRead), options, (slot, after, signal) =>
     peers.askOwner('letters', { slot, after, choice: inSlot(choice, slot) }, { ...options, signal }),
   );
 }

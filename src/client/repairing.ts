@@ -15,6 +15,8 @@ export interface SetOptions extends CallOptions {
    * again from the key's present state and the unit's `state()`.
    */
   readonly json?: boolean | undefined;
+  /** The state as it was read. If the key's no longer gives the same JSON at its turn, this fails with `STATE_CHANGED`. */
+  readonly expected?: unknown;
 }
 
 const keyed: AnyEvent = event<Repair>('repair', { key: 'key' });

@@ -43,6 +43,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   UNKNOWN_UNIT: 404,
   UNKNOWN_TOPIC: 404,
   UNKNOWN_INDEX: 404,
+  STATE_CHANGED: 409,
   CURSOR_EXPIRED: 410,
   TOO_LARGE: 413,
   ID_REUSED: 422,

@@ -11,7 +11,8 @@ export const isRepair = (event: string): boolean => event[0] === '$' && event.st
 export const unitOfRepair = (event: string): string => event.slice(prefix.length);
 
 export type Change =
-  { readonly kind: 'set'; readonly state: unknown; readonly isJson: boolean } | { readonly kind: 'delete' };
+  | { readonly kind: 'set'; readonly state: unknown; readonly isJson: boolean; readonly expectedJson?: string }
+  | { readonly kind: 'delete' };
 
 export type Repair = Change & { readonly key: string };
 

@@ -54,6 +54,23 @@ describe('set and delete', () => {
     await watcher.return();
   });
 
+  test('a set that expects a state is refused if an earlier event has changed it, also within a collection', async () => {
+    const held = gate();
+    const add = (ctx) => held.opened.then(() => void ctx.state.seen.set('a', 2));
+    const it = scripted({ state: () => ({ seen: map() }) }, { add });
+    const { client } = await start([it], { graceMs: 0 });
+    const [expected, changed, edited] = [1, 2, 3].map((n) => ({ seen: new Map([['a', n]]) }));
+    const refusal = { code: 'STATE_CHANGED', outcome: 'not-applied' };
+    expect(await failure(client.admin.set(it, key, edited, { expected }))).toMatchObject(refusal);
+    await client.admin.set(it, key, expected);
+    await client.send(Do, { key, step: 'add' });
+    const late = failure(client.admin.set(it, key, edited, { expected }));
+    held.open();
+    expect([await late, await client.get(it, key)]).toMatchObject([refusal, changed]);
+    await client.admin.set(it, key, edited, { expected: changed });
+    expect(await client.get(it, key)).toEqual(edited);
+  });
+
   const rich = () =>
     scripted(
       {

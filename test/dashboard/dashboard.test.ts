@@ -130,7 +130,7 @@ test('only a session from --admin changes anything, and no token can make one', 
   const [token, admin] = [newToken(cluster.secret), newAdmin(cluster.secret, 'ada')];
   const [reader, adminSession] = await Promise.all([token, admin].map((it) => logIn(dashboardLink(url, it))));
   const authorization = `Bearer ${makeToken(cluster.secret)}`;
-  for (const path of ['retry', 'drop'].map((action) => `dashboard/admin/${action}`)) {
+  for (const path of ['retry', 'drop', 'edit'].map((action) => `dashboard/admin/${action}`)) {
     const bearer = await fetch(`${url}/${path}`, { method: 'POST', headers: { authorization } });
     const statuses = await Promise.all([reader, adminSession].map((it) => it.statusOf(path, 'POST')));
     expect([bearer.status, ...statuses], path).toEqual([403, 403, 400]);
@@ -208,7 +208,7 @@ test('the newest dead letters are on top, and an administrator retries and drops
   );
 
   const row = rows.filter({ has: page.getByRole('link', { name: 'new0' }) });
-  const idOf = async () => (await letters()).find(({ key }) => key === 'new0')?.id;
+  const idOf = async () => (await letters({ key: 'new0' }))[0]?.id;
   const first = await idOf();
   await row.getByRole('button', { name: 'Drop' }).press('Enter');
   await says('lost for good');
@@ -220,8 +220,41 @@ test('the newest dead letters are on top, and an administrator retries and drops
   await row.getByRole('button', { name: 'Drop' }).press('Enter');
   await confirm('Drop', 'dropped');
   expect(await idOf()).toBeUndefined();
+
+  await page.getByLabel('Cause holds').fill('new');
+  await page.keyboard.press('Enter');
+  await button('Drop all 4').press('Enter');
+  await fail(1, 'newer');
+  await confirm('Drop', '4 dead letters dropped');
+  expect(await letters({ match: 'new' }), 'one that came after the question stays').toMatchObject([{ key: 'newer0' }]);
   const logged = cluster.node('a').log.match(/Zoë asks.*?to \w+ the dead letter \S+/g);
   expect(logged).toEqual([expect.stringContaining(first), expect.stringContaining(second)]);
+});
+
+test("an edit keeps a state's types, and does not overwrite one that changed after it was shown", async () => {
+  const { page, cluster } = rig;
+  const key = 'edited "key"/..';
+  await cluster.client.send(Use, { key, by: 1, note: 'kept' });
+  await rig.open(`view=state&key=${encodeURIComponent(key)}`, newAdmin(cluster.secret, 'ada'));
+  await page.getByRole('row', { name: 'customer renewal remind' }).waitFor();
+  const edit = async (used: string) => {
+    await button('Edit').press('Enter');
+    const text = page.getByRole('textbox', { name: 'State' });
+    await text.fill((await text.inputValue()).replace(/"used": \d+/, `"used": ${used}`));
+  };
+  await edit('50');
+  await cluster.client.send(Use, { key, by: 1 });
+  await rig.readAgain();
+  await says('"used": 2');
+  await confirm('Replace', 'Nothing was changed: the state has changed');
+  await edit('5x');
+  await confirm('Replace', /Nothing was changed: .*not valid JSON/);
+  await edit('7654');
+  await confirm('Replace', 'is replaced');
+  await says('"used": 7654');
+  expect(await cluster.client.get(customer, key)).toEqual({ used: 7654, notes: new Set(['kept']), since: new Date(0) });
+  expect(cluster.node('a').log).toMatch(/ada failed to edit .*STATE_CHANGED.*\n.*ada asks .* edit the key .*edited/);
+  expect(cluster.node('a').log).not.toMatch(/used\W+7654/);
 });
 
 test('behind a path of an HTTPS proxy, the page shows no data once its session expires or its token is revoked', async (context) => {

@@ -4,10 +4,12 @@ import { event } from '../../app/event.ts';
 import { shown } from '../../app/name.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
+import { toJson } from '../../base/json.ts';
 import { hasFields } from '../../base/plain.ts';
 import { type Repair, type Repaired, type RepairReply, unitOfRepair } from '../../wire/repair.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
+import { fetched } from '../execute/stored-collections.ts';
 import type { Turn } from '../execute/turn.ts';
 import { timerName } from '../tables/timers.ts';
 import { withCollections } from './collections-from.ts';
@@ -53,6 +55,12 @@ function stage(turn: Turn, repair: Repair): Repaired {
   if (repair.kind === 'delete') keyed.clear();
   else {
     requireShownAsStored(target);
+    if (
+      repair.expectedJson !== undefined &&
+      (before === undefined || toJson(fetched(before)) !== repair.expectedJson)
+    ) {
+      throw new SlotmeshError('STATE_CHANGED', 'the state has changed since it was read; read it again');
+    }
     const examples = [before, target.state()].filter((it) => it !== undefined);
     const state = repair.isJson ? fromJson(repair.state, examples, notes) : repair.state;
     requireLikeness(target, state, examples);

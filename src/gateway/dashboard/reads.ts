@@ -1,3 +1,4 @@
+import { letterFields } from '../../wire/letter-filter.ts';
 import { answerEmpty, answerJson, queryOf } from '../exchange.ts';
 import { get, json, type Route, type RouteParts } from '../route.ts';
 import { viewKey } from './key.ts';
@@ -13,7 +14,10 @@ export function dashboardReads({ backing, access }: RouteParts): Route[] {
     json('/dashboard/session', (_, exchange) => ({ admin: access.holderOf(exchange)?.admin })),
     json('/dashboard/app', ({ client }) => client.outline(wait)),
     json('/dashboard/key', ({ client }, exchange) => viewKey(client, queryOf(exchange, 'key') ?? '', wait)),
-    json('/dashboard/dead-letters', ({ client }) => newestLetters(client, wait)),
+    json('/dashboard/dead-letters', ({ client }, exchange) => {
+      const filter = Object.fromEntries(letterFields.map((name) => [name, queryOf(exchange, name)]));
+      return newestLetters(client, filter, wait);
+    }),
     get('/dashboard/layout', (exchange) => {
       const topology = backing.topology();
       if (queryOf(exchange, 'known') === versionOf(topology)) answerEmpty(exchange, 204);
