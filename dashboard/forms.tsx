@@ -3,7 +3,8 @@ import { useState } from 'preact/hooks';
 import type { Query } from './api.ts';
 
 interface SearchProps {
-  readonly action: string;
+  /** On its button, which it has only if there is something to type. */
+  readonly action: string | undefined;
   readonly children: ComponentChildren;
   onSearch(fields: Query): void;
 }
@@ -17,7 +18,7 @@ export function Search({ action, children, onSearch }: SearchProps): VNode {
       }}
     >
       {children}
-      <button type="submit">{action}</button>
+      {action && <button type="submit">{action}</button>}
     </form>
   );
 }
@@ -49,6 +50,28 @@ export function Field({ label, name, value, hint }: FieldProps): VNode {
         spellcheck={false}
         onInput={({ currentTarget }) => setDraft({ of: value, text: currentTarget.value })}
       />
+    </label>
+  );
+}
+
+interface ChoiceProps {
+  readonly label: string;
+  readonly value: string;
+  readonly options: readonly string[];
+  onChoose(option: string): void;
+}
+
+export function Choice({ label, value, options, onChoose }: ChoiceProps): VNode {
+  return (
+    <label>
+      {label}
+      <select aria-label={label} value={value} onChange={({ currentTarget }) => onChoose(currentTarget.value)}>
+        {[...new Set([...options, value])].map((option) => (
+          <option key={option} value={option}>
+            {option}
+          </option>
+        ))}
+      </select>
     </label>
   );
 }

@@ -17,7 +17,12 @@ export function KeyState({ name }: { name: string | undefined }): VNode {
   const { slot, owner, backups = [] } = reading.value?.where ?? {};
   const copies = backups.length > 0 ? `, copied to ${backups.join(', ')}` : '';
   return (
-    <Card title="State of a key" note={reading.value && `slot ${slot} on ${owner ?? 'no node'}${copies}`} span={12}>
+    <Card
+      title="State of a key"
+      note={reading.value && `slot ${slot} on ${owner ?? 'no node'}${copies}`}
+      span={5}
+      picked={name}
+    >
       <Search action="Show" onSearch={goTo}>
         <Field label="Key" name="key" value={name} hint="Type a key, or pick one" />
       </Search>

@@ -17,7 +17,7 @@ export function Units({ app }: { app: Reading<AppOutline> }): VNode {
             {units.map(({ name, hasState, events }) => (
               <tr key={name}>
                 <td>
-                  {name}
+                  {hasState ? <a href={linkTo({ view: 'state', unit: name })}>{name}</a> : name}
                   {hasState && <span class="tag">state</span>}
                 </td>
                 <td class="wrap">

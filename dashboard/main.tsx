@@ -5,6 +5,7 @@ import type { ClusterStatus } from '../src/client/status.ts';
 import type { Layout } from '../src/gateway/dashboard/layout.ts';
 import type { AppOutline } from '../src/wire/calls.ts';
 import { encodeQuery, fetchJson, isUnauthorized, logIn, type Query } from './api.ts';
+import { Browse } from './browse.tsx';
 import { Changes } from './confirm.tsx';
 import { DeadLetters } from './dead-letters.tsx';
 import { KeyState } from './key-state.tsx';
@@ -31,7 +32,13 @@ function Dashboard({ place, linkFailure }: { place: Query; linkFailure: string |
   const refusal = [reading.error, layout.error].find(isUnauthorized);
   if (refusal) return <SignedOut cause={linkFailure ?? (sessionPass() && refusal.message)} />;
   const viewOf = (status: ClusterStatus): VNode => {
-    if (place.view === 'state') return <KeyState name={place.key} />;
+    if (place.view === 'state')
+      return (
+        <>
+          <Browse app={app} place={place} />
+          <KeyState name={place.key} />
+        </>
+      );
     if (place.view === 'dead-letters') return <DeadLetters status={status} place={place} />;
     return <Overview status={status} samples={samples} layout={layout} app={app} />;
   };

@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
 import { colourOf } from './colours.ts';
 
 interface CardProps {
@@ -6,12 +7,18 @@ interface CardProps {
   readonly note?: ComponentChildren;
   /** Columns out of twelve. */
   readonly span: 4 | 5 | 6 | 7 | 12;
+  /** What was picked elsewhere on the page for this card to show. The card then comes into view and takes the focus. */
+  readonly picked?: string | undefined;
   readonly children: ComponentChildren;
 }
 
-export function Card({ title, note, span, children }: CardProps): VNode {
+export function Card({ title, note, span, picked, children }: CardProps): VNode {
+  const card = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (picked !== undefined && !card.current!.contains(document.activeElement)) card.current!.focus();
+  }, [picked]);
   return (
-    <section class={`card span-${span}`} aria-label={title}>
+    <section class={`card span-${span}`} aria-label={title} ref={card} tabIndex={-1}>
       <header>
         <h2>{title}</h2>
         <span class="dim">{note}</span>

@@ -8,6 +8,7 @@ const Remind = event<{ key: string }>('remind', { key: 'key' });
 
 export const customer = unit('customer', {
   state: () => ({ used: 0, notes: new Set<string>(), since: new Date(0) }),
+  indexes: { since: (state) => state.since, used: (state) => state.used },
 })
   .on(Use, ({ by, note }, ctx) => {
     ctx.state.used += by;

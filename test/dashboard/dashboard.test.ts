@@ -257,6 +257,30 @@ test("an edit keeps a state's types, and does not overwrite one that changed aft
   expect(cluster.node('a').log).not.toMatch(/used\W+7654/);
 });
 
+test('a unit is browsed by an index, page by page, and a bad bound is told of', async () => {
+  const { page, cluster } = rig;
+  const card = rig.card('Keys');
+  await cluster.client.sendAll(
+    Use,
+    Array.from({ length: 40 }, (_, n) => ({ key: `user-${n}`, by: 100 + n })),
+  );
+  await rig.open('view=state');
+  await card.getByLabel('Index').press('ArrowDown');
+  await card.getByLabel('Order').press('ArrowDown');
+  await card.getByLabel('At least').fill('lots');
+  await page.keyboard.press('Enter');
+  await card.getByText('gte must be JSON').waitFor();
+  await card.getByLabel('At least').fill('110');
+  await card.getByLabel('At most').fill('138');
+  await page.keyboard.press('Enter');
+  await card.getByText('29 keys').waitFor();
+  expect(await card.locator('.key').first().innerText()).toBe('user-38');
+  await card.getByRole('link', { name: 'Next page' }).press('Enter');
+  await card.getByRole('link', { name: 'user-10' }).press('Enter');
+  await rig.card('State of a key').getByText('"used": 110').waitFor();
+  expect(await card.locator('.key').allInnerTexts()).toEqual([13, 12, 11, 10].map((n) => `user-${n}`));
+});
+
 test('behind a path of an HTTPS proxy, the page shows no data once its session expires or its token is revoked', async (context) => {
   const { page, url, cluster } = rig;
   const [pem, config, port] = [
@@ -321,13 +345,16 @@ test('with two of three nodes dead the page says what is unserved, and shows no 
   const second = await browser.newPage();
   onTestFinished(() => second.close());
   await second.goto(`${url}/#view=dead-letters`);
-  await Promise.all([says('4711'), second.getByText('the newest 100').waitFor()]);
+  await Promise.all([
+    rig.card('State of a key').getByText('4711').waitFor(),
+    second.getByText('the newest 100').waitFor(),
+  ]);
   await Promise.all(['b', 'c'].map((id) => cluster.node(id).kill()));
 
   await page.getByLabel('Key', { exact: true }).fill(far);
   await page.keyboard.press('Enter');
   await rig.card('State of a key').getByText('Reading…').waitFor();
-  expect(await page.getByText('4711').count()).toBe(0);
+  expect(await rig.card('State of a key').getByText('4711').count()).toBe(0);
   await rig
     .card('State of a key')
     .getByText(/no answer in 3000 ms: .*127\.0\.0\.1/)
