@@ -3,6 +3,7 @@ import { withLimitersJoined } from './built-in/rate-limiter.ts';
 import type { AnyEvent } from './event.ts';
 import { shown } from './name.ts';
 import { noteOptions } from './options.ts';
+import { type Renamable, shownName } from './renames.ts';
 import type { Topic } from './topic.ts';
 import type { Binding, UnitDefinition } from './unit.ts';
 
@@ -55,6 +56,12 @@ export function defineApp(options: AppOptions): App {
     }
   }
   for (const [name, route] of routes) routes.set(name, { ...route, steps: withLimitersJoined(route.steps) });
+  checkFormerNames('unit', [...units.values()]);
+  checkFormerNames('topic', [...topics.values()]);
+  checkFormerNames(
+    'event',
+    [...routes.values()].map(({ event }) => event),
+  );
   return noteOptions({ units, topics, routes }, 'defineApp', options, { units: true, topics: true });
 }
 
@@ -80,7 +87,7 @@ export function publicEvents(app: App): AnyEvent[] {
 }
 
 export function unknownEvent(app: App, name: unknown): SlotmeshError {
-  const known = publicEvents(app).map((event) => event.name);
+  const known = publicEvents(app).map(shownName);
   return unknownName('event', name, known);
 }
 
@@ -96,6 +103,16 @@ function byName<Part extends { readonly name: string }>(
     named.set(part.name, part);
   }
   return named;
+}
+
+function checkFormerNames(kind: string, parts: readonly Renamable[]): void {
+  for (const { name, formerly } of parts) {
+    if (formerly === undefined) continue;
+    const other = parts.find((it) => it.name !== name && (it.name === formerly || it.formerly === formerly));
+    if (!other) continue;
+    const cause = `${kind}s "${name}" and "${other.name}" would both have the data of "${formerly}"`;
+    throw refusal(`${cause}; a former name cannot be used again`);
+  }
 }
 
 function refusal(cause: string): SlotmeshError {

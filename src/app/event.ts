@@ -1,8 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { checkName, shown } from './name.ts';
+import { checkFormerly, checkName, shown } from './name.ts';
 import { noteOptions } from './options.ts';
+import type { FormerlyOption, Renamable } from './renames.ts';
 
 /** A key as users give it. `42` is the key `'42'`. */
 export type Key = string | number;
@@ -14,7 +15,7 @@ type FieldOf<Payload, Value> = {
 /** A field's name, or a function of the payload. */
 export type Picker<Payload, Value> = FieldOf<Payload, Value> | ((payload: Payload) => Value);
 
-export interface EventOptions<Payload> {
+export interface EventOptions<Payload> extends FormerlyOption {
   /** Events with the same key meet the same state, in order. Without it they are spread over the cluster. */
   readonly key?: Picker<Payload, Key>;
   /** When the event happened, in epoch milliseconds or as a Date. Without it, when it is handled. */
@@ -24,8 +25,7 @@ export interface EventOptions<Payload> {
 type AnyPicker = string | ((payload: never) => unknown);
 
 /** A kind of event. Clients send its `Input`, handlers see its `Output`, and its flow answers with `Reply`. */
-export interface EventType<Input = unknown, Output = Input, Reply = never> {
-  readonly name: string;
+export interface EventType<Input = unknown, Output = Input, Reply = never> extends Renamable {
   readonly key: AnyPicker | undefined;
   readonly time: AnyPicker | undefined;
   readonly schema: StandardSchemaV1 | undefined;
@@ -65,8 +65,9 @@ export function event(
   name: string,
   options: EventOptions<never> & { readonly schema?: StandardSchemaV1 } = {},
 ): AnyEvent {
-  const { key, time, schema } = options;
+  const { key, time, schema, formerly } = options;
   checkName("an event's name", name);
+  checkFormerly(`event "${name}"`, name, formerly);
   for (const [option, picker] of Object.entries({ key, time })) {
     if (picker === undefined || typeof picker === 'string' || typeof picker === 'function') continue;
     throw new SlotmeshError('BAD_APP', `event "${name}": ${option} must be a field's name or a function`);
@@ -76,13 +77,14 @@ export function event(
   }
   const type: EventType = {
     name,
+    formerly,
     key,
     time,
     schema,
     hasReply: false,
     returns: () => Object.assign(type, { hasReply: true }),
   };
-  return noteOptions(type, `event "${name}"`, options, { key: true, time: true, schema: true });
+  return noteOptions(type, `event "${name}"`, options, { key: true, time: true, schema: true, formerly: true });
 }
 
 /** The payload's key, or `undefined` for a keyless event. */

@@ -12,6 +12,13 @@ export function checkName(kind: string, name: unknown, code: ErrorCode = 'BAD_AP
   );
 }
 
+/** Refuses a `formerly` that is given and is not another name. */
+export function checkFormerly(what: string, name: string, formerly: unknown): void {
+  if (formerly === undefined) return;
+  checkName(`${what}: formerly`, formerly);
+  if (formerly === name) throw new SlotmeshError('BAD_APP', `${what}: formerly must be the name that it had before`);
+}
+
 /** A user's value, short enough for a message. */
 export function shown(value: unknown): string {
   if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);

@@ -3,10 +3,11 @@ import type { Context, Frozen, QueryContext } from './context.ts';
 import { Defaults } from './defaults.ts';
 import type { AnyEvent, EventType } from './event.ts';
 import { type AnyIndexes, checkIndexes, type Indexes } from './indexes.ts';
-import { checkName, checkNumber } from './name.ts';
+import { checkFormerly, checkName, checkNumber } from './name.ts';
 import { noteOptions } from './options.ts';
+import type { FormerlyOption, Renamable } from './renames.ts';
 
-export interface UnitOptions<State, Declared = Indexes<State>> {
+export interface UnitOptions<State, Declared = Indexes<State>> extends FormerlyOption {
   /** Makes the state of a key that has none. Without it the unit is stateless. */
   readonly state?: () => State;
   /** Tries, with back-off, before an event becomes a dead letter. 1 by default. */
@@ -42,8 +43,7 @@ export interface Binding {
 }
 
 /** What a node needs of a unit. */
-export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = AnyIndexes> {
-  readonly name: string;
+export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = AnyIndexes> extends Renamable {
   readonly state: (() => State) | undefined;
   /** Goes with `state`. */
   readonly defaults: Defaults | undefined;
@@ -71,6 +71,8 @@ export interface WindowControls {
   readonly closeName: string;
   /** Whether any of its handlers, and not only those of a close, may emit the time of an event that it has kept. */
   readonly emitsKept: boolean;
+  /** Whether it keeps its events, under their names, until a window closes. */
+  readonly keepsEvents: boolean;
   /** Nothing unless it closes by a clock of event time. */
   clocked(): Clocked | undefined;
   /** The same unit, but only `end` closes its windows. */
@@ -115,6 +117,7 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
   options: UnitOptions<State, Declared> = {},
 ): Unit<State, Declared> {
   checkName("a unit's name", name);
+  checkFormerly(`unit "${name}"`, name, options.formerly);
   const { state, attempts = 1, timeoutMs = 30_000, idleMs, emits = [], version = 1, migrate } = options;
   const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `unit "${name}": ${cause}`);
   for (const [option, value] of Object.entries({ attempts, timeoutMs, idleMs, version })) {
@@ -138,6 +141,7 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
   };
   const made: Unit<State, Declared> = {
     name,
+    formerly: options.formerly,
     state,
     defaults: state && new Defaults(state),
     attempts,
@@ -160,5 +164,6 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
     version: true,
     migrate: true,
     indexes: true,
+    formerly: true,
   });
 }

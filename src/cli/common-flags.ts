@@ -2,6 +2,7 @@
 
 import { Argument, Option } from 'commander';
 import { dateOrders } from '../connectors/files/dates.ts';
+import { OptionWithoutVariable } from './flags.ts';
 
 export function appArgument(name: '<app>' | '[app]' = '<app>'): Argument {
   return new Argument(name, 'a .ts, .js or .mjs file whose default export is an app');
@@ -27,4 +28,8 @@ export function idempotencyFlag(): Option {
 
 export function dateOrderFlag(): Option {
   return new Option('--date-order <order>', 'of dates such as 04.03.2024').choices(dateOrders);
+}
+
+export function acceptLossFlag(): Option {
+  return new OptionWithoutVariable('--accept-loss', 'run the code even if it strands or misreads stored data');
 }

@@ -14,7 +14,7 @@ import type { LetterFilter } from '../wire/letter-filter.ts';
 import type { PendingTimer, Repaired } from '../wire/repair.ts';
 import { removeLetter, removeLetters } from './dead-letters.ts';
 import type { WaitOptions } from './deadline.ts';
-import { type AppBundle, type Deployed, deploy, rollback } from './deploying.ts';
+import { type AppBundle, type Deployed, type DeployOptions, deploy, rollback } from './deploying.ts';
 import type { Peers } from './peers.ts';
 import type { CallOptions, Posting } from './posting.ts';
 import type { Named } from './reading.ts';
@@ -56,13 +56,13 @@ export class Admin {
     return decodeTopology(await this.#peers.askAny('topology', null, options));
   }
 
-  /** Switches the cluster to a bundle, unless it fails to load somewhere. Resolves once every live node runs it. */
-  deploy(bundle: AppBundle, options?: WaitOptions): Promise<Deployed> {
+  /** Switches the cluster to a bundle, unless it fails to load or strands data. Resolves once every live node runs it. */
+  deploy(bundle: AppBundle, options?: DeployOptions): Promise<Deployed> {
     return deploy(this.#peers, bundle, options);
   }
 
   /** Like `deploy`, with the version that ran before this one. */
-  rollback(options?: WaitOptions): Promise<Deployed> {
+  rollback(options?: DeployOptions): Promise<Deployed> {
     return rollback(this.#peers, options);
   }
 

@@ -9,6 +9,7 @@ import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter } from '../wire/calls.ts';
+import { eventIn } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
@@ -256,7 +257,7 @@ export class Client {
   /** One of the running app's events, for a program that does not import the app. */
   async event(name: string, options?: WaitOptions): Promise<AnyEvent> {
     const { events, switches } = await this.outline(options);
-    const outline = events.find((event) => event.name === name);
+    const outline = eventIn({ events }, name);
     const names = events.map((event) => event.name);
     if (!outline) throw unknownName('event', name, names);
     return eventFrom(outline, switches);

@@ -1,6 +1,8 @@
 // A deploy, as its caller drives it. Only the one `set` changes the cluster, so the caller may die at any step.
+
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { type Comparison, lossRefusal, type Manifest, type Risk } from '../app/manifest.ts';
 import { errorFrom, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
@@ -9,6 +11,7 @@ import { type Release, type Releases, releasesKey, releasesMax, releasesOf } fro
 import { isAlive, type Member, type Topology } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
 import type { Deadline, WaitOptions } from './deadline.ts';
+import { LossSearch } from './loss-search.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 
 /** A bundle travels in one frame, and every node holds it in memory while it loads. */
@@ -23,34 +26,42 @@ export interface AppBundle {
   readonly code: Uint8Array;
 }
 
-export interface Deployed extends Release {
-  /** False if the cluster was running this very bundle already. */
-  readonly changed: boolean;
-  /** The nodes that run it now. */
-  readonly nodes: readonly string[];
-  /** Units whose stored states the new code may not be able to read. */
-  readonly warnings: readonly string[];
+export interface DeployOptions extends WaitOptions {
+  /** Loads the code on every node and names its `losses`, but does not switch to it. */
+  readonly dryRun?: boolean | undefined;
+  /** Switches although there are losses. Without it they are a `REFUSED`. */
+  readonly acceptLoss?: boolean | undefined;
 }
 
-/** By unit. */
-type StateVersions = ReadonlyMap<string, number>;
+export interface Deployed extends Release {
+  /** False if the cluster was running this very bundle already, and after a dry run. */
+  readonly changed: boolean;
+  /** The nodes that run it now, or after a dry run, that have loaded it. */
+  readonly nodes: readonly string[];
+  /** What the new code strands or misreads, a sentence each. */
+  readonly losses: readonly string[];
+  /** Changes that lose nothing now, and may yet be a surprise. */
+  readonly warnings: readonly string[];
+}
 
 /** Answered by any node, for holders of the secret only. */
 export type DeployCalls = {
   /** Puts a bundle on the node's disk. Without `code`, the node fetches it from another. */
   keepBundle(args: { hash: string; code: Uint8Array | undefined }): Promise<void>;
   /** Loads a bundle that is kept, and does not run it yet. */
-  loadBundle(args: { hash: string; name: string }): Promise<{ now: StateVersions; next: StateVersions }>;
+  loadBundle(args: { hash: string; name: string; isRollback: boolean }): Promise<Comparison>;
   bundle(args: { hash: string }): Promise<Uint8Array | undefined>;
   /** How many of the cluster's deploys and rollbacks this node has followed. */
-  switches(args: null): number;
+  switches(args: null): Promise<number>;
+  /** Of the code that it runs. */
+  manifest(args: null): Manifest | undefined;
 };
 
 export function hashOf(code: Uint8Array): string {
   return createHash('sha256').update(code).digest('hex');
 }
 
-export async function deploy(peers: Peers, { name, code }: AppBundle, options?: WaitOptions): Promise<Deployed> {
+export async function deploy(peers: Peers, { name, code }: AppBundle, options?: DeployOptions): Promise<Deployed> {
   if (code.length > bundleBytesMax) {
     const limit = `${bundleBytesMax / 2 ** 20} MiB`;
     throw new SlotmeshError('TOO_LARGE', `${name} and its packages make ${code.length} bytes; the limit is ${limit}`);
@@ -65,7 +76,7 @@ export async function deploy(peers: Peers, { name, code }: AppBundle, options?: 
   });
 }
 
-export function rollback(peers: Peers, options?: WaitOptions): Promise<Deployed> {
+export function rollback(peers: Peers, options?: DeployOptions): Promise<Deployed> {
   return switchTo(peers, options, undefined, (before) => {
     if (!before || before.history.length < 2) {
       const cause = before ? `version ${before.history[0]!.version} is the oldest that is kept` : 'nothing is deployed';
@@ -77,7 +88,7 @@ export function rollback(peers: Peers, options?: WaitOptions): Promise<Deployed>
 
 async function switchTo(
   peers: Peers,
-  options: WaitOptions | undefined,
+  options: DeployOptions | undefined,
   code: Uint8Array | undefined,
   change: (before: Releases | undefined) => Releases,
 ): Promise<Deployed> {
@@ -89,7 +100,10 @@ async function switchTo(
     const before = releasesOf(topology);
     const after = change(before);
     const release = after.history[0]!;
-    const warnings = new Set<string>();
+    const { dryRun, acceptLoss } = options ?? {};
+    const [risks, warnings] = [new Map<string, Risk>(), new Set<string>()];
+    const searchOf = (wanted: Iterable<Risk>): LossSearch => new LossSearch([...wanted], topology.settings.slots);
+    let search = searchOf([]);
     // Also when nothing changes: deploying the running bundle again gives it back to nodes that have lost it.
     const holders = await cluster.onEach(`keep ${release.name}`, async (node) => {
       await node.call('keepBundle', { hash: release.hash, code });
@@ -101,17 +115,29 @@ async function switchTo(
         throw new SlotmeshError('REFUSED', `a bundle needs ${minCopies} live nodes, as --min-copies says; start more`);
       }
       await cluster.onEach(`load ${release.name}`, async (node, { id }) => {
-        const { now, next } = await node.call('loadBundle', release).catch((error) => refuse(id, error, before));
-        for (const warning of warningsOn(now, next)) warnings.add(warning);
+        const loading = node.call('loadBundle', { ...release, isRollback: code === undefined });
+        const comparison = await loading.catch((error) => refuse(id, error, before));
+        for (const risk of comparison.risks) risks.set(risk.change, risk);
+        for (const warning of comparison.warnings) warnings.add(warning);
         return true;
       });
+      search = searchOf(risks.values());
+      // Whoever accepts losses may be mending an outage, and must not wait for slots that nobody serves.
+      do await cluster.search(search);
+      while (!search.isDone && (dryRun || !acceptLoss));
+      if (dryRun) return { ...release, changed: false, nodes: holders, losses: search.losses, warnings: [...warnings] };
+      if (search.losses.length > 0 && !acceptLoss) throw lossRefusal(search.losses);
       outcome = undefined;
       await cluster.agree(before, after);
     }
     outcome = 'applied';
     const hasSwitched = async (node: Connection<Remote>) => (await node.call('switches', null)) >= after.switches;
     const nodes = await cluster.onEach(`run version ${release.version}, which is agreed`, hasSwitched);
-    return { ...release, changed: after !== before, nodes, warnings: [...warnings] };
+    // The old code went on between the search and the switch.
+    const meanwhile = searchOf(search.open);
+    await cluster.search(meanwhile);
+    const losses = [...search.losses, ...meanwhile.losses];
+    return { ...release, changed: after !== before, nodes, losses, warnings: [...warnings] };
   };
   try {
     return await peers.within(options, steps);
@@ -125,15 +151,6 @@ function refuse(node: string, error: SlotmeshError, before: Releases | undefined
   const cause = isPassing(error) ? `it was lost while loading the bundle (${error.message})` : error.message;
   const sequel = before ? `version ${before.history[0]!.version} runs on` : 'nothing was deployed';
   throw new SlotmeshError(isPassing(error) ? 'REFUSED' : error.code, `refused by node ${node}: ${cause}; ${sequel}`);
-}
-
-function warningsOn(now: StateVersions, next: StateVersions): string[] {
-  return [...now].flatMap(([unit, version]) => {
-    const nextVersion = next.get(unit);
-    if (nextVersion === undefined) return [`unit "${unit}" is gone; its states stay stored, and cannot be read`];
-    if (nextVersion >= version) return [];
-    return [`unit "${unit}" is back at state version ${nextVersion}; events fail on keys written at ${version}`];
-  });
 }
 
 /** The live nodes, as they come and go during one deploy. */
@@ -170,6 +187,18 @@ class LiveNodes {
       await this.#deadline.race(Promise.all(due.map(attempt)));
       if (due.some(({ incarnation }) => !done.has(incarnation))) await sleep(this.#peers.world.clock, askAgainMs);
     }
+  }
+
+  /** One round of it, on every live node. */
+  async search(search: LossSearch): Promise<void> {
+    if (search.isDone) return;
+    await this.onEach('search for data that the new code would strand', async (node) => {
+      await search.ask((args) => node.call('census', args));
+      return true;
+    });
+    if (search.isDone) return;
+    this.#deadline.trouble = `${search.progress}; give it a longer --timeout, or --accept-loss`;
+    await this.#deadline.race(sleep(this.#peers.world.clock, askAgainMs));
   }
 
   async agree(expected: Releases | undefined, value: Releases): Promise<void> {

@@ -2,6 +2,7 @@ import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { type Cancel, every, sleep, type World } from '../base/world.ts';
 import { addressesBySlot } from '../delivery/routes.ts';
 import type { ClientCalls, CutCalls, KeyCalls, NodeCalls, Routes, SlotAdminCalls, SlotCalls } from '../wire/calls.ts';
+import type { CensusCalls } from '../wire/census.ts';
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import type { FeedCalls, TimekeepingCalls } from '../wire/event-time.ts';
@@ -13,7 +14,7 @@ import { requireOneCluster } from './seeds.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
 type OwnerCalls = SlotCalls & SlotAdminCalls & TimerCalls & KeyCalls & FeedCalls & Pick<TimekeepingCalls, 'forgetFeed'>;
-type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls;
+type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls & CensusCalls;
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls;
 
 const redialMs = 250;

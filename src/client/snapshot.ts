@@ -1,8 +1,11 @@
 import { setMaxListeners } from 'node:events';
+import type { Manifest } from '../app/manifest.ts';
+import type { Renames } from '../app/renames.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { restoredSender } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import { sleep } from '../base/world.ts';
+import { manifestIn, manifestKey, renamesIn, renamesKey, restoredRenames } from '../topology/declared.ts';
 import { decodeTopology } from '../topology/encoding.ts';
 import { lineageOf, originKey, restoredOrigin } from '../topology/lineage.ts';
 import { mergeTokens, type TokenRecord, tokensIn, tokensKey, voidBeforeIn, voidBeforeKey } from '../topology/tokens.ts';
@@ -13,6 +16,7 @@ import { Dialler } from '../wire/dialler.ts';
 import { AgreedValues, type Operator } from './agreed-values.ts';
 import type { WaitOptions } from './deadline.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
+import { checkCodeFor } from './restored-code.ts';
 import { Pool, slotPages } from './stream.ts';
 
 export interface SnapshotHead {
@@ -25,11 +29,16 @@ export interface SnapshotHead {
   readonly tokens?: readonly TokenRecord[];
   /** Unlisted tokens that were made before this are void, since the cluster itself was restored. 0 if it was not. */
   readonly tokensVoidBeforeMs?: number;
+  readonly renames?: Renames;
+  /** Of the code that ran. */
+  readonly manifest?: Manifest | undefined;
 }
 
 export interface RestoreOptions extends WaitOptions {
   /** Lets the old cluster's tokens work, also those that were revoked after the snapshot. By default all are void. */
   readonly keepTokens?: boolean | undefined;
+  /** Hears of what the snapshot's code had, and the cluster's code lacks or would misread. */
+  readonly onWarning?: ((warning: string) => void) | undefined;
 }
 
 /** A snapshot is a `head`, then any number of `slot` parts. */
@@ -66,7 +75,16 @@ export async function* takeSnapshot(peers: Peers, options: WaitOptions): AsyncGe
     members = topology.members;
     const { clusters } = lineageOf(topology);
     const tokens = { tokens: tokensIn(topology) ?? [], tokensVoidBeforeMs: voidBeforeIn(topology) };
-    yield { kind: 'head', id, slots: topology.settings.slots, time: peers.world.clock.wall(), clusters, ...tokens };
+    const code = { renames: renamesIn(topology), manifest: manifestIn(topology) };
+    yield {
+      kind: 'head',
+      id,
+      slots: topology.settings.slots,
+      time: peers.world.clock.wall(),
+      clusters,
+      ...tokens,
+      ...code,
+    };
     const isDelivered = deliveredIn(cuts);
     for (const cut of cuts) {
       const { connection, slots } = cut;
@@ -101,7 +119,7 @@ export async function restoreSnapshot(
   peers: Peers,
   operator: Operator,
   parts: AsyncIterable<SnapshotPart>,
-  { keepTokens = false, ...wait }: RestoreOptions,
+  { keepTokens = false, onWarning, ...wait }: RestoreOptions,
 ): Promise<void> {
   // Each of many calls at once listens to it.
   const signal = AbortSignal.any(wait.signal ? [wait.signal] : []);
@@ -113,12 +131,15 @@ export async function restoreSnapshot(
     const { rows = [], undelivered = [] } = part ?? {};
     return peers.askOwner('restore', { slot, snapshot, rows, undelivered, opensIn }, options);
   };
+  const topology = await operator.topology(options);
   const pool = new Pool<void>();
   const lastWrites = new Map<number, Promise<void>>();
   for await (const part of parts) {
     if (part.kind === 'head') {
       snapshot = part.id;
+      const warnings = checkCodeFor(topology, part);
       await reserveAll(peers, part, options);
+      for (const warning of warnings) onWarning?.(warning);
       const head = keepTokens ? part : withVoidTokens(part, peers.world.clock.wall());
       epoch = await inherit(new AgreedValues(operator, peers.world, options), peers.routes.cluster, head);
       continue;
@@ -168,17 +189,20 @@ function withVoidTokens(head: SnapshotHead, nowMs: number): SnapshotHead {
   };
 }
 
-/** Puts the snapshot's tokens and lineage into the topology. Returns the epoch from which slots may open. */
+/** Puts the snapshot's tokens, renames and lineage into the topology. Returns the epoch from which slots may open. */
 async function inherit(
   values: AgreedValues,
   cluster: string,
-  { clusters, tokens = [], tokensVoidBeforeMs = 0 }: SnapshotHead,
+  { clusters, tokens = [], tokensVoidBeforeMs = 0, renames = [], manifest }: SnapshotHead,
 ): Promise<number> {
   const merge = (records: readonly TokenRecord[]) =>
     records.length > 0 && values.change<TokenRecord[]>(tokensKey, (own = []) => mergeTokens(own, records));
   await merge(tokens.filter(({ isRevoked }) => isRevoked));
   if (tokensVoidBeforeMs > 0)
     await values.change<number>(voidBeforeKey, (own = 0) => Math.max(own, tokensVoidBeforeMs));
+  if (renames.length > 0) await values.change<Renames>(renamesKey, (own = []) => restoredRenames(own, renames));
+  // A cluster that has no code yet checks its first against the snapshot's.
+  if (manifest) await values.change<Manifest>(manifestKey, (own = manifest) => own);
   const { epoch } = await values.change(originKey, () => restoredOrigin(cluster, clusters));
   try {
     await merge(tokens);

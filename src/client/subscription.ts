@@ -32,16 +32,15 @@ export class Subscription<Value> {
   /** Resolves once its starting place is fixed. */
   readonly started: Promise<{ span: Span; lineage: Lineage }[]>;
   readonly #peers: Peers;
-  readonly #topic: string;
+  /** Its stored name, once the subscription has started. */
+  #topic: string;
   readonly #options: SubscribeOptions;
 
   constructor(peers: Peers, topic: string, options: SubscribeOptions) {
     this.#peers = peers;
     this.#topic = topic;
     this.#options = options;
-    this.started = Promise.all(
-      partitions.map((partition) => peers.askOwner('span', this.#address(partition), options)),
-    );
+    this.started = this.#spans();
   }
 
   async *read(): AsyncGenerator<Publication<Value>, void> {
@@ -82,6 +81,15 @@ export class Subscription<Value> {
       }
       cursor.move(partition, next);
     }
+  }
+
+  async #spans(): Promise<{ span: Span; lineage: Lineage }[]> {
+    const ask = (partition: number) => this.#peers.askOwner('span', this.#address(partition), this.#options);
+    const answers = await Promise.all(partitions.map(ask));
+    const renamed = answers.find(({ storedAs }) => storedAs !== this.#topic);
+    if (!renamed) return answers;
+    this.#topic = renamed.storedAs;
+    return this.#spans();
   }
 
   #firstCursor(spans: readonly Span[], { clusters }: Lineage): Cursor {

@@ -34,9 +34,11 @@ export async function runSink<Value>(client: Client, sink: Sink<Value>, options:
   let expired: string | undefined;
 
   return run.persist(async (signal) => {
-    requireName('topic', topic, await client.outline({ signal }), isTopicSeen);
+    const outline = await client.outline({ signal });
+    requireName('topic', topic, outline, isTopicSeen);
     isTopicSeen = true;
-    const session = await sink.open({ name, topic, warn: (text) => run.warn(text) });
+    const storedAs = outline.renamedTopics?.find(({ names }) => names.includes(topic))?.storedAs ?? topic;
+    const session = await sink.open({ name, topic: storedAs, warn: (text) => run.warn(text) });
     let from = session.cursor;
     let isStarted = false;
     const onStart = (): void => {

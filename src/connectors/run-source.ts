@@ -4,6 +4,7 @@ import { limits } from '../base/limits.ts';
 import { Writer } from '../base/writer.ts';
 import type { Client } from '../client/client.ts';
 import { type TaggedOptions, tagOption } from '../client/posting.ts';
+import { eventIn } from '../wire/calls.ts';
 import { ownEvents } from '../wire/entry.ts';
 import { type Progress, type SourceBatch, type SourceBatchAnswer, sourcesUnit } from '../wire/source-batch.ts';
 import { batched } from './batched.ts';
@@ -53,7 +54,7 @@ export async function runSource<Position>(
   async function attempt(signal: AbortSignal): Promise<'done' | 'again'> {
     const outline = await client.outline({ signal });
     requireName('event', eventName, outline, isEventSeen);
-    const jsonSchema = outline.events.find((known) => known.name === eventName)?.jsonSchema;
+    const jsonSchema = eventIn(outline, eventName)?.jsonSchema;
     isEventSeen = true;
     const progress = (await client.get(sourcesUnit, name, { signal })) as Progress | undefined;
     if (progress && progress.origin !== origin) {

@@ -3,7 +3,7 @@ import { unknownName } from '../app/app.ts';
 import { checkName } from '../app/name.ts';
 import { type ErrorCode, messageOf, SlotmeshError } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
-import type { AppOutline } from '../wire/calls.ts';
+import { type AppOutline, eventIn } from '../wire/calls.ts';
 
 /** What sources and sinks are run with. */
 export interface ConnectorOptions {
@@ -127,7 +127,9 @@ export class Run {
  */
 export function requireName(kind: 'event' | 'topic', name: string, outline: AppOutline, seen: boolean): void {
   const known = kind === 'topic' ? outline.topics : outline.events.map((event) => event.name);
-  if (known.includes(name)) return;
+  const isFormer =
+    kind === 'topic' ? outline.renamedTopics?.some(({ names }) => names.includes(name)) : eventIn(outline, name);
+  if (known.includes(name) || isFormer) return;
   const error = unknownName(kind, name, known);
   throw seen || outline.units.length === 0 ? new SlotmeshError('NOT_READY', error.message) : error;
 }

@@ -10,6 +10,7 @@ export interface Sink<Value = unknown> {
 
 export interface SinkContext {
   readonly name: string;
+  /** Its first name, if it has been renamed, so that a stored position goes on matching. */
   readonly topic: string;
   /** Tells the user of something that stops nothing. The text follows the sink's name. */
   readonly warn?: ((text: string) => void) | undefined;

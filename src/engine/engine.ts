@@ -6,6 +6,7 @@ import type { Storage } from '../storage/contract.ts';
 import type { ClientCalls, CutCalls, NodeCalls } from '../wire/calls.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
 import type { Lineage } from '../wire/generations.ts';
+import { censusCalls } from './admin/census.ts';
 import { cutCalls } from './admin/cuts.ts';
 import { timerCalls } from './admin/key-timers.ts';
 import { outlineOf } from './admin/outline.ts';
@@ -134,10 +135,18 @@ export class Engine {
       ...keyCalls(code, validation, options.slotCount),
       ...this.timekeeping.open,
     };
-    this.calls = { open, admin: { ...slotRepairs(parts), ...timerCalls(parts), ...this.timekeeping.admin } };
+    this.calls = {
+      open,
+      admin: { ...slotRepairs(parts), ...censusCalls(parts), ...timerCalls(parts), ...this.timekeeping.admin },
+    };
     const sweeper = new Sweeper(parts);
     void sweeper.run();
     this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop()];
+  }
+
+  /** Under its stored names. */
+  get app(): App {
+    return this.#parts.code.app;
   }
 
   /** The slots that take events now. */

@@ -46,7 +46,11 @@ export class Catalog {
           event: eventFrom(outline, switches, this.#backing.event(outline.name)),
           jsonSchema: outline.jsonSchema,
         });
-        this.#listings = new Map(events.map((outline) => [outline.name, listingOf(outline)]));
+        this.#listings = new Map(
+          events.flatMap((outline) =>
+            [outline.name, ...(outline.aliases ?? [])].map((name) => [name, listingOf(outline)] as const),
+          ),
+        );
       })
       .finally(() => {
         this.#refreshing = undefined;

@@ -21,6 +21,7 @@ import type { NodeOptions } from './options.ts';
 /** A node's options, checked and with their defaults. */
 export interface NodeConfig {
   readonly app: App;
+  readonly acceptLoss: boolean;
   readonly holdWindows: boolean;
   readonly id: string;
   readonly listen: string;
@@ -104,6 +105,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
 
   const machine = { cores: availableParallelism(), memoryBytes: memoryLimitBytes(), processes: options.processes ?? 1 };
   return {
+    acceptLoss: options.acceptLoss === true,
     holdWindows: options.holdWindows === true,
     app,
     id,

@@ -1,4 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { App } from '../app/app.ts';
+import { type Manifest, manifestOf } from '../app/manifest.ts';
+import { type Renames, underStoredNames } from '../app/renames.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { type Cancel, every, type Link, sleep, type World } from '../base/world.ts';
@@ -9,10 +12,13 @@ import { ClusterClock } from '../leases/cluster-clock.ts';
 import type { Lease } from '../leases/lease.ts';
 import { type LogMarks, type Marks, marksIn, witnessedOf } from '../replication/marks.ts';
 import type { Request } from '../topology/change.ts';
+import { renamesIn } from '../topology/declared.ts';
 import type { MembershipStatus } from '../topology/health.ts';
+import { switchesOf } from '../topology/releases.ts';
 import { type Identity, isAlive, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
+import { AppRecord } from './deploy/app-record.ts';
 import { DiskHealth } from './health/disk-health.ts';
 import { Incarnation } from './incarnation.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
@@ -39,6 +45,10 @@ export interface MembershipPort {
 export interface HostOptions {
   readonly world: World;
   readonly app: App;
+  /** The app handles no event until it is given to `run`. */
+  readonly holdsApp?: boolean;
+  /** Whether the topology is told what the app stores, for checks of the code that follows it. */
+  readonly keepsManifest?: boolean;
   readonly supervision: Supervision;
   readonly node: Omit<Identity, 'incarnation' | 'copy'>;
   readonly membership: MembershipPort;
@@ -67,7 +77,10 @@ export class Host implements MembershipObserver {
   readonly #lobby: WaitingLinks;
   readonly #data: SupervisedStorage;
   #app: App;
-  #switches = 0;
+  #renames: Renames = [];
+  readonly #record: AppRecord;
+  /** Below the count of any topology while the app is held. */
+  #switches: number;
   /** The incarnation that is joining or serving. None while storage is being opened, or once the node is stopping. */
   #identity: Identity | undefined;
   #running: { readonly incarnation: Incarnation; readonly answers: ClusterAnswers } | undefined;
@@ -78,6 +91,13 @@ export class Host implements MembershipObserver {
   constructor(options: HostOptions) {
     this.#options = options;
     this.#app = options.app;
+    this.#switches = options.holdsApp ? -1 : 0;
+    this.#record = new AppRecord({
+      world: options.world,
+      keepsManifest: options.keepsManifest === true,
+      current: () => (this.incarnation && this.#isCurrent ? { app: this.#app, topology: this.topology! } : undefined),
+      request: (request) => options.membership.request(request),
+    });
     this.clock = new ClusterClock(options.world.clock, options.world.log);
     this.#stopWitnessing = every(this.clock, witnessMs, () => this.#witness());
     this.#lobby = new WaitingLinks(
@@ -116,15 +136,29 @@ export class Host implements MembershipObserver {
 
   /** Takes effect with the next batch. */
   set app(app: App) {
-    this.#app = app;
-    this.incarnation?.engine.setApp(app);
+    this.run(app, this.#switches);
+  }
+
+  /** Nothing unless it runs code, and that is the cluster's latest. */
+  get manifest(): Manifest | undefined {
+    return this.#isCurrent && this.#app.units.size > 0 ? manifestOf(this.#app, this.#renames) : undefined;
+  }
+
+  get #isCurrent(): boolean {
+    return this.topology !== undefined && this.#switches >= switchesOf(this.topology);
+  }
+
+  /** Resolves once the topology knows the running code's names. */
+  recorded(): Promise<void> {
+    return this.#record.update();
   }
 
   /** Switches to deployed code. An incarnation handles no event while the topology has had more switches than this. */
   run(app: App, switches: number): void {
     this.#app = app;
     this.#switches = switches;
-    this.incarnation?.run(app, switches);
+    this.incarnation?.run(underStoredNames(app, this.#renames), switches);
+    void this.recorded();
   }
 
   /** Opens storage, and returns what to join with. */
@@ -141,6 +175,11 @@ export class Host implements MembershipObserver {
 
   onTopology(topology: Topology): void {
     this.topology = topology;
+    // First, since a restore's slots open with the topology that brings its renames.
+    if (!isDeepStrictEqual(renamesIn(topology), this.#renames)) {
+      this.#renames = renamesIn(topology);
+      this.run(this.#app, this.#switches);
+    }
     const self = this.#identity;
     if (!self || !liveMember(topology, self.id, self.incarnation)) this.#endIncarnation();
     else if (this.#running) {
@@ -262,13 +301,15 @@ export class Host implements MembershipObserver {
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const { open, admin } = answers.methods;
     const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
-    const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app: this.#app };
+    const app = underStoredNames(this.#app, this.#renames);
+    const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app };
     const incarnation: Incarnation = new Incarnation({ ...parts, switches: this.#switches }, topology);
     incarnation.journal.onFirstWrite = () => membership.served();
     this.#running = { incarnation, answers };
     // Storage can fail while the incarnation is being made.
     if (this.#identity !== self) this.#endIncarnation();
     else this.#lobby.empty((link) => this.accept(link));
+    void this.recorded();
   }
 
   #endIncarnation(): void {

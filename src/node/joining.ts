@@ -1,13 +1,18 @@
 import { type Failure, SlotmeshError } from '../base/errors.ts';
 import type { Host } from './host.ts';
 
-/** Resolves once the host has an incarnation. Rejects if its node closes, or the signal aborts, before that. */
-export function whenJoined(host: Host, closed: Promise<Failure | undefined>, signal?: AbortSignal): Promise<void> {
+/** Resolves once the host has an incarnation, and what that has begun is `ready`. Rejects if its node closes, or the signal aborts, before that. */
+export function whenJoined(
+  host: Host,
+  closed: Promise<Failure | undefined>,
+  signal?: AbortSignal,
+  ready?: () => Promise<void> | undefined,
+): Promise<void> {
   return new Promise((resolve, reject) => {
     const check = (): void => {
       if (!host.incarnation) return;
       host.watchers.delete(check);
-      resolve();
+      void Promise.resolve(ready?.()).then(resolve);
     };
     host.watchers.add(check);
     check();

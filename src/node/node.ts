@@ -2,7 +2,7 @@ import { resolve as resolvePath } from 'node:path';
 import type { App } from '../app/app.ts';
 import { unknownOptionsOf } from '../app/options.ts';
 import { holdingWindows } from '../app/windows/window.ts';
-import type { Failure } from '../base/errors.ts';
+import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Tracer } from '../base/tracer.ts';
@@ -19,6 +19,7 @@ import type { NodeConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
 import { folderBundles, memoryBundles } from './deploy/bundle-store.ts';
 import { Deployment } from './deploy/deployment.ts';
+import { runOwnApp } from './deploy/own-app.ts';
 import { ResourceMeter } from './health/resources.ts';
 import { Host } from './host.ts';
 import type { HttpService } from './http.ts';
@@ -51,6 +52,9 @@ export class Node {
   readonly #folder: DataFolder | undefined;
   readonly #resources: ResourceMeter;
   readonly #deployment: Deployment;
+  readonly #stopping = new AbortController();
+  /** Set once it has joined with an app of its own. Resolves when that runs. */
+  #starting: Promise<void> | undefined;
   #announceClosed!: (failure: Failure | undefined) => void;
   #closing: Promise<void> | undefined;
 
@@ -113,6 +117,8 @@ export class Node {
     this.host = new Host({
       world: this.#world,
       app: adapt(app),
+      holdsApp: hasOwnApp(config),
+      keepsManifest: true,
       supervision: { guard: interruptingGuard(), beat: () => thread.beat(), limits },
       node: {
         id,
@@ -137,6 +143,7 @@ export class Node {
       onEnd: (failure) => void this.#shut(false, failure),
     });
     this.host.watchers.add(() => this.#deployment.update());
+    if (hasOwnApp(config)) this.host.watchers.add(() => this.#startOwnApp());
     this.credentials = new Credentials(thread.keys, config.secretFile, log);
     this.host.watchers.add((topology) => this.credentials.onTopology(topology));
   }
@@ -152,9 +159,24 @@ export class Node {
     return Client.open({ ...this.#world, network }, [this.address], options);
   }
 
-  /** Resolves once the cluster has admitted the node. Rejects if the node closes first. */
+  /** Resolves once the cluster has admitted the node, and any app of its own runs. Rejects if the node closes first. */
   joined(signal?: AbortSignal): Promise<void> {
-    return whenJoined(this.host, this.closed, signal);
+    return whenJoined(this.host, this.closed, signal, () => this.#starting);
+  }
+
+  /** Replaces its own app, unless that would strand data. Resolves once the cluster knows the new one's names. */
+  async runOwnApp(app: App): Promise<void> {
+    const { host, config } = this;
+    await runOwnApp(app, { host, world: this.#world, acceptLoss: config.acceptLoss, signal: this.#stopping.signal });
+    await host.recorded();
+  }
+
+  #startOwnApp(): void {
+    if (this.#starting || !this.host.incarnation || this.#closing) return;
+    this.#starting = this.runOwnApp(this.host.app).catch(async (error: unknown) => {
+      if (!(error instanceof SlotmeshError)) throw error;
+      await this.#shut(false, failureOf(error, error.code));
+    });
   }
 
   /** Hands its slots over and stops. It stays a member, and can return. */
@@ -165,6 +187,7 @@ export class Node {
   #shut(handsOver: boolean, failure?: Failure): Promise<void> {
     this.#closing ??= (async () => {
       const askedMs = systemClock.now();
+      this.#stopping.abort();
       // First, since the calls in flight may need this node's slots.
       await this.http?.close();
       this.credentials.close();

@@ -8,6 +8,8 @@ import type { LogLevel } from './log.ts';
 /** The flags of `slotmesh node`. The founding settings count only when the node founds a cluster, and must match if it joins one. */
 export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   readonly app?: App | undefined;
+  /** Runs the app even if it would strand or misread what earlier code has stored. */
+  readonly acceptLoss?: boolean | undefined;
   /** By default the one in its data folder, or for a new node the machine's name and the port. */
   readonly id?: string | undefined;
   /** `127.0.0.1:7400` by default. Port 0 takes any free one. */

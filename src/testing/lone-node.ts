@@ -6,6 +6,7 @@ import type { OnPublish } from '../engine/tables/topics.ts';
 import { freeMemoryBytes } from '../node/health/memory.ts';
 import { Host } from '../node/host.ts';
 import { memoryStorage } from '../storage/open.ts';
+import { apply } from '../topology/apply.ts';
 import { foundTopology } from '../topology/members.ts';
 import { foundingSettings } from '../topology/settings.ts';
 import { localLink } from '../wire/local-link.ts';
@@ -30,7 +31,11 @@ export async function startLoneNode(
     supervision: { guard: (task) => task(), onPublish, keepsTime: true },
     node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },
     membership: {
-      request: () => Promise.reject(new SlotmeshError('REFUSED', "a test app's cluster cannot be changed")),
+      async request(command) {
+        if (command.kind !== 'set') throw new SlotmeshError('REFUSED', "a test app's cluster cannot be changed");
+        await new Promise<void>((resolve) => clock.soon(resolve));
+        host.onTopology(apply(host.topology!, { kind: 'command', id: String(host.topology!.epoch), command }));
+      },
       rejoin() {},
       witness() {},
       served() {},

@@ -2,14 +2,16 @@ import { type App, isApp } from '../app/app.ts';
 import type { EventType } from '../app/event.ts';
 import { shown } from '../app/name.ts';
 import { checkOptions } from '../app/options.ts';
+import { storedName } from '../app/renames.ts';
 import type { Topic } from '../app/topic.ts';
-import { checkSameSpans, holdingWindows } from '../app/windows/window.ts';
+import { holdingWindows } from '../app/windows/window.ts';
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { type Log, silentLog } from '../base/world.ts';
 import { Client } from '../client/client.ts';
 import { closeWindows } from '../client/close-windows.ts';
 import { feedsOf } from '../client/feeds.ts';
+import { runOwnApp } from '../node/deploy/own-app.ts';
 import type { DeadLetter } from '../wire/calls.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
 import { TestClock } from './test-clock.ts';
@@ -52,8 +54,8 @@ export interface TestApp {
   feed<Input>(name: string, event: EventType<Input, unknown, unknown>): Promise<TestFeed<Input>>;
   /** Closes every open window, as `slotmesh run` does at the end of its input. */
   closeWindows(): Promise<void>;
-  /** Replaces the code and keeps the data, to test a `migrate`. */
-  deploy(app: App): Promise<void>;
+  /** Replaces the code and keeps the data, to test a `migrate` or a rename. It refuses what a real deploy would. */
+  deploy(app: App, options?: { readonly acceptLoss?: boolean }): Promise<void>;
   close(): Promise<void>;
   [Symbol.asyncDispose](): Promise<void>;
 }
@@ -146,7 +148,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     closeWindows: () => closeWindows(client, host.app),
     async published<Value>({ name }: Topic<Value>) {
       await rest();
-      const own = publications.filter(({ topic }) => topic === name);
+      const own = publications.filter(({ topic }) => topic === storedName(engine.app.topics, name));
       return own.map(({ key, value }) => ({ key, value: decode<Value>(value) }));
     },
     async deadLetters() {
@@ -155,11 +157,10 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
       for await (const letter of client.deadLetters()) letters.push(letter);
       return letters.sort((a, b) => a.time - b.time);
     },
-    async deploy(next) {
+    async deploy(next, { acceptLoss = false } = {}) {
       await rest();
-      const toRunNext = toRun(next, holdWindows);
-      checkSameSpans(host.app, toRunNext);
-      host.app = toRunNext;
+      await runOwnApp(toRun(next, holdWindows), { host, world, acceptLoss });
+      await host.recorded();
     },
   };
 }

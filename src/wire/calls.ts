@@ -19,6 +19,8 @@ export interface Routes {
 /** What a sender must know of an event when it does not have the app. */
 export interface EventOutline {
   readonly name: string;
+  /** The names that it had before, which are still taken. */
+  readonly aliases?: readonly string[];
   /** The field that holds its key, where that is all there is to it. */
   readonly keyField: string | undefined;
   readonly isKeyed: boolean;
@@ -37,6 +39,13 @@ export interface AppOutline {
     readonly indexes: readonly string[];
   }[];
   readonly topics: readonly string[];
+  /** Each with all the names that it has had, and the one that its cursors and its sinks' positions go by. */
+  readonly renamedTopics?: readonly { readonly names: readonly string[]; readonly storedAs: string }[];
+}
+
+/** The event that has this name, or had it. */
+export function eventIn({ events }: Pick<AppOutline, 'events'>, name: string): EventOutline | undefined {
+  return events.find((event) => event.name === name || event.aliases?.includes(name));
 }
 
 /** An event that failed for good, kept until an operator retries or drops it. */
@@ -121,7 +130,12 @@ export interface SlotCalls {
   }): Promise<PageOf<{ key: string; state: unknown }>>;
   /** The keys for which a window unit has a window open. */
   openWindows(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<{ key: string }>>;
-  span(args: { slot: number; topic: string; partition: number }): Promise<{ span: Span; lineage: Lineage }>;
+  /** If the topic is stored under another name, the span means nothing: ask again with that one. */
+  span(args: {
+    slot: number;
+    topic: string;
+    partition: number;
+  }): Promise<{ span: Span; lineage: Lineage; storedAs: string }>;
   /** Waits a while if there is nothing new. */
   read(args: {
     slot: number;

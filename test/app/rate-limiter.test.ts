@@ -51,7 +51,7 @@ test.each([
   const { client, advance, deploy, now } = await start([]);
   let run = 0;
   const holds = async (limits, calls) => {
-    await deploy(appOf(...unitsOf(limits)));
+    await deploy(appOf(...unitsOf(limits)), { acceptLoss: true });
     const keys = [`a-${++run}`, `b-${run}`];
     const spent = keys.map(() => []);
     for (const { cost, thenMs } of calls) {

@@ -170,7 +170,7 @@ describe('set and delete', () => {
     const at = (version) => scripted({ state: () => ({ items: list() }), version, idleMs: minute });
     const { client, deploy } = await start([at(2)]);
     for (const key of ['a', 'b']) await client.admin.set('it', key, { items: [1, 2] });
-    await deploy(defineApp({ units: [at(1)] }));
+    await deploy(defineApp({ units: [at(1)] }), { acceptLoss: true });
     expect((await failure(client.get('it', 'a'))).message).toContain('version 2');
     expect(await client.admin.set('it', 'a', { items: [3] })).toMatchObject({ existed: true });
     expect(await client.admin.delete('it', 'b')).toMatchObject({ existed: true });

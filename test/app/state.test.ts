@@ -149,7 +149,7 @@ describe('version and migrate', () => {
   ])('a failed migration (%s) leaves the old state untouched', async (message, migrate) => {
     const { client, deploy } = await start([old]);
     await client.send(Do, { key });
-    await deploy(appOf(newer({ migrate })));
+    await deploy(appOf(newer({ migrate })), { acceptLoss: true });
     expect((await failure(client.request(Do, { key }))).message).toContain(message);
     expect((await failure(client.get('user', key))).code).toBe('HANDLER_FAILED');
     await deploy(appOf(old));
@@ -159,7 +159,7 @@ describe('version and migrate', () => {
   test('old code refuses state written by newer code, and overwrites nothing', async () => {
     const { client, deploy } = await start([newer()]);
     await client.send(Do, { key });
-    await deploy(appOf(old));
+    await deploy(appOf(old), { acceptLoss: true });
     for (const does of ['add', 'clear', 'replace']) {
       expect((await failure(client.request(Do, { key, does }))).message).toContain('its state has version 3');
     }

@@ -98,6 +98,17 @@ test('dev takes a saved import and keeps the state, and runs on when a save does
   await dev.says(/not yet; the old code runs on/);
   expect(await add()).toBe(21);
 
+  write('dev/step.ts', 'export const step = 1;');
+  const source = readFileSync(join(folder, 'dev/app.ts'), 'utf8');
+  const saveWith = (start: string) => write('dev/app.ts', source.replace("unit('sum', {", start));
+  saveWith("unit('total', {");
+  await dev.says(/unit "sum" is gone, but it has states.*the old code runs on/);
+  saveWith("unit('total', { former: 'sum',");
+  await dev.says(/did you mean "formerly"\?; the old code runs on/);
+  saveWith("unit('total', { formerly: 'sum',");
+  await dev.says(/did you mean.*reloaded/s);
+  expect(await add()).toBe(22);
+
   process.kill(-dev.child.pid!, 'SIGINT');
   expect((await dev.done).status).toBe(0);
 });

@@ -250,7 +250,7 @@ describe('after a deploy', () => {
     expect(await keysOf(client, { eq: 200 })).toBe('b');
 
     await putAll(client, { a: 5 });
-    await deploy(version(1));
+    await deploy(version(1), { acceptLoss: true });
     expect(await keysOf(client)).toBe('b');
     expect((await client.status()).notes).toContainEqual(expect.stringContaining('key "a": it cannot be read'));
   });

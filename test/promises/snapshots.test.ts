@@ -127,7 +127,12 @@ test('two snapshots that are restored at once are never mixed', async () => {
   const target = await SimulatedCluster.of(2, options);
   const restorerFarFrom = (id: string) => distantClient(target, (to) => (to.startsWith(id) ? 20 : 0));
   const restorers = [await restorerFarFrom('n1'), await restorerFarFrom('n2')];
-  const restoring = restorers.map((client, at) => client.admin.restore(replay(snapshots[at]!)));
+  const bothAreReady = new Promise<void>((resolve) => target.scheduler.after(200, resolve));
+  async function* together(parts: SnapshotPart[]) {
+    await bothAreReady;
+    yield* replay(parts);
+  }
+  const restoring = restorers.map((client, at) => client.admin.restore(together(snapshots[at]!)));
   const outcomes = await target.scheduler.settle(Promise.allSettled(restoring));
   expect(outcomes, 'two snapshots were mixed').toMatchObject([{ status: 'rejected' }, { status: 'rejected' }]);
   await target.scheduler.settle(restorers[0]!.admin.restore(replay(snapshots[1]!)));

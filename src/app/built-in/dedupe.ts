@@ -1,8 +1,9 @@
 import type { EventType } from '../event.ts';
 import { noteOptions } from '../options.ts';
+import type { FormerlyOption } from '../renames.ts';
 import { type Unit, unit } from '../unit.ts';
 
-export interface DedupeOptions<Payload, Reply> {
+export interface DedupeOptions<Payload, Reply> extends FormerlyOption {
   /** Takes the payload of each first event. It may have another key. */
   readonly to: EventType<unknown, Payload, Reply>;
   /** How long after a first event its key counts as seen. 24 h by default. */
@@ -23,13 +24,16 @@ export function dedupe<Payload, Reply>(
   event: EventType<unknown, Payload, Reply>,
   options: DedupeOptions<NoInfer<Payload>, NoInfer<Reply>>,
 ): Unit<{ untilMs: number; repeats: number }> {
-  const { to, withinMs = dayMs } = options;
-  const made = unit(name, { state: () => ({ untilMs: 0, repeats: 0 }), idleMs: withinMs }).on(event, (payload, ctx) => {
-    if (ctx.now < ctx.state.untilMs) ctx.state.repeats++;
-    else {
-      ctx.state = { untilMs: ctx.now + withinMs, repeats: 0 };
-      ctx.emit(to, payload);
-    }
-  });
-  return noteOptions(made, `dedupe "${name}"`, options, { to: true, withinMs: true });
+  const { to, withinMs = dayMs, formerly } = options;
+  const made = unit(name, { state: () => ({ untilMs: 0, repeats: 0 }), idleMs: withinMs, formerly }).on(
+    event,
+    (payload, ctx) => {
+      if (ctx.now < ctx.state.untilMs) ctx.state.repeats++;
+      else {
+        ctx.state = { untilMs: ctx.now + withinMs, repeats: 0 };
+        ctx.emit(to, payload);
+      }
+    },
+  );
+  return noteOptions(made, `dedupe "${name}"`, options, { to: true, withinMs: true, formerly: true });
 }

@@ -3,6 +3,7 @@ import type { Context } from '../context.ts';
 import { type EventType, numberOf, type Picker } from '../event.ts';
 import { checkNumber } from '../name.ts';
 import { noteOptions } from '../options.ts';
+import type { FormerlyOption } from '../renames.ts';
 import { type Binding, type Handler, type Unit, unit } from '../unit.ts';
 import { type Bucket, type RateLimit, refilled, tokensLeft, waitMs } from './token-bucket.ts';
 
@@ -10,12 +11,13 @@ import { type Bucket, type RateLimit, refilled, tokensLeft, waitMs } from './tok
 export type RateLimiterOptions<Payload> = (
   | (RateLimit & { readonly limits?: undefined })
   | { readonly limits: readonly RateLimit[]; readonly limit?: undefined; readonly perMs?: undefined }
-) & {
-  /** What each event spends. 1 by default. */
-  readonly cost?: Picker<Payload, number>;
-  /** Takes the payload of each event that is allowed. */
-  readonly to?: EventType<unknown, Payload>;
-};
+) &
+  FormerlyOption & {
+    /** What each event spends. 1 by default. */
+    readonly cost?: Picker<Payload, number>;
+    /** Takes the payload of each event that is allowed. */
+    readonly to?: EventType<unknown, Payload>;
+  };
 
 export interface Allowance {
   allowed: boolean;
@@ -61,7 +63,7 @@ export function rateLimiter<Payload>(
   event: EventType<unknown, Payload, Allowance>,
   options: RateLimiterOptions<NoInfer<Payload>>,
 ): Unit<Usage> {
-  const { cost, to } = options;
+  const { cost, to, formerly } = options;
   const what = `rate limiter "${name}"`;
   const limits = checkedLimits(what, options);
   const limiter: Limiter = {
@@ -74,6 +76,7 @@ export function rateLimiter<Payload>(
   const made = unit<Usage>(name, {
     state: () => ({ buckets: [], atMs: 0 }),
     idleMs: Math.max(...limits.map(({ perMs }) => perMs)),
+    formerly,
     version: 2,
     // Version 1 kept one debt, and not the limit that it was owed to.
     migrate: ({ debt, atMs }: { debt: number; atMs: number }) => ({
@@ -83,7 +86,14 @@ export function rateLimiter<Payload>(
   }).on(event, handler);
   for (const limit of options.limits ?? [])
     noteOptions(made, `a limit of ${what}`, limit, { limit: true, perMs: true });
-  return noteOptions(made, what, options, { limit: true, perMs: true, limits: true, cost: true, to: true });
+  return noteOptions(made, what, options, {
+    limit: true,
+    perMs: true,
+    limits: true,
+    cost: true,
+    to: true,
+    formerly: true,
+  });
 }
 
 /**

@@ -7,7 +7,7 @@ import { noteOptions } from '../options.ts';
 import { type Unit, type UnitOptions, unit } from '../unit.ts';
 import { byRank, type Ranked, RankedHeap } from './ranked-heap.ts';
 
-export interface TopKOptions<Payload> extends Pick<UnitOptions<unknown>, 'idleMs'> {
+export interface TopKOptions<Payload> extends Pick<UnitOptions<unknown>, 'idleMs' | 'formerly'> {
   /** How many items are shown. 10 by default. */
   readonly k?: number;
   readonly item: Picker<Payload, Key>;
@@ -38,13 +38,13 @@ export function topK<Payload>(
   event: EventType<unknown, Payload, unknown>,
   options: TopKOptions<NoInfer<Payload>>,
 ): Unit<{ top: Ranked[] }> {
-  const { k = 10, item, score, keep = 'highest', remove, idleMs } = options;
+  const { k = 10, item, score, keep = 'highest', remove, idleMs, formerly } = options;
   checkNumber(`top-k "${name}": k`, k, 1);
   if (keep !== 'highest' && keep !== 'latest') {
     throw new SlotmeshError('BAD_APP', `top-k "${name}": keep must be "highest" or "latest", found ${shown(keep)}`);
   }
   const keepsRest = keep === 'latest' || remove !== undefined;
-  const made = unit<Board>(name, { state: () => ({ top: [] }), idleMs }).on(event, (payload, { state }) => {
+  const made = unit<Board>(name, { state: () => ({ top: [] }), idleMs, formerly }).on(event, (payload, { state }) => {
     const { top } = state;
     const rest = restOf(state, keepsRest);
     const named = toKey(pick(event.name, item, payload), 'an item');
@@ -69,6 +69,7 @@ export function topK<Payload>(
     keep: true,
     remove: true,
     idleMs: true,
+    formerly: true,
   });
   return Object.assign(made, { view: ({ rest: _rest, places: _places, ...shownPart }: Board) => shownPart });
 }

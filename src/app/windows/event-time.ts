@@ -40,6 +40,8 @@ export interface Timing {
   setAlarm(name: string, alarm: Alarm, event: AnyEvent, payload: unknown): void;
   /** Sends the event again, to this unit alone. */
   sendAlone(): void;
+  /** The name under which an event is stored, which is not its own once it has been renamed. */
+  storedName(event: string): string;
 }
 
 export const timing = Symbol('timing');

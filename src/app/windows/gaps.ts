@@ -19,6 +19,7 @@ type Kept = [name: string, time: number, payload: unknown];
  */
 export class GapWindows implements WindowLayout {
   readonly signature: string;
+  readonly keepsEvents = true;
   readonly #gapMs: number;
   readonly defaults: Defaults;
 

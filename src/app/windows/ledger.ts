@@ -132,6 +132,12 @@ export class Ledger {
   }
 }
 
+/** Whether a ledger, as it is decoded without its collections, may have a window that is open or kept for revision. */
+export function holdsWindows(stored: unknown): boolean {
+  const { figures, kept } = stored as Partial<StoredLedger>;
+  return !figures || kept !== undefined || new Ledger(stored as StoredLedger).isOpen;
+}
+
 function figureOf(timeMs: number, base: number): Figure {
   if (!Number.isFinite(timeMs)) return null;
   return base - (base - timeMs) === timeMs ? base - timeMs : [timeMs];
@@ -163,6 +169,7 @@ export interface Timed {
 export interface Layout {
   /** Differs for two layouts that cannot read each other's entries. Messages show it. */
   readonly signature: string;
+  readonly keepsEvents?: boolean;
   /** The end of the first window that an event of this time could be in. */
   firstEnd(time: number): number;
   /** The earliest start of a window that an event of this time or later could open. */

@@ -1,4 +1,5 @@
 import type { AnyEvent, EventType } from '../event.ts';
+import { timing } from './event-time.ts';
 import type { Ledger, Pane, Span, WindowLayout } from './ledger.ts';
 import { forgetPanes, keepPane, keptPane, nextRevision } from './revisions.ts';
 import { type CloseContext, PaneContext, type WindowContext } from './window-context.ts';
@@ -46,7 +47,8 @@ export class Panes implements Rules {
       if (!pane!.isRevised) ctx.emit(this.#revise, { key: ctx.key, start: pane!.start, end: pane!.end });
       pane!.isRevised = true;
     }
-    const open = this.layout.add(ledger, { name: type.name, time, payload }, missed);
+    const name = this.layout.keepsEvents ? ctx[timing].storedName(type.name) : type.name;
+    const open = this.layout.add(ledger, { name, time, payload }, missed);
     const handler = this.handlers.get(type.name)!;
     const panes = revised.length > 0 ? [...revised, ...open] : open;
     return () => inTurn(panes, (pane) => this.#apply(pane!, handler, payload, new PaneContext(ctx, pane!, time)));
@@ -56,6 +58,7 @@ export class Panes implements Rules {
     const removed = this.layout.remove(ledger, span);
     if (!removed) throw new Error('the window is no longer kept, or was opened with another size, slide or gap');
     const [pane, events] = removed;
+    const handlers = new Map([...this.handlers].map(([name, handler]) => [ctx[timing].storedName(name), handler]));
     const close = (): Done => {
       if (this.#reviseMs > 0 && keepPane(ledger, pane, ctx.now + this.#reviseMs)) {
         ctx.timer('forget', this.#reviseMs, this.#forget, { key: ctx.key });
@@ -64,7 +67,7 @@ export class Panes implements Rules {
     };
     return () => {
       const applying = inTurn(events, ({ name, time, payload }, index) => {
-        const handler = this.handlers.get(name);
+        const handler = handlers.get(name);
         if (!handler) throw new Error(`the window holds an event "${name}", which it no longer takes`);
         return this.#apply(pane, handler, payload, new PaneContext(ctx, pane, time, index));
       });

@@ -121,16 +121,6 @@ export function holdingWindows(app: App): App {
   return { ...app, ...defineApp({ units, topics: [...app.topics.values()] }) };
 }
 
-/** Throws if new code gives a window or a join another span, since what is stored was laid out by the old one. */
-export function checkSameSpans(running: App, next: App): void {
-  for (const { name, windows } of next.units.values()) {
-    const before = running.units.get(name)?.windows?.signature;
-    if (before === undefined || !windows || windows.signature === before) continue;
-    const cause = `unit "${name}" has ${before}, and the new code gives it ${windows.signature}`;
-    throw new SlotmeshError('BAD_APP', `${cause}; give the new one a name of its own`);
-  }
-}
-
 function layoutOf(options: WindowOptions<unknown>, refuse: (cause: string) => SlotmeshError): WindowLayout {
   const { size, slide, gap, timeZone, lateness, futureMs, reviseMs, state } = options;
   checkDurations({ slide, gap }, 1, refuse);

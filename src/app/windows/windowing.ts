@@ -14,7 +14,7 @@ export type Done = void | Promise<void>;
 type Keyed = { readonly key: string };
 
 /** What windows and joins both take. */
-export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' | 'timeoutMs' | 'emits'> {
+export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' | 'timeoutMs' | 'emits' | 'formerly'> {
   /** How far out of order events may be. 60 s if an event has a `time`, else 0. */
   readonly lateness?: number;
   /** How far an event's time may be ahead of the clock and of its key's other events. A week by default. */
@@ -25,6 +25,7 @@ export const eventTimeOptions: KnownOptions<EventTimeOptions> = {
   attempts: true,
   timeoutMs: true,
   emits: true,
+  formerly: true,
   lateness: true,
   futureMs: true,
 };
@@ -78,10 +79,10 @@ export class Windowing {
   #isTimed = false;
 
   constructor(name: string, rules: Rules, options: EventTimeOptions) {
-    const { attempts, timeoutMs, emits } = options;
+    const { attempts, timeoutMs, emits, formerly } = options;
     const migrate = (former: FormerLedger): StoredLedger => Ledger.fromFormat1(former, rules.layout);
     const newUnit = (): Unit<StoredLedger> =>
-      unit(name, { attempts, timeoutMs, emits, state: newLedger, version: 2, migrate });
+      unit(name, { attempts, timeoutMs, emits, formerly, state: newLedger, version: 2, migrate });
     this.#name = name;
     this.#rules = rules;
     this.#options = options;
@@ -127,6 +128,7 @@ export class Windowing {
       end: this.#end,
       closeName: this.#close.name,
       emitsKept,
+      keepsEvents: layout.keepsEvents === true,
       clocked: () =>
         this.#isTimed && !isHeld
           ? {

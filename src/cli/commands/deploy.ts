@@ -1,18 +1,17 @@
 import type { Command } from 'commander';
 import { bundleApp } from '../../node/deploy/bundle-app.ts';
 import { appArgument } from '../common-flags.ts';
-import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
-import { printDeployed } from '../deployed.ts';
+import { addDeployFlags, type DeployFlags, switchCode } from '../deployed.ts';
 
 export function define(command: Command): void {
-  addClientFlags(command)
+  addDeployFlags(command)
     .description(
       'Bundles an app with its packages and switches the cluster to it, under load. ' +
-        'A bundle that fails to load on any node is refused, and the old one runs on.',
+        'A bundle that fails to load on any node, or would strand data, is refused, and the old one runs on.',
     )
     .addArgument(appArgument())
-    .action(async (file: string, flags: ClientFlags) => {
+    .action(async (file: string, flags: DeployFlags) => {
       const bundle = await bundleApp(file);
-      await printDeployed(await withClient(flags, (client, wait) => client.admin.deploy(bundle, wait)), flags);
+      await switchCode(flags, (admin, options) => admin.deploy(bundle, options));
     });
 }

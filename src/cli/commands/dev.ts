@@ -4,7 +4,7 @@ import { defaultAddress } from '../../wire/address.ts';
 import { dashboardLink } from '../../wire/pass.ts';
 import { loadSecret } from '../../wire/secret.ts';
 import { newToken } from '../../wire/token.ts';
-import { appArgument, secretFileFlag } from '../common-flags.ts';
+import { acceptLossFlag, appArgument, secretFileFlag } from '../common-flags.ts';
 import { wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
 import { ifFree } from '../local/free-ports.ts';
@@ -33,6 +33,7 @@ export function define(command: Command): void {
     .option('--http <host:port>', `the dashboard and the HTTP gateway (${usualHttp}, or else any free port)`)
     .option('--nodes <n>', 'how many nodes to start, on consecutive ports', wholeNumber(1, processesMax), 1)
     .option('--data <dir>', 'keep the state here, for the next time; by default it is removed at the end')
+    .addOption(acceptLossFlag())
     .addOption(secretFileFlag())
     .addOption(new Option('--log-level <level>', 'what the nodes log on stderr').choices(logLevels).default('info'));
   addFoundingFlags(command).action(develop);

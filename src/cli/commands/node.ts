@@ -3,7 +3,7 @@ import { type CompiledApp, compileApp } from '../../node/deploy/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
 import { parseCapacity } from '../../placement/capacity.ts';
 import { defaultAddress } from '../../wire/address.ts';
-import { appArgument, secretFileFlag } from '../common-flags.ts';
+import { acceptLossFlag, appArgument, secretFileFlag } from '../common-flags.ts';
 import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
 import { labels, list, wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
@@ -19,6 +19,7 @@ export function define(command: Command): void {
         'SIGTERM hands its slots over.',
     )
     .addArgument(appArgument('[app]'))
+    .addOption(acceptLossFlag())
     .option('--id <name>', "the node's name (the one in its folder, or else the machine's name and the port)")
     .option('--listen <host:port>', 'where nodes and clients connect', defaultAddress)
     .option('--advertise <host:port>', 'where others reach it, if not at --listen')

@@ -3,6 +3,7 @@ import type { DateOrder } from '../../connectors/files/dates.ts';
 import { parseJson } from '../../connectors/files/json.ts';
 import { Unreadable } from '../../connectors/files/records.ts';
 import { shapeOf } from '../../connectors/files/schema.ts';
+import { eventIn } from '../../wire/calls.ts';
 import { dateOrderFlag, idempotencyFlag } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { printValue } from '../output.ts';
@@ -17,7 +18,7 @@ export function define(command: Command): void {
     .action((name: string, json: string, flags: ClientFlags & { id?: string; dateOrder?: DateOrder }) =>
       withClient(flags, async (client, wait) => {
         const [event, { events }] = await Promise.all([client.event(name, wait), client.outline(wait)]);
-        const shape = shapeOf(events.find((outline) => outline.name === name)?.jsonSchema);
+        const shape = shapeOf(eventIn({ events }, name)?.jsonSchema);
         const payload = parseJson(json, shape, flags.dateOrder);
         if (payload instanceof Unreadable) command.error(`error: ${payload.said('the payload')}`);
         await printValue(await client.request(event, payload, { ...wait, id: flags.id }));

@@ -16,11 +16,17 @@ export function define(command: Command): void {
       showProgress('checking the file');
       const head = await checkSnapshotFile(file);
       showProgress('restoring');
-      await withClient(flags, (client, wait) => client.admin.restore(readSnapshotFile(file), { ...wait, keepTokens }));
+      await withClient(flags, (client, wait) =>
+        client.admin.restore(readSnapshotFile(file), { ...wait, keepTokens, onWarning }),
+      );
       showProgress('');
       note(`restored the snapshot of ${new Date(head.time).toISOString()}`);
       note(keepTokens ? unknownRevocations(head) : voidTokens(head));
     });
+}
+
+function onWarning(warning: string): void {
+  note(`warning: ${warning}`);
 }
 
 function voidTokens({ tokens = [] }: SnapshotHead): string {

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { checkSources } from '../../connectors/files/index.ts';
+import { eventIn } from '../../wire/calls.ts';
 import { idempotencyFlag } from '../common-flags.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { addInputFlags, describeFed, feed, type InputFlags, inputOf } from '../feed.ts';
@@ -26,7 +27,7 @@ function send(
   const sources = files.length > 0 ? files : ['-'];
   return withClient(flags, async (client, wait) => {
     const [event, { events }] = await Promise.all([client.event(name, wait), client.outline(wait)]);
-    const input = inputOf(events.find((outline) => outline.name === name)!, flags);
+    const input = inputOf(eventIn({ events }, name)!, flags);
     await checkSources(sources, input);
     const fed = await feed(client, event, sources, { input, timeoutMs: flags.timeout, id: flags.id, name: flags.feed });
     const failure = await settle(client, flags.timeout);

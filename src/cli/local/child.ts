@@ -1,7 +1,6 @@
 // The program of a node that a launcher starts. It does not outlive the launcher.
 import { checkOptions } from '../../app/options.ts';
 import { failureOf, SlotmeshError } from '../../base/errors.ts';
-import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import { evaluateApp } from '../../node/deploy/load-app.ts';
 import type { Node } from '../../node/node.ts';
 import { exit, exitNow, exitStatus, onStopSignal, report } from '../exit.ts';
@@ -39,10 +38,13 @@ async function start({ options, app, staysUp }: ToChild & { kind: 'start' }): Pr
   }
 }
 
-async function reload(compiled: CompiledApp): Promise<void> {
+async function reload({ app: compiled, isChecked }: ToChild & { kind: 'reload' }): Promise<void> {
   try {
     const app = checkOptions(await evaluateApp(compiled));
-    (await started).host.app = app;
+    const node = await started;
+    await node.joined();
+    if (isChecked) node.host.app = app;
+    else await node.runOwnApp(app);
     await tell({ kind: 'reloaded', failure: undefined });
   } catch (error) {
     await tell({ kind: 'reloaded', failure: failureOf(error, 'BAD_APP') });
@@ -51,7 +53,7 @@ async function reload(compiled: CompiledApp): Promise<void> {
 
 // One Ctrl-C arrives twice, from the terminal and from the launcher, so only the launcher counts signals.
 onStopSignal(() => stopping.abort());
-process.on('message', (message: ToChild) => void (message.kind === 'start' ? start(message) : reload(message.app)));
+process.on('message', (message: ToChild) => void (message.kind === 'start' ? start(message) : reload(message)));
 process.on('disconnect', () => {
   stopping.abort();
   setTimeout(() => exitNow(exitStatus.failure), orphanMs).unref();

@@ -50,9 +50,13 @@ export class LocalCluster {
     return Promise.race([work, gone]);
   }
 
-  /** Swaps the code of the running nodes, which keep their state. Rejects if it does not load. */
+  /** Swaps the code of the running nodes, which keep their state. Rejects if it does not load, or would strand data. */
   async reload(app: CompiledApp): Promise<void> {
-    const failure = (await Promise.all(this.#nodes.map((node) => node.reload(app)))).find(Boolean);
+    // The first decides for all: data comes and goes, and each would else find something different.
+    const [first, ...others] = this.#nodes;
+    const failure =
+      (await first!.reload(app, false)) ??
+      (await Promise.all(others.map((node) => node.reload(app, first!.isRunning)))).find(Boolean);
     if (failure) throw new SlotmeshError(failure.code, failure.message);
     this.#app = app;
   }

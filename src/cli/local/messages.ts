@@ -11,7 +11,7 @@ export type ToChild =
       readonly app: CompiledApp | undefined;
       readonly staysUp: boolean;
     }
-  | { readonly kind: 'reload'; readonly app: CompiledApp };
+  | { readonly kind: 'reload'; readonly app: CompiledApp; readonly isChecked: boolean };
 
 export type FromChild =
   | { readonly kind: 'joined' | 'removed' }

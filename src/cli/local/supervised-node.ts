@@ -56,11 +56,15 @@ export class SupervisedNode {
     this.#child.kill(signal);
   }
 
-  /** Resolves with the reason, if the old code runs on. */
-  reload(app: CompiledApp): Promise<Failure | undefined> {
+  get isRunning(): boolean {
+    return this.#child.connected;
+  }
+
+  /** Resolves with the reason, if the old code runs on. Code that `isChecked` is not checked for losses again. */
+  reload(app: CompiledApp, isChecked: boolean): Promise<Failure | undefined> {
     return new Promise((resolve) => {
       this.#announceReloaded = resolve;
-      if (this.#child.connected) this.#tell({ kind: 'reload', app });
+      if (this.isRunning) this.#tell({ kind: 'reload', app, isChecked });
       else resolve(undefined);
     });
   }

@@ -1,4 +1,5 @@
 import { toKey } from '../../app/event.ts';
+import { shownNameIn } from '../../app/renames.ts';
 import { Reader } from '../../base/reader.ts';
 import type { Page, RowId } from '../../storage/contract.ts';
 import type { PendingTimer, TimerCalls } from '../../wire/repair.ts';
@@ -13,7 +14,7 @@ const pageBytes = 128 * 1024;
 const catchUpMs = 2000;
 
 /** Lists one key's timers, from their rows. Those of a unit that the app no longer has are among them. */
-export function timerCalls({ clock, storage, rows, served, loop, mailboxes }: ReadsParts): TimerCalls {
+export function timerCalls({ clock, code, storage, rows, served, loop, mailboxes }: ReadsParts): TimerCalls {
   async function rowsOf(slot: number, key: string): Promise<string[]> {
     const names: string[] = [];
     let after: RowId | undefined;
@@ -37,14 +38,18 @@ export function timerCalls({ clock, storage, rows, served, loop, mailboxes }: Re
       const names = await rowsOf(slot, key);
       return loop.read(slot, () => {
         served.require(slot);
-        return names.flatMap((name) => timerIn(rows, slot, key, name) ?? []).sort((a, b) => a.dueAt - b.dueAt);
+        const { units, routes } = code.app;
+        return names
+          .flatMap((name) => timerIn(rows, slot, key, name) ?? [])
+          .map((it) => ({ ...it, unit: shownNameIn(units, it.unit), event: shownNameIn(routes, it.event) }))
+          .sort((a, b) => a.dueAt - b.dueAt);
       });
     },
   };
 }
 
 /** Nothing if it has fired since its row was found. */
-function timerIn(rows: Rows, slot: number, key: string, rowName: string): PendingTimer | undefined {
+export function timerIn(rows: Rows, slot: number, key: string, rowName: string): PendingTimer | undefined {
   const row = rows.get(slot, Table.timer, rowName);
   if (!row) return undefined;
   const [unit, name] = [unitOfTimer(rowName), rowName.slice(rowName.lastIndexOf(separator) + 1)];

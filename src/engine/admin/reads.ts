@@ -1,5 +1,6 @@
 import { unknownName } from '../../app/app.ts';
 import { toKey } from '../../app/event.ts';
+import { shownName, storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
 import { hashBytes } from '../../base/hash.ts';
@@ -63,9 +64,11 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       return read();
     });
 
+  const storedUnit = (name: string): string => storedName(code.app.units, name);
+
   /** Waits until the events that were committed before now have had their turn. */
   async function caughtUp(slot: number, unit: string, key?: string): Promise<void> {
-    if (!(await catchUp(slot, catchUpMs, unit, key)))
+    if (!(await catchUp(slot, catchUpMs, storedUnit(unit), key)))
       throw new SlotmeshError('REFUSED', 'earlier events have yet to run');
   }
 
@@ -120,7 +123,7 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     served.require(slot);
     const unit = unitOf(name);
     if (after === undefined) await caughtUp(slot, name);
-    const prefix = stateRowName(name, '');
+    const prefix = stateRowName(unit.name, '');
     return page({ slot, table: Table.state, prefix, after }, (row) => {
       const key = row.name.slice(prefix.length);
       const keyed = new KeyedState(unit, slot, key, parts);
@@ -156,7 +159,10 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     for (const keyed of names.slice(0, manyStatesMax)) {
       const start = writer.length;
       try {
-        if (lag?.slots.has(keyed.slot) || mailboxes.before(keyed.slot, keyed.unit, toKey(keyed.key)).length > 0)
+        if (
+          lag?.slots.has(keyed.slot) ||
+          mailboxes.before(keyed.slot, storedUnit(keyed.unit), toKey(keyed.key)).length > 0
+        )
           throw mustWait;
         const state = get(keyed);
         writer.u8(state === undefined ? Got.nothing : Got.state);
@@ -186,7 +192,7 @@ export function slotReads(parts: ReadsParts): SlotCalls {
         const stamp = row ? `${hashBytes(row, 1)}.${hashBytes(row, 2)}` : 'none';
         return stamp === known ? { stamp } : { stamp, state: stateOf(keyed) };
       };
-      return whenNews(slot, stateRowName(unit, key), read, ({ stamp }) => stamp !== known);
+      return whenNews(slot, stateRowName(storedUnit(unit), key), read, ({ stamp }) => stamp !== known);
     },
 
     scan: (range) =>
@@ -202,16 +208,21 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       inSlot(slot, () => ({
         span: topics.span(slot, partitionOf(topic, partition)),
         lineage: topics.lineage,
+        storedAs: storedName(code.app.topics, topic),
       })),
 
     read({ slot, topic, partition, from, key }) {
-      const read = () => topics.read(slot, partitionOf(topic, partition), from, key);
+      const read = () => {
+        if (storedName(code.app.topics, topic) === topic)
+          return topics.read(slot, partitionOf(topic, partition), from, key);
+        throw new SlotmeshError('UNKNOWN_TOPIC', `topic "${topic}" now has another's publications; subscribe again`);
+      };
       return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next !== undefined);
     },
 
-    letters: (range) => letters(range, (row) => chosenLetter(row, range.choice)),
+    letters: (range) => letters(range, (row) => chosenLetter(row, range.choice, code.app)),
 
-    letterPlaces: (range) => letters(range, (row) => chosenPlace(row, range.choice)),
+    letterPlaces: (range) => letters(range, (row) => chosenPlace(row, range.choice, code.app)),
   };
 }
 
@@ -228,6 +239,9 @@ function guarded<Result>(keyed: KeyedState, read: () => Result): Result {
   } catch (error) {
     if (error instanceof SlotmeshError) throw error;
     const key = JSON.stringify(keyed.name.slice(keyed.unit.name.length + 1));
-    throw new SlotmeshError('HANDLER_FAILED', `unit "${keyed.unit.name}" cannot read key ${key}: ${messageOf(error)}`);
+    throw new SlotmeshError(
+      'HANDLER_FAILED',
+      `unit "${shownName(keyed.unit)}" cannot read key ${key}: ${messageOf(error)}`,
+    );
   }
 }

@@ -1,4 +1,5 @@
 import type { App } from '../../app/app.ts';
+import { storedName } from '../../app/renames.ts';
 import type { Clocked } from '../../app/unit.ts';
 import { tickMs, type UnitClock } from '../../app/windows/event-time.ts';
 import { decode } from '../../base/codec.ts';
@@ -90,7 +91,7 @@ export class LocalTime {
     for (const event of events) {
       event.round = this.round;
       const sighting = this.#sightingOf(event);
-      if (sighting && event.name !== ownEvents.feed) sighting.event = event.name;
+      if (sighting && event.name !== ownEvents.feed) sighting.event = storedName(this.#code.app.routes, event.name);
     }
   }
 

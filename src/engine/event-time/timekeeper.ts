@@ -1,3 +1,4 @@
+import { shownNameIn, storedName } from '../../app/renames.ts';
 import { tickMs } from '../../app/windows/event-time.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
 import {
@@ -96,9 +97,9 @@ export class Timekeeper {
         name: name ?? `${event}@${client}.${number}`,
         state: feed.stateAt(wallMs),
         time,
-        event,
+        event: shownNameIn(code.app.routes, event),
         isLasting,
-        units,
+        units: units.map((unit) => shownNameIn(code.app.units, unit)),
         heldMs,
       };
     });
@@ -111,14 +112,22 @@ export class Timekeeper {
       const { code, localTime } = this.#parts;
       const units = [...localTime.clocked.keys()].filter((unit) => this.#reach.mayLeadTo(code.app, event, unit));
       const heldMs = Math.round(this.round - (round || clockMs(units) || this.round));
-      return units.length > 0 && heldMs > holdupMinMs ? [{ event, units, heldMs }] : [];
+      const shown = {
+        event: shownNameIn(code.app.routes, event),
+        units: units.map((it) => shownNameIn(code.app.units, it)),
+      };
+      return units.length > 0 && heldMs > holdupMinMs ? [{ ...shown, heldMs }] : [];
     });
   }
 
   /** It counts from the next round. */
   report(report: ClientReport): void {
     this.#feeds.check(report);
-    this.#reports.push(report);
+    const { routes } = this.#parts.code.app;
+    this.#reports.push({
+      ...report,
+      feeds: report.feeds.map((it) => ({ ...it, event: storedName(routes, it.event) })),
+    });
   }
 
   async forget(name: string): Promise<void> {

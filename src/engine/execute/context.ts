@@ -2,6 +2,7 @@ import { unknownName } from '../../app/app.ts';
 import type { Context, HandlerLog } from '../../app/context.ts';
 import { type AnyEvent, timeOf } from '../../app/event.ts';
 import { checkName, shown } from '../../app/name.ts';
+import { shownName, storedName } from '../../app/renames.ts';
 import type { Topic } from '../../app/topic.ts';
 import { type Timing, timing } from '../../app/windows/event-time.ts';
 import { decode } from '../../base/codec.ts';
@@ -91,7 +92,7 @@ export class HandlerContext implements Ctx {
       (level: keyof HandlerLog): HandlerLog['info'] =>
       (first, message = '') => {
         const [fields, text] = typeof first === 'string' ? [{}, first] : [first, message];
-        this.#turn.parts.log[level]({ ...fields, unit: this.#keyed.unit.name, key: this.key }, text);
+        this.#turn.parts.log[level]({ ...fields, unit: shownName(this.#keyed.unit), key: this.key }, text);
       };
     return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
   }
@@ -137,15 +138,16 @@ export class HandlerContext implements Ctx {
     if (!this.#mayWrite('emit')) return;
     const { staging, parts } = this.#turn;
     const slot = parts.routing.target(event, payload);
+    const name = storedName(parts.routing.app.routes, event.name);
     if (parts.localTime.isOn) {
       const { windows } = this.#keyed.unit;
       const isKept = windows && (windows.emitsKept || this.#task.route!.event.isPrivate);
-      parts.localTime.learn(isKept ? windows.closeName : this.#task.event.name, event.name);
+      parts.localTime.learn(isKept ? windows.closeName : this.#task.event.name, name);
     }
     const start = staging.writer.length;
     staging.writer.u16(slot);
     staging.writer.value(payload, 'payload', limits.eventBytes);
-    this.#add('emit', event.name, 0, staging.writer.length - start);
+    this.#add('emit', name, 0, staging.writer.length - start);
   }
 
   #publish(topic: Topic, value: unknown): void {
@@ -154,10 +156,11 @@ export class HandlerContext implements Ctx {
     const { app, slotCount } = parts.routing;
     if (!app.topics.has(topic?.name)) throw unknownName('topic', topic?.name, app.topics.keys());
     const start = staging.writer.length;
-    staging.writer.text(topic.name);
+    const name = storedName(app.topics, topic.name);
+    staging.writer.text(name);
     staging.writer.text(this.key);
     staging.writer.value(value, 'publication', limits.eventBytes);
-    const slot = partitionSlot(topic.name, partitionOf(this.key), slotCount);
+    const slot = partitionSlot(name, partitionOf(this.key), slotCount);
     this.#add('publish', ownEvents.publish, slot, staging.writer.length - start);
   }
 
@@ -173,7 +176,7 @@ export class HandlerContext implements Ctx {
     if (row !== undefined) parts.timers.requireRoom(row);
     parts.routing.target(event, payload);
     const start = staging.writer.length;
-    staging.writer.text(event.name);
+    staging.writer.text(storedName(parts.routing.app.routes, event.name));
     staging.writer.value(payload, 'payload', limits.eventBytes);
     const { buffer: source, length: end } = staging.writer;
     const fits = end - start <= inlineBytesMax;

@@ -1,3 +1,4 @@
+import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { type Failure, messageOf, PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { framesOf } from '../../base/stack.ts';
@@ -21,7 +22,7 @@ const causesMax = 5;
 const linesMax = 5;
 const periodMs = 10_000;
 
-export function unitFailure(unit: UnitDefinition, { event, key }: Task, thrown: unknown): EventFailure {
+export function unitFailure(unit: UnitDefinition, { event, key, route }: Task, thrown: unknown): EventFailure {
   const chain = withCauses(thrown);
   let cause = '';
   for (const text of chain.map(textOf)) if (!cause.includes(text)) cause += cause ? `: ${text}` : text;
@@ -29,7 +30,7 @@ export function unitFailure(unit: UnitDefinition, { event, key }: Task, thrown: 
   return {
     code: 'HANDLER_FAILED',
     message:
-      `unit "${unit.name}" failed on "${event.name}"${where}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
+      `unit "${shownName(unit)}" failed on "${shownName(route?.event ?? event)}"${where}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
     unit: unit.name,
     attempts: thrown instanceof PermanentError ? 1 : unit.attempts,
     stack: chain.map(stackOf).filter(Boolean).join('\ncaused by ').slice(0, stackLengthMax).toWellFormed() || undefined,
@@ -89,13 +90,15 @@ export class FailureLog {
     this.#log = log;
   }
 
-  add({ event, key, tries }: Task, { unit, message, stack, attempts }: EventFailure): void {
+  add({ event, key, tries, route }: Task, { unit: stored, message, stack, attempts }: EventFailure): void {
+    const unit = route?.steps.find((step) => step.unit.name === stored)?.unit.declaredAs ?? stored;
+    const eventName = shownName(route?.event ?? event);
     if (this.#kinds.size === 0) this.#periodEndMs = this.#clock.now() + periodMs;
-    const name = `${unit} ${event.name} ${tries < attempts}`;
-    const kind = this.#kinds.get(name) ?? { unit, event: event.name, count: 0 };
+    const name = `${unit} ${eventName} ${tries < attempts}`;
+    const kind = this.#kinds.get(name) ?? { unit, event: eventName, count: 0 };
     this.#kinds.set(name, kind);
     if (++kind.count > linesMax) return;
-    const fields = { unit, event: event.name, key, eventId: lastingIdOf(event), attempt: tries, attempts, stack };
+    const fields = { unit, event: eventName, key, eventId: lastingIdOf(event), attempt: tries, attempts, stack };
     if (tries < attempts) this.#log.warn(fields, `${message}; it will be tried again`);
     else this.#log.error(fields, message);
   }

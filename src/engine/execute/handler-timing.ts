@@ -1,4 +1,5 @@
 import type { AnyEvent } from '../../app/event.ts';
+import { storedName } from '../../app/renames.ts';
 import type { Alarm, Arrival, Timing, UnitClock } from '../../app/windows/event-time.ts';
 import { limits } from '../../base/limits.ts';
 import { isBacklog } from '../../wire/entry.ts';
@@ -43,10 +44,14 @@ export class HandlerTiming implements Timing {
     const row = timerName(this.#keyed.name, name);
     parts.timers.requireRoom(row);
     const start = staging.writer.length;
-    staging.writer.text(event.name);
+    staging.writer.text(this.storedName(event.name));
     staging.writer.value(payload, 'payload', limits.eventBytes);
     this.#turn.add('timer', row, alarm, staging.writer.length - start);
     if (this.#keyed.inlineTimer?.name === name) this.#keyed.inlineTimer = undefined;
+  }
+
+  storedName(event: string): string {
+    return storedName(this.#turn.parts.routing.app.routes, event);
   }
 
   sendAlone(): void {

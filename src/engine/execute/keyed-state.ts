@@ -132,6 +132,12 @@ export class KeyedState {
     return this.#lastEventMs;
   }
 
+  /** Any unit's row as it is: its version, and its state without collections. */
+  peek(stored: Buffer): { version: number; state(): unknown } {
+    const reader = new Reader(stored);
+    return { version: this.#readHead(reader), state: () => reader.value() };
+  }
+
   /** Reads the row only if it has been idle for too long, so that staging it deletes it. */
   readIfIdle(stored: Buffer): boolean {
     if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;

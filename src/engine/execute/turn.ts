@@ -1,3 +1,4 @@
+import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
 import { Bug, SlotmeshError } from '../../base/errors.ts';
@@ -147,8 +148,9 @@ export class Turn {
   #runTraced(tracer: Tracer): Promise<void> | undefined {
     const { task } = this;
     const { event, key, tries, route } = task;
-    const { name, slot, depth: hop, parent } = event;
-    const units = route!.steps.map(({ unit }) => unit.name);
+    const { slot, depth: hop, parent } = event;
+    const units = route!.steps.map(({ unit }) => shownName(unit));
+    const name = shownName(route!.event);
     const hopInfo = { event: name, id: lastingIdOf(event), key, units, slot, hop, attempt: tries + 1, parent };
     return tracer.handle(hopInfo, (span) => {
       task.span = span;

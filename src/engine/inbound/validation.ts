@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { unknownEvent } from '../../app/app.ts';
 import type { AnyEvent } from '../../app/event.ts';
+import { storedName } from '../../app/renames.ts';
 import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../../app/schema.ts';
 import { decode } from '../../base/codec.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
@@ -9,7 +10,7 @@ import type { Clock, Role } from '../../base/world.ts';
 import { Arena } from '../../delivery/pending-event.ts';
 import { type Entry, hopIdOf, ownEvents } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
-import { isRepair } from '../../wire/repair.ts';
+import { isRepair, repairEvent, unitOfRepair } from '../../wire/repair.ts';
 import type { Code } from '../code.ts';
 import { type EventFailure, messageLengthMax } from '../execute/failures.ts';
 import type { PoisonCheck } from '../execute/poison-check.ts';
@@ -41,10 +42,13 @@ export class Validation {
   }
 
   /** Returns a promise only if the schema did. */
-  check(entry: Entry, suspicion: Suspicion, role: Role = 'token'): Checked | Promise<Checked> {
+  check(sent: Entry, suspicion: Suspicion, role: Role = 'token'): Checked | Promise<Checked> {
     const { app } = this.#code;
-    const { name, day } = entry;
-    const event = app.routes.get(name)?.event;
+    const event = app.routes.get(sent.name)?.event;
+    const name =
+      event?.name ?? (isRepair(sent.name) ? repairEvent(storedName(app.units, unitOfRepair(sent.name))) : sent.name);
+    const entry = name === sent.name ? sent : { ...sent, name };
+    const { day } = entry;
     if (!event && name !== ownEvents.void && name !== ownEvents.feed) {
       if (!isRepair(name)) return rejection(entry, unknownEvent(app, name));
       if (role !== 'secret') return forbidden;

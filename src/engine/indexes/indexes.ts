@@ -1,5 +1,6 @@
 import { type App, unknownName } from '../../app/app.ts';
 import { shown } from '../../app/name.ts';
+import { shownName } from '../../app/renames.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { hashText } from '../../base/hash.ts';
 import type { Cancel, Log } from '../../base/world.ts';
@@ -155,7 +156,7 @@ export class Indexes {
     const { clock, log } = this.#parts;
     if (clock.now() >= this.#linesEndMs) [this.#lines, this.#linesEndMs] = [0, clock.now() + linesPeriodMs];
     if (++this.#lines > linesMax) return;
-    const message = `index "${index}" of unit "${unit.name}" leaves out key ${JSON.stringify(key)}: ${cause}`;
-    log.warn({ unit: unit.name, index, key }, message);
+    const message = `index "${index}" of unit "${shownName(unit)}" leaves out key ${JSON.stringify(key)}: ${cause}`;
+    log.warn({ unit: shownName(unit), index, key }, message);
   }
 }

@@ -1,3 +1,4 @@
+import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { viewOf } from '../../base/bytes.ts';
 import { SlotmeshError } from '../../base/errors.ts';
@@ -53,7 +54,8 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
   }
 
   /** A caller whose event was acknowledged expects to find its effect. */
-  async function caughtUp({ slots, unit }: IndexQuery): Promise<void> {
+  async function caughtUp({ slots, unit: given }: IndexQuery): Promise<void> {
+    const unit = storedName(code.app.units, given);
     const behind = mailboxes.count === 0 ? [] : slots.flatMap((slot) => mailboxes.before(slot, unit));
     if (behind.length === 0 || (await news(clock, (go) => mailboxes.catchUp(behind, unit, go), catchUpMs))) return;
     throw new SlotmeshError('REFUSED', 'earlier events have yet to run');

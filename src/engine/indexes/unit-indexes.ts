@@ -1,3 +1,4 @@
+import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { Bug, messageOf } from '../../base/errors.ts';
 import type { RowId, RowRange, Storage } from '../../storage/contract.ts';
@@ -109,7 +110,7 @@ export class UnitIndexes {
     const evicted = all.filter(({ indexes }) => !indexes[0]!.entries).length;
     return this.names
       .map((index, at): IndexTrouble => {
-        const trouble = { unit: this.unit.name, index, unbuilt: this.unbuilt.size, evicted };
+        const trouble = { unit: shownName(this.unit), index, unbuilt: this.unbuilt.size, evicted };
         const failing = all.map(({ indexes }) => indexes[at]!).filter(({ failures }) => failures?.size);
         if (failing.length === 0) return trouble;
         const [key, cause] = failing[0]!.failures!.entries().next().value!;

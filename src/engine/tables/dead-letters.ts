@@ -1,3 +1,5 @@
+import type { App } from '../../app/app.ts';
+import { shownNameIn } from '../../app/renames.ts';
 import { decode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
@@ -43,13 +45,19 @@ const placeRow = (slot: number, firstId: string): string => `$place ${slot} ${fi
 /** A letter of format 1 comes before all others. */
 const placeOf = ({ kept, time }: Stored): number => kept?.place ?? time - Number.MAX_SAFE_INTEGER;
 
-export function chosenLetter(row: Row, choice: LetterChoice): DeadLetter[] {
-  const { kept: _, ...letter } = decode<Stored>(row.value);
+/** Under the names that its event and unit have now. */
+function shownLetter(row: Row, { routes, units }: App): Stored {
+  const letter = decode<Stored>(row.value);
+  return { ...letter, event: shownNameIn(routes, letter.event), unit: letter.unit && shownNameIn(units, letter.unit) };
+}
+
+export function chosenLetter(row: Row, choice: LetterChoice, app: App): DeadLetter[] {
+  const { kept: _, ...letter } = shownLetter(row, app);
   return isChosen(letter, choice) ? [{ ...letter, payload: decode(letter.payload) }] : [];
 }
 
-export function chosenPlace(row: Row, choice: LetterChoice): LetterPlace[] {
-  const letter = decode<Stored>(row.value);
+export function chosenPlace(row: Row, choice: LetterChoice, app: App): LetterPlace[] {
+  const letter = shownLetter(row, app);
   return isChosen(letter, choice) ? [[letter.id, placeOf(letter)]] : [];
 }
 

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { App } from '../../app/app.ts';
+import { checkApart, compare, manifestOf } from '../../app/manifest.ts';
 import { checkOptions } from '../../app/options.ts';
-import { checkSameSpans } from '../../app/windows/window.ts';
 import { type Failure, failureOf, SlotmeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/world.ts';
 import { bundleBytesMax, type DeployCalls, hashOf } from '../../client/deploying.ts';
+import { manifestIn, renamesIn } from '../../topology/declared.ts';
 import { ownAppConflict, type Release, releasesOf, switchesOf } from '../../topology/releases.ts';
 import { isAlive } from '../../topology/topology.ts';
 import type { Host } from '../host.ts';
@@ -51,16 +52,23 @@ export class Deployment {
         else if (code.length <= bundleBytesMax && hashOf(code) === hash) await this.#keep(hash, code);
         else throw new SlotmeshError('BAD_INPUT', 'the bundle is too large, or does not match its hash');
       },
-      loadBundle: async ({ hash, name }) => {
+      loadBundle: async ({ hash, name, isRollback }) => {
         const app = await this.#load(name, await this.#require(hash), { triesFirst: true });
         // What the cluster has run may come back, as by a rollback.
         if (!releasesOf(host().topology!)?.history.some((release) => release.hash === hash)) checkOptions(app);
-        checkSameSpans(host().app, app);
+        const topology = host().topology!;
+        const next = manifestOf(app, renamesIn(topology));
+        if (!isRollback) checkApart(next, renamesIn(topology));
         this.#loaded = { hash, app };
-        return { now: stateVersionsOf(host().app), next: stateVersionsOf(app) };
+        return compare(host().manifest ?? manifestIn(topology) ?? [], next);
       },
       bundle: ({ hash }) => store.read(checked(hash)),
-      switches: () => this.#switches,
+      switches: async () => {
+        const switches = this.#switches;
+        await host().recorded();
+        return switches;
+      },
+      manifest: () => host().manifest,
     };
   }
 
@@ -176,8 +184,4 @@ export class Deployment {
 function checked(hash: string): string {
   if (/^[\da-f]{64}$/.test(hash)) return hash;
   throw new SlotmeshError('BAD_INPUT', 'a bundle is named by its SHA-256, in hex');
-}
-
-function stateVersionsOf(app: App): Map<string, number> {
-  return new Map([...app.units.values()].flatMap(({ name, state, version }) => (state ? [[name, version]] : [])));
 }
