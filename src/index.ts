@@ -25,6 +25,7 @@ export type { Deployed, DeployOptions } from './client/deploying.ts';
 export type { CountOptions, SelectOptions } from './client/index-query.ts';
 export type { CallOptions, SendAllOptions } from './client/posting.ts';
 export type { SetOptions } from './client/repairing.ts';
+export type { RestoredStates, RestoreStatesOptions } from './client/restore-states.ts';
 export type { Selected } from './client/select.ts';
 export { SendAllError, type SendAllItems } from './client/send-all-error.ts';
 export type { ClusterStatus, HotKey, NodeRecord, NodeStatus, Whereabouts } from './client/status.ts';

@@ -27,6 +27,11 @@ export function report(error: unknown): number {
   return error.code === 'BAD_SETTING' ? exitStatus.usage : exitStatus.failure;
 }
 
+/** For a failure after which the command goes on. */
+export function noteFailure(error: SlotmeshError): void {
+  process.exitCode = report(error);
+}
+
 const stopSignals = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Calls back at each signal that asks the process to stop, with the number of those before it. */

@@ -1,9 +1,21 @@
 // How flags' values are read. A parser's complaint ends the command with status 2.
+import { isDeepStrictEqual } from 'node:util';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { shown } from '../app/name.ts';
 import { labelsOf } from '../node/labels.ts';
 
 /** A flag that chooses what is destroyed. A variable left in a shell must not do that. */
 export class OptionWithoutVariable extends Option {}
+
+/** A flag that chooses what a command works on, and may be repeated. Its values are users' texts, commas and all. */
+export function choosing(flag: string, help: string): Option {
+  const collect = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
+  return new OptionWithoutVariable(flag, `${help}; may be repeated`).argParser(collect);
+}
+
+/** Of a setting the last value counts, so that a script can override its own. These commands have only settings. */
+const commandsOfSettings = ['node', 'dev'];
+const sharedSettings = ['cluster', 'secret-file', 'token', 'timeout', 'log-level'];
 
 /** A command that gives each flag its variable, such as `SLOTMESH_MIN_COPIES`, unless the flag names its own. */
 export class CommandWithVariables extends Command {
@@ -13,6 +25,8 @@ export class CommandWithVariables extends Command {
 
   /** Commander reads only the variables that options have at the moment when they are added. */
   override addOption(option: Option): this {
+    if (!commandsOfSettings.includes(this.name()) && !sharedSettings.includes(option.name()))
+      this.#refuseLostValues(option);
     if (option instanceof OptionWithoutVariable) return super.addOption(option);
     const variable = option.envVar ?? `SLOTMESH_${option.name().toUpperCase().replaceAll('-', '_')}`;
     // It takes any value at all to turn a switch on.
@@ -25,6 +39,19 @@ export class CommandWithVariables extends Command {
       });
     }
     return super.addOption(option.env(variable));
+  }
+
+  /** Commander keeps only the last value of a flag that is repeated, unless the flag's parser gathers them. */
+  #refuseLostValues(option: Option): void {
+    if (!option.required || option.variadic) return;
+    let first: string | undefined;
+    this.on(`option:${option.name()}`, (text: string) => {
+      first ??= text;
+      if (text === first) return;
+      const parsed = (earlier: unknown): unknown => option.parseArg?.(text, earlier);
+      if (!isDeepStrictEqual(parsed(this.getOptionValue(option.attributeName())), parsed(undefined))) return;
+      this.error(`error: ${option.long} takes one value, and was given ${shown(first)} and ${shown(text)}`);
+    });
   }
 }
 

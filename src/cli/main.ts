@@ -23,12 +23,17 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     node: ['run one node, or several with --processes', () => import('./commands/node.ts')],
   },
   'Send and read:': {
-    send: ['send the records of files, or of stdin, as events', () => import('./commands/send.ts')],
+    send: ['send JSON, or the records of files or stdin, as events', () => import('./commands/send.ts')],
     request: ['send one event and print its reply', () => import('./commands/request.ts')],
     get: ["print one key's state", () => import('./commands/get.ts')],
     dump: ["print every key's state, sorted by key", () => import('./commands/dump.ts')],
     select: ['find keys by an index of their state', () => import('./commands/select.ts')],
     subscribe: ["print a topic's publications as they come", () => import('./commands/subscribe.ts')],
+  },
+  'Repair a key:': {
+    set: ["replace one key's state", () => import('./commands/set.ts')],
+    delete: ["remove one key's state", () => import('./commands/delete.ts')],
+    timers: ["list a key's timers and schedules", () => import('./commands/timers.ts')],
   },
   'Connect other systems:': {
     source: ['feed events from a followed file, Redis or NATS', () => import('./commands/source.ts')],
@@ -49,7 +54,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     'dead-letters': ['list, retry or drop the events that failed', () => import('./commands/dead-letters.ts')],
     feeds: ['list the feeds that windows wait for, or forget one', () => import('./commands/feeds.ts')],
     snapshot: ['save one consistent cut of the cluster to a file', () => import('./commands/snapshot.ts')],
-    restore: ['fill an empty cluster from a snapshot', () => import('./commands/restore.ts')],
+    restore: ['fill an empty cluster from a snapshot, or put some states back', () => import('./commands/restore.ts')],
     recover: ['regain a quorum after most voters are lost for good', () => import('./commands/recover.ts')],
   },
 };

@@ -70,6 +70,11 @@ export async function printLine(line: string): Promise<void> {
   await written;
 }
 
+/** Resolves once stdout has taken them, or with false if it will not. */
+export function printBytes(bytes: Buffer): Promise<boolean> {
+  return new Promise((resolve) => writeOut(bytes, (error) => resolve(!error)));
+}
+
 /** One value as JSON, on a terminal too. */
 export function printValue(value: unknown): Promise<void> {
   return printJson(toJson(value));

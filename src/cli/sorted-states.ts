@@ -1,12 +1,8 @@
 // A unit's states in the order of their keys, in bounded memory: sorted runs go to disk and are merged.
-import { randomUUID } from 'node:crypto';
-import { type FileHandle, open, unlink } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { adviceOn } from '../base/advice.ts';
-import { messageOf, SlotmeshError } from '../base/errors.ts';
+import type { FileHandle } from 'node:fs/promises';
 import { toJson } from '../base/json.ts';
 import { type OutputFlags, printJson, printRows, showsTables, stdoutClosed } from './output.ts';
+import { unnamedFile } from './unnamed-file.ts';
 
 interface Keyed {
   readonly key: string;
@@ -43,7 +39,8 @@ export async function* sortedLines(
       rows.push([key, json]);
       characters += json.length;
       if (characters < runCharacters) continue;
-      files.push(await spill(rows.sort(byKey)));
+      const lines = rows.sort(byKey).map(([, line]) => line);
+      files.push(await unnamedFile('sort', lines.join('\n')));
       [rows, characters] = [[], 0];
     }
     yield* merge([rows.sort(byKey).values(), ...files.map(rowsIn)]);
@@ -54,22 +51,6 @@ export async function* sortedLines(
 
 function byKey([one]: Row, [other]: Row): number {
   return one < other ? -1 : 1;
-}
-
-/** The file has no name once it is open, so it goes with this process however that ends. */
-async function spill(rows: readonly Row[]): Promise<FileHandle> {
-  const path = join(tmpdir(), `slotmesh-${randomUUID()}`);
-  try {
-    const file = await open(path, 'wx+', 0o600);
-    await unlink(path);
-    await file.writeFile(rows.map(([, json]) => json).join('\n'));
-    return file;
-  } catch (error) {
-    throw new SlotmeshError(
-      'DISK_FAILED',
-      `cannot sort in the temporary folder (${messageOf(error)}); ${adviceOn(error, 'check the disk')}, or set TMPDIR`,
-    );
-  }
 }
 
 async function* rowsIn(file: FileHandle): AsyncGenerator<Row> {

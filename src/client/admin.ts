@@ -19,6 +19,12 @@ import type { Peers } from './peers.ts';
 import type { CallOptions, Posting } from './posting.ts';
 import type { Named } from './reading.ts';
 import { repair, type SetOptions } from './repairing.ts';
+import {
+  type RestoredStates,
+  type RestoreStatesOptions,
+  restoreStates,
+  type SnapshotReader,
+} from './restore-states.ts';
 import type { Sender } from './sender.ts';
 import { type RestoreOptions, restoreSnapshot, type SnapshotPart, takeSnapshot } from './snapshot.ts';
 import type { Survivors } from './status.ts';
@@ -158,6 +164,17 @@ export class Admin {
       const isUntouched = stage === 'unread' || (stage === 'head' && error.code === 'BAD_INPUT');
       throw errorFrom(error, isUntouched ? 'not-applied' : 'unknown');
     }
+  }
+
+  /**
+   * Puts a snapshot's states of some units, or of some of their keys, back into a live cluster. Each is replaced as by
+   * `set`; other keys and all timers stay. `read` is called twice, since nothing changes unless the snapshot is whole.
+   *
+   * @example
+   * await client.admin.restoreStates(() => readSnapshotFile('monday.snapshot'), { unit: customer, key: 'c42' });
+   */
+  restoreStates(read: SnapshotReader, options: RestoreStatesOptions): Promise<RestoredStates> {
+    return restoreStates(this.#peers, this.#posting, read, options);
   }
 
   get #retry(): LetterRetry {

@@ -19,9 +19,10 @@ import { closed, type WaitOptions } from './deadline.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
 import type { CountOptions, SelectOptions } from './index-query.ts';
+import type { KeyFailureOptions } from './key-failures.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
-import { allSlots, cellOf, type Named, nameOf, watchState } from './reading.ts';
+import { allSlots, cellOf, type Named, nameOf, scanStates, watchState } from './reading.ts';
 import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
 import { acknowledged, settle } from './settling.ts';
@@ -144,14 +145,15 @@ export class Client {
     }
   }
 
-  /** Every key's state, in no order. Each is committed, but they are not all of one instant. */
+  /**
+   * Every key's state, in no order. Each is committed, but they are not all of one instant. If some cannot be read, it
+   * gives all the others and then fails with their keys, unless `onFailure` hears of them.
+   */
   scan<State>(
     unit: Named<UnitDefinition<State>>,
-    options?: WaitOptions,
+    options?: WaitOptions & KeyFailureOptions,
   ): AsyncIterableIterator<{ key: string; state: Fetched<State> }> {
-    const read = (slot: number, after: string | undefined, signal: AbortSignal) =>
-      this.#peers.askOwner('scan', { slot, unit: nameOf(unit), after }, { ...options, signal });
-    return allSlots(this.#peers, options, read) as AsyncIterableIterator<{ key: string; state: Fetched<State> }>;
+    return scanStates(this.#peers, unit, options);
   }
 
   /**

@@ -8,12 +8,19 @@ import { Dialler } from '../wire/dialler.ts';
 import type { FeedCalls, TimekeepingCalls } from '../wire/event-time.ts';
 import type { IndexCalls } from '../wire/index-calls.ts';
 import type { TimerCalls } from '../wire/repair.ts';
+import type { SavedStateCalls } from '../wire/saved-states.ts';
 import { closed, Deadline, type WaitOptions } from './deadline.ts';
 import type { DeployCalls } from './deploying.ts';
 import { requireOneCluster } from './seeds.ts';
 import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
-type OwnerCalls = SlotCalls & SlotAdminCalls & TimerCalls & KeyCalls & FeedCalls & Pick<TimekeepingCalls, 'forgetFeed'>;
+type OwnerCalls = SlotCalls &
+  SlotAdminCalls &
+  TimerCalls &
+  SavedStateCalls &
+  KeyCalls &
+  FeedCalls &
+  Pick<TimekeepingCalls, 'forgetFeed'>;
 type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls & CensusCalls;
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls;
 

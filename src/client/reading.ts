@@ -2,9 +2,11 @@
 import type { Fetched } from '../app/context.ts';
 import { type Key, toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
+import { errorFrom } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
-import type { PageOf, StateName } from '../wire/calls.ts';
+import type { PageOf, ScannedKey, StateName } from '../wire/calls.ts';
 import type { WaitOptions } from './deadline.ts';
+import { type KeyFailureOptions, KeyFailures } from './key-failures.ts';
 import type { Peers } from './peers.ts';
 import { slotPages, stream } from './stream.ts';
 
@@ -38,6 +40,29 @@ export function slotItems<Item>(
   return stream(options?.signal, false, async function* (signal) {
     const pages = slotPages<PageOf<Item>>(slots, slotsAtOnce, (slot, after) => read(slot, after, signal));
     for await (const [, { items }] of pages) for (const item of items) yield item;
+  });
+}
+
+export function scanStates<State>(
+  peers: Peers,
+  unit: Named<UnitDefinition<State>>,
+  options: (WaitOptions & KeyFailureOptions) | undefined,
+): AsyncIterableIterator<{ key: string; state: Fetched<State> }> {
+  const failures = new KeyFailures(options);
+  return stream(options?.signal, false, async function* (signal) {
+    const read = (slot: number, after: string | undefined) =>
+      peers.askOwner('scan', { slot, unit: nameOf(unit), after }, { ...options, signal });
+    for await (const [, { items }] of slotPages<PageOf<ScannedKey>>(
+      [...peers.routes.owners.keys()],
+      slotsAtOnce,
+      read,
+    )) {
+      for (const item of items) {
+        if ('failure' in item) failures.add(errorFrom(item.failure, 'not-applied'), item.key);
+        else yield item as { key: string; state: Fetched<State> };
+      }
+    }
+    failures.end('the scan gave every other key', 'not-applied');
   });
 }
 

@@ -164,7 +164,10 @@ async function reserveAll(peers: Peers, { id: snapshot, slots }: SnapshotHead, o
     throw new SlotmeshError('BAD_INPUT', `the snapshot has ${slots} slots and the cluster ${slotCount}; ${advice}`);
   }
   const refusal = (cause: string): SlotmeshError =>
-    new SlotmeshError('BAD_INPUT', `the cluster ${cause}; restore needs a new, empty one`);
+    new SlotmeshError(
+      'BAD_INPUT',
+      `the cluster ${cause}; restore needs a new, empty one, or --unit to put states back`,
+    );
   // Looking first spares a cluster that is in use, and was named by mistake, the closing of its empty slots.
   for (const step of ['restoreState', 'reserve'] as const) {
     const states = await forAllSlots(peers, (slot) => peers.askOwner(step, { slot, snapshot }, options));

@@ -9,4 +9,5 @@ export type { ConnectorOptions, Totals } from './run.ts';
 export { runSink, type SinkOptions } from './run-sink.ts';
 export { runSource, type SourceOptions } from './run-source.ts';
 export type { Refusal, Sink, SinkBatch, SinkContext, SinkSession } from './sink.ts';
+export { readSnapshotFile, writeSnapshotFile } from './snapshot-file.ts';
 export type { ReadOptions, Source, SourceRecord } from './source.ts';

@@ -17,6 +17,18 @@ const hashBytes = 32;
 /** A part crosses a link in one frame; a length far beyond that is damage, and must not be allocated. */
 const partBytesMax = 2 * limits.frameBytes;
 
+/** If the parts end in an error, so do these, before the checksum and the end mark. */
+export async function* snapshotBytes(parts: AsyncIterable<SnapshotPart>): AsyncGenerator<Buffer, void> {
+  const hash = createHash('sha256');
+  const hashed = (bytes: Buffer): Buffer => {
+    hash.update(bytes);
+    return bytes;
+  };
+  yield hashed(Buffer.concat([startMark, frameOf(Buffer.from(String(formatVersion)))]));
+  for await (const part of parts) yield hashed(frameOf(encode(part)));
+  yield Buffer.concat([hash.digest(), endMark]);
+}
+
 /** Returns the file's size. The file is for its owner only, and is the old one or the whole new one at any moment. */
 export async function writeSnapshotFile(path: string, parts: AsyncIterable<SnapshotPart>): Promise<number> {
   const draft = `${path}.${randomUUID().slice(0, 8)}.partial`;
@@ -25,14 +37,7 @@ export async function writeSnapshotFile(path: string, parts: AsyncIterable<Snaps
     if (old && !old.isFile()) throw badFile(path, 'is a folder or a device; name a file');
     const file = await open(draft, 'wx', fileMode);
     try {
-      const hash = createHash('sha256');
-      const write = (bytes: Buffer): Promise<void> => {
-        hash.update(bytes);
-        return file.writeFile(bytes);
-      };
-      await write(Buffer.concat([startMark, frameOf(Buffer.from(String(formatVersion)))]));
-      for await (const part of parts) await write(frameOf(encode(part)));
-      await file.writeFile(Buffer.concat([hash.digest(), endMark]));
+      for await (const bytes of snapshotBytes(parts)) await file.writeFile(bytes);
       await file.sync();
     } finally {
       await file.close();
@@ -46,10 +51,10 @@ export async function writeSnapshotFile(path: string, parts: AsyncIterable<Snaps
   }
 }
 
-/** Reads the whole file, and throws unless all of it is sound. */
-export async function checkSnapshotFile(path: string): Promise<SnapshotHead> {
+/** Reads the whole snapshot, and throws unless all of it is sound. */
+export async function checkSnapshot(parts: AsyncIterable<SnapshotPart>): Promise<SnapshotHead> {
   let head: SnapshotHead | undefined;
-  for await (const part of readSnapshotFile(path)) if (part.kind === 'head') head = part;
+  for await (const part of parts) if (part.kind === 'head') head = part;
   invariant(head, 'a sound snapshot has a head');
   return head;
 }
@@ -58,9 +63,10 @@ export async function checkSnapshotFile(path: string): Promise<SnapshotHead> {
 export async function* readSnapshotFile(path: string): AsyncGenerator<SnapshotPart, void> {
   let file: FileHandle | undefined;
   try {
-    if (!(await stat(path)).isFile()) throw badFile(path, 'is a folder or a device; name a snapshot file');
+    if (!(await stat(path)).isFile())
+      throw badFile(path, 'is a folder or a device; name a snapshot file, or - for stdin');
     file = await open(path, 'r');
-    yield* partsOf(path, file);
+    yield* readOpenSnapshot(path, file);
   } catch (error) {
     if (!isSystemError(error)) throw error;
     throw badFile(
@@ -72,7 +78,8 @@ export async function* readSnapshotFile(path: string): AsyncGenerator<SnapshotPa
   }
 }
 
-async function* partsOf(path: string, file: FileHandle): AsyncGenerator<SnapshotPart, void> {
+/** Like `readSnapshotFile`, from a file that is open. `path` only names it in errors. */
+export async function* readOpenSnapshot(path: string, file: FileHandle): AsyncGenerator<SnapshotPart, void> {
   const read = async (at: number, length: number): Promise<Buffer> => {
     const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, Math.max(at, 0));
     return buffer.subarray(0, bytesRead);

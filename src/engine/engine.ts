@@ -12,6 +12,7 @@ import { timerCalls } from './admin/key-timers.ts';
 import { outlineOf } from './admin/outline.ts';
 import { slotReads } from './admin/reads.ts';
 import { slotRepairs } from './admin/repairs.ts';
+import { savedStateCalls } from './admin/saved-states.ts';
 import { settleCall } from './admin/settling.ts';
 import { Sweeper } from './admin/sweeper.ts';
 import { Admission, defaultLimits, type Limits } from './admission.ts';
@@ -137,7 +138,13 @@ export class Engine {
     };
     this.calls = {
       open,
-      admin: { ...slotRepairs(parts), ...censusCalls(parts), ...timerCalls(parts), ...this.timekeeping.admin },
+      admin: {
+        ...slotRepairs(parts),
+        ...censusCalls(parts),
+        ...timerCalls(parts),
+        ...savedStateCalls(parts),
+        ...this.timekeeping.admin,
+      },
     };
     const sweeper = new Sweeper(parts);
     void sweeper.run();

@@ -62,6 +62,6 @@ function liveCount(members: readonly Member[], voters: readonly Voter[]): number
   return voters.filter((voter) => members.some((member) => member.folder === voter.folder && isAlive(member))).length;
 }
 
-function majorityOf(voters: readonly Voter[]): number {
+export function majorityOf(voters: readonly Voter[]): number {
   return (voters.length >> 1) + 1;
 }

@@ -98,6 +98,8 @@ export interface StateName {
   readonly key: string;
 }
 
+export type ScannedKey = { readonly key: string } & ({ readonly state: unknown } | { readonly failure: Failure });
+
 export interface LetterRange {
   readonly slot: number;
   readonly after: string | undefined;
@@ -123,11 +125,7 @@ export interface SlotCalls {
   getMany(args: { names: readonly StateName[] }): Promise<Buffer>;
   /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */
   watch(args: { slot: number; unit: string; key: string; stamp: string }): Promise<{ stamp: string; state?: unknown }>;
-  scan(args: {
-    slot: number;
-    unit: string;
-    after: string | undefined;
-  }): Promise<PageOf<{ key: string; state: unknown }>>;
+  scan(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<ScannedKey>>;
   /** The keys for which a window unit has a window open. */
   openWindows(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<{ key: string }>>;
   /** If the topic is stored under another name, the span means nothing: ask again with that one. */

@@ -12,6 +12,8 @@ export const unitOfRepair = (event: string): string => event.slice(prefix.length
 
 export type Change =
   | { readonly kind: 'set'; readonly state: unknown; readonly isJson: boolean; readonly expectedJson?: string }
+  /** A row of a snapshot, and the ids under which its collections were uploaded. */
+  | { readonly kind: 'restore'; readonly row: Buffer; readonly ids: readonly string[] }
   | { readonly kind: 'delete' };
 
 export type Repair = Change & { readonly key: string };
@@ -20,7 +22,7 @@ export type Repair = Change & { readonly key: string };
 export interface Repaired {
   /** Whether the key had a state before, readable or not. */
   readonly existed: boolean;
-  /** A sentence for each place where JSON did not show what was meant, and how it was read. */
+  /** A sentence for each place where the state did not show what was meant, and how it was read. */
   readonly notes: readonly string[];
 }
 

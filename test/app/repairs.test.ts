@@ -1,7 +1,12 @@
 import { defineApp, event, list, map, unit, window } from 'slotmesh';
 import { describe, expect, test } from 'vitest';
 import { toJson } from '../../src/base/json.ts';
-import { all, failure, gate, minute, start } from './rig.ts';
+import { readSnapshotFile } from '../../src/connectors/snapshot-file.ts';
+import { Table } from '../../src/engine/tables/rows.ts';
+import { diary, oddValues } from '../fixtures/app.ts';
+import { fixturesOf } from '../fixtures/setup.ts';
+import { replay } from '../promises/snapshots.ts';
+import { all, day, failure, gate, minute, start } from './rig.ts';
 
 const Do = event('do', { key: 'key' });
 const key = 'k';
@@ -124,10 +129,14 @@ describe('set and delete', () => {
     const [iso, json] = [new Date(0).toISOString(), { json: true }];
     const seen = { a: { $bigint: '5' }, b: { $set: [{ $date: iso }] }, c: { $json: iso }, d: { $map: [[1, 2]] } };
     const { notes } = await client.admin.set('it', key, { seen, paidAt: iso }, json);
-    expect(notes).toEqual([expect.stringContaining('state.paidAt was read as a Date')]);
+    expect(notes).toEqual([
+      expect.stringContaining('state.paidAt was read as a Date'),
+      expect.stringContaining('their defaults: moves, total, least, tags, text'),
+    ]);
     expect(await client.get(it, key)).toMatchObject({
       seen: new Map(Object.entries({ a: 5n, b: new Set([new Date(0)]), c: iso, d: new Map([[1, 2]]) })),
       paidAt: new Date(0),
+      total: 0n,
     });
     for (const [state, cause] of [
       [{ paidAt: '2030-02-30' }, 'state.paidAt must be a date'],
@@ -204,6 +213,89 @@ test('timers gives the time to which a timer was put off, which set and delete l
   expect(await client.admin.timers(key)).toEqual(timers);
   await advance(10 * minute);
   expect([fired, await client.admin.timers(key)]).toEqual([[idle, far], []]);
+});
+
+test('scan gives every key that can be read, and then names the others', async () => {
+  const fill = ({ state }) => void state.items.push(Buffer.alloc(7.2 * 2 ** 20));
+  const at = (version) => scripted({ state: () => ({ items: list() }), version }, { fill });
+  const { client, deploy } = await start([at(2)]);
+  const setAll = (keys) => Promise.all(keys.map((each) => client.admin.set('it', each, { items: [1] })));
+  await setAll(['new1', 'new2']);
+  await deploy(defineApp({ units: [at(1)] }));
+  await setAll([...Array(40).keys()]);
+  const [keys, failed] = [[], {}];
+  const scan = async (options?) => {
+    for await (const row of client.scan('it', options)) keys.push(row.key);
+  };
+  expect((await failure(scan())).message).toMatch(/key "new\d".*1 more: "new\d"/);
+  await client.sendAll(Do, Array(9).fill({ key: 'large', step: 'fill' }));
+  await scan({ onFailure: ({ code }, each) => Object.assign(failed, { [each]: code }) });
+  expect([keys.length, failed]).toEqual([80, { new1: 'HANDLER_FAILED', new2: 'HANDLER_FAILED', large: 'TOO_LARGE' }]);
+});
+
+describe('restoreStates', () => {
+  const readerOf = (parts, count?) => () => replay(parts, count);
+  const steps = { add: ({ state }) => void state.seen.set(state.seen.size, state.lines.push('x'.repeat(2000))) };
+  const state = () => ({ seen: map(), lines: list() });
+
+  test('replaces the chosen states, collections and indexes too, and a snapshot that is cut short none', async () => {
+    const it = scripted({ state, indexes: { size: ({ seen }) => seen.size } }, steps);
+    const { client, advance } = await start([it]);
+    const add = (...keys) =>
+      client.sendAll(
+        Do,
+        keys.map((key) => ({ key, step: 'add' })),
+      );
+    const sizes = async () =>
+      (await client.select(it, { by: 'size' })).rows.map((row) => `${row.key}${row.state.lines.length}`);
+    await add('a', 'b', 'b', ...Array(600).fill('c'));
+    const [parts, saved] = [await all(client.admin.snapshot()), await client.get(it, 'c')];
+    await add('a', 'a', 'a', 'b', 'd');
+    await client.admin.delete(it, 'c');
+
+    const cut = await failure(client.admin.restoreStates(readerOf(parts, parts.length), { unit: it }));
+    const absent = await failure(client.admin.restoreStates(readerOf(parts), { unit: it, key: ['a', 'd'] }));
+    expect([cut.outcome, absent.code, await sizes()]).toEqual(['not-applied', 'NOT_FOUND', ['d1', 'b3', 'a4']]);
+    expect(await client.admin.restoreStates(readerOf(parts), { unit: it, key: 'a' })).toMatchObject({ restored: 1 });
+    expect(await sizes()).toEqual(['a1', 'd1', 'b3']);
+    expect(await client.admin.restoreStates(readerOf(parts), { unit: 'it' })).toMatchObject({ restored: 3 });
+    expect(await sizes()).toEqual(['a1', 'd1', 'b2', 'c600']);
+
+    // Neither the sweep of the replaced collections nor that of uploads takes what is in use.
+    await advance(2 * day);
+    for (let tries = 0; (await rowsIn(client, Table.trash)) > 0 && tries < 100; tries++) await advance(1000);
+    expect([await rowsIn(client, Table.entry), await client.get(it, 'c')]).toEqual([2 * 604, saved]);
+  });
+
+  test('migrates, names the keys that it cannot, and leaves out those that had lapsed', async () => {
+    const migrate = (old) => (old.seen.size > 1 ? undefined : { ...old, lines: list() });
+    const at = (version) => scripted({ state, version, migrate, idleMs: minute }, steps);
+    const { client, advance, deploy } = await start([at(1)]);
+    await client.send(Do, { key: 'lapsed', step: 'add' });
+    const early = await all(client.admin.snapshot());
+    for (const key of ['good', 'bad', 'bad']) await client.send(Do, { key, step: 'add' });
+    const parts = await all(client.admin.snapshot());
+    await advance(2 * minute);
+    await deploy(defineApp({ units: [at(2)] }));
+    const late = [{ ...early[0], time: early[0].time + minute }, ...early.slice(1)];
+    expect(await client.admin.restoreStates(readerOf(late), { unit: 'it' })).toMatchObject({ restored: 0 });
+    const error = await failure(client.admin.restoreStates(readerOf(parts), { unit: 'it', key: ['good', 'bad'] }));
+    expect(error.message).toMatch(/^key "bad" of unit "it" was not restored: migrate returned nothing/);
+    expect(await all(client.scan('it'))).toEqual([{ key: 'good', state: { seen: new Map([['0', 1]]), lines: [] } }]);
+  });
+
+  test('reads a snapshot of format 1, whatever its number of slots, into a unit that has been renamed', async () => {
+    const journal = unit('journal', { state: diary.state, formerly: 'diary' });
+    const { client } = await start([journal]);
+    await client.admin.restoreStates(() => readSnapshotFile(fixturesOf(1).snapshot), { unit: journal });
+    const lengths = new Map(Object.entries({ first: 5, second: 6 }));
+    expect(await client.get(journal, 'store')).toEqual({ oddValues, lines: ['first', 'second'], lengths });
+  });
+
+  async function rowsIn(client, table) {
+    const parts = await all(client.admin.snapshot());
+    return parts.flatMap(({ rows = [] }) => rows).filter((row) => row[0] === table).length;
+  }
 });
 
 describe('dead letters', () => {

@@ -121,6 +121,8 @@ try {
     'event-time windows that closed once, with their events': totals.windows,
     'times a busy key was kept': totals.kept,
     'times an idle key was cleared': totals.cleared,
+    'sets and deletes, each in its turn': totals.repairs,
+    'restores of a key into the live cluster': totals.liveRestores,
     deploys: totals.deploys,
     'migrations, each once': totals.migrations,
     'failed migrations that left the old state': totals.failedMigrations,

@@ -1,8 +1,10 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
+import { connect } from 'slotmesh';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { formatToken, newToken } from '../../src/wire/token.ts';
 import { until } from '../cluster/harness/until.ts';
-import { childrenOf, freeAddress, gone, shop, workplace } from './rig.ts';
+import { childrenOf, freeAddress, gone, secret, shop, workplace } from './rig.ts';
 
 // The tests share one cluster, and follow it through its life in order.
 const { folder, start, slotmesh, write } = workplace();
@@ -95,31 +97,69 @@ test('where, locate and find describe the nodes', async () => {
   expect(await ask(['find', '--label', 'rack=2'])).toMatchObject({ status: 0, stdout: '' });
 });
 
-test('a dead letter of a later hop fails send, and can be retried or dropped', async () => {
-  const sent = await ask(['send', 'order', '--format', 'ndjson'], `${order('cy', 'a.file')}\n${order('cy', 'b.file')}`);
-  expect(sent).toMatchObject({ status: 1, stderr: expect.stringMatching(/"shipping".*is missing/) });
-  const { rows } = await ask(['dead-letters']);
-  const idOf = (key) => rows.find((letter) => letter.key === key).id;
-  write('a.file', '');
-  expect((await ask(['dead-letters', '--retry', idOf('a.file')])).status).toBe(0);
-  const again = await ask(['dead-letters', '--retry', idOf('b.file')]);
-  expect(again).toMatchObject(oneLine(1, 'is missing.*the new dead letter is '));
+test('dead letters of a later hop fail send, and every one that is named is retried or dropped', async () => {
+  const sent = await ask([
+    'send',
+    'order',
+    order('cy', 'a.file'),
+    `[${order('cy', 'b.file')},${order('cy', 'c.file')}]`,
+  ]);
+  expect(sent).toMatchObject({ status: 1, stderr: expect.stringMatching(/^3 records read.*"shipping".*is missing/s) });
+  const variables = { env: { SLOTMESH_CLUSTER: address, SLOTMESH_DROP_ALL: '1', SLOTMESH_KEY: 'a.file' } };
+  const { rows } = await slotmesh(['dead-letters', '--match', 'a.file', '--match', 'b.file'], variables);
+  expect(rows).toHaveLength(2);
+  for (const name of ['a.file', 'b.file']) write(name, '');
+  const retried = await ask(['dead-letters', '--retry', rows[0].id, '--retry', rows[1].id]);
+  expect(retried).toMatchObject({ status: 0, stderr: expect.stringMatching(/^2 dead letters ran.*can overwrite/) });
+  const again = await ask(['dead-letters', '--retry-all']);
+  expect(again).toMatchObject(oneLine(1, 'c.file is missing.*the new dead letter is '));
   expect((await ask(['dead-letters', '--drop', again.stderr.trim().split(' ').at(-1)])).status).toBe(0);
-  expect(await ask(['dead-letters'])).toMatchObject({ status: 0, stdout: '' });
+  expect(await ask(['dead-letters', '--drop-all'])).toMatchObject({ status: 0, stderr: 'there are no dead letters\n' });
+});
+
+test('set takes what get prints, and a unit comes back from a piped snapshot unless that is cut short', async () => {
+  const client = await connect(address, { secret });
+  onTestFinished(() => client.close());
+  const snapshot = start(['snapshot', '-', '--cluster', address]);
+  const saved = await client.get('basket', 'ann');
+  expect((await snapshot.done).status).toBe(0);
+  const [set, deleted, asked] = await Promise.all([
+    ask(['set', 'basket', 'ann', '-'], '{"qty":9,"items":["nib"]}'),
+    ask(['delete', 'basket', 'bob']),
+    ask(['request', 'ship', '{"item":"pen"}']),
+  ]);
+  expect([set, deleted, asked]).toMatchObject(Array(3).fill({ status: 0, stdout: '' }));
+  const bytes = Buffer.concat(snapshot.chunks);
+  expect(await ask(['restore', '-', '--unit', 'basket'], bytes.subarray(0, -1))).toMatchObject(oneLine(1, 'truncated'));
+  expect(await client.get('basket', 'ann')).toEqual({ qty: 9, items: new Set(['nib']) });
+  expect(await client.get('basket', 'bob')).toBeUndefined();
+  expect((await ask(['restore', '-', '--unit', 'basket', '--key', 'ann', '--key', 'bob'], bytes)).status).toBe(0);
+  expect(await client.get('basket', 'ann')).toEqual(saved);
+  await client.send(await client.event('order'), { user: 'bob', item: 'timer', qty: 0 });
+  expect((await ask(['timers', 'bob'])).rows).toEqual([
+    { unit: 'basket', name: 'later', event: 'ship', dueAt: expect.any(Number) },
+  ]);
 });
 
 test('each mistake gets one clear line', async () => {
   const wrongSecret = { env: { SLOTMESH_SECRET: 'w'.repeat(32) } };
-  expect(await slotmesh(['status', '--cluster', address], wrongSecret)).toMatchObject(oneLine(1, 'secret'));
-  expect(await ask(['node', '--listen', address, '--data', 'other'])).toMatchObject(oneLine(1, 'in use'));
-  expect(await ask(['send', 'orders'])).toMatchObject(oneLine(1, 'unknown event "orders"'));
-  expect(await ask(['get', 'basket', 'nobody'])).toMatchObject(oneLine(1, 'no state'));
-  expect(await ask(['request', 'order', order('di', 'throw')])).toMatchObject(oneLine(1, '"basket".*out of stock'));
-  expect(await ask(['request', 'order', '{user}'])).toMatchObject(oneLine(2, 'not valid JSON'));
-  expect(await ask(['request', 'order', '{"qty":9007199254740993}'])).toMatchObject(oneLine(2, 'too large to keep'));
-  expect(await ask(['leave', 'n-1', '--accept-loss'])).toMatchObject(oneLine(2, 'needs --force'));
   const joiner = ['node', '--listen', '127.0.0.1:0', '--join', address, '--slots', 8, '--log-level', 'silent'];
-  expect(await ask(joiner)).toMatchObject(oneLine(1, '--slots 8, but the cluster has 48'));
+  const token = formatToken(newToken(secret));
+  expect(await slotmesh(['status', '--cluster', address], wrongSecret)).toMatchObject(oneLine(1, 'secret'));
+  const mistakes = [
+    [['node', '--listen', address, '--data', 'other'], 1, 'in use'],
+    [['send', 'orders'], 1, 'unknown event "orders"'],
+    [['get', 'basket', 'nobody'], 1, 'no state'],
+    [['request', 'order', order('di', 'throw')], 1, '"basket".*out of stock'],
+    [['request', 'order', '{user}'], 2, 'not valid JSON'],
+    [['request', 'order', '{"qty":9007199254740993}'], 2, 'too large to keep'],
+    [['delete', 'basket', 'ann', '--token', token], 1, "needs the cluster's secret"],
+    [['subscribe', 'totals', '--key', 'ann', '--key', 'bob'], 2, '--key takes one value'],
+    [['leave', 'n-1', '--accept-loss'], 2, 'needs --force'],
+    [joiner, 1, '--slots 8, but the cluster has 48'],
+  ];
+  const results = await Promise.all(mistakes.map(([args]) => ask(args)));
+  expect(results).toMatchObject(mistakes.map(([, status, cause]) => oneLine(status, cause)));
 });
 
 test('a snapshot is private, and restores onto a cluster of another size, whose node exits 0 on SIGTERM', async () => {

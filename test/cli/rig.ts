@@ -4,6 +4,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
 import { fileURLToPath } from 'node:url';
 import { afterAll } from 'vitest';
 import { briefRunFlags, commandFile } from '../cluster/harness/node-process.ts';
@@ -12,6 +13,7 @@ import { until } from '../cluster/harness/until.ts';
 
 export const inProject = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const wordCount = inProject('examples/word-count/app.ts');
+export const secret = 's'.repeat(32);
 export const shop = inProject('test/cli/apps/shop.ts');
 
 /** A user's folder, outside any package, in which the real command is run. */
@@ -19,7 +21,7 @@ export function workplace() {
   const folder = mkdtempSync(join(tmpdir(), 'slotmesh-cli-'));
   const children: ChildProcess[] = [];
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('SLOTMESH_'));
-  const baseEnv = { ...Object.fromEntries(inherited), SLOTMESH_SECRET: 's'.repeat(32) };
+  const baseEnv = { ...Object.fromEntries(inherited), SLOTMESH_SECRET: secret };
   afterAll(async () => {
     const ids = children.filter((child) => child.exitCode === null && !child.signalCode).map(({ pid }) => pid!);
     const all = [...ids, ...ids.flatMap(childrenOf)];
@@ -35,10 +37,13 @@ export function workplace() {
     children.push(child);
     const seen = { stdout: '', stderr: '' };
     for (const name of ['stdout', 'stderr'] as const) {
-      child[name].setEncoding('utf8').on('data', (text) => {
-        seen[name] += text;
+      const decoder = new StringDecoder();
+      child[name].on('data', (chunk) => {
+        seen[name] += decoder.write(chunk);
       });
     }
+    const chunks: Buffer[] = [];
+    child.stdout.on('data', (chunk) => chunks.push(chunk));
     child.stdin.on('error', () => {});
     const done = once(child, 'close').then(([status]) => ({
       status,
@@ -49,7 +54,7 @@ export function workplace() {
     }));
     const says = (pattern: RegExp) =>
       until(`${pattern}`, () => pattern.test(seen.stdout + seen.stderr) || Promise.reject(seen.stderr));
-    return { child, done, says };
+    return { child, done, says, chunks };
   }
 
   function slotmesh(args: readonly (string | number)[], { input = '', env = {} } = {}) {

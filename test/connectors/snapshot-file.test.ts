@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { checkSnapshotFile, readSnapshotFile, writeSnapshotFile } from '../../src/connectors/snapshot-file.ts';
+import { checkSnapshot, readSnapshotFile, writeSnapshotFile } from '../../src/connectors/snapshot-file.ts';
 import { frameOf } from '../../src/storage/log/frame.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'slotmesh-snapshot-'));
@@ -20,7 +20,7 @@ async function* partsThen(failure?: Error) {
 
 function check(bytes: Buffer | string) {
   writeFileSync(join(folder, 'changed'), bytes);
-  return checkSnapshotFile(join(folder, 'changed'));
+  return checkSnapshot(readSnapshotFile(join(folder, 'changed')));
 }
 
 beforeAll(async () => {

@@ -8,6 +8,7 @@ import { isHealthy } from '../../src/topology/health.ts';
 import type { Topology } from '../../src/topology/topology.ts';
 import { Scheduler, SimulatedClock } from './clock.ts';
 import { tinySizes } from './disk.ts';
+import { checkExplained } from './explained.ts';
 import { Machine, type MachineOptions } from './machine.ts';
 import { SimulatedNetwork } from './network.ts';
 
@@ -106,6 +107,7 @@ export class SimulatedCluster {
   saw(topology: Topology): void {
     if (topology.epoch <= (this.latest?.epoch ?? 0)) return;
     this.latest = topology;
+    checkExplained(topology);
     const members = topology.members.map(({ id, state }) => `${id}:${state}`);
     const slots = topology.inSync.map((copies, slot) => `${topology.owners[slot]}(${copies})`);
     this.trace?.(

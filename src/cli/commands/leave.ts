@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { ClusterStatus, Survivors } from '../../client/status.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { usageError } from '../exit.ts';
+import { OptionWithoutVariable } from '../flags.ts';
 import { followStatus } from '../follow-status.ts';
 import { counted, note, printValue, showsTables } from '../output.ts';
 
@@ -16,8 +17,13 @@ export function define(command: Command): void {
       "Moves a node's slots and copies to the others, and waits until it is removed. Its process then exits.",
     )
     .argument('<node>', "the node's id")
-    .option('--force', 'remove a node that is down at once')
-    .option('--accept-loss', 'with --force: go on from older copies, or empty, where it had the last up-to-date one')
+    .addOption(new OptionWithoutVariable('--force', 'remove a node that is down at once'))
+    .addOption(
+      new OptionWithoutVariable(
+        '--accept-loss',
+        'with --force: go on from older copies, or empty, where it had the last up-to-date one',
+      ),
+    )
     .action(leave);
 }
 

@@ -3,6 +3,7 @@ import { SlotmeshError } from '../../base/errors.ts';
 import { recoverQuorum } from '../../keeper/recovery.ts';
 import { dataFolderId, openDataFolder } from '../../storage/data-folder.ts';
 import { jsonFlag } from '../common-flags.ts';
+import { OptionWithoutVariable } from '../flags.ts';
 import { note, type OutputFlags, printRows } from '../output.ts';
 
 interface RecoverFlags extends OutputFlags {
@@ -17,7 +18,12 @@ export function define(command: Command): void {
         'only shows what a folder knows: use the survivor with the highest epoch.',
     )
     .requiredOption('--data <dir>', "a stopped voter's data folder")
-    .option('--sole-voter', 'make it the only voter; the lost nodes must never start with their old folders')
+    .addOption(
+      new OptionWithoutVariable(
+        '--sole-voter',
+        'make it the only voter; the lost nodes must never start with their old folders',
+      ),
+    )
     .addOption(jsonFlag())
     .action(recover);
 }

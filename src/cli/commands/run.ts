@@ -12,7 +12,7 @@ import { evaluateApp } from '../../node/deploy/load-app.ts';
 import { type LogLevel, logLevels } from '../../node/log.ts';
 import type { Settings } from '../../topology/topology.ts';
 import { appArgument, jsonFlag } from '../common-flags.ts';
-import { exitStatus, onStopSignal } from '../exit.ts';
+import { exitStatus, noteFailure, onStopSignal } from '../exit.ts';
 import { addInputFlags, describeFed, type Fed, feed, type InputFlags, inputOf } from '../feed.ts';
 import { wholeNumber } from '../flags.ts';
 import { handledBy, settle } from '../follow-status.ts';
@@ -94,7 +94,7 @@ async function run(file: string, sources: string[], flags: RunFlags): Promise<vo
       const topics = flags.dump === undefined ? [...app.topics.keys()] : [];
       const printing = topics.map((topic) => printRows(allPublications(client, topic, settled.signal), flags));
       const [fed] = await Promise.all([work(), ...printing]);
-      if (flags.dump !== undefined) await printStates(client.scan(flags.dump), flags);
+      if (flags.dump !== undefined) await printStates(client.scan(flags.dump, { onFailure: noteFailure }), flags);
       else if (topics.length === 0) note('the app has no topics; --dump UNIT prints the state of a unit');
       await summarise(client, fed);
     });

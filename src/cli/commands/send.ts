@@ -12,10 +12,13 @@ export function define(command: Command): void {
   addClientFlags(addInputFlags(command))
     .description('Sends each record as an event, and waits until all have run, on every hop.')
     .argument('<event>', "the event's name")
-    .argument('[file...]', 'lines, CSV, NDJSON or JSON, which may be gzipped; stdin by default, or as -')
+    .argument(
+      '[file...]',
+      'lines, CSV, NDJSON or JSON, which may be gzipped; stdin by default, or as -; or JSON itself',
+    )
     .addOption(idempotencyFlag())
     .option('--feed <name>', 'names the feed, so that windows wait for its next run')
-    .addHelpText('after', `\nExample:\n  echo '{"word":"be"}' | slotmesh send word --format ndjson`)
+    .addHelpText('after', `\nExamples:\n  slotmesh send word '{"word":"be"}'\n  slotmesh send order orders.csv`)
     .action(send);
 }
 

@@ -4,14 +4,15 @@ import type { TokenRecord } from '../../topology/tokens.ts';
 import { loadSecrets } from '../../wire/secret.ts';
 import { fingerprintOf, formatToken, newToken } from '../../wire/token.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
-import { usageError } from '../exit.ts';
+import { noteFailure, usageError } from '../exit.ts';
+import { choosing, OptionWithoutVariable } from '../flags.ts';
 import { note, printLine, printRows } from '../output.ts';
 import { TokenList } from '../token-list.ts';
 
 interface TokenFlags extends ClientFlags {
   readonly name?: string;
   readonly list?: boolean;
-  readonly revoke?: string;
+  readonly revoke?: string[];
   readonly prune?: boolean;
 }
 
@@ -24,8 +25,10 @@ export function define(command: Command): void {
     .description('Prints a new token, with which a program can send and read but not administer. It needs the secret.')
     .option('--name <name>', 'what the list calls the new token')
     .addOption(new Option('--list', 'list the tokens instead').conflicts(['name', 'revoke', 'prune']))
-    .addOption(new Option('--revoke <name|id|token>', 'have every node refuse a token').conflicts(['name', 'prune']))
-    .addOption(new Option('--prune', 'forget the tokens of secrets that have been rotated out').conflicts('name'));
+    .addOption(choosing('--revoke <name|id|token>', 'have every node refuse a token').conflicts(['name', 'prune']))
+    .addOption(
+      new OptionWithoutVariable('--prune', 'forget the tokens of secrets that have been rotated out').conflicts('name'),
+    );
   addClientFlags(command).action(async (given: TokenFlags, self: Command) => {
     // A shell that has exported a token for curl may still hold the secret.
     const flags = self.getOptionValueSource('token') === 'env' ? { ...given, token: undefined } : given;
@@ -34,7 +37,7 @@ export function define(command: Command): void {
     if (flags.list) await list(flags);
     else if (flags.prune) await prune(flags);
     else if (flags.revoke === undefined) await make(flags, self.getOptionValueSource('cluster') === 'default');
-    else note(`revoked ${await withList(flags, (tokens) => tokens.revoke(flags.revoke!))}`);
+    else await revoke(flags, flags.revoke);
   });
 }
 
@@ -75,6 +78,20 @@ async function list(flags: TokenFlags): Promise<void> {
     revoked: record.isRevoked,
   }));
   await printRows(rows, flags);
+}
+
+/** One that is not found must not leave the others working. */
+function revoke(flags: TokenFlags, named: readonly string[]): Promise<void> {
+  return withList(flags, async (tokens) => {
+    for (const each of named) {
+      try {
+        note(`revoked ${await tokens.revoke(each)}`);
+      } catch (error) {
+        if (!(error instanceof SlotmeshError && error.code === 'NOT_FOUND')) throw error;
+        noteFailure(error);
+      }
+    }
+  });
 }
 
 function prune(flags: TokenFlags): Promise<void> {

@@ -14,6 +14,7 @@ import {
   type InputOptions,
   type InputRecord,
   inputFormats,
+  isInline,
 } from './records.ts';
 import { shapeOf } from './schema.ts';
 import { checkReadable, isCompressed, openText, type Text } from './source.ts';
@@ -46,7 +47,8 @@ export async function* readRecords(
   listener: InputListener = {},
 ): AsyncIterable<InputRecord[]> {
   await checkSources([source], options);
-  const text = await openText(source, new Encoding(options.encoding), formatOf(source, options) === 'json');
+  const encoding = new Encoding(isInline(source) ? undefined : options.encoding);
+  const text = await openText(source, encoding, formatOf(source, options) === 'json');
   try {
     for await (const records of recordsOf(text, source, options, listener)) if (records.length > 0) yield records;
   } finally {
@@ -101,6 +103,7 @@ function extensionOf(source: string): string {
 }
 
 function formatOf(source: string, { format, columns }: InputOptions): InputFormat {
+  if (isInline(source)) return 'json';
   if (tarExtensions.includes(extensionOf(source))) throw badFile(source, tarArchive);
   if (format) return format;
   if (spreadsheetExtensions.includes(extensionOf(source))) throw badFile(source, 'is a spreadsheet; save it as CSV');

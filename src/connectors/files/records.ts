@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { DateOrder } from './dates.ts';
@@ -60,7 +61,12 @@ export class Unreadable {
 
 /** What messages call a source. */
 export function sourceName(source: string): string {
-  return source === '-' ? 'stdin' : source;
+  return source === '-' ? 'stdin' : isInline(source) ? 'the inline JSON' : source;
+}
+
+/** Whether JSON was given in place of a file's name. `[old] orders.csv` is a name, and so is that of any file. */
+export function isInline(source: string): boolean {
+  return /^\s*[{[]/.test(source) && !/\.[a-z]+$/i.test(source) && !existsSync(source);
 }
 
 /** A problem with a whole file. */

@@ -1,10 +1,10 @@
 import { constants, createReadStream } from 'node:fs';
 import { access, stat } from 'node:fs/promises';
-import { pipeline, type Readable } from 'node:stream';
+import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
-import { type Encoding, encodingOf, holeBytes } from './encoding.ts';
-import { badFile } from './records.ts';
+import { Encoding, encodingOf, holeBytes } from './encoding.ts';
+import { badFile, isInline } from './records.ts';
 
 /** A chunk's records stay in the young generation, and no line inside one chunk can pass the size limit. */
 const chunkBytes = 64 * 1024;
@@ -24,7 +24,7 @@ export function isCompressed(source: string): boolean {
 
 /** Does not open the file: that would use up a named pipe. */
 export async function checkReadable(source: string): Promise<void> {
-  if (source === '-') return;
+  if (source === '-' || isInline(source)) return;
   try {
     if ((await stat(source)).isDirectory()) throw badFile(source, 'is a folder; name the files in it');
     await access(source, constants.R_OK);
@@ -62,6 +62,21 @@ export async function openText(source: string, stated: Encoding, needsContent: b
   }
 }
 
+/** All the text of a file or of stdin. */
+export async function readWhole(source: string, maxBytes: number): Promise<string> {
+  const { chunks, encoding } = await openText(source, new Encoding(), false);
+  const parts: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of chunks) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) throw badFile(source, `is larger than the limit of ${maxBytes} bytes`);
+    parts.push(chunk);
+  }
+  const text = encoding.decode(Buffer.concat(parts));
+  if (text === undefined) throw badFile(source, `is not valid ${encoding.name.toUpperCase()}; convert it to UTF-8`);
+  return text.replace(/^\uFEFF/, '');
+}
+
 /** The bytes of a file or of stdin, unpacked, as they arrive. */
 async function* readBytes(source: string): AsyncGenerator<Buffer> {
   try {
@@ -75,6 +90,7 @@ async function* readBytes(source: string): AsyncGenerator<Buffer> {
 
 function open(source: string): Readable {
   if (source === '-') return process.stdin;
+  if (isInline(source)) return Readable.from([Buffer.from(source)]);
   const file = createReadStream(source, { highWaterMark: chunkBytes });
   // A failure of either stream reaches the reader through the last one, so the callback has nothing to do.
   return isCompressed(source) ? pipeline(file, createGunzip({ chunkSize: chunkBytes }), () => {}) : file;

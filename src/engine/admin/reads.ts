@@ -1,27 +1,35 @@
 import { unknownName } from '../../app/app.ts';
 import { toKey } from '../../app/event.ts';
-import { shownName, storedName } from '../../app/renames.ts';
+import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
-import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { type Failure, failureOf, SlotmeshError } from '../../base/errors.ts';
 import { hashBytes } from '../../base/hash.ts';
 import { limits } from '../../base/limits.ts';
 import type { Cancel, Clock } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Journal } from '../../replication/journal.ts';
 import type { Row, Storage } from '../../storage/contract.ts';
-import { Got, type LetterRange, manyStatesMax, type PageOf, type SlotCalls, type StateName } from '../../wire/calls.ts';
+import {
+  Got,
+  type LetterRange,
+  manyStatesMax,
+  type PageOf,
+  type ScannedKey,
+  type SlotCalls,
+  type StateName,
+} from '../../wire/calls.ts';
 import { partitionName } from '../../wire/partitions.ts';
 import type { Batch } from '../batch.ts';
 import type { BatchLoop } from '../batch-loop.ts';
 import type { Code } from '../code.ts';
 import { KeyedState, type StateSource, stateRowName } from '../execute/keyed-state.ts';
 import { sources } from '../execute/source-batch.ts';
-import { fetched } from '../execute/stored-collections.ts';
 import type { Served } from '../served.ts';
 import { chosenLetter, chosenPlace } from '../tables/dead-letters.ts';
 import type { Mailboxes } from '../tables/mailboxes.ts';
 import { Table } from '../tables/rows.ts';
 import type { Topics } from '../tables/topics.ts';
+import { guarded, stateOf, UnreadableState } from './shown-state.ts';
 
 const pageBytes = 128 * 1024;
 /** A `getMany` stops here. Its client asks for the rest one by one. */
@@ -119,6 +127,7 @@ export function slotReads(parts: ReadsParts): SlotCalls {
   async function states<Item>(
     { slot, unit: name, after }: { slot: number; unit: string; after: string | undefined },
     itemsOf: (key: string, keyed: KeyedState) => Item[],
+    ifUnreadable?: (key: string, failure: Failure) => Item,
   ): Promise<PageOf<Item>> {
     served.require(slot);
     const unit = unitOf(name);
@@ -127,8 +136,13 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     return page({ slot, table: Table.state, prefix, after }, (row) => {
       const key = row.name.slice(prefix.length);
       const keyed = new KeyedState(unit, slot, key, parts);
-      guarded(keyed, () => keyed.read(row.value));
-      return keyed.exists() ? itemsOf(key, keyed) : [];
+      try {
+        guarded(keyed, () => keyed.read(row.value));
+        return keyed.exists() ? itemsOf(key, keyed) : [];
+      } catch (error) {
+        if (!ifUnreadable || !(error instanceof UnreadableState)) throw error;
+        return [ifUnreadable(key, failureOf(error, error.code))];
+      }
     });
   }
 
@@ -151,7 +165,7 @@ export function slotReads(parts: ReadsParts): SlotCalls {
 
   function get({ slot, unit, key }: StateName): unknown {
     served.require(slot);
-    return stateOf(new KeyedState(unitOf(unit), slot, toKey(key), parts));
+    return stateOf(new KeyedState(unitOf(unit), slot, toKey(key), parts), stored);
   }
 
   function getMany({ lag }: Batch, names: readonly StateName[]): Buffer {
@@ -190,15 +204,18 @@ export function slotReads(parts: ReadsParts): SlotCalls {
         const keyed = new KeyedState(unitOf(unit), slot, toKey(key), parts);
         const row = guarded(keyed, () => keyed.exists()) && stored.get(slot, Table.state, keyed.name);
         const stamp = row ? `${hashBytes(row, 1)}.${hashBytes(row, 2)}` : 'none';
-        return stamp === known ? { stamp } : { stamp, state: stateOf(keyed) };
+        return stamp === known ? { stamp } : { stamp, state: stateOf(keyed, stored) };
       };
       return whenNews(slot, stateRowName(storedUnit(unit), key), read, ({ stamp }) => stamp !== known);
     },
 
     scan: (range) =>
       code.whenCurrent(() =>
-        states(range, (key, keyed) =>
-          [{ key, state: stateOf(keyed) }].filter(({ state }) => state !== undefined || !keyed.unit.windows),
+        states<ScannedKey>(
+          range,
+          (key, keyed) =>
+            [{ key, state: stateOf(keyed, stored) }].filter(({ state }) => state !== undefined || !keyed.unit.windows),
+          (key, failure) => ({ key, failure }),
         ),
       ),
 
@@ -224,24 +241,4 @@ export function slotReads(parts: ReadsParts): SlotCalls {
 
     letterPlaces: (range) => letters(range, (row) => chosenPlace(row, range.choice, code.app)),
   };
-}
-
-/** What a client is shown of a key's state. */
-export function stateOf(keyed: KeyedState): unknown {
-  const { view = fetched } = keyed.unit.windows ?? keyed.unit;
-  return guarded(keyed, () => (keyed.exists() ? view(keyed.state as never) : undefined));
-}
-
-/** Reading a state may run the unit's `migrate`, or meet a version that is too new. */
-function guarded<Result>(keyed: KeyedState, read: () => Result): Result {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof SlotmeshError) throw error;
-    const key = JSON.stringify(keyed.name.slice(keyed.unit.name.length + 1));
-    throw new SlotmeshError(
-      'HANDLER_FAILED',
-      `unit "${shownName(keyed.unit)}" cannot read key ${key}: ${messageOf(error)}`,
-    );
-  }
 }

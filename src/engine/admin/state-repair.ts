@@ -1,7 +1,9 @@
 // What a repair does when its turn comes.
-import { type Route, unknownName } from '../../app/app.ts';
+import { type App, type Route, unknownName } from '../../app/app.ts';
+import { Collection, inside } from '../../app/collection.ts';
 import { event } from '../../app/event.ts';
 import { shown } from '../../app/name.ts';
+import { shownName } from '../../app/renames.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
 import { toJson } from '../../base/json.ts';
@@ -9,9 +11,11 @@ import { hasFields } from '../../base/plain.ts';
 import { type Repair, type Repaired, type RepairReply, unitOfRepair } from '../../wire/repair.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
-import { fetched } from '../execute/stored-collections.ts';
+import { entryCount, fetched } from '../execute/stored-collections.ts';
 import type { Turn } from '../execute/turn.ts';
+import { Table } from '../tables/rows.ts';
 import { timerName } from '../tables/timers.ts';
+import { uploadedEntries } from '../tables/uploads.ts';
 import { withCollections } from './collections-from.ts';
 import { fromJson } from './from-json.ts';
 
@@ -43,29 +47,14 @@ function handler(repair: Repair, ctx: HandlerContext): void {
 
 function stage(turn: Turn, repair: Repair): Repaired {
   const { parts, task, staging } = turn;
-  const { units } = parts.routing.app;
-  const name = unitOfRepair(task.event.name);
-  const target = units.get(name);
-  if (!target) throw unknownName('unit', name, units.keys());
-  if (!target.state) throw new SlotmeshError('BAD_INPUT', `unit "${name}" keeps no state`);
+  const target = repairedUnit(parts.routing.app, unitOfRepair(task.event.name), repair.kind);
   const keyed = new KeyedState(target, task.event.slot, task.key!, parts);
   const before = keyed.readToReplace();
   const [existed, inline] = [keyed.exists(), keyed.inlineTimer];
   const notes: string[] = [];
   if (repair.kind === 'delete') keyed.clear();
-  else {
-    requireShownAsStored(target);
-    if (
-      repair.expectedJson !== undefined &&
-      (before === undefined || toJson(fetched(before)) !== repair.expectedJson)
-    ) {
-      throw new SlotmeshError('STATE_CHANGED', 'the state has changed since it was read; read it again');
-    }
-    const examples = [before, target.state()].filter((it) => it !== undefined);
-    const state = repair.isJson ? fromJson(repair.state, examples, notes) : repair.state;
-    requireLikeness(target, state, examples);
-    keyed.state = withCollections(state, examples);
-  }
+  else if (repair.kind === 'restore') keyed.state = savedState(turn, target, repair);
+  else keyed.state = givenState(target, repair, before, notes);
   keyed.stage(staging);
   // As after `ctx.clear()`, timers stay. One that was put off within the state's row needs its own brought up to date.
   if (repair.kind === 'delete' && inline?.isAhead) {
@@ -75,17 +64,64 @@ function stage(turn: Turn, repair: Repair): Repaired {
   return { existed, notes };
 }
 
-export function requireShownAsStored({ name, windows }: UnitDefinition): void {
-  if (!windows) return;
-  throw new SlotmeshError(
-    'BAD_INPUT',
-    `unit "${name}" shows only a view of what it stores, so its states cannot be replaced; send it events instead`,
-  );
+/** Throws unless the unit's states can be changed in this way. */
+export function repairedUnit({ units }: App, name: string, kind: Repair['kind']): UnitDefinition {
+  const found = units.get(name);
+  if (!found) throw unknownName('unit', name, units.keys());
+  if (!found.state) throw new SlotmeshError('BAD_INPUT', `unit "${shownName(found)}" keeps no state`);
+  const refusal = (cause: string): SlotmeshError =>
+    new SlotmeshError('BAD_INPUT', `unit "${shownName(found)}" ${cause}; send it events instead`);
+  if (kind === 'set' && (found.windows || found.view))
+    throw refusal('shows only a view of its states, so they cannot be set');
+  if (kind === 'restore' && found.windows) throw refusal('has states that mean nothing without their timers');
+  return found;
+}
+
+function givenState(
+  target: UnitDefinition,
+  repair: Repair & { kind: 'set' },
+  before: unknown,
+  notes: string[],
+): unknown {
+  if (repair.expectedJson !== undefined && (before === undefined || toJson(fetched(before)) !== repair.expectedJson)) {
+    throw new SlotmeshError('STATE_CHANGED', 'the state has changed since it was read; read it again');
+  }
+  const defaults = target.defaults!;
+  const examples = [before, defaults.make()].filter((it) => it !== undefined);
+  const given = repair.isJson ? fromJson(repair.state, examples, notes) : repair.state;
+  requireLikeness(target, given, examples);
+  // A field that is left out would be stored as deleted, and its next `+=` would give NaN.
+  const lacked = defaults.lackedBy(given);
+  if (lacked) notes.push(`the fields that were left out have their defaults: ${lacked.join(', ')}`);
+  return defaults.fill(withCollections(given, examples), undefined);
+}
+
+/** Takes the uploads that the state keeps out of the trash. Its `migrate` may have dropped some. */
+function savedState(
+  { parts, task, staging }: Turn,
+  target: UnitDefinition,
+  { row, ids }: Repair & { kind: 'restore' },
+): unknown {
+  const { slot } = task.event;
+  const saved = (): KeyedState => new KeyedState(target, slot, task.key!, parts);
+  for (const [at, outline] of saved().savedHead(row).outlines?.entries() ?? []) {
+    const uploaded = uploadedEntries(parts.rows.get(slot, Table.trash, ids[at]!), parts.clock.wall()) ?? 0;
+    if (uploaded !== entryCount(outline)) throw new SlotmeshError('NOT_FOUND', 'its upload is gone; restore it again');
+  }
+  const state = saved().savedState(row, ids);
+  for (const field of hasFields(state) ? Object.values(state) : []) {
+    const source = field instanceof Collection ? field[inside].source : undefined;
+    if (source) staging.delete(Table.trash, source.id);
+  }
+  return state;
 }
 
 /** Catches a state that was quoted twice, or a field's value given in its place. Every handler would fail on that. */
-function requireLikeness({ name }: UnitDefinition, state: unknown, examples: readonly unknown[]): void {
+function requireLikeness(target: UnitDefinition, state: unknown, examples: readonly unknown[]): void {
   if (state === undefined) throw new SlotmeshError('INVALID_VALUE', 'the state is undefined; use delete to remove one');
   if (hasFields(state) || examples.length === 0 || !examples.every(hasFields)) return;
-  throw new SlotmeshError('INVALID_VALUE', `a state of unit "${name}" is an object, found ${shown(state)}`);
+  throw new SlotmeshError(
+    'INVALID_VALUE',
+    `a state of unit "${shownName(target)}" is an object, found ${shown(state)}`,
+  );
 }

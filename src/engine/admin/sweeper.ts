@@ -7,6 +7,7 @@ import { Staging } from '../execute/staging.ts';
 import { entryPrefix } from '../execute/stored-collections.ts';
 import { hasExpired } from '../tables/idempotency.ts';
 import { separator, Table } from '../tables/rows.ts';
+import { uploadedEntries } from '../tables/uploads.ts';
 import type { ReadsParts } from './reads.ts';
 
 /** One page per pause keeps the sweep near 1% of a core, however much there is to look through. */
@@ -68,6 +69,7 @@ export class Sweeper {
     }
     const range = { slot, tables: [Table.trash, Table.trash] as const, maxBytes: pageBytes };
     for (const row of await this.#parts.storage.scan(range, (page) => page.rows)) {
+      if (uploadedEntries(row.value, earliestWall(clock)) !== undefined) continue;
       await this.#each(slot, Table.entry, entryPrefix(row.name), () => true, remove);
       await this.#inSlot(slot, (batch) => remove(batch, row));
     }

@@ -138,6 +138,20 @@ export class KeyedState {
     return { version: this.#readHead(reader), state: () => reader.value() };
   }
 
+  /** What a row of a snapshot says before its state. This object is of no further use. */
+  savedHead(row: Buffer): { lastEventMs: number | undefined; outlines: readonly Outline[] | undefined } {
+    this.#readHead(new Reader(row));
+    return { lastEventMs: this.#lastEventMs, outlines: this.#storedOutlines };
+  }
+
+  /** The state in such a row, however long it has been idle. Its collections' entries are now under these ids. */
+  savedState(row: Buffer, ids: readonly string[]): unknown {
+    const reader = new Reader(row);
+    const version = this.#readKnownHead(reader);
+    this.#storedOutlines = this.#storedOutlines?.map((outline, at) => outline.with(1, ids[at]!) as Outline);
+    return this.#decoded(reader, version);
+  }
+
   /** Reads the row only if it has been idle for too long, so that staging it deletes it. */
   readIfIdle(stored: Buffer): boolean {
     if (this.#readHead(new Reader(stored)) > this.unit.version || !this.#isIdle()) return false;

@@ -2,6 +2,7 @@ import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import { encodeReport, type Report, readReport, Status } from '../../wire/answer.ts';
 import { type Entry, hopIdOf, lastingIdOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
+import { isRepair } from '../../wire/repair.ts';
 import type { Batch } from '../batch.ts';
 import type { DeadLetters } from '../tables/dead-letters.ts';
 import type { Idempotency } from '../tables/idempotency.ts';
@@ -68,7 +69,7 @@ export class Outcomes {
     this.#report(batch, task, report);
     // Only a retry has an idempotency row and no flow. Its operator is not among the key's callers.
     if (idempotencyRow && flow === 0) reports.add(batch, slot, origin, flow, report);
-    if (!task.route?.isQuery) deadLetters.add(batch, task, failure);
+    if (!task.route?.isQuery && !isRepair(task.event.name)) deadLetters.add(batch, task, failure);
     // It changed nothing and leaves nothing to retry, so its key would only repeat the failure.
     else if (idempotencyRow?.first) idempotency.forget(batch, idempotencyRow);
   }

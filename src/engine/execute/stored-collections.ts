@@ -17,6 +17,10 @@ export function entryPrefix(id: string): string {
   return `${id}/`;
 }
 
+export function entryCount(outline: Outline): number {
+  return outline[3] === Kind.map ? outline[4] : outline[5] - outline[4];
+}
+
 /** Puts collections into the fields of a state that was just read. */
 export function restoreCollections(
   state: Record<string, unknown>,

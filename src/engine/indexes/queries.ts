@@ -13,7 +13,8 @@ import {
   type IndexRow,
   mergePages,
 } from '../../wire/index-calls.ts';
-import { catchUpMs, news, type ReadsParts, stateOf } from '../admin/reads.ts';
+import { catchUpMs, news, type ReadsParts } from '../admin/reads.ts';
+import { stateOf } from '../admin/shown-state.ts';
 import { KeyedState, stateRowName } from '../execute/keyed-state.ts';
 import type { Indexes } from './indexes.ts';
 import { merged } from './merge.ts';
@@ -123,7 +124,7 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
         for (const { slot, entries, rank } of merged(slots, query, isDescending)) {
           if (mayHaveIdle(entries) && isIdle(entries, rank)) continue;
           const key = entries.keyAt(rank);
-          const state = stateOf(new KeyedState(unit, slot, key, parts));
+          const state = stateOf(new KeyedState(unit, slot, key, parts), parts.rows);
           if (state === undefined) continue;
           bytes += writer.value(state, `the state of key ${JSON.stringify(key)}`, limits.frameBytes / 2);
           rows.push([entries.entryAt(rank), key, writer.take()]);

@@ -1,20 +1,22 @@
 import { decode } from '../../base/codec.ts';
+import { SlotmeshError } from '../../base/errors.ts';
 import type { Reader } from '../../base/reader.ts';
 import type { Cancel } from '../../base/world.ts';
 import type { Storage } from '../../storage/contract.ts';
 import { RowName } from '../../storage/row-name.ts';
+import { SavedTable } from '../../wire/saved-states.ts';
 
 /** What a slot holds. Part of the stored format. */
 export const Table = {
   mail: 1,
-  timer: 2,
+  timer: SavedTable.timer,
   /** Facts about the slot itself. */
   slot: 4,
   /** Ids of cleared collections, whose entries have yet to be deleted. */
   trash: 5,
   partition: 6,
-  state: 8,
-  entry: 9,
+  state: SavedTable.state,
+  entry: SavedTable.entry,
   once: 10,
   letter: 11,
   publication: 12,
@@ -43,6 +45,8 @@ export class Rows {
   /** Set while some unit has indexes. */
   onState: StateListener | undefined;
 
+  /** `get` throws once `readBytes` is past it. */
+  #readBytesMax = Number.POSITIVE_INFINITY;
   readonly #storage: Storage;
   readonly #name = new RowName(separator);
   readonly #watchers = new Map<string, Set<() => void>>();
@@ -58,7 +62,18 @@ export class Rows {
   get(slot: number, table: number, name: string): Buffer | undefined {
     const value = this.#storage.get(slot, table, name);
     if (value) this.readBytes += value.length;
+    if (this.readBytes > this.#readBytesMax) throw new SlotmeshError('TOO_LARGE', 'the read is too large');
     return value;
+  }
+
+  /** Stops a read that would take more than this much, before it fills the node's memory. */
+  atMost<Result>(bytes: number, read: () => Result): Result {
+    this.#readBytesMax = this.readBytes + bytes;
+    try {
+      return read();
+    } finally {
+      this.#readBytesMax = Number.POSITIVE_INFINITY;
+    }
   }
 
   /** A hint that some state of the slot will be read in a moment. It saves a sixth of the counter's CPU on a node. */

@@ -2,7 +2,16 @@ import { forgetCommand } from '../../client/forget-command.ts';
 import type { ClusterStatus, HotKey, NodeRecord, NodeStatus } from '../../client/status.ts';
 import { isHealthy, type MembershipStatus } from '../../topology/health.ts';
 import { releasesOf } from '../../topology/releases.ts';
-import { isAlive, isUnderReplicated, memberOf, type NodeId, type Topology } from '../../topology/topology.ts';
+import {
+  isAlive,
+  isUnderReplicated,
+  type Member,
+  memberOf,
+  type NodeId,
+  type Topology,
+  wantedCopies,
+} from '../../topology/topology.ts';
+import { majorityOf } from '../../topology/voters.ts';
 import type { FeedStatus, Holdup } from '../../wire/event-time.ts';
 import { notesOnIndexes } from './index-notes.ts';
 
@@ -63,8 +72,9 @@ export function statusOf(
     version: releases[0]?.version ?? null,
     healthy: isHealthy(topology, membership) && records.every(({ disk }) => disk === 'ok'),
     notes: [
-      ...nodes.flatMap(notesOnDisk),
-      ...notesOn(topology, membership),
+      ...nodes.flatMap((node) => notesOnDisk(node, memberOf(topology, node.id)!)),
+      ...notesOnHealth(topology, membership),
+      ...notesOnRisks(topology, membership),
       ...notesOnWork(nodes, hotKeys),
       ...notesOnTime(feeds, holdups),
       ...notesOnIndexes(records.flatMap(({ indexes }) => indexes)),
@@ -93,8 +103,9 @@ function hotKeysOf(records: readonly NodeRecord[]): HotKey[] {
     .slice(0, keysShown);
 }
 
-function notesOnDisk({ id, state, disk, syncMs }: NodeStatus): string[] {
-  if (disk === 'ok') return [];
+function notesOnDisk({ id, state, disk, syncMs }: NodeStatus, { disk: agreed = 'ok' }: Member): string[] {
+  if (disk === 'ok')
+    return agreed === 'ok' || state === 'down' ? [] : [`the disk of ${id} was ${agreed}, and has only just recovered`];
   if (state === 'down')
     return [`${id} is down because its disk hung; if it still runs, it returns once the disk answers`];
   const pace = syncMs ? `, at about ${syncMs} ms a sync` : '';
@@ -140,9 +151,15 @@ function olderCopyOn(down: readonly NodeId[]): string {
   return `${down.join(' and ')}, which may have an older copy of them; start it, or run: slotmesh leave ${down[0]} --force`;
 }
 
-function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): string[] {
+/** A sentence for each way, disks apart, in which `isHealthy` can be false. */
+export function notesOnHealth(topology: Topology, membership: MembershipStatus): string[] {
+  const { keeper, waitingFor } = membership;
   const { owners, inSync, stranded, salvaged = [], plan, settings } = topology;
-  const notes = waitingFor ? [`there is no keeper; waiting for ${waitingFor}`] : [];
+  const notes = waitingFor
+    ? [`there is no keeper; waiting for ${waitingFor}`]
+    : keeper
+      ? []
+      : ['there is no keeper yet'];
   const alive = new Set(topology.members.filter(isAlive).map(({ id }) => id));
   const awaited = countBy(
     inSync
@@ -161,21 +178,51 @@ function notesOn(topology: Topology, { waitingFor, voters }: MembershipStatus): 
   const unseen = salvaged.map((slot) => inSync[slot]!.filter((id) => !alive.has(id))).filter((ids) => ids.length > 0);
   if (unseen.length > 0)
     notes.push(`${unseen.length} slots are waiting for ${olderCopyOn([...new Set(unseen.flat())])}`);
-  for (const { id, lacksApp, capacity } of topology.members) {
-    if (lacksApp && capacity > 0)
-      notes.push(`${id} was started without the APP that the others run, so it takes no slots`);
+  const unserved = owners.filter((owner) => !alive.has(owner)).length;
+  if (unserved > 0 && plan.owners[0] && awaited.size + stranded.length === 0)
+    notes.push(`${unserved} slots are waiting for a new owner`);
+  const quiet = new Set(topology.quiet.flatMap(({ slots }) => slots)).size;
+  if (topology.quiet.length > 0)
+    notes.push(`${quiet} slots are paused until the lease of their last owner has run out`);
+  for (const { id, state } of topology.members) {
+    if (state === 'leaving') notes.push(`${id} is leaving`);
+    if (state === 'quiet') notes.push(`${id} has only just joined, and does not serve yet`);
   }
   const served = [...owners.keys()].filter((slot) => alive.has(owners[slot]!));
   const moving = served.filter((slot) => owners[slot] !== plan.owners[slot]).length;
   const thin = served.filter((slot) => isUnderReplicated(topology, slot)).length;
+  const astray = served.filter((slot) => {
+    const [copies, wanted] = [inSync[slot]!, wantedCopies(topology, slot)];
+    const isOff = copies.length > wanted.length || wanted.some((id) => !alive.has(id) || !copies.includes(id));
+    return isOff && owners[slot] === plan.owners[slot] && !isUnderReplicated(topology, slot);
+  }).length;
   const paused = served.filter((slot) => inSync[slot]!.length < settings.minCopies).length;
   if (moving > 0) notes.push(`${moving} slots are not yet where the plan wants them`);
   if (thin > 0) notes.push(`${thin} slots have fewer copies than they should`);
+  if (astray > 0) notes.push(`${astray} slots have a copy that is not yet where the plan wants it`);
   if (paused > 0)
     notes.push(
       `${paused} slots have fewer than ${settings.minCopies} copies, and their owners acknowledge nothing meanwhile`,
     );
   if (!plan.owners[0]) notes.push('no node has any capacity, so no slot is served');
+  return [...notes, ...notesOnVoters(topology, membership)];
+}
+
+function notesOnVoters({ members, voters }: Topology, { votersInPlace }: MembershipStatus): string[] {
+  if (votersInPlace) return [];
+  const away = voters.filter(({ folder }) => !members.some((member) => member.folder === folder && isAlive(member)));
+  if (away.length === 0) return ['the set of voters is being changed'];
+  const [names, live] = [away.map(({ id }) => id).join(' and '), voters.length - away.length];
+  const risk = live === majorityOf(voters) ? ', so the loss of one more would stop the cluster' : '';
+  const [is, it] = away.length > 1 ? ['are', 'them'] : ['is', 'it'];
+  return [`${names} ${is} down, which leaves ${live} of ${voters.length} voters${risk}; start ${it}, or add a node`];
+}
+
+/** These may hold of a healthy cluster too. */
+function notesOnRisks(topology: Topology, { voters }: MembershipStatus): string[] {
+  const notes = topology.members
+    .filter(({ lacksApp, capacity }) => lacksApp && capacity > 0)
+    .map(({ id }) => `${id} was started without the APP that the others run, so it takes no slots`);
   if (voters.length > 0 && voters.length < 3 && memberOf(topology, voters[0]!)) {
     notes.push(`with fewer than three voters the cluster survives a leave but not the crash of ${voters.join(' or ')}`);
   }

@@ -2,8 +2,9 @@ import { ok, strictEqual } from 'node:assert';
 import { defineApp } from 'slotmesh';
 import { BeatingKey } from './beating-key.ts';
 import { MarkedKey } from './marked-key.ts';
+import { MendedKey } from './mended-key.ts';
 import type { Stage } from './stage.ts';
-import { Beat, beatWindow, brittleKey, Closed, featureUnitsAt, idleMs, Mark, markWindows } from './units.ts';
+import { Beat, beatWindow, brittleKey, Closed, featureUnitsAt, idleMs, Jot, Mark, markWindows } from './units.ts';
 
 export interface FeatureLoadOptions {
   /** How many keys get marks, besides the brittle one. */
@@ -24,6 +25,7 @@ export class FeatureLoad {
   readonly #watched: MarkedKey;
   readonly #marked: MarkedKey[];
   readonly #beating: Record<'busy' | 'fitful' | 'quiet', BeatingKey>;
+  readonly #mended: MendedKey;
   readonly #callers: Promise<void>[] = [];
   readonly #errors: unknown[] = [];
   readonly #watching = new AbortController();
@@ -39,12 +41,15 @@ export class FeatureLoad {
     this.#brittle = new MarkedKey(stage, brittleKey);
     this.#watched = others[0]!;
     this.#marked = [...others, this.#brittle];
+    this.#mended = new MendedKey(stage, 'mended');
     const beating = (key: string): BeatingKey => new BeatingKey(stage, key);
     this.#beating = { busy: beating('busy'), fitful: beating('fitful'), quiet: beating('quiet') };
   }
 
   get totals() {
-    const all = [...this.#marked, ...Object.values(this.#beating)].flatMap(({ totals }) => Object.entries(totals));
+    const all = [...this.#marked, this.#mended, ...Object.values(this.#beating)].flatMap(({ totals }) =>
+      Object.entries(totals),
+    );
     const sums: Record<string, number> = {
       deploys: this.#version - 1,
       failedMigrations: this.#brittle.failedMigrations,
@@ -56,11 +61,12 @@ export class FeatureLoad {
   /** Resolves once every key has a state of version 1. The calls go on until `finish`. */
   async start(): Promise<void> {
     const { busy, fitful, quiet } = this.#beating;
-    await Promise.all([...this.#marked.map((key) => key.mark()), quiet.beat()]);
+    await Promise.all([...this.#marked.map((key) => key.mark()), quiet.beat(), this.#mended.start()]);
     this.#watched.watch(this.#watching.signal).catch((error) => {
       if (!this.#watching.signal.aborted) this.#errors.push(error);
     });
     for (const key of this.#marked) this.#repeat(() => key.mark(), this.#restMaxMs * (key === this.#brittle ? 3 : 1));
+    this.#repeat(() => this.#mended.mend(), 3 * this.#restMaxMs);
     this.#repeat(() => busy.beat(), this.#restMaxMs);
     this.#repeat(() => fitful.beat(), 2 * idleMs);
   }
@@ -146,7 +152,7 @@ export class FeatureLoad {
     const windows = [beatWindow, ...markWindows];
     for await (const letter of client.deadLetters(patient)) {
       const { id, event, key, message } = letter;
-      if (event === Mark.name || event === Beat.name) {
+      if (event === Mark.name || event === Beat.name || event === Jot.name) {
         if (key === brittleKey && message.includes('the migration broke')) this.#migrationLetters++;
         else ok(isBlame(letter), message);
         await client.admin.dropDeadLetter(id, patient);

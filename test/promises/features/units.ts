@@ -74,7 +74,22 @@ export const passportAt = (version: number) =>
     return number % 5 === 0 ? Promise.resolve() : undefined;
   });
 
+/** Replies with the lines from before it. */
+export const Jot = event<Numbered>('jot', { key: 'key' }).returns<number[]>();
+
+export const jotter = unit('jotter', { state: () => ({ count: 0, lines: list<number>() }) }).on(
+  Jot,
+  async ({ number }, { state, reply }) => {
+    // Some outlast their batch, so that a repair has to wait in the mailbox.
+    for (let steps = (number % 3) * 20; steps > 0; steps--) await undefined;
+    reply([...state.lines]);
+    state.lines.push(number);
+    state.count++;
+  },
+);
+
 export const featureUnitsAt = (version: number) => [
+  jotter,
   basketAt(version),
   passportAt(version),
   presence,
