@@ -55,7 +55,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   // Its own source, as its draws come in no fixed order and must not change the choice of faults.
   const stage = await stageOf(cluster, seededRandom(~seed), timeoutMs);
   await stage.deploy(1);
-  const features = new FeatureLoad(stage, { keys: 12, restMaxMs: 200 });
+  const features = new FeatureLoad(stage, { keys: 12, restMaxMs: 200, keepsDiary: true });
   await features.start();
   const feeds = new FeedLoad(stage, { gapMaxMs: 400, share: 1 });
   await feeds.start();
@@ -124,6 +124,8 @@ try {
     'sets and deletes, each in its turn': totals.repairs,
     'restores of a key into the live cluster': totals.liveRestores,
     deploys: totals.deploys,
+    'notes through renames and rollbacks': totals.notes,
+    'of them, counted in an added field': totals.notesRenamed,
     'migrations, each once': totals.migrations,
     'failed migrations that left the old state': totals.failedMigrations,
     'events blamed for a kill, and retried': books.retried.length,

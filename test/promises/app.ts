@@ -1,7 +1,9 @@
 // The app that the simulator runs. Each state records enough of its past for a check to see a loss, a repeat or a swap.
+
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
 import { eventTimeUnits } from './event-time/units.ts';
+import { diaryOf, editionAt } from './features/diary.ts';
 import { featureUnitsAt } from './features/units.ts';
 import { Provider, paymentUnitsOf } from './payments.ts';
 
@@ -93,7 +95,8 @@ export const appOn = (clock: Clock, version = 1, provider = new Provider()) =>
       alarms,
       ...paymentUnitsOf(provider),
       ...featureUnitsAt(version),
+      diaryOf(editionAt(version)).diary,
       ...eventTimeUnits,
     ],
-    topics: [Appended],
+    topics: [Appended, diaryOf(editionAt(version)).Noted],
   });

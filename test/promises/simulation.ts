@@ -58,7 +58,11 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const faults = new Faults(cluster, clients[0]!);
     const snapshots = (options.snapshots ?? seed % 4 === 0) ? await Snapshots.of(cluster, workload) : undefined;
     const struck: string[] = [];
-    const features = new FeatureLoad(stageOf(cluster, clients[1]!), { keys: 1, restMaxMs: 500 });
+    const features = new FeatureLoad(stageOf(cluster, clients[1]!), {
+      keys: 1,
+      restMaxMs: 500,
+      keepsDiary: seed % 3 === 0,
+    });
     await scheduler.settle(features.start());
     const feeds =
       (options.feeds ?? seed % 4 === 2)

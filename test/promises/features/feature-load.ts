@@ -1,6 +1,7 @@
 import { ok, strictEqual } from 'node:assert';
 import { defineApp } from 'slotmesh';
 import { BeatingKey } from './beating-key.ts';
+import { DiaryKeeper } from './diary-keeper.ts';
 import { MarkedKey } from './marked-key.ts';
 import { MendedKey } from './mended-key.ts';
 import type { Stage } from './stage.ts';
@@ -11,6 +12,8 @@ export interface FeatureLoadOptions {
   readonly keys: number;
   /** The longest rest between two calls on a busy key. */
   readonly restMaxMs: number;
+  /** Whether the unit that deploys rename gets calls. */
+  readonly keepsDiary: boolean;
 }
 
 const { units } = defineApp({ units: featureUnitsAt(1) });
@@ -26,6 +29,7 @@ export class FeatureLoad {
   readonly #marked: MarkedKey[];
   readonly #beating: Record<'busy' | 'fitful' | 'quiet', BeatingKey>;
   readonly #mended: MendedKey;
+  readonly #diary: DiaryKeeper | undefined;
   readonly #callers: Promise<void>[] = [];
   readonly #errors: unknown[] = [];
   readonly #watching = new AbortController();
@@ -34,9 +38,10 @@ export class FeatureLoad {
   #migrationLetters = 0;
   #isStopping = false;
 
-  constructor(stage: Stage, { keys, restMaxMs }: FeatureLoadOptions) {
+  constructor(stage: Stage, { keys, restMaxMs, keepsDiary }: FeatureLoadOptions) {
     this.#stage = stage;
     this.#restMaxMs = restMaxMs;
+    this.#diary = keepsDiary ? new DiaryKeeper(stage) : undefined;
     const others = Array.from({ length: keys }, (_, at) => new MarkedKey(stage, `m${at}`));
     this.#brittle = new MarkedKey(stage, brittleKey);
     this.#watched = others[0]!;
@@ -51,6 +56,7 @@ export class FeatureLoad {
       Object.entries(totals),
     );
     const sums: Record<string, number> = {
+      ...this.#diary?.totals,
       deploys: this.#version - 1,
       failedMigrations: this.#brittle.failedMigrations,
     };
@@ -67,6 +73,8 @@ export class FeatureLoad {
     });
     for (const key of this.#marked) this.#repeat(() => key.mark(), this.#restMaxMs * (key === this.#brittle ? 3 : 1));
     this.#repeat(() => this.#mended.mend(), 3 * this.#restMaxMs);
+    const diary = this.#diary;
+    if (diary) this.#repeat(() => diary.note(), this.#restMaxMs);
     this.#repeat(() => busy.beat(), this.#restMaxMs);
     this.#repeat(() => fitful.beat(), 2 * idleMs);
   }
@@ -101,6 +109,7 @@ export class FeatureLoad {
     await this.#eventually(() => each((key) => key.checkWindows({ hasEnded: true })));
     for (const key of Object.values(this.#beating)) await this.#eventually(() => key.checkWindows());
     await this.#eventually(() => this.#beating.quiet.checkCleared());
+    await this.#eventually(() => this.#diary?.check());
 
     await this.#clearLetters();
     strictEqual(this.#migrationLetters, this.#brittle.failedMigrations, 'each failed migration is one dead letter');
@@ -114,6 +123,8 @@ export class FeatureLoad {
     const failures = brittle.failedMigrations;
     await this.#stage.deploy(++this.#version);
     while (brittle.failedMigrations === failures) await brittle.mark();
+    await this.#diary?.note();
+    await this.#stage.detour?.(this.#version);
     await this.#stage.sleep(this.#stage.random() * this.#restMaxMs);
     await this.#stage.deploy(++this.#version);
   }

@@ -14,6 +14,8 @@ export interface Stage {
   sleep(delayMs: number): Promise<void>;
   /** Resolves once the cluster has agreed to run the units at this version. */
   deploy(version: number): Promise<void>;
+  /** Deploys the running version with the diary renamed a second time, and rolls that back. */
+  detour?(version: number): Promise<void>;
   /** Whether this failure is that of an innocent event which was blamed for a kill. */
   isBlame(failure: { readonly message: string }): boolean;
 }
