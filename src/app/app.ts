@@ -4,12 +4,13 @@ import type { AnyEvent } from './event.ts';
 import { shown } from './name.ts';
 import { noteOptions } from './options.ts';
 import { type Renamable, shownName } from './renames.ts';
+import type { Schedule } from './schedule.ts';
 import type { Topic } from './topic.ts';
 import type { Binding, UnitDefinition } from './unit.ts';
 
-export interface Step {
+export interface Step extends Omit<Binding, 'event' | 'isQuery'> {
   readonly unit: UnitDefinition;
-  readonly handler: Binding['handler'];
+  readonly title?: string | undefined;
 }
 
 /** What happens to one kind of event. */
@@ -18,17 +19,21 @@ export interface Route {
   readonly isQuery: boolean;
   /** In the app's order. */
   readonly steps: readonly Step[];
+  /** Whether any of them has a `concurrency`. */
+  readonly isLimited: boolean;
 }
 
 export interface App {
   readonly units: ReadonlyMap<string, UnitDefinition>;
   readonly topics: ReadonlyMap<string, Topic>;
+  readonly schedules: ReadonlyMap<string, Schedule>;
   readonly routes: ReadonlyMap<string, Route>;
 }
 
 export interface AppOptions {
   readonly units: readonly UnitDefinition[];
   readonly topics?: readonly Topic[];
+  readonly schedules?: readonly Schedule[];
 }
 
 /**
@@ -41,10 +46,12 @@ export function defineApp(options: AppOptions): App {
   if (!Array.isArray(options?.units)) throw refusal('defineApp takes { units: [...] }');
   const units = byName('unit', options.units, 'bindings');
   const topics = byName('topic', options.topics ?? [], 'retainMs');
+  const schedules = byName('schedule', options.schedules ?? [], 'cron');
   const routes = new Map<string, Route>();
   for (const unit of units.values()) {
-    for (const { event, isQuery, handler } of unit.bindings) {
-      if (unit.state && event.key === undefined) {
+    for (const { event, isQuery, ...binding } of unit.bindings) {
+      const step = { ...binding, unit: binding.isStateless ? { ...unit, state: undefined, idleMs: undefined } : unit };
+      if (step.unit.state && event.key === undefined) {
         throw refusal(`unit "${unit.name}" has state, so its event "${event.name}" needs a key`);
       }
       const route = routes.get(event.name);
@@ -52,7 +59,8 @@ export function defineApp(options: AppOptions): App {
       if (route && (route.isQuery || isQuery)) {
         throw refusal(`event "${event.name}" is a query, so only one unit may take it`);
       }
-      routes.set(event.name, { event, isQuery, steps: [...(route?.steps ?? []), { unit, handler }] });
+      const isLimited = !!(route?.isLimited || step.policy.limit);
+      routes.set(event.name, { event, isQuery, steps: [...(route?.steps ?? []), step], isLimited });
     }
   }
   for (const [name, route] of routes) routes.set(name, { ...route, steps: withLimitersJoined(route.steps) });
@@ -62,7 +70,11 @@ export function defineApp(options: AppOptions): App {
     'event',
     [...routes.values()].map(({ event }) => event),
   );
-  return noteOptions({ units, topics, routes }, 'defineApp', options, { units: true, topics: true });
+  for (const { name, event } of schedules.values()) {
+    if (routes.get(event.name)?.event !== event) throw refusal(`no unit takes "${event.name}" of schedule "${name}"`);
+  }
+  const known = { units: true, topics: true, schedules: true } as const;
+  return noteOptions({ units, topics, schedules, routes }, 'defineApp', options, known);
 }
 
 export function isApp(value: unknown): value is App {

@@ -27,11 +27,25 @@ export function noteOptions<Made extends object, Options extends object>(
   options: Options | undefined,
   known: KnownOptions<NoInfer<Options>>,
 ): Made {
-  const notes = Object.keys(options ?? {})
-    .filter((option) => !Object.hasOwn(known, option))
-    .map((option) => `${what} has no option ${shown(option)}; did you mean "${nearest(option, Object.keys(known))}"?`);
+  const notes = notesOn(what, options, known);
   if (notes.length > 0) (made as Noted)[unknownOptions] = [...((made as Noted)[unknownOptions] ?? []), ...notes];
   return made;
+}
+
+/** For the options of a call, which no declaration can note. */
+export function refuseUnknown<Options extends object>(
+  what: string,
+  options: Options,
+  known: KnownOptions<NoInfer<Options>>,
+): void {
+  const [note] = notesOn(what, options, known);
+  if (note) throw new SlotmeshError('INVALID_VALUE', note);
+}
+
+function notesOn(what: string, options: object | undefined, known: object): string[] {
+  return Object.keys(options ?? {})
+    .filter((option) => !Object.hasOwn(known, option))
+    .map((option) => `${what} has no option ${shown(option)}; did you mean "${nearest(option, Object.keys(known))}"?`);
 }
 
 /** A name that holds the other, as `timeoutMs` does `timeout`, is nearer than its count of edits says. */

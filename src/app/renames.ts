@@ -110,7 +110,10 @@ export function underStoredNames(app: App, renames: Renames): App {
     return { ...placed(unit, place), emits, windows };
   });
   const routes = aliased(app.routes, eventNames, (route, place): Route => {
-    const steps = route.steps.map((step) => ({ ...step, unit: units.get(step.unit.name) ?? step.unit }));
+    const steps = route.steps.map((step) => {
+      const unit = units.get(step.unit.name) ?? step.unit;
+      return { ...step, unit: step.isStateless ? placed(step.unit, unit.name) : unit };
+    });
     return { ...route, event: placed(route.event, place), steps };
   });
   return { ...app, units, routes, topics: aliased(app.topics, topicNames, placed) };

@@ -5,15 +5,12 @@ import type { AnyEvent, EventType } from './event.ts';
 import { type AnyIndexes, checkIndexes, type Indexes } from './indexes.ts';
 import { checkFormerly, checkName, checkNumber } from './name.ts';
 import { noteOptions } from './options.ts';
+import { defaultPolicy, type Policy, type PolicyOptions, policyOf, policyOptions } from './policy.ts';
 import type { FormerlyOption, Renamable } from './renames.ts';
 
-export interface UnitOptions<State, Declared = Indexes<State>> extends FormerlyOption {
+export interface UnitOptions<State, Declared = Indexes<State>> extends PolicyOptions, FormerlyOption {
   /** Makes the state of a key that has none. Without it the unit is stateless. */
   readonly state?: () => State;
-  /** Tries, with back-off, before an event becomes a dead letter. 1 by default. */
-  readonly attempts?: number;
-  /** How long an async handler may take. 30 s by default. */
-  readonly timeoutMs?: number;
   /** Clears a key after this long without an event. Queries do not count, and pending timers postpone it. */
   readonly idleMs?: number;
   /** Events that it may emit. Windows then wait for its feeds even before it has emitted the first. */
@@ -35,11 +32,34 @@ export type Query<Payload, State, Reply> = (
   ctx: QueryContext<State>,
 ) => Reply | Frozen<Reply> | Promise<Reply | Frozen<Reply>>;
 
+export type FailedHandler<Payload, State, Reply> = (
+  payload: Payload,
+  error: Error,
+  ctx: Context<State, Reply>,
+) => void | Promise<void>;
+
+/** What a payload says about how its handler is run. */
+export interface Refinement {
+  readonly policy?: Policy;
+  /** Names the work in messages, in place of its unit and event. */
+  readonly title?: string;
+  /** The `traceparent` of the span that it follows from. */
+  readonly parent?: string | undefined;
+}
+
 /** One `.on` or `.query`. */
 export interface Binding {
   readonly event: AnyEvent;
   readonly isQuery: boolean;
   readonly handler: (payload: never, ctx: never) => unknown;
+  readonly policy: Policy;
+  readonly failed?: FailedHandler<never, never, never> | undefined;
+  /** Its promise waits for nothing outside, so reads wait for it as for a plain handler. */
+  readonly isBrief?: boolean;
+  /** Runs without the unit's state, and so needs no key. */
+  readonly isStateless?: boolean;
+  /** For a private event. */
+  readonly refine?: ((payload: never) => Refinement) | undefined;
 }
 
 /** What a node needs of a unit. */
@@ -47,9 +67,10 @@ export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = A
   readonly state: (() => State) | undefined;
   /** Goes with `state`. */
   readonly defaults: Defaults | undefined;
-  readonly attempts: number;
-  readonly timeoutMs: number;
   readonly idleMs: number | undefined;
+  /** When a state began to be idle, if that is not at its last event. Nothing while it must be kept. */
+  readonly idleSince?: ((state: never) => number | undefined) | undefined;
+  readonly isWorkflow?: boolean;
   readonly emits: readonly AnyEvent[];
   readonly version: number;
   readonly migrate: ((old: unknown, version: number) => unknown) | undefined;
@@ -96,7 +117,22 @@ export interface Unit<State = unknown, Declared extends AnyIndexes = AnyIndexes>
    * @example
    * tally.on(Word, (_, ctx) => { ctx.state.n += 1; });
    */
-  on<Payload, Reply>(event: EventType<unknown, Payload, Reply>, handler: Handler<Payload, State, Reply>): this;
+  on<Payload, Reply>(
+    event: EventType<unknown, Payload, Reply>,
+    handler: Handler<Payload, State, Reply>,
+    options?: PolicyOptions,
+  ): this;
+  /**
+   * Takes an event whose last attempt has failed in this unit, in place of a dead letter. The state is that from
+   * before the event, and no other unit takes it.
+   *
+   * @example
+   * billing.failed(Collect, (_, error, ctx) => { ctx.state.unpaid = error.message; });
+   */
+  failed<Payload, Reply>(
+    event: EventType<unknown, Payload, Reply>,
+    handler: FailedHandler<Payload, State, Reply>,
+  ): this;
   /**
    * Answers an event with what the function returns. It works on a copy of the state, and writes nothing.
    *
@@ -118,9 +154,9 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
 ): Unit<State, Declared> {
   checkName("a unit's name", name);
   checkFormerly(`unit "${name}"`, name, options.formerly);
-  const { state, attempts = 1, timeoutMs = 30_000, idleMs, emits = [], version = 1, migrate } = options;
+  const { state, idleMs, emits = [], version = 1, migrate } = options;
   const refuse = (cause: string): SlotmeshError => new SlotmeshError('BAD_APP', `unit "${name}": ${cause}`);
-  for (const [option, value] of Object.entries({ attempts, timeoutMs, idleMs, version })) {
+  for (const [option, value] of Object.entries({ idleMs, version })) {
     checkNumber(`unit "${name}": ${option}`, value, 1);
   }
   if (!Number.isSafeInteger(version)) throw refuse('version must be a whole number');
@@ -130,13 +166,28 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
   const { indexes = {} as Declared } = options;
   checkIndexes(name, indexes, state !== undefined);
 
+  const unitPolicy = policyOf(`unit "${name}"`, options, defaultPolicy);
   const bindings: Binding[] = [];
-  const bind = (event: AnyEvent, handler: Binding['handler'], isQuery: boolean): Unit<State, Declared> => {
+  const bind = (
+    event: AnyEvent,
+    handler: Binding['handler'],
+    isQuery: boolean,
+    own?: PolicyOptions,
+  ): Unit<State, Declared> => {
     if (typeof event?.name !== 'string' || typeof handler !== 'function') {
       throw refuse(`.${isQuery ? 'query' : 'on'} takes an event and a function`);
     }
     if (bindings.some((other) => other.event.name === event.name)) throw refuse(`it takes "${event.name}" twice`);
-    bindings.push({ event, handler, isQuery });
+    const what = `unit "${name}" on "${event.name}"`;
+    bindings.push({ event, handler, isQuery, policy: policyOf(what, own ?? {}, unitPolicy) });
+    return noteOptions(made, what, own, policyOptions);
+  };
+  const bindFailed = (event: AnyEvent, failed: Binding['failed']): Unit<State, Declared> => {
+    const at = bindings.findIndex((it) => it.event === event && !it.isQuery && !it.failed);
+    if (at < 0 || typeof failed !== 'function') {
+      throw refuse('.failed takes an event that .on has taken, and a function, once for each event');
+    }
+    bindings[at] = { ...bindings[at]!, failed };
     return made;
   };
   const made: Unit<State, Declared> = {
@@ -144,21 +195,19 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
     formerly: options.formerly,
     state,
     defaults: state && new Defaults(state),
-    attempts,
-    timeoutMs,
     idleMs,
     emits,
     version,
     migrate,
     indexes,
     bindings,
-    on: (event, handler) => bind(event, handler, false),
+    on: (event, handler, own) => bind(event, handler, false, own),
+    failed: (event, handler) => bindFailed(event, handler as Binding['failed']),
     query: (event, query) => bind(event, query, true),
   };
   return noteOptions(made, `unit "${name}"`, options, {
     state: true,
-    attempts: true,
-    timeoutMs: true,
+    ...policyOptions,
     idleMs: true,
     emits: true,
     version: true,

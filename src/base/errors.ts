@@ -94,8 +94,15 @@ export interface ErrorEnvelope extends Failure {
   readonly outcome: Outcome;
 }
 
-/** Thrown by a handler for which another attempt would change nothing. */
-export class PermanentError extends Error {}
+/**
+ * Thrown by a handler or a step for which another attempt would change nothing.
+ *
+ * @example
+ * if (!plan) throw new PermanentError('no such plan');
+ */
+export class PermanentError extends Error {
+  override name = 'PermanentError';
+}
 
 /** A broken invariant: the node stops rather than act on a state that should not exist. */
 export class Bug extends Error {

@@ -25,7 +25,16 @@ export function eventId(sender: string, number: number): string {
  * repeats it must show the same one. A key is kept for a day, so one that is used anew comes with another `day`.
  */
 export function keyedEventId(row: string, day: number, fingerprint: number | undefined): string {
-  return `i${createHash('sha256').update(`${day} ${fingerprint} ${row}`).digest('hex').slice(0, 32)}`;
+  return `i${digest(`${day} ${fingerprint} ${row}`)}`;
+}
+
+/** The id of a tick that stands for missed ones. The first of those may have run, under the timer's id, before a crash. */
+export function laterTickId(timer: string, dueMs: number): string {
+  return `s${digest(`${timer} ${dueMs}`)}`;
+}
+
+function digest(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 32);
 }
 
 /** The id of one unit's work on an event. Under format 1 all units showed the event's own. */

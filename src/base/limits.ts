@@ -20,6 +20,10 @@ export const limits = {
   emitBytes: 16 * 1024 * 1024,
   /** All that one event changes and sends, collections included. */
   changeBytes: 40 * 1024 * 1024,
+  /** Calls, steps, sleeps and waits of one run of a workflow. A replay goes through them all at once. */
+  runSteps: 50_000,
+  /** All that one run keeps: its payload, results, undos and the events that it has yet to wait for. */
+  runBytes: 64 * 1024 * 1024,
   /** Sliding windows that one event is in: its handler runs once for each. */
   overlap: 10_000,
   /** One value of an index, which a node keeps in memory and a cursor carries. */

@@ -4,6 +4,8 @@ import { type AnyEvent, type EventType, type Key, toKey } from '../app/event.ts'
 import type { AnyIndexes } from '../app/indexes.ts';
 import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
+import { cancelEventOf } from '../app/workflows/definition.ts';
+import { SlotmeshError } from '../base/errors.ts';
 import { senderId } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
@@ -16,6 +18,7 @@ import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
 import { type ListOptions, listLetters } from './dead-letters.ts';
 import { closed, type WaitOptions } from './deadline.ts';
+import { type Failures, failuresOf } from './failures.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
 import type { CountOptions, SelectOptions } from './index-query.ts';
@@ -39,6 +42,7 @@ export class Client {
   /** What only a holder of the cluster's secret may do. */
   readonly admin: Admin;
   readonly [feedsOf]: Feeds;
+  readonly [failuresOf]: Failures;
   readonly #peers: Peers;
   readonly #sender: Sender;
   readonly #posting: Posting;
@@ -59,6 +63,7 @@ export class Client {
   private constructor(peers: Peers) {
     this.#peers = peers;
     this.#sender = new Sender(peers);
+    this[failuresOf] = this.#sender.failures;
     this[feedsOf] = new Feeds(peers);
     this.#posting = new Posting(this.#sender, this[feedsOf], peers.world);
     this.#gets = new Gets(peers);
@@ -143,6 +148,23 @@ export class Client {
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  /**
+   * Fails a workflow's run, and resolves with whether it was under way. Its undos follow, once the calls and attempts
+   * that it has begun have ended.
+   *
+   * @example
+   * await client.cancel(checkout, 'order-7');
+   */
+  async cancel(workflow: Named<UnitDefinition>, key: Key, options?: WaitOptions): Promise<boolean> {
+    const name = nameOf(workflow);
+    return this.request(cancelEventOf(name), { key: toKey(key) }, options).catch(async (error) => {
+      if (error.code !== 'UNKNOWN_EVENT') throw error;
+      const workflows = (await this.outline(options)).units.filter(({ isWorkflow }) => isWorkflow).map((it) => it.name);
+      const known = workflows.length > 0 ? `the app has ${workflows.join(', ')}` : 'the app has none';
+      throw new SlotmeshError('UNKNOWN_UNIT', `unknown workflow "${name}": ${known}`);
+    });
   }
 
   /**

@@ -22,9 +22,14 @@ export function errorOf({ id, failure }: Report, applied: boolean): HopError {
   return new HopError(id, failure!, applied ? 'applied' : 'not-applied');
 }
 
+/** How the test kit reaches a client's `Failures`. */
+export const failuresOf = Symbol('failures');
+
 /** The failures that no call was waiting for. `settled` tells of them. */
 export class Failures {
   readonly #known = new Set<string>();
+  /** Those of them that the next `settled` will tell of. */
+  readonly #untold = new Set<string>();
   #first: HopError | undefined;
   #count = 0;
   /** What holds for all of them. */
@@ -33,12 +38,20 @@ export class Failures {
   /** A caller has been told of this one. */
   told({ id }: Report): void {
     this.#known.add(id);
-    if (this.#known.size > rememberedMax) this.#known.delete(this.#known.values().next().value!);
+    if (this.#known.size <= rememberedMax) return;
+    const [oldest] = this.#known;
+    this.#known.delete(oldest!);
+    this.#untold.delete(oldest!);
+  }
+
+  hasTold(hop: string): boolean {
+    return this.#known.has(hop) && !this.#untold.has(hop);
   }
 
   add(report: Report): void {
-    if (!report.failure || this.#known.has(report.id)) return;
+    if (!report.failure || report.isOfRun || this.#known.has(report.id)) return;
     this.told(report);
+    this.#untold.add(report.id);
     this.#first ??= errorOf(report, !report.first);
     const outcome = report.first ? 'not-applied' : 'applied';
     this.#outcome = this.#count++ === 0 || this.#outcome === outcome ? outcome : 'unknown';
@@ -49,6 +62,7 @@ export class Failures {
     const [first, more] = [this.#first, this.#count - 1];
     this.#first = undefined;
     this.#count = 0;
+    this.#untold.clear();
     if (!first || more === 0) return first;
     const message = `${first.message} (and ${more} more; "slotmesh dead-letters" lists them)`;
     return new HopError(first.hop, { code: first.code, message }, this.#outcome);

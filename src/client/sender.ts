@@ -208,8 +208,10 @@ export class Sender {
       if (status === Status.report) this.#take(pending.number, readReport(new Reader(source, start, end)));
     } else if (status === Status.report) {
       const report = readReport(new Reader(source, start, end));
-      if (completion.hearsOfFailure && report.failure) completion.fail(context, errorOf(report, false));
-      else {
+      if (completion.hearsOfFailure && report.failure) {
+        this.failures.told(report);
+        completion.fail(context, errorOf(report, false));
+      } else {
         this.failures.add(report);
         completion.end(context);
       }

@@ -8,6 +8,7 @@ import type { Code } from './code.ts';
 import type { Scheduler } from './execute/scheduler.ts';
 import type { InboundQueue } from './inbound/queue.ts';
 import type { Meter } from './meter.ts';
+import type { AppSchedules } from './tables/app-schedules.ts';
 import type { Outbox } from './tables/outbox.ts';
 import type { Reports } from './tables/reports.ts';
 import type { Rows } from './tables/rows.ts';
@@ -25,6 +26,7 @@ export interface BatchLoopParts {
   readonly rows: Rows;
   readonly inbound: InboundQueue;
   readonly scheduler: Scheduler;
+  readonly appSchedules: AppSchedules;
   readonly outbox: Outbox;
   readonly reports: Reports;
   readonly meter: Meter;
@@ -132,6 +134,7 @@ export class BatchLoop {
     outbox.startBatch(batch);
     reports.startBatch(batch);
     if (this.#writes.length > 0) for (const write of this.#writes.splice(0)) write(batch);
+    this.#parts.appSchedules.startBatch(batch);
     if (this.#reads.length > 0) this.#runReads(batch, startMs);
     const hasMore = yield* scheduler.run(batch);
     batch.commit((outputs) => {

@@ -1,4 +1,5 @@
 import type { App } from '../app/app.ts';
+import type { Rehearsal } from '../app/workflows/host.ts';
 import { senderId } from '../base/ids.ts';
 import { type Cancel, every, type World } from '../base/world.ts';
 import type { Journal } from '../replication/journal.ts';
@@ -18,6 +19,7 @@ import { Sweeper } from './admin/sweeper.ts';
 import { Admission, defaultLimits, type Limits } from './admission.ts';
 import { BatchLoop } from './batch-loop.ts';
 import { Code } from './code.ts';
+import { Permits } from './concurrency/permits.ts';
 import { LocalTime } from './event-time/local-time.ts';
 import { Timekeeping, type TimekeepingParts } from './event-time/timekeeping.ts';
 import { FailureLog } from './execute/failures.ts';
@@ -37,7 +39,9 @@ import { Indexes } from './indexes/indexes.ts';
 import { indexCalls } from './indexes/queries.ts';
 import { Meter } from './meter.ts';
 import { Opening } from './opening.ts';
+import { Owners } from './owners.ts';
 import { Served } from './served.ts';
+import { AppSchedules } from './tables/app-schedules.ts';
 import { DeadLetters } from './tables/dead-letters.ts';
 import { Idempotency } from './tables/idempotency.ts';
 import { Mailboxes } from './tables/mailboxes.ts';
@@ -58,6 +62,7 @@ export interface Supervision {
   readonly onPublish?: OnPublish | undefined;
   /** Event time then moves only when `timekeeping` is told to, or a feed reports. */
   readonly keepsTime?: boolean;
+  readonly rehearsal?: Rehearsal | undefined;
 }
 
 export interface EngineOptions {
@@ -144,6 +149,7 @@ export class Engine {
         ...timerCalls(parts),
         ...savedStateCalls(parts),
         ...this.timekeeping.admin,
+        ...parts.permits.calls,
       },
     };
     const sweeper = new Sweeper(parts);
@@ -176,7 +182,7 @@ export class Engine {
       timers: timers.count,
       deadLetters: deadLetters.count,
       runningHandlers: running.count,
-      isBusy: outbox.count > 0 || !mailboxes.ready.isEmpty,
+      isBusy: outbox.count > 0 || !mailboxes.ready.isEmpty || running.hasBrief || this.#parts.permits.isAsking,
       nextTimerMs: timers.nextDueMs,
     };
   }
@@ -214,6 +220,8 @@ export class Engine {
     this.expectCode(placement.switches);
     this.#parts.topics.lineage = placement.lineage;
     this.#parts.outbox.producer.route(placement.addresses);
+    this.#parts.owners.route(placement.addresses);
+    this.#parts.permits.place(placement.epoch, placement.owned[0]);
   }
 
   /** Runs no batch until it has the code of this switch. */
@@ -264,6 +272,7 @@ export class Engine {
     for (const stop of this.#stops) stop();
     scheduler.abandon();
     loop.close();
+    this.#parts.permits.close();
     outbox.close();
     opening.closeAll();
     poison.close();
@@ -312,6 +321,9 @@ function partsOf(
   const rows = new Rows(storage);
   const mailboxes = new Mailboxes({ clock, rows, routing, inFlight, quantumMs: limits.quantumMs, wake });
   const timers = new Timers({ clock, rows, sender, countMax: limits.timers, localTime, wake });
+  const appSchedules = new AppSchedules({ clock, code, served, timers, slotCount });
+  const owners = new Owners(clock, connect);
+  const permits = new Permits({ clock, owners, mailboxes });
   const topics = new Topics(clock, rows, code, supervision.onPublish);
   const reports = new Reports(clock, sender, limits.reportBytes);
   const idempotency = new Idempotency(clock, rows, reports);
@@ -321,7 +333,7 @@ function partsOf(
   };
   const outbox = new Outbox({ clock, limits, sender, inFlight, connect, onProgress });
   const deadLetters = new DeadLetters({ clock, rows, outbox, idempotency });
-  const tables = { rows, mailboxes, timers, topics, reports, idempotency, outbox, deadLetters };
+  const tables = { rows, mailboxes, timers, appSchedules, topics, reports, idempotency, outbox, deadLetters };
 
   const admission: Admission = new Admission(limits, clock, { outbox, mailboxes, reports, inFlight });
   const deduplicator = new Deduplicator(storage, served.has);
@@ -332,9 +344,35 @@ function partsOf(
     wake();
   });
   const shared = { ...tables, clock, storage, journal, code, served, meter, inFlight, routing, poison, failures, wake };
-  const parts = { ...shared, slotCount, limits, admission, deduplicator, validation, running, localTime, newId, beat };
+  const parts = {
+    ...shared,
+    slotCount,
+    limits,
+    admission,
+    deduplicator,
+    validation,
+    running,
+    localTime,
+    owners,
+    permits,
+    newId,
+    beat,
+  };
   const inbound = new InboundQueue(parts);
-  const turns = { clock, log, tracer, rows, timers, routing, localTime, newId };
+  const turns = {
+    clock,
+    log,
+    tracer,
+    rows,
+    timers,
+    routing,
+    localTime,
+    owners,
+    permits,
+    failures,
+    rehearsal: supervision.rehearsal,
+    newId,
+  };
   const scheduler = new Scheduler({ ...parts, inbound, turns, outcomes: new Outcomes(tables) });
   const loop: BatchLoop = new BatchLoop({ ...parts, inbound, scheduler });
   const timekeeping = new Timekeeping({

@@ -8,6 +8,7 @@ import type { RunningTurns } from './execute/running.ts';
 import type { Deduplicator } from './inbound/deduplicator.ts';
 import type { Indexes } from './indexes/indexes.ts';
 import type { Served } from './served.ts';
+import type { AppSchedules } from './tables/app-schedules.ts';
 import type { DeadLetters } from './tables/dead-letters.ts';
 import type { Mailboxes } from './tables/mailboxes.ts';
 import type { Outbox } from './tables/outbox.ts';
@@ -36,6 +37,7 @@ export interface OpeningParts {
   readonly running: RunningTurns;
   readonly mailboxes: Mailboxes;
   readonly timers: Timers;
+  readonly appSchedules: AppSchedules;
   readonly topics: Topics;
   readonly deadLetters: DeadLetters;
   readonly outbox: Outbox;
@@ -84,6 +86,7 @@ export class Opening {
       const rowsOf = (table: number): Row[] => rows.filter((row) => row.table === table);
       mailboxes.adopt(slot, rowsOf(Table.mail));
       timers.adopt(slot, rowsOf(Table.timer));
+      this.#parts.appSchedules.adopt(slot, rows);
       topics.adopt(slot, rowsOf(Table.partition));
       deadLetters.adopt(slot, rowsOf(Table.slot));
       this.#parts.localTime.adopt(slot, rowsOf(Table.slot));

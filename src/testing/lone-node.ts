@@ -2,7 +2,7 @@ import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { seededRandom } from '../base/random.ts';
 import type { Clock, Log, World } from '../base/world.ts';
-import type { OnPublish } from '../engine/tables/topics.ts';
+import type { Supervision } from '../engine/engine.ts';
 import { freeMemoryBytes } from '../node/health/memory.ts';
 import { Host } from '../node/host.ts';
 import { memoryStorage } from '../storage/open.ts';
@@ -21,14 +21,14 @@ export async function startLoneNode(
   app: App,
   clock: Clock,
   log: Log,
-  onPublish: OnPublish,
+  hooks: Pick<Supervision, 'onPublish' | 'rehearsal'>,
 ): Promise<{ host: Host; world: World }> {
   const network = { dial: () => localLink(clock, (link) => host.accept(link)) };
   const world: World = { clock, log, network, random: seededRandom(1) };
   const host: Host = new Host({
     world,
     app,
-    supervision: { guard: (task) => task(), onPublish, keepsTime: true },
+    supervision: { guard: (task) => task(), ...hooks, keepsTime: true },
     node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },
     membership: {
       async request(command) {

@@ -5,6 +5,8 @@ import { checkOptions } from '../app/options.ts';
 import { storedName } from '../app/renames.ts';
 import type { Topic } from '../app/topic.ts';
 import { holdingWindows } from '../app/windows/window.ts';
+import type { StepAttempt } from '../app/workflows/work.ts';
+import type { Workflow } from '../app/workflows/workflow.ts';
 import { decode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { type Log, silentLog } from '../base/world.ts';
@@ -14,6 +16,7 @@ import { feedsOf } from '../client/feeds.ts';
 import { runOwnApp } from '../node/deploy/own-app.ts';
 import type { DeadLetter } from '../wire/calls.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
+import { SeenLetters } from './seen-letters.ts';
 import { TestClock } from './test-clock.ts';
 import { openTestFeed, type TestFeed } from './test-feed.ts';
 
@@ -52,10 +55,18 @@ export interface TestApp {
    * await sales.pause();
    */
   feed<Input>(name: string, event: EventType<Input, unknown, unknown>): Promise<TestFeed<Input>>;
+  /**
+   * Runs this in place of a workflow's step from now on, with the step's attempts, back-off and timeout.
+   *
+   * @example
+   * fakeStep(checkout, 'charge', () => ({ receipt: 'r1' }));
+   */
+  fakeStep(workflow: Workflow | string, step: string, fake: (attempt: StepAttempt & { key: string }) => unknown): void;
   /** Closes every open window, as `slotmesh run` does at the end of its input. */
   closeWindows(): Promise<void>;
   /** Replaces the code and keeps the data, to test a `migrate` or a rename. It refuses what a real deploy would. */
   deploy(app: App, options?: { readonly acceptLoss?: boolean }): Promise<void>;
+  /** Rejects if there is a dead letter that the test has not listed, and that none of its calls was rejected with. */
   close(): Promise<void>;
   [Symbol.asyncDispose](): Promise<void>;
 }
@@ -74,9 +85,12 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
   const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog, holdWindows = false } = options;
   const clock = new TestClock(checkedMs('now', Number(now)));
   const publications: { topic: string; key: string; value: Buffer }[] = [];
-  const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log, (topic, key, value) =>
-    publications.push({ topic, key, value: Buffer.from(value) }),
-  );
+  const fakes = new Map<string, (attempt: never) => unknown>();
+  const seen = new SeenLetters();
+  const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log, {
+    onPublish: (topic, key, value) => publications.push({ topic, key, value: Buffer.from(value) }),
+    rehearsal: { fakeOf: (workflow, step) => fakes.get(`${workflow}\n${step}`) },
+  });
   const { engine } = host.incarnation!;
   const clients: Client[] = [];
 
@@ -84,6 +98,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     await clock.drain();
     const client = await Client.open(world, [loneAddress]);
     clients.push(client);
+    seen.watch(client);
     await clock.drain();
     return keepingTimeAfter(client, keepTime);
   }
@@ -129,11 +144,21 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     } while (clock.wall() < endMs);
   }
 
+  /** With a client of its own, since the test may have closed its. */
+  async function overlooked(): Promise<Error | undefined> {
+    await clock.drain();
+    if (!host.incarnation || engine.stats.deadLetters === 0) return undefined;
+    clients.push(await Client.open(world, [loneAddress]));
+    return seen.overlooked(clients.at(-1)!.deadLetters());
+  }
+
   async function close(): Promise<void> {
+    const error = await overlooked();
     await Promise.all(clients.map((client) => client.close({ timeoutMs: 0 })));
     await host.close();
     await clock.drain();
     clock.stop();
+    if (error) throw error;
   }
 
   const client = await connect();
@@ -145,6 +170,16 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     [Symbol.asyncDispose]: close,
     now: () => clock.wall(),
     feed: (name, event) => openTestFeed(client, name, event, rest),
+    fakeStep(workflow, step, fake) {
+      const name = typeof workflow === 'string' ? workflow : workflow?.name;
+      if (!host.app.units.get(name)?.isWorkflow || typeof fake !== 'function') {
+        throw new SlotmeshError(
+          'BAD_INPUT',
+          `fakeStep takes a workflow of the app, a step's name and a function, found ${shown(name)}`,
+        );
+      }
+      fakes.set(`${name}\n${step}`, fake);
+    },
     closeWindows: () => closeWindows(client, host.app),
     async published<Value>({ name }: Topic<Value>) {
       await rest();

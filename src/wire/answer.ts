@@ -40,13 +40,15 @@ export interface Report {
   readonly failure?: Failure | undefined;
   /** It only says whether an event that was passed on has been taken under its idempotency key. */
   readonly isVerdict?: boolean;
+  /** Its failure is that of a run, which is no dead letter and so is nothing for `settled` to tell. */
+  readonly isOfRun?: boolean;
 }
 
-const Flag = { first: 1, applied: 2, failure: 4, verdict: 8 } as const;
+const Flag = { first: 1, applied: 2, failure: 4, verdict: 8, run: 16 } as const;
 
 export function writeReport(writer: Writer, report: Report): void {
-  const { id, first, applied, replies, next, failure, isVerdict } = report;
-  const rare = (failure ? Flag.failure : 0) | (isVerdict ? Flag.verdict : 0);
+  const { id, first, applied, replies, next, failure, isVerdict, isOfRun } = report;
+  const rare = (failure ? Flag.failure : 0) | (isVerdict ? Flag.verdict : 0) | (isOfRun ? Flag.run : 0);
   writer.u8((first ? Flag.first : 0) | (applied ? Flag.applied : 0) | rare);
   writer.text(id);
   writer.uint(replies.length);
@@ -74,5 +76,6 @@ export function readReport(reader: Reader): Report {
   for (let left = reader.uint(); left > 0; left--) next.push(reader.text());
   const failure = flags & Flag.failure ? { code: reader.text() as ErrorCode, message: reader.text() } : undefined;
   const [first, applied] = [(flags & Flag.first) !== 0, (flags & Flag.applied) !== 0];
-  return { id, first, applied, replies, next, failure, isVerdict: (flags & Flag.verdict) !== 0 };
+  const [isVerdict, isOfRun] = [(flags & Flag.verdict) !== 0, (flags & Flag.run) !== 0];
+  return { id, first, applied, replies, next, failure, isVerdict, isOfRun };
 }

@@ -37,6 +37,7 @@ export interface AppOutline {
     readonly hasState: boolean;
     readonly events: readonly string[];
     readonly indexes: readonly string[];
+    readonly isWorkflow?: boolean;
   }[];
   readonly topics: readonly string[];
   /** Each with all the names that it has had, and the one that its cursors and its sinks' positions go by. */
@@ -121,6 +122,8 @@ export const Got = { nothing: 0, state: 1, askAlone: 2 } as const;
 /** Answered by a slot's owner. Any other node fails them with `REFUSED`. */
 export interface SlotCalls {
   get(args: StateName): Promise<unknown>;
+  /** Like `get`, but it waits for none of the key's events. */
+  peek(args: StateName): Promise<unknown>;
   /** A `Got` for each of the first states, as many as fit. */
   getMany(args: { names: readonly StateName[] }): Promise<Buffer>;
   /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */

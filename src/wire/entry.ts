@@ -1,4 +1,6 @@
 // An entry is one event as it is sent, kept in an outbox or kept in a mailbox: a head, then the payload.
+import type { LatestTick } from '../app/cron.ts';
+import type { Caller } from '../app/workflows/host.ts';
 import { eventId, keyedEventId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
@@ -14,6 +16,11 @@ export interface IdempotencyRow {
   readonly name: string;
   /** Whether this event is the one that carried the key. */
   readonly first: boolean;
+}
+
+export interface Tick extends LatestTick {
+  /** The row of its schedule, once it has left that. A later tick then takes its place while it waits. Else `''`. */
+  readonly schedule: string;
 }
 
 /** What an event carries about its flow. */
@@ -44,6 +51,10 @@ export interface Trace {
   readonly round?: number | undefined;
   /** The one unit that is to take it, if the others have. */
   readonly only?: string | undefined;
+  /** Gets the flow's reports in place of its origin, if a workflow has started it. */
+  readonly caller?: Caller | undefined;
+  /** If a schedule has sent it. */
+  readonly tick?: Tick | undefined;
 }
 
 /** A feed's number among its client's, from 1, and whether the event is part of a backlog. Number 0 is no feed. */
@@ -67,6 +78,8 @@ export const ownEvents = {
   report: '$report',
   /** A report that takes the place of a failure, whose dead letter is being retried. */
   retried: '$retried',
+  /** The dead letter of a failure that went to a run, which has no use for it. */
+  letter: '$letter',
   /** Many emitted events in one outbox note. It is never sent. */
   run: '$run',
   /** A batch from a source connector. Unlike the others, it is run by a unit. */
@@ -81,14 +94,19 @@ export function isOwnEvent(name: string): boolean {
 const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;
 /** In place of the tracking, this says that a second byte follows the name, with the tracking and these flags. */
 const moreFlags = 3;
-const More = { feed: 4, round: 8, only: 16 } as const;
+const More = { feed: 4, round: 8, only: 16, caller: 32, tick: 64 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
-  const { depth, idempotencyKey, day, idempotencyRow, parent, firstId, feed, round, only } = trace;
+  const { depth, idempotencyKey, day, idempotencyRow, parent, firstId, feed, round, only, caller, tick } = trace;
   const keyed = idempotencyKey === undefined ? 0 : Flag.idempotencyKey | (day === undefined ? 0 : Flag.day);
   const rare =
     keyed | (idempotencyRow ? Flag.idempotencyRow : 0) | (parent ? Flag.parent : 0) | (firstId ? Flag.firstId : 0);
-  const more = (feed ? More.feed : 0) | (round === undefined ? 0 : More.round) | (only === undefined ? 0 : More.only);
+  const more =
+    (feed ? More.feed : 0) |
+    (round === undefined ? 0 : More.round) |
+    (only === undefined ? 0 : More.only) |
+    (caller ? More.caller : 0) |
+    (tick ? More.tick : 0);
   writer.u8((more ? moreFlags : trace.tracking) | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
   if (more) {
@@ -96,6 +114,8 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     if (feed) writer.uint(feed);
     if (round !== undefined) writer.f64(round);
     if (only !== undefined) writer.text(only);
+    if (caller) writeCaller(writer, caller);
+    if (tick) writeTick(writer, tick);
   }
   writer.uint(trace.barrier);
   if (depth > 0) {
@@ -113,6 +133,25 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
   }
   if (parent) writer.text(parent);
   if (firstId) writer.text(firstId);
+}
+
+function writeCaller(writer: Writer, { slot, event, key, run, index }: Caller): void {
+  writer.u16(slot);
+  writer.text(event);
+  writer.text(key);
+  writer.text(run);
+  writer.uint(index);
+}
+
+function readCaller(reader: Reader, previous: Caller | undefined): Caller {
+  const [slot, event] = [reader.u16(), reader.text(previous?.event)];
+  return { slot, event, key: reader.text(), run: reader.text(), index: reader.uint() };
+}
+
+function writeTick(writer: Writer, { dueMs, missed, schedule }: Tick): void {
+  writer.f64(dueMs);
+  writer.uint(missed);
+  writer.text(schedule);
 }
 
 /**
@@ -139,6 +178,8 @@ export class Entry implements Trace {
   /** A client's event gets it from the node that takes it in. */
   round: number | undefined;
   readonly only: string | undefined;
+  readonly caller: Caller | undefined;
+  readonly tick: Tick | undefined;
   readonly source: Buffer;
   readonly start: number;
   readonly end: number;
@@ -156,6 +197,8 @@ export class Entry implements Trace {
     this.feed = more & More.feed ? reader.uint() : undefined;
     this.round = more & More.round ? reader.f64() : undefined;
     this.only = more & More.only ? reader.text() : undefined;
+    this.caller = more & More.caller ? readCaller(reader, previous?.caller) : undefined;
+    this.tick = more & More.tick ? { dueMs: reader.f64(), missed: reader.uint(), schedule: reader.text() } : undefined;
     this.barrier = reader.uint();
     this.depth = isHop ? reader.uint() : 0;
     this.origin = isHop ? reader.text(previous?.origin) : sender;

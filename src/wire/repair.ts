@@ -43,6 +43,7 @@ export interface PendingTimer {
   readonly dueAt: number;
   /** Only a schedule has this. */
   readonly cron?: string;
+  readonly timeZone?: string;
 }
 
 /** For holders of the secret only. */

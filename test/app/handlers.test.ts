@@ -56,9 +56,10 @@ describe.each([
     const counter = unit('counter', { state: () => ({ n: 0 }) })
       .on(Do, wrap(act))
       .on(Next, (_, ctx) => void ctx.state.n++);
-    const { client, advance } = await start([counter]);
+    const { client, advance, deadLetters } = await start([counter]);
     await client.sendAll(Do, [{ key }, { key, fails: true }, { key: 'new', fails: true }]);
     await advance(second);
+    expect(await deadLetters()).toHaveLength(2);
     expect(await all(client.scan(counter))).toEqual([{ key, state: { n: 2 } }]);
   });
 
@@ -282,7 +283,7 @@ describe('ctx', () => {
     ['its key "key" must be', (ctx) => ctx.emit(Do, {})],
     ['unknown topic "news"', (ctx) => ctx.publish(News, 1)],
     ['reply must be plain data', (ctx) => ctx.reply(() => {})],
-    ["a timer's delay", (ctx) => ctx.timer('t', Number.NaN, Do, { key })],
+    ['ctx.timer: the delay', (ctx) => ctx.timer('t', Number.NaN, Do, { key })],
     ['100000 times', (ctx) => Array.from({ length: limits.emits + 1 }, () => ctx.reply(1))],
     ['what one event sends', (ctx) => Array.from({ length: 17 }, () => ctx.reply('x'.repeat(1_000_000)))],
   ])('fails the event with: %s', async (message, misuse) => {

@@ -100,10 +100,11 @@ test.each(changes)(
   async (_, old, next, loss) => {
     const warnings = [];
     const log = { debug() {}, info() {}, error() {}, warn: (_, message) => warnings.push(message) };
-    const { client, deploy } = await start(appOf(old, [Out]), { graceMs: 0, log });
+    const { client, deploy, deadLetters } = await start(appOf(old, [Out]), { graceMs: 0, log });
     await deploy(appOf(next));
     await deploy(appOf(old, [Out]));
     await client.send(Do, { key });
+    await deadLetters();
     const before = await client.outline();
     const refusal = await failure(deploy(appOf(next)));
     expect(refusal).toMatchObject({ code: 'REFUSED', outcome: 'not-applied', message: expect.stringMatching(loss) });

@@ -64,6 +64,7 @@ test('however a timer is put off, brought forward, cancelled or cleared around, 
         if (at <= now && pending.delete(timer)) expected.push(`${label} at ${at}`);
     }
     const rung = (await kit.published(Rung)).map(({ value }) => value);
+    expect(await kit.deadLetters()).toHaveLength(steps.filter(({ throws }) => throws).length);
     await kit.close();
     expect(rung.sort()).toEqual(expected.sort());
   });

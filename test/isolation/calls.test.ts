@@ -22,19 +22,20 @@ describe('beside other events of its key', () => {
     await client.send(Step, { key: 'k', n: 0 });
     await Promise.all(numbers.map((n) => client.send(Step, { key: 'k', n })));
     await advance(0);
-    return { calls, ...(await client.get(steps, 'k')) };
+    const failed = (await deadLetters()).map(({ payload }) => payload.n);
+    return { failed, calls, ...(await client.get(steps, 'k')) };
   }
 
   test('a handler runs once, though a later event throws', async () => {
     const seen = await callsFor([1, 2, 3, 4, 5], (n) => {
       if (n === 4) throw new Error('no');
     });
-    expect(seen).toEqual({ calls: [1, 2, 3, 4, 5], done: [1, 2, 3, 5] });
+    expect(seen).toEqual({ calls: [1, 2, 3, 4, 5], done: [1, 2, 3, 5], failed: [4] });
   });
 
   test('a handler that only sometimes returns a promise runs once', async () => {
     const seen = await callsFor([1, 2, 3, 4], (n) => (n === 3 ? new Promise(setImmediate) : undefined));
-    expect(seen).toEqual({ calls: [1, 2, 3, 4], done: [1, 2, 3, 4] });
+    expect(seen).toEqual({ calls: [1, 2, 3, 4], done: [1, 2, 3, 4], failed: [] });
   });
 });
 

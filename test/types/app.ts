@@ -51,7 +51,6 @@ const tally = unit('tally', { state: () => ({ n: 0 }) })
     expectTypeOf(ctx.state).toEqualTypeOf<{ n: number }>();
     // @ts-expect-error: Word returns nothing
     ctx.reply(1);
-    // @ts-expect-error: nobody would get its reply
     ctx.emit(Count, { word: 'be' });
     ctx.timer('later', 1, Count, { word: 'be' });
     // @ts-expect-error: wrong payload
@@ -65,8 +64,7 @@ const tally = unit('tally', { state: () => ({ n: 0 }) })
     ctx.emit(Order, { user: 'ada', at: 0, qty: 1 });
     // @ts-expect-error: emit takes the schema's output
     ctx.emit(Order, { user: 'ada', at: 'noon', qty: 1 });
-    // @ts-expect-error: another reply type
-    ctx.emit(Name, { word: 'be' });
+    ctx.emit(Name, { word: 'be' }, { replies: false });
     // @ts-expect-error: another reply type
     ctx.reply('two');
   })

@@ -2,7 +2,7 @@ import { windowCallId } from '../../base/ids.ts';
 import type { Context, HandlerLog } from '../context.ts';
 import type { Pane } from './ledger.ts';
 
-type Shared = 'key' | 'id' | 'now' | 'state' | 'signal' | 'log' | 'publish';
+type Shared = 'key' | 'id' | 'now' | 'state' | 'signal' | 'log' | 'publish' | 'attempt' | 'get';
 
 /** What a window's handlers see. `state` is that of this key and this window. */
 export interface WindowContext<State> extends Pick<Context<State>, Shared> {
@@ -67,6 +67,14 @@ export class PaneContext implements CloseContext<unknown> {
 
   get now(): number {
     return this.#ctx.now;
+  }
+
+  get attempt(): number {
+    return this.#ctx.attempt;
+  }
+
+  get get(): Context<unknown>['get'] {
+    return this.#ctx.get;
   }
 
   get signal(): AbortSignal {

@@ -118,7 +118,7 @@ export function window<State>(name: string, options: WindowOptions<State>): Wind
 /** The same app, but its windows stay open, and no event is late, until `closeWindows`. */
 export function holdingWindows(app: App): App {
   const units = [...app.units.values()].map((unit) => unit.windows?.held() ?? unit);
-  return { ...app, ...defineApp({ units, topics: [...app.topics.values()] }) };
+  return { ...app, ...defineApp({ units, topics: [...app.topics.values()], schedules: [...app.schedules.values()] }) };
 }
 
 function layoutOf(options: WindowOptions<unknown>, refuse: (cause: string) => SlotmeshError): WindowLayout {

@@ -2,6 +2,7 @@ import { PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { type AnyEvent, type EventType, event, timeOf } from '../event.ts';
 import { shown } from '../name.ts';
 import type { KnownOptions } from '../options.ts';
+import { type PolicyOptions, policyOptions } from '../policy.ts';
 import { type Unit, type UnitDefinition, type UnitOptions, unit, type WindowControls } from '../unit.ts';
 import { alarmOf, dueUntil, hear, latenessNeeded, noteArrival, pass } from './due.ts';
 import { type TimedContext, timing } from './event-time.ts';
@@ -14,7 +15,7 @@ export type Done = void | Promise<void>;
 type Keyed = { readonly key: string };
 
 /** What windows and joins both take. */
-export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' | 'timeoutMs' | 'emits' | 'formerly'> {
+export interface EventTimeOptions extends PolicyOptions, Pick<UnitOptions<unknown>, 'emits' | 'formerly'> {
   /** How far out of order events may be. 60 s if an event has a `time`, else 0. */
   readonly lateness?: number;
   /** How far an event's time may be ahead of the clock and of its key's other events. A week by default. */
@@ -22,8 +23,7 @@ export interface EventTimeOptions extends Pick<UnitOptions<unknown>, 'attempts' 
 }
 
 export const eventTimeOptions: KnownOptions<EventTimeOptions> = {
-  attempts: true,
-  timeoutMs: true,
+  ...policyOptions,
   emits: true,
   formerly: true,
   lateness: true,
@@ -79,10 +79,10 @@ export class Windowing {
   #isTimed = false;
 
   constructor(name: string, rules: Rules, options: EventTimeOptions) {
-    const { attempts, timeoutMs, emits, formerly } = options;
+    const { attempts, backoff, timeoutMs, concurrency, emits, formerly } = options;
     const migrate = (former: FormerLedger): StoredLedger => Ledger.fromFormat1(former, rules.layout);
     const newUnit = (): Unit<StoredLedger> =>
-      unit(name, { attempts, timeoutMs, emits, formerly, state: newLedger, version: 2, migrate });
+      unit(name, { attempts, backoff, timeoutMs, concurrency, emits, formerly, state: newLedger, version: 2, migrate });
     this.#name = name;
     this.#rules = rules;
     this.#options = options;
@@ -269,7 +269,7 @@ export class Windowing {
     if (atMs >= ledger.alarmMs && !hasEarlierWindow) return;
     ledger.alarmMs = atMs;
     if (alarm) ctx[timing].setAlarm('idle', alarm, this.#due, { key: ctx.key });
-    else ctx.timer('idle', atMs - ctx.now, this.#due, { key: ctx.key });
+    else ctx.timer('idle', new Date(Math.min(atMs, calendarMs)), this.#due, { key: ctx.key });
   }
 }
 

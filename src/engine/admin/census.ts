@@ -10,6 +10,7 @@ import type { CensusCalls } from '../../wire/census.ts';
 import { Entry, isClient } from '../../wire/entry.ts';
 import type { Span } from '../../wire/generations.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
+import { isAppSchedule } from '../tables/app-schedules.ts';
 import { singleNotes } from '../tables/emit-run.ts';
 import type { Outbox } from '../tables/outbox.ts';
 import { separator, Table } from '../tables/rows.ts';
@@ -73,7 +74,12 @@ export function censusCalls(parts: ReadsParts & { readonly outbox: Outbox }): Ce
         });
       case 'event':
         return (
-          (await first(slot, Table.timer, undefined, (row) => eventOf(slot, row) === name && 'pending timers')) ??
+          (await first(
+            slot,
+            Table.timer,
+            undefined,
+            (row) => !isAppSchedule(row) && eventOf(slot, row) === name && 'pending timers',
+          )) ??
           first(
             slot,
             Table.letter,

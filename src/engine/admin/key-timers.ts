@@ -6,7 +6,8 @@ import type { PendingTimer, TimerCalls } from '../../wire/repair.ts';
 import { stateRowName } from '../execute/keyed-state.ts';
 import { evictInlineTimer } from '../tables/inline-timer.ts';
 import { type Rows, separator, Table } from '../tables/rows.ts';
-import { readWhen, unitOfTimer } from '../tables/timers.ts';
+import { readTimerRow } from '../tables/timer-row.ts';
+import { unitOfTimer } from '../tables/timers.ts';
 import { news, type ReadsParts } from './reads.ts';
 
 const pageBytes = 128 * 1024;
@@ -59,9 +60,7 @@ export function timerIn(rows: Rows, slot: number, key: string, rowName: string):
   if (inline?.isAhead) {
     return { unit, name, event: new Reader(inline.source, inline.start, inline.end).text(), dueAt: inline.firesMs };
   }
-  const reader = new Reader(row);
-  const when = readWhen(reader);
-  reader.text();
-  reader.uint();
-  return { unit, name, event: reader.text(), dueAt: typeof when === 'number' ? when : when.atMs };
+  const { when, event, recurrence } = readTimerRow(row);
+  const repeats = recurrence && { cron: recurrence.cron, timeZone: recurrence.timeZone };
+  return { unit, name, event, dueAt: typeof when === 'number' ? when : when.atMs, ...repeats };
 }

@@ -19,11 +19,12 @@ export function outlineOf(app: App, switches = 0): AppOutline {
       hasSchema: event.schema !== undefined,
       jsonSchema: jsonSchemaOf(event),
     })),
-    units: [...app.units].map(([name, { state, bindings, indexes }]) => ({
+    units: [...app.units].map(([name, { state, bindings, indexes, isWorkflow }]) => ({
       name,
       hasState: state !== undefined,
       events: bindings.filter(({ event }) => !event.isPrivate).map(({ event }) => event.name),
       indexes: Object.keys(indexes),
+      ...(isWorkflow && { isWorkflow }),
     })),
     topics: [...app.topics.keys()],
     ...(renamedTopics.length > 0 && { renamedTopics }),

@@ -197,6 +197,8 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       return loop.read(keyed.slot, () => get(keyed));
     },
 
+    peek: (keyed) => loop.read(keyed.slot, () => get(keyed)),
+
     getMany: ({ names }) => loop.read(undefined, (batch) => getMany(batch, names)),
 
     watch({ slot, unit, key, stamp: known }) {

@@ -3,6 +3,7 @@ import type { RestoreState, RestoreTarget, SlotAdminCalls } from '../../wire/cal
 import type { Batch } from '../batch.ts';
 import type { InFlightCounts } from '../in-flight.ts';
 import { type Opening, type Restored, restoredRow } from '../opening.ts';
+import { isAppSchedule } from '../tables/app-schedules.ts';
 import type { DeadLetters } from '../tables/dead-letters.ts';
 import type { Idempotency } from '../tables/idempotency.ts';
 import { Table } from '../tables/rows.ts';
@@ -35,7 +36,7 @@ export function slotRepairs(parts: RepairsParts): SlotAdminCalls {
           const use = (state: RestoreState): RestoreState => act(state, batch);
           if (!wasOwn) throw new SlotmeshError('REFUSED', `slot ${slot} has only just arrived`);
           const restored = restoredOf(slot);
-          if (!restored) return use(rows.length > 0 || next ? 'occupied' : 'empty');
+          if (!restored) return use(!rows.every(isAppSchedule) || next ? 'occupied' : 'empty');
           if (restored.snapshot !== snapshot) return use('occupied');
           return use(restored.isDone ? 'done' : restored.isBlank ? 'reserved' : 'begun');
         });

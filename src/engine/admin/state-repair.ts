@@ -3,6 +3,7 @@ import { type App, type Route, unknownName } from '../../app/app.ts';
 import { Collection, inside } from '../../app/collection.ts';
 import { event } from '../../app/event.ts';
 import { shown } from '../../app/name.ts';
+import { defaultPolicy } from '../../app/policy.ts';
 import { shownName } from '../../app/renames.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
@@ -27,7 +28,8 @@ export function repairRoute(name: string): Route {
   return {
     event: { ...type, name },
     isQuery: false,
-    steps: [{ unit: { ...standIn, name: unitOfRepair(name) }, handler }],
+    steps: [{ unit: { ...standIn, name: unitOfRepair(name) }, handler, policy: defaultPolicy }],
+    isLimited: false,
   };
 }
 
@@ -73,7 +75,8 @@ export function repairedUnit({ units }: App, name: string, kind: Repair['kind'])
     new SlotmeshError('BAD_INPUT', `unit "${shownName(found)}" ${cause}; send it events instead`);
   if (kind === 'set' && (found.windows || found.view))
     throw refusal('shows only a view of its states, so they cannot be set');
-  if (kind === 'restore' && found.windows) throw refusal('has states that mean nothing without their timers');
+  if (kind === 'restore' && (found.windows || found.isWorkflow))
+    throw refusal('has states that mean nothing without their timers');
   return found;
 }
 

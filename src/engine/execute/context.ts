@@ -1,22 +1,30 @@
 import { unknownName } from '../../app/app.ts';
-import type { Context, HandlerLog } from '../../app/context.ts';
-import { type AnyEvent, timeOf } from '../../app/event.ts';
+import type { Context, EmitOptions, HandlerLog } from '../../app/context.ts';
+import { recurrenceOf, type ScheduleOptions } from '../../app/cron.ts';
+import { type AnyEvent, type Key, timeOf, toKey } from '../../app/event.ts';
 import { checkName, shown } from '../../app/name.ts';
 import { shownName, storedName } from '../../app/renames.ts';
 import type { Topic } from '../../app/topic.ts';
+import type { UnitDefinition } from '../../app/unit.ts';
+import { firesMsOf } from '../../app/when.ts';
 import { type Timing, timing } from '../../app/windows/event-time.ts';
+import { type RunHost, runHost } from '../../app/workflows/host.ts';
 import { decode } from '../../base/codec.ts';
+import { messageOf } from '../../base/errors.ts';
+import { slotOf } from '../../base/hash.ts';
 import { unitCallId } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
 import { lastingIdOf, ownEvents } from '../../wire/entry.ts';
 import { partitionOf, partitionSlot } from '../../wire/partitions.ts';
 import { inlineBytesMax } from '../tables/inline-timer.ts';
+import { writeFiring } from '../tables/timer-row.ts';
 import { timerName } from '../tables/timers.ts';
 import { HandlerTiming } from './handler-timing.ts';
 import type { KeyedState } from './keyed-state.ts';
+import { HandlerRunHost } from './run-host.ts';
 import { fetched } from './stored-collections.ts';
 import type { Task } from './task.ts';
-import type { Output, Turn } from './turn.ts';
+import type { Turn } from './turn.ts';
 
 type Ctx = Context<unknown, unknown>;
 
@@ -70,8 +78,17 @@ export class HandlerContext implements Ctx {
 
   get time(): number {
     const { route, event } = this.#task;
-    const { source, start, end } = event;
+    const { source, start, end, tick } = event;
+    if (tick) return tick.dueMs;
     return route!.event.time === undefined ? this.now : timeOf(route!.event, decode(source, start, end))!;
+  }
+
+  get attempt(): number {
+    return this.#task.attempt;
+  }
+
+  get missed(): number {
+    return this.#task.event.tick?.missed ?? 0;
   }
 
   get state(): unknown {
@@ -117,6 +134,14 @@ export class HandlerContext implements Ctx {
     return this.#timer.bind(this);
   }
 
+  get schedule(): Ctx['schedule'] {
+    return this.#schedule.bind(this);
+  }
+
+  get get(): Ctx['get'] {
+    return this.#get.bind(this) as Ctx['get'];
+  }
+
   get cancel(): Ctx['cancel'] {
     return this.#cancel.bind(this);
   }
@@ -126,15 +151,26 @@ export class HandlerContext implements Ctx {
     return this.#timing;
   }
 
+  get [runHost](): RunHost {
+    return new HandlerRunHost(this.#turn, this.#task, this.#keyed);
+  }
+
+  async #get(unit: UnitDefinition | string, given: Key): Promise<unknown> {
+    const { owners, routing } = this.#turn.parts;
+    const key = toKey(given);
+    const name = { slot: slotOf(key, routing.slotCount), unit: typeof unit === 'string' ? unit : unit?.name, key };
+    return owners.peek(name, () => !this.#ended);
+  }
+
   #reply(value: unknown): void {
     if (this.#mayWrite('reply')) this.#addReply(value);
   }
 
   #addReply(value: unknown): void {
-    this.#add('reply', '', 0, this.#turn.staging.writer.value(value, 'reply', limits.eventBytes));
+    this.#turn.add('reply', '', 0, this.#turn.staging.writer.value(value, 'reply', limits.eventBytes));
   }
 
-  #emit(event: AnyEvent, payload: unknown): void {
+  #emit(event: AnyEvent, payload: unknown, options?: EmitOptions): void {
     if (!this.#mayWrite('emit')) return;
     const { staging, parts } = this.#turn;
     const slot = parts.routing.target(event, payload);
@@ -147,7 +183,7 @@ export class HandlerContext implements Ctx {
     const start = staging.writer.length;
     staging.writer.u16(slot);
     staging.writer.value(payload, 'payload', limits.eventBytes);
-    this.#add('emit', name, 0, staging.writer.length - start);
+    this.#turn.add(options?.replies === false ? 'aside' : 'emit', name, 0, staging.writer.length - start);
   }
 
   #publish(topic: Topic, value: unknown): void {
@@ -161,33 +197,54 @@ export class HandlerContext implements Ctx {
     staging.writer.text(this.key);
     staging.writer.value(value, 'publication', limits.eventBytes);
     const slot = partitionSlot(name, partitionOf(this.key), slotCount);
-    this.#add('publish', ownEvents.publish, slot, staging.writer.length - start);
+    this.#turn.add('own', ownEvents.publish, slot, staging.writer.length - start);
   }
 
-  #timer(name: string, delayMs: number, event: AnyEvent, payload: unknown): void {
+  #timer(name: string, when: number | Date, event: AnyEvent, payload: unknown): void {
     if (!this.#mayWrite('timer')) return;
-    if (!Number.isFinite(delayMs))
-      throw new TypeError(`a timer's delay must be a number of ms, found ${shown(delayMs)}`);
     const { staging, parts } = this.#turn;
     const { inlineTimer: inline } = this.#keyed;
-    const firesMs = this.now + delayMs;
+    const firesMs = firesMsOf('ctx.timer', when, this.now);
     const isAhead = inline !== undefined && inline.name === name && firesMs >= inline.firesMs;
     const row = isAhead ? undefined : this.#timerRow(name);
     if (row !== undefined) parts.timers.requireRoom(row);
     parts.routing.target(event, payload);
     const start = staging.writer.length;
-    staging.writer.text(storedName(parts.routing.app.routes, event.name));
-    staging.writer.value(payload, 'payload', limits.eventBytes);
+    writeFiring(staging.writer, storedName(parts.routing.app.routes, event.name), payload);
     const { buffer: source, length: end } = staging.writer;
     const fits = end - start <= inlineBytesMax;
-    if (!isAhead || !fits) this.#add('timer', row ?? this.#timerRow(name), firesMs, end - start);
+    if (!isAhead || !fits) this.#turn.add('timer', row ?? this.#timerRow(name), firesMs, end - start);
     if (inline && inline.name !== name) return;
     this.#keyed.inlineTimer = fits ? { name, firesMs, isAhead, source, start, end } : undefined;
   }
 
+  #schedule(name: string, options: ScheduleOptions, event: AnyEvent, payload: unknown): void {
+    if (!this.#mayWrite('schedule')) return;
+    const { staging, parts } = this.#turn;
+    const row = this.#timerRow(name);
+    const start = staging.writer.length;
+    try {
+      if (this.#task.key === undefined)
+        throw new Error('a keyless event could never cancel it; use defineApp({ schedules })');
+      const recurrence = recurrenceOf(options);
+      parts.timers.requireRoom(row);
+      parts.routing.target(event, payload);
+      writeFiring(staging.writer, storedName(parts.routing.app.routes, event.name), payload, recurrence);
+      this.#turn.add(
+        'schedule',
+        row,
+        { recurrence, firstMs: recurrence.next(this.now) },
+        staging.writer.length - start,
+      );
+    } catch (cause) {
+      throw new RangeError(`schedule ${shown(name)}: ${messageOf(cause)}`);
+    }
+    if (this.#keyed.inlineTimer?.name === name) this.#keyed.inlineTimer = undefined;
+  }
+
   #cancel(name: string): void {
     if (!this.#mayWrite('cancel')) return;
-    this.#add('cancel', this.#timerRow(name), 0, 0);
+    this.#turn.add('cancel', this.#timerRow(name), 0, 0);
     if (this.#keyed.inlineTimer?.name === name) this.#keyed.inlineTimer = undefined;
   }
 
@@ -196,7 +253,7 @@ export class HandlerContext implements Ctx {
     const { inlineTimer: inline } = this.#keyed;
     if (inline?.isAhead) {
       this.#turn.staging.writer.raw(inline.source, inline.start, inline.end);
-      this.#add('timer', this.#timerRow(inline.name), inline.firesMs, inline.end - inline.start);
+      this.#turn.add('timer', this.#timerRow(inline.name), inline.firesMs, inline.end - inline.start);
     }
     this.#keyed.clear();
   }
@@ -208,11 +265,6 @@ export class HandlerContext implements Ctx {
       this.#task.key === undefined ? this.#keyed.name + lastingIdOf(this.#task.event) : this.#keyed.name,
       name,
     );
-  }
-
-  /** Notes the `size` bytes that were just written as an output. */
-  #add(kind: Output['kind'], name: string, target: number, size: number): void {
-    this.#turn.add(kind, name, target, size);
   }
 
   #mayWrite(what: string): boolean {

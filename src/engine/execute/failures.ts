@@ -1,5 +1,5 @@
+import type { Step } from '../../app/app.ts';
 import { shownName } from '../../app/renames.ts';
-import type { UnitDefinition } from '../../app/unit.ts';
 import { type Failure, messageOf, PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { framesOf } from '../../base/stack.ts';
 import type { Clock, Log } from '../../base/world.ts';
@@ -12,6 +12,9 @@ export interface EventFailure extends Failure {
   readonly attempts: number;
   /** For the log and the dead letter. Callers do not get it. */
   readonly stack?: string | undefined;
+  /** Set if a handler threw, or its state could not be read or stored. */
+  readonly step?: Step | undefined;
+  readonly thrown?: unknown;
 }
 
 /** A message may quote a whole payload, and goes into dedup records, reports and logs. */
@@ -22,17 +25,24 @@ const causesMax = 5;
 const linesMax = 5;
 const periodMs = 10_000;
 
-export function unitFailure(unit: UnitDefinition, { event, key, route }: Task, thrown: unknown): EventFailure {
+export function unitFailure(step: Step, { event, key, route, lastFailure }: Task, thrown: unknown): EventFailure {
+  const { unit, title, policy } = step;
   const chain = withCauses(thrown);
   let cause = '';
   for (const text of chain.map(textOf)) if (!cause.includes(text)) cause += cause ? `: ${text}` : text;
   const where = key === undefined ? '' : ` for key ${JSON.stringify(key)}`;
+  const what = lastFailure
+    ? `${lastFailure.message}; then its .failed handler threw`
+    : title
+      ? `${title} failed`
+      : `unit "${shownName(unit)}" failed on "${shownName(route?.event ?? event)}"${where}`;
   return {
     code: 'HANDLER_FAILED',
-    message:
-      `unit "${shownName(unit)}" failed on "${shownName(route?.event ?? event)}"${where}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
+    message: `${what}: ${cause.slice(0, messageLengthMax)}`.toWellFormed(),
+    step,
+    thrown,
     unit: unit.name,
-    attempts: thrown instanceof PermanentError ? 1 : unit.attempts,
+    attempts: thrown instanceof PermanentError ? 1 : policy.attempts,
     stack: chain.map(stackOf).filter(Boolean).join('\ncaused by ').slice(0, stackLengthMax).toWellFormed() || undefined,
   };
 }
@@ -90,7 +100,12 @@ export class FailureLog {
     this.#log = log;
   }
 
-  add({ event, key, tries, route }: Task, { unit: stored, message, stack, attempts }: EventFailure): void {
+  /** One that `isHandled` leaves no dead letter. */
+  add(
+    { event, key, tries, route }: Task,
+    { unit: stored, message, stack, attempts, step }: EventFailure,
+    isHandled = !!(step?.failed || event.caller),
+  ): void {
     const unit = route?.steps.find((step) => step.unit.name === stored)?.unit.declaredAs ?? stored;
     const eventName = shownName(route?.event ?? event);
     if (this.#kinds.size === 0) this.#periodEndMs = this.#clock.now() + periodMs;
@@ -100,6 +115,7 @@ export class FailureLog {
     if (++kind.count > linesMax) return;
     const fields = { unit, event: eventName, key, eventId: lastingIdOf(event), attempt: tries, attempts, stack };
     if (tries < attempts) this.#log.warn(fields, `${message}; it will be tried again`);
+    else if (isHandled) this.#log.warn(fields, message);
     else this.#log.error(fields, message);
   }
 

@@ -1,8 +1,8 @@
 import type { AnyEvent } from '../../app/event.ts';
 import { storedName } from '../../app/renames.ts';
 import type { Alarm, Arrival, Timing, UnitClock } from '../../app/windows/event-time.ts';
-import { limits } from '../../base/limits.ts';
 import { isBacklog } from '../../wire/entry.ts';
+import { writeFiring } from '../tables/timer-row.ts';
 import { timerName } from '../tables/timers.ts';
 import type { KeyedState } from './keyed-state.ts';
 import type { Task } from './task.ts';
@@ -44,8 +44,7 @@ export class HandlerTiming implements Timing {
     const row = timerName(this.#keyed.name, name);
     parts.timers.requireRoom(row);
     const start = staging.writer.length;
-    staging.writer.text(this.storedName(event.name));
-    staging.writer.value(payload, 'payload', limits.eventBytes);
+    writeFiring(staging.writer, this.storedName(event.name), payload);
     this.#turn.add('timer', row, alarm, staging.writer.length - start);
     if (this.#keyed.inlineTimer?.name === name) this.#keyed.inlineTimer = undefined;
   }

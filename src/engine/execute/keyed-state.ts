@@ -199,13 +199,16 @@ export class KeyedState {
     let state = this.#state;
     let outlines: Outline[] | undefined;
     if (holdsCollections(state)) [state, outlines] = stageCollections(state, staging, source.newId);
-    const timed = this.unit.idleMs !== undefined;
+    const { idleMs, idleSince } = this.unit;
+    const sinceMs =
+      idleMs === undefined ? undefined : idleSince ? idleSince(this.#state as never) : source.clock.wall();
+    const timed = sinceMs !== undefined;
     const start = writer.length;
     const flags =
       (timed ? Flag.time : 0) | (outlines ? Flag.collections : 0) | (this.#inlineTimer ? Flag.inlineTimer : 0);
     writer.uint(this.unit.version * Flag.span + flags);
     if (this.#inlineTimer) writeInlineTimer(writer, this.#inlineTimer);
-    if (timed) writer.f64(source.clock.wall());
+    if (timed) writer.f64(sinceMs);
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
     const deleted = this.unit.defaults!.lackedBy(this.#state);

@@ -1,3 +1,5 @@
+import type { Answer, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
+import { encode } from '../../base/codec.ts';
 import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import { encodeReport, type Report, readReport, Status } from '../../wire/answer.ts';
@@ -12,7 +14,7 @@ import type { Timers } from '../tables/timers.ts';
 import type { Topics } from '../tables/topics.ts';
 import type { EventFailure } from './failures.ts';
 import type { Task } from './task.ts';
-import type { Output, Turn } from './turn.ts';
+import type { Output, Targets, Turn } from './turn.ts';
 
 const none: readonly never[] = [];
 const untimed = { feed: undefined, round: undefined };
@@ -40,7 +42,7 @@ export class Outcomes {
     const { event } = task;
     const staged = staging.writer.buffer;
     const before = outbox.lastNumber;
-    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    if (task.timer !== undefined) timers.fired(batch, task);
     const reply = firstReply(outputs);
     // Once a `request` has its reply, nobody waits for the rest of the flow.
     const tracking = reply && event.tracking === Tracking.first ? Tracking.none : event.tracking;
@@ -58,14 +60,31 @@ export class Outcomes {
       }
       this.#report(batch, task, { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next });
     }
+    // After the hop's own report, which writes its idempotency key.
+    for (let output = outputs; output; output = output.next) {
+      if (output.kind === 'resolve')
+        this.#resolve(batch, task, output.target, staged.subarray(output.start, output.end));
+    }
     return outbox.lastNumber - before;
   }
 
   fail(batch: Batch, task: Task, failure: EventFailure): void {
     const { timers, reports, deadLetters, idempotency } = this.#parts;
-    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    if (task.timer !== undefined) timers.fired(batch, task);
     const { slot, idempotencyRow, origin, flow } = task.event;
     const report = { ...unapplied(task.event, none), failure: { code: failure.code, message: failure.message } };
+    if (task.event.caller) {
+      // Whether this is a dead letter is for the run to say.
+      this.#tell(
+        batch,
+        task,
+        task.event,
+        report,
+        task.route?.isQuery ? undefined : deadLetters.letterOf(batch, task, failure),
+      );
+      this.waiting(task);
+      return;
+    }
     this.#report(batch, task, report);
     // Only a retry has an idempotency row and no flow. Its operator is not among the key's callers.
     if (idempotencyRow && flow === 0) reports.add(batch, slot, origin, flow, report);
@@ -77,12 +96,21 @@ export class Outcomes {
   /** Sends an event on to its key's slot, as it is. */
   passOn(batch: Batch, task: Task): void {
     const { timers, outbox } = this.#parts;
-    if (task.timer !== undefined) timers.cancel(batch, task.timer);
+    if (task.timer !== undefined) timers.fired(batch, task);
     const { event } = task;
     const { slot, name, idempotencyKey, day, fingerprint, only, source, start, end } = event;
     // A deploy may change the key of an event that has claimed an idempotency key, whose callers must hear its end.
     const tracking = event.idempotencyRow ? Tracking.all : event.tracking;
-    const trace = { ...onward(task, tracking), idempotencyKey, day, fingerprint, only, firstId: lastingIdOf(event) };
+    const tick = event.tick && { ...event.tick, schedule: task.timer ?? event.tick.schedule };
+    const trace = {
+      ...onward(task, tracking),
+      idempotencyKey,
+      day,
+      fingerprint,
+      only,
+      firstId: lastingIdOf(event),
+      tick,
+    };
     const number = outbox.emit(batch, slot, task.onward!, name, trace, source, start, end);
     if (tracking === Tracking.none && idempotencyKey !== undefined && event.depth === 0) task.answer(Status.passedOn);
     // Under an idempotency key, the reports that follow may be those of an earlier call, whose ids are not known here.
@@ -97,10 +125,12 @@ export class Outcomes {
 
   /** For the events that the cluster sends to itself, which no unit takes. */
   takeOwn(batch: Batch, task: Task): void {
-    const { topics, idempotency } = this.#parts;
+    const { topics, idempotency, deadLetters } = this.#parts;
     const { name, idempotencyRow, source, start, end } = task.event;
     const report = (): Report => readReport(new Reader(source, start, end));
     if (name === ownEvents.publish) topics.add(batch, task.event);
+    else if (name === ownEvents.letter)
+      deadLetters.write(batch, { slot: task.event.slot, row: source.subarray(start, end) });
     else if (name === ownEvents.report) idempotency.add(batch, idempotencyRow!, report());
     else if (name === ownEvents.retried) idempotency.replaceFailure(batch, idempotencyRow!, report());
     task.answer(Status.done);
@@ -119,40 +149,70 @@ export class Outcomes {
         outbox.emitRun(batch, slot, output, staged, trace);
         if (tracking === Tracking.none) continue;
         for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
-      } else if (kind === 'publish') {
-        outbox.emit(
-          batch,
-          slot,
-          target as number,
-          name,
-          { ...onward(task, Tracking.none), ...untimed },
-          staged,
-          start,
-          end,
-        );
+      } else if (kind === 'aside') outbox.emitRun(batch, slot, output, staged, onward(task, Tracking.none));
+      else if (kind === 'call') {
+        const { caller, parent } = target;
+        const call = { ...newFlow(task), tracking: Tracking.first, caller, parent };
+        outbox.emit(batch, slot, target.slot, name, call, staged, start, end);
+      } else if (kind === 'defer') {
+        if (tracking !== Tracking.none) next.push(name);
+      } else if (kind === 'own') {
+        outbox.emit(batch, slot, target, name, { ...onward(task, Tracking.none), ...untimed }, staged, start, end);
       } else if (kind === 'alone') {
         const { event } = task;
         const alone = { ...trace, only: name, firstId: lastingIdOf(event) };
         const number = outbox.emit(batch, slot, slot, event.name, alone, event.source, event.start, event.end);
         if (tracking !== Tracking.none) next.push(eventId(outbox.sender, number));
       } else if (kind === 'timer') timers.set(batch, slot, name, target, staged, start, end);
+      else if (kind === 'schedule') timers.schedule(batch, slot, name, target, staged.subarray(start, end));
       else if (kind === 'cancel') timers.cancel(batch, name);
     }
     return next;
   }
 
   #report(batch: Batch, task: Task, report: Report): void {
-    const { idempotency, outbox, reports } = this.#parts;
-    const { slot, idempotencyRow, origin, flow, depth } = task.event;
+    const { slot, idempotencyRow, depth } = task.event;
     const isAwaited = depth === 0 && task.isUnanswered;
-    if (idempotencyRow?.slot === slot) idempotency.addOwn(batch, task, report, isAwaited);
-    else if (idempotencyRow) {
+    if (idempotencyRow?.slot === slot) this.#parts.idempotency.addOwn(batch, task, report, isAwaited);
+    else if (idempotencyRow || !isAwaited) this.#tell(batch, task, task.event, report);
+    if (isAwaited) task.answer(Status.report, encodeReport(report));
+    else this.waiting(task);
+  }
+
+  /** Reports the hop that a run has stood for. */
+  #resolve(batch: Batch, task: Task, { waiter, failure }: Targets['resolve'], reply: Buffer): void {
+    const replies = failure ? none : [reply];
+    const report = { id: waiter.id, first: false, applied: !failure, replies, next: none, failure, isOfRun: true };
+    this.#tell(batch, task, waiter, report);
+  }
+
+  /** Sends a report from the task's slot to whoever gathers those of a flow. */
+  #tell(batch: Batch, task: Task, to: Omit<Waiter, 'id'>, report: Report, letter?: UnwrittenLetter): void {
+    const { outbox, reports } = this.#parts;
+    const { caller, idempotencyRow, origin, flow, depth } = to;
+    const { slot } = task.event;
+    if (caller) {
+      const {
+        failure,
+        replies: [reply],
+        next,
+      } = report;
+      const answer: Answer = {
+        key: caller.key,
+        run: caller.run,
+        index: caller.index,
+        depth,
+        caused: next.length,
+        ...(reply && { reply }),
+        ...(failure && { failure, letter }),
+      };
+      const bytes = encode(answer);
+      outbox.emit(batch, slot, caller.slot, caller.event, newFlow(task), bytes, 0, bytes.length);
+    } else if (idempotencyRow) {
       const bytes = encodeReport(report);
       const trace = { ...onward(task, Tracking.none), idempotencyRow };
       outbox.emit(batch, slot, idempotencyRow.slot, ownEvents.report, trace, bytes, 0, bytes.length);
-    } else if (!isAwaited && origin !== '') reports.add(batch, slot, origin, flow, report);
-    if (isAwaited) task.answer(Status.report, encodeReport(report));
-    else this.waiting(task);
+    } else if (origin !== '') reports.add(batch, slot, origin, flow, report);
   }
 }
 
@@ -172,7 +232,7 @@ function unapplied(event: Entry, next: readonly string[]): Report {
 
 /** The trace of an event that this one causes. */
 function onward({ event, span }: Task, tracking: Tracking): Trace {
-  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round } = event;
+  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round, caller } = event;
   const followed =
     idempotencyRow && tracking !== Tracking.none
       ? { slot: idempotencyRow.slot, name: idempotencyRow.name, first: false }
@@ -188,5 +248,11 @@ function onward({ event, span }: Task, tracking: Tracking): Trace {
     parent: span ?? parent,
     feed: round === undefined ? undefined : feed,
     round,
+    caller: tracking === Tracking.none ? undefined : caller,
   };
+}
+
+/** The trace of a run's call or its answer. It counts as its origin's work, but hops and replies start afresh. */
+function newFlow(task: Task): Trace {
+  return { ...onward(task, Tracking.none), depth: 1, flow: 0 };
 }

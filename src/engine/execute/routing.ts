@@ -52,12 +52,16 @@ export class Routing {
       task.payload = decode(source, start, end);
       const key = keyOf(task.route.event, task.payload);
       timeOf(task.route.event, task.payload);
+      if (task.route.steps[0]!.refine) refine(task, task.route);
       // A timer takes its turn behind the key that set it, and mail behind the key that it had before a deploy.
       if (task.timer !== undefined || task.queue) {
         // One for other units goes on as an event of its own, so that they and the unit that set it do not wait for each other.
         const setter = task.timer && unitOfTimer(task.timer);
         const isForOthers = setter && !task.route.steps.some(({ unit }) => unit.name === setter);
-        if (key !== task.key || isForOthers) task.onward = this.#slotFor(key);
+        if (key !== task.key || isForOthers) {
+          // A schedule's keyless ticks stay in its slot, where each waits for the last.
+          task.onward = key === undefined && task.event.tick ? slot : this.#slotFor(key);
+        }
       } else if (key !== undefined) {
         const keySlot = slotOf(key, this.slotCount);
         if (keySlot === slot) task.key = key;
@@ -79,6 +83,13 @@ export class Routing {
     this.#lastKeyless = (this.#lastKeyless + 1) % this.slotCount;
     return this.#lastKeyless;
   }
+}
+
+function refine(task: Task, route: Route): void {
+  const step = route.steps[0]!;
+  const { policy = step.policy, title, parent } = step.refine!(task.payload as never);
+  task.route = { ...route, steps: [{ ...step, policy, title }], isLimited: policy.limit !== undefined };
+  if (parent) task.event = { ...task.event, parent };
 }
 
 function narrowed(route: Route, only: string): Route {

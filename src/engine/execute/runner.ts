@@ -1,3 +1,6 @@
+import type { Step } from '../../app/app.ts';
+import { backOffMs } from '../../app/policy.ts';
+import { messageOf } from '../../base/errors.ts';
 import type { Clock } from '../../base/world.ts';
 import { hopIdOf } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
@@ -15,8 +18,6 @@ import { Turn, type TurnParts } from './turn.ts';
 
 /** Staged turns are committed once they hold this much, so that only one event can come near a record's limit. */
 const stagedBytesMax = 64 * 1024;
-const backOffFirstMs = 100;
-const backOffMaxMs = 30_000;
 
 export interface RunnerParts {
   readonly clock: Clock;
@@ -55,8 +56,8 @@ export class Runner {
       outcomes.passOn(batch, task);
       mailboxes.remove(batch, task);
     } else if (task.suspicion !== Suspicion.none && poison.isPoison(hopIdOf(task.event))) {
-      const failure = unitFailure(task.route!.steps[0]!.unit, task, 'it killed or hung its node');
-      this.#fail(batch, task, { ...failure, attempts: 1 });
+      const failure = unitFailure(task.route!.steps[0]!, task, 'it killed or hung its node');
+      this.#fail(batch, task, { ...failure, attempts: 1, step: undefined });
     } else this.#takeTurn(batch, task, profile);
   }
 
@@ -95,7 +96,10 @@ export class Runner {
     if (failure) {
       batch.beginEvent();
       this.#fail(batch, turn.task, failure);
+      // A `.failed` handler may have begun.
+      if (this.prompt) this.endPrompt(batch);
       batch.endEvent(turn.task.event.slot);
+      this.commitStaged(batch);
     } else this.#commit(batch, [turn], 1);
   }
 
@@ -113,14 +117,15 @@ export class Runner {
       this.#fail(batch, task, turn.fail(thrown, task));
       return;
     }
+    if (promise && task.permits) this.#parts.turns.permits.release(task, promise);
     if (!promise) this.#stage(turn);
-    // A suspect must be marked as waiting before its handler goes on.
-    else if (isSuspect) this.#leaveRunning(batch, new AsyncTurn(turn, promise));
+    // A suspect must be marked as waiting before its handler goes on, and a brief one ends only after the promise queue.
+    else if (isSuspect || turn.isBrief) this.#leaveRunning(batch, new AsyncTurn(turn, promise));
     else this.prompt = new AsyncTurn(turn, promise);
   }
 
   #runSuspect(turn: Turn, task: Task): Promise<void> | undefined {
-    const timeoutMs = task.route!.steps.reduce((sum, { unit }) => sum + unit.timeoutMs, 0);
+    const timeoutMs = task.route!.steps.reduce((sum, { policy }) => sum + policy.timeoutMs, 0);
     return this.#parts.poison.run(hopIdOf(task.event), task.suspicion, timeoutMs, () => turn.run(task));
   }
 
@@ -132,6 +137,7 @@ export class Runner {
   #leaveRunning(batch: Batch, started: AsyncTurn): void {
     const { task } = started.turn;
     if (!task.queue) this.putAway(batch, task, true);
+    task.queue!.isBrief = started.turn.isBrief;
     this.#parts.running.add(started);
     this.#turns[this.#staged] = new Turn(this.#parts.turns);
   }
@@ -156,17 +162,30 @@ export class Runner {
   }
 
   #fail(batch: Batch, task: Task, failure: EventFailure): void {
-    const { outcomes, mailboxes, failures } = this.#parts;
-    task.tries++;
+    const { clock, outcomes, mailboxes, failures } = this.#parts;
+    if (!task.lastFailure) task.tries++;
     failures.add(task, failure);
-    if (task.tries >= failure.attempts) {
+    if (task.tries < failure.attempts) {
+      const delayMs = backOffMs(failure.step!.policy, task.tries);
+      task.retryMs = clock.wall() + delayMs;
+      if (task.queue) mailboxes.rewrite(batch, task);
+      else this.putAway(batch, task, true);
+      mailboxes.backOff(task.queue!, delayMs);
+    } else if (failure.step?.failed) {
+      // At once, so that it gets the very error. A crash before its commit repeats the last attempt.
+      task.lastFailure = failure;
+      task.route = { ...task.route!, steps: [failedStep(failure.step, failure.thrown)] };
+      this.#takeTurn(batch, task, task.profile!);
+    } else {
       outcomes.fail(batch, task, failure);
       task.isFinished = true;
       mailboxes.remove(batch, task);
-      return;
     }
-    if (task.queue) mailboxes.rewrite(batch, task);
-    else this.putAway(batch, task, true);
-    mailboxes.backOff(task, Math.min(backOffFirstMs * 2 ** (task.tries - 1), backOffMaxMs));
   }
+}
+
+function failedStep({ unit, policy, failed }: Step, thrown: unknown): Step {
+  const error = thrown instanceof Error ? thrown : new Error(messageOf(thrown), { cause: thrown });
+  const handler: Step['handler'] = (payload, ctx) => failed!(payload, error, ctx);
+  return { unit, handler, policy: { ...policy, attempts: 1, limit: undefined } };
 }

@@ -64,6 +64,11 @@ export class RunningTurns {
     this.#onEnd = onEnd;
   }
 
+  /** Whether some turn will be committed without anything from outside. */
+  get hasBrief(): boolean {
+    return [...this.#bySlot.values()].some((turns) => [...turns].some(({ turn }) => turn.isBrief));
+  }
+
   add(started: AsyncTurn): void {
     const { event, suspicion, profile } = started.turn.task;
     const suspect = suspicion === Suspicion.none ? undefined : hopIdOf(event);

@@ -146,7 +146,8 @@ export class Scheduler {
           index > 0 && (index % turnsPerLook === 0 || (tasks[index - 1]!.profile?.turnMs ?? 0) > quickTurnMs);
         if (isInDoubt) isOverdue = clock.now() - this.#nowMs > 2 * source.sliceMs;
         source.start(batch, tasks[index]!, isOverdue);
-        if (runner.prompt) {
+        if (tasks[index]!.permits) this.#parts.turns.permits.release(tasks[index]!);
+        while (runner.prompt) {
           poison.markWaiting();
           for (let step = 0; step < promptStepsMax && !runner.prompt.hasEnded; step++) yield;
           runner.endPrompt(batch);
@@ -188,8 +189,15 @@ export class Scheduler {
   #startMail(batch: Batch, task: Task): void {
     const profile = this.#parts.admission.profileOf(task.event.name);
     batch.beginEvent();
+    this.#parts.turns.permits.collect(task);
     if (this.#mustWait(task, profile)) this.#parts.mailboxes.setAside(task);
-    else this.#runner.run(batch, task, profile);
+    else if (this.#hasPermits(task)) this.#runner.run(batch, task, profile);
+  }
+
+  #hasPermits(task: Task): boolean {
+    return (
+      !task.route?.isLimited || task.onward !== undefined || !!task.failure || this.#parts.turns.permits.acquire(task)
+    );
   }
 
   #takeMail(): Task | undefined {
@@ -233,7 +241,7 @@ export class Scheduler {
       isInTheWay || (hasHandlers && (!admission.mayRun(profile, origin, isUrgent) || this.#mustWait(task, profile)));
     const isBehind = !isPutOff && mailboxes.ahead(task) > 0;
     if (isBehind) this.#queuedMs += profile.turnMs;
-    if (isPutOff || isBehind) this.#runner.putAway(batch, task, false);
+    if (isPutOff || isBehind || !this.#hasPermits(task)) this.#runner.putAway(batch, task, false);
     else this.#runner.run(batch, task, profile);
   }
 

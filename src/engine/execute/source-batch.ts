@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Route } from '../../app/app.ts';
 import type { Context } from '../../app/context.ts';
 import { type AnyEvent, event } from '../../app/event.ts';
+import { defaultPolicy } from '../../app/policy.ts';
 import { inTime, outputOf, schemaFailure } from '../../app/schema.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
 import { Reader } from '../../base/reader.ts';
@@ -38,7 +39,7 @@ export function sourceBatchRoute(code: Code, clock: Clock): Route {
     return records.some(isPromise) ? Promise.all(records).then(end) : end(records as Checked[]);
   }
   const type = { ...event<SourceBatch>('source-batch', { key: 'source' }), name: ownEvents.feed };
-  return { event: type, isQuery: false, steps: [{ unit: sources, handler }] };
+  return { event: type, isQuery: false, steps: [{ unit: sources, handler, policy: defaultPolicy }], isLimited: false };
 }
 
 function check(clock: Clock, type: AnyEvent, input: unknown): Checked | Promise<Checked> {

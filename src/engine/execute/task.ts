@@ -2,8 +2,9 @@ import type { Route } from '../../app/app.ts';
 import { decode } from '../../base/codec.ts';
 import type { Status } from '../../wire/answer.ts';
 import type { Entry } from '../../wire/entry.ts';
-import type { Suspicion } from '../../wire/events-frame.ts';
+import { Suspicion } from '../../wire/events-frame.ts';
 import type { Profile } from '../admission.ts';
+import type { Pool } from '../concurrency/pool.ts';
 import type { Answers } from '../inbound/answers.ts';
 import type { Claim } from '../tables/idempotency.ts';
 import type { MailQueue } from '../tables/mailbox.ts';
@@ -14,12 +15,20 @@ export class Task {
   /** Replaced once, if the event claims an idempotency key. */
   event: Entry;
   suspicion: Suspicion;
+  /** Whether a crash or a move may have cut an earlier run of it short. */
+  readonly mayHaveRun: boolean;
   /** Where it waits, if it is in a mailbox. */
   queue: MailQueue | undefined = undefined;
   /** The row of the timer that fired it. */
   timer: string | undefined = undefined;
   /** Failed tries so far. */
   tries = 0;
+  /** On the wall clock: when its back-off ends, if it has had one. */
+  retryMs = 0;
+  /** That of its last attempt, once its route is a `.failed` handler. */
+  lastFailure: EventFailure | undefined = undefined;
+  /** What it holds of `concurrency` limits, until its turn has begun. */
+  permits: Pool[] | undefined = undefined;
   /** Its idempotency key, until that is written. */
   claim: Claim | undefined = undefined;
 
@@ -46,8 +55,13 @@ export class Task {
   constructor(event: Entry, suspicion: Suspicion, answers?: Answers, index = 0) {
     this.event = event;
     this.suspicion = suspicion;
+    this.mayHaveRun = suspicion !== Suspicion.none;
     this.#answers = answers;
     this.#index = index;
+  }
+
+  get attempt(): number {
+    return this.lastFailure ? this.tries : this.tries + 1;
   }
 
   get isUnanswered(): boolean {

@@ -1,15 +1,20 @@
+import type { Step } from '../../app/app.ts';
+import type { Recurrence } from '../../app/cron.ts';
 import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
-import { Bug, SlotmeshError } from '../../base/errors.ts';
+import type { Caller, Rehearsal, Waiter } from '../../app/workflows/host.ts';
+import { Bug, type Failure, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { tooLarge } from '../../base/plain.ts';
 import type { Tracer } from '../../base/tracer.ts';
 import type { Cancel, Log } from '../../base/world.ts';
 import { lastingIdOf } from '../../wire/entry.ts';
+import type { Permits } from '../concurrency/permits.ts';
 import type { LocalTime } from '../event-time/local-time.ts';
+import type { Owners } from '../owners.ts';
 import { HandlerContext } from './context.ts';
-import { type EventFailure, unitFailure } from './failures.ts';
+import { type EventFailure, type FailureLog, unitFailure } from './failures.ts';
 import { KeyedState, type StateSource } from './keyed-state.ts';
 import type { Routing } from './routing.ts';
 import { Staging } from './staging.ts';
@@ -19,17 +24,41 @@ import type { Task } from './task.ts';
 export interface TurnParts extends StateSource {
   readonly routing: Routing;
   readonly localTime: LocalTime;
+  readonly permits: Permits;
+  readonly failures: FailureLog;
+  readonly owners: Owners;
+  readonly rehearsal: Rehearsal | undefined;
   readonly log: Log;
   readonly tracer?: Tracer | undefined;
 }
 
+/** What each kind of output is for. Its `name` is that of an event, unless this says otherwise. */
+export interface Targets {
+  reply: 0;
+  emit: 0;
+  /** An emit for which the flow's caller does not wait. */
+  aside: 0;
+  /** The slot that one of the cluster's own events goes to. */
+  own: number;
+  /** The name of these three is the timer's row. */
+  timer: number | Alarm;
+  schedule: { readonly recurrence: Recurrence; readonly firstMs: number };
+  cancel: 0;
+  /** The name is the unit to which the event goes once more. */
+  alone: 0;
+  call: { readonly slot: number; readonly caller: Caller; readonly parent: string | undefined };
+  /** The name is the id of a hop that will report later. */
+  defer: 0;
+  resolve: { readonly waiter: Waiter; readonly failure: Failure | undefined };
+}
+
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
-export interface Output {
-  readonly kind: 'reply' | 'emit' | 'publish' | 'timer' | 'cancel' | 'alone';
-  /** The event's name, the timer's row, or the unit to which the event goes once more. */
+export type Output = { [Kind in keyof Targets]: OutputOf<Kind> }[keyof Targets];
+
+interface OutputOf<Kind extends keyof Targets> {
+  readonly kind: Kind;
   readonly name: string;
-  /** The slot that a publication goes to, or when the timer is due. */
-  readonly target: number | Alarm;
+  readonly target: Targets[Kind];
   readonly start: number;
   /** Emits are kept as runs, which grow. */
   end: number;
@@ -58,8 +87,10 @@ export class Turn {
   #outputBytes = 0;
   #firstState: KeyedState | undefined;
   #now = 0;
-  /** The unit at work, and its context while its handler has not ended. */
-  #unit: UnitDefinition | undefined;
+  /** The step at work, or the unit whose state is being encoded. */
+  #step: Step | undefined;
+  #encoding: UnitDefinition | undefined;
+  /** Its context, while its handler has not ended. */
   #ctx: HandlerContext | undefined;
   /** Set while a handler's promise is pending. */
   #interrupt: ((reason: Error) => void) | undefined;
@@ -75,6 +106,11 @@ export class Turn {
     return this.#now;
   }
 
+  /** Whether the handler at work will end without anything from outside. */
+  get isBrief(): boolean {
+    return this.#step!.isBrief === true;
+  }
+
   /** About what it adds to a record. */
   get bytes(): number {
     return this.staging.bytes + this.#outputBytes;
@@ -88,6 +124,8 @@ export class Turn {
     this.outputCount = 0;
     this.#outputBytes = 0;
     this.#firstState = undefined;
+    this.#step = undefined;
+    this.#encoding = undefined;
     this.#now = 0;
     this.#isTimed = false;
     const { tracer } = this.parts;
@@ -95,7 +133,7 @@ export class Turn {
   }
 
   /** Notes the `size` bytes that were just staged as something that the event asks for. Throws past a limit. */
-  add(kind: Output['kind'], name: string, target: number | Alarm, size: number): void {
+  add<Kind extends keyof Targets>(kind: Kind, name: string, target: Targets[Kind], size: number): void {
     if (this.outputCount >= limits.emits) {
       throw new SlotmeshError('TOO_LARGE', `one event may emit, reply, publish or set timers ${limits.emits} times`);
     }
@@ -104,12 +142,12 @@ export class Turn {
     const end = this.staging.writer.length;
     const last = this.outputs && this.#lastOutput!;
     this.outputCount++;
-    if (kind === 'emit' && last?.kind === kind && last.name === name && last.end === end - size) {
+    if ((kind === 'emit' || kind === 'aside') && last?.kind === kind && last.name === name && last.end === end - size) {
       last.end = end;
       last.count++;
       return;
     }
-    const output: Output = { kind, name, target, start: end - size, end, count: 1, next: undefined };
+    const output = { kind, name, target, start: end - size, end, count: 1, next: undefined } as Output;
     if (last) last.next = output;
     else this.outputs = output;
     this.#lastOutput = output;
@@ -119,7 +157,7 @@ export class Turn {
   stage(): void {
     if (this.task.route!.isQuery) return;
     for (let state = this.#firstState; state; state = state.next) {
-      this.#unit = state.unit;
+      this.#encoding = state.unit;
       state.stage(this.staging);
     }
   }
@@ -127,8 +165,10 @@ export class Turn {
   /** From now on its async handlers can time out. One that ends within its batch is not worth a timer. */
   startTiming(): void {
     this.#isTimed = true;
-    if (!this.#interrupt) return;
-    const { timeoutMs } = this.#unit!;
+    if (!this.#interrupt || this.#step!.isBrief) return;
+    // A later unit's handler may take any time.
+    if (this.task.queue) this.task.queue.isBrief = false;
+    const { timeoutMs } = this.#step!.policy;
     const timeOut = (): void => this.drop(new Error(`timed out after ${timeoutMs} ms`));
     this.#stopTimer = this.parts.clock.after(timeoutMs, timeOut, 'timeout');
   }
@@ -142,16 +182,18 @@ export class Turn {
   fail(thrown: unknown, task: Task): EventFailure {
     if (thrown instanceof Bug) throw thrown;
     if (this.#ctx) HandlerContext.end(this.#ctx);
-    return unitFailure((this.task === task && this.#unit) || task.route!.steps[0]!.unit, task, thrown);
+    const { steps } = task.route!;
+    const step = this.task === task && (steps.find(({ unit }) => unit === this.#encoding) ?? this.#step);
+    return unitFailure(step || steps[0]!, task, thrown);
   }
 
   #runTraced(tracer: Tracer): Promise<void> | undefined {
     const { task } = this;
-    const { event, key, tries, route } = task;
+    const { event, key, route } = task;
     const { slot, depth: hop, parent } = event;
     const units = route!.steps.map(({ unit }) => shownName(unit));
     const name = shownName(route!.event);
-    const hopInfo = { event: name, id: lastingIdOf(event), key, units, slot, hop, attempt: tries + 1, parent };
+    const hopInfo = { event: name, id: lastingIdOf(event), key, units, slot, hop, attempt: task.attempt, parent };
     return tracer.handle(hopInfo, (span) => {
       task.span = span;
       return this.#runFrom(0);
@@ -162,14 +204,15 @@ export class Turn {
     const { task } = this;
     const { steps, isQuery } = task.route!;
     for (let step = firstStep; step < steps.length; step++) {
-      const { unit, handler } = steps[step]!;
-      this.#unit = unit;
+      this.#step = steps[step]!;
+      const { unit, handler, policy } = this.#step;
       const state = this.#stateOf(unit);
       // Any event renews an idle key, also one whose handler never looks at the state.
       if (unit.idleMs !== undefined) state.exists();
       const ctx = new HandlerContext(this, task, state);
       this.#ctx = ctx;
       const result = handler(task.takePayload() as never, ctx as never);
+      if (policy.limit) this.parts.permits.learn(this.#step, isPromise(result));
       if (isPromise(result)) return this.#wait(result, step);
       if (isQuery) HandlerContext.answer(ctx, result);
       HandlerContext.end(ctx);

@@ -1,6 +1,7 @@
 import type { App } from '../../app/app.ts';
 import { shownNameIn } from '../../app/renames.ts';
-import { decode } from '../../base/codec.ts';
+import type { UnwrittenLetter } from '../../app/workflows/host.ts';
+import { decode, encode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
@@ -8,7 +9,15 @@ import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { encodeReport } from '../../wire/answer.ts';
 import type { DeadLetter, LetterRetry } from '../../wire/calls.ts';
-import { firstIdOf, hopIdOf, type IdempotencyRow, idempotencyKeepMs, ownEvents, Tracking } from '../../wire/entry.ts';
+import {
+  firstIdOf,
+  hopIdOf,
+  type IdempotencyRow,
+  idempotencyKeepMs,
+  ownEvents,
+  type Tick,
+  Tracking,
+} from '../../wire/entry.ts';
 import { isChosen, type LetterChoice, type LetterPlace } from '../../wire/letter-filter.ts';
 import type { Batch } from '../batch.ts';
 import type { EventFailure } from '../execute/failures.ts';
@@ -24,6 +33,7 @@ interface Kept {
   readonly idempotencyRow?: IdempotencyRow | undefined;
   readonly tracking?: Tracking;
   readonly only?: string | undefined;
+  readonly tick?: Tick | undefined;
   /** Among the slot's letters, by when their events first failed. */
   readonly place?: number;
 }
@@ -83,8 +93,18 @@ export class DeadLetters {
     return [...this.#counts.values()].reduce((sum, count) => sum + count, 0);
   }
 
-  add(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): void {
-    const { slot, name, parent, idempotencyRow, tracking, only, source, start, end } = event;
+  add(batch: Batch, task: Task, failure: EventFailure): void {
+    this.write(batch, this.letterOf(batch, task, failure));
+  }
+
+  write(batch: Batch, { slot, row }: UnwrittenLetter): void {
+    batch.put(slot, Table.letter, decode<Stored>(row).id, row);
+    this.added++;
+    this.#count(batch, slot, 1);
+  }
+
+  letterOf(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): UnwrittenLetter {
+    const { slot, name, parent, idempotencyRow, tracking, only, tick, source, start, end } = event;
     const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
     const letter = {
       id,
@@ -100,10 +120,16 @@ export class DeadLetters {
     };
     const firstId = firstIdOf(event);
     const place = this.#placeFor(batch, slot, firstId);
-    const kept = { firstId, parent, idempotencyRow, tracking, place, ...(only && { only }) };
-    batch.putValue(slot, Table.letter, id, { ...letter, kept } satisfies Stored);
-    this.added++;
-    this.#count(batch, slot, 1);
+    const kept = {
+      firstId,
+      parent,
+      idempotencyRow,
+      tracking,
+      place,
+      ...(only && { only }),
+      ...(tick && { tick: { ...tick, schedule: '' } }),
+    };
+    return { slot, row: encode({ ...letter, kept } satisfies Stored) };
   }
 
   /** Removes a letter. With `retry`, its event is sent again. */
@@ -152,7 +178,14 @@ export class DeadLetters {
       idempotencyRow,
     };
     const tracking = idempotencyRow ? kept.tracking! : Tracking.none;
-    const trace = { ...flow, tracking, parent: kept.parent, only: kept.only, firstId: kept.firstId ?? failed };
+    const trace = {
+      ...flow,
+      tracking,
+      parent: kept.parent,
+      only: kept.only,
+      tick: kept.tick,
+      firstId: kept.firstId ?? failed,
+    };
     const held = new Writer(16);
     held.f64(clock.wall() + idempotencyKeepMs);
     held.f64(placeOf(letter));

@@ -27,6 +27,8 @@ export interface MailQueue {
   length: number;
   /** Of its first event. One that is taken is running, backing off or set aside. */
   state: 'blocked' | 'ready' | 'taken' | 'gone';
+  /** Whether its first event is running and will end without anything from outside, so that reads wait for it. */
+  isBrief: boolean;
 }
 
 /** One key's events that are committed and have not run. */
@@ -37,6 +39,8 @@ export interface Mailbox {
   end: number;
   /** A caller or a reader waits for what comes after the events below this number, so these count as awaited too. */
   awaitedEnd: number;
+  /** By event and schedule: the number of a tick that has not begun. */
+  ticks?: Map<string, number>;
 }
 
 export function lengthFor({ queues }: Mailbox, units: readonly string[]): number {
@@ -49,13 +53,17 @@ export function isFree(queue: MailQueue): boolean {
 
 /** Whether events below `end`, of this unit or any, wait for nothing but their turn on the thread. */
 export function hasRunnable({ queues }: Mailbox, unit: string | undefined, end: number): boolean {
-  const stuck = queues.filter(({ state }) => state === 'taken');
+  const stuck = queues.filter(isStuck);
   for (const queue of queues.toSorted((a, b) => a.first.number - b.first.number)) {
-    if (queue.state === 'taken' || queue.first.number >= end) continue;
+    if (isStuck(queue) || queue.first.number >= end) continue;
     if (stuck.some((other) => overlap(other.units, queue.units))) stuck.push(queue);
     else if (unit === undefined || queue.units.includes(unit)) return true;
   }
   return false;
+}
+
+function isStuck({ state, isBrief }: MailQueue): boolean {
+  return state === 'taken' && !isBrief;
 }
 
 function blocks(queue: MailQueue, other: MailQueue): boolean {

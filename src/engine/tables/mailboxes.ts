@@ -1,6 +1,6 @@
 import { invariant } from '../../base/errors.ts';
 import { Reader } from '../../base/reader.ts';
-import type { Cancel, Clock } from '../../base/world.ts';
+import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { Entry, hopIdOf, Tracking, writeEntry } from '../../wire/entry.ts';
@@ -62,7 +62,8 @@ export class Mailboxes {
 
   /** How many events a new one would have to wait for. */
   ahead(task: Task): number {
-    const mailbox = this.count === 0 || task.key === undefined ? undefined : this.#find(task.event.slot, nameOf(task));
+    if (this.count === 0 || (task.key === undefined && !task.event.tick)) return 0;
+    const mailbox = this.#find(task.event.slot, nameOf(task));
     return mailbox ? lengthFor(mailbox, this.#unitsOf(task)) : 0;
   }
 
@@ -95,9 +96,11 @@ export class Mailboxes {
   /** A task that `isTaken` has had nothing ahead of it, and has started. */
   add(batch: Batch, task: Task, isTaken: boolean): void {
     const mailbox = this.#mailboxOf(task.event.slot, nameOf(task));
+    if (!isTaken && task.event.tick?.schedule && this.#replacesTick(batch, mailbox, task)) return;
     const number = mailbox.end++;
     task.queue = this.#append(mailbox, number, task, this.#write(batch, mailbox, number, task));
     if (!isTaken) {
+      noteTick(mailbox, number, task);
       if (number > 0 && task.event.tracking !== Tracking.none) this.#hurry(mailbox);
       this.#unblock(mailbox);
     } else {
@@ -118,6 +121,8 @@ export class Mailboxes {
       const row = this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, first.number))!;
       const task = read(mailbox, row, first.suspicion);
       task.queue = queue;
+      if (task.event.tick && mailbox.ticks?.get(tickNameOf(task)) === first.number)
+        mailbox.ticks.delete(tickNameOf(task));
       return task;
     }
     return undefined;
@@ -137,19 +142,28 @@ export class Mailboxes {
     this.#count(queue.event, first, -1);
     queue.length--;
     queue.state = 'blocked';
+    queue.isBrief = false;
     if (first.next) queue.first = first.next;
     else mailbox.queues = mailbox.queues.filter((it) => it !== queue);
     if (mailbox.queues.length === 0) this.#bySlot.get(mailbox.slot)!.delete(mailbox.name);
     else this.#unblock(mailbox);
   }
 
-  backOff({ queue }: Task, delayMs: number): void {
+  backOff(queue: MailQueue, delayMs: number): void {
     const retry = (): void => {
-      this.#backOffs.delete(queue!);
-      this.#putBack(queue!);
-      this.#parts.wake();
+      this.#backOffs.delete(queue);
+      this.putBack(queue);
     };
-    this.#backOffs.set(queue!, this.#parts.clock.after(delayMs, retry, 'back-off'));
+    queue.isBrief = false;
+    this.#backOffs.set(queue, this.#parts.clock.after(delayMs, retry, 'back-off'));
+  }
+
+  /** Lets a taken event that has not run have another turn. */
+  putBack(queue: MailQueue): void {
+    if (queue.state === 'gone') return;
+    queue.state = 'blocked';
+    this.#unblock(queue.mailbox);
+    this.#parts.wake();
   }
 
   /** Leaves a taken event where it is, until `reconsider`. */
@@ -158,9 +172,7 @@ export class Mailboxes {
   }
 
   reconsider(): void {
-    if (this.#setAside.length === 0) return;
-    for (const queue of this.#setAside.splice(0)) this.#putBack(queue);
-    this.#parts.wake();
+    for (const queue of this.#setAside.splice(0)) this.putBack(queue);
   }
 
   /** After a deploy, an event waits for the units that it had and for those that it has now. */
@@ -178,8 +190,14 @@ export class Mailboxes {
     });
     for (const { mailbox, number, value } of numbered.sort((a, b) => a.number - b.number)) {
       mailbox.end = number + 1;
-      this.#append(mailbox, number, read(mailbox, value, Suspicion.crashOrHang), value.length);
-      this.#unblock(mailbox);
+      const task = read(mailbox, value, Suspicion.crashOrHang);
+      const queue = this.#append(mailbox, number, task, value.length);
+      const leftMs = task.retryMs - earliestWall(this.#parts.clock);
+      if (task.tries === 0) noteTick(mailbox, number, task);
+      if (leftMs > 0 && queue.length === 1) {
+        queue.state = 'taken';
+        this.backOff(queue, leftMs);
+      } else this.#unblock(mailbox);
     }
   }
 
@@ -241,7 +259,7 @@ export class Mailboxes {
     const units = this.#unitsOf(task);
     let queue = mailbox.queues.find((it) => it.event === event && it.setter === setter);
     if (!queue) {
-      queue = { mailbox, event, setter, units, first: mail, last: mail, length: 0, state: 'blocked' };
+      queue = { mailbox, event, setter, units, first: mail, last: mail, length: 0, state: 'blocked', isBrief: false };
       mailbox.queues = [...mailbox.queues, queue];
     } else {
       if (units.length > queue.units.length) queue.units = units;
@@ -263,10 +281,17 @@ export class Mailboxes {
     return setter && !units.includes(setter) ? [setter] : units;
   }
 
-  #putBack(queue: MailQueue): void {
-    if (queue.state === 'gone') return;
-    queue.state = 'blocked';
-    this.#unblock(queue.mailbox);
+  /** A tick that is still waiting when the next comes is missed, and leaves its place to that one. */
+  #replacesTick(batch: Batch, mailbox: Mailbox, task: Task): boolean {
+    const number = mailbox.ticks?.get(tickNameOf(task));
+    const row =
+      number === undefined ? undefined : this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, number));
+    if (!row) return false;
+    const { tick } = task.event;
+    const missed = read(mailbox, row, Suspicion.none).event.tick!.missed + 1 + tick!.missed;
+    task.event = { ...task.event, tick: { ...tick!, missed } };
+    this.#write(batch, mailbox, number!, task);
+    return true;
   }
 
   #unblock({ queues }: Mailbox): void {
@@ -295,7 +320,7 @@ export class Mailboxes {
   }
 
   /** Returns the row's size. */
-  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer }: Task): number {
+  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer, retryMs }: Task): number {
     const writer = this.#writer;
     writer.length = 0;
     writer.text(event.sender);
@@ -303,14 +328,26 @@ export class Mailboxes {
     writeEntry(writer, event);
     writer.uint(tries);
     writer.text(timer ?? '');
+    if (retryMs > 0) writer.f64(retryMs);
     batch.put(mailbox.slot, Table.mail, rowOf(mailbox, number), writer.buffer, 0, writer.length);
     return writer.length;
   }
 }
 
-/** A keyless event waits for no other, so it has a mailbox to itself. */
+/** A keyless event waits for no other, so it has a mailbox to itself. Those of one schedule share one. */
 function nameOf({ key, event }: Task): string {
-  return key === undefined ? `e${hopIdOf(event)}` : `k${key}`;
+  if (key !== undefined) return `k${key}`;
+  return event.tick?.schedule ? `s${event.tick.schedule}` : `e${hopIdOf(event)}`;
+}
+
+function tickNameOf({ event }: Task): string {
+  return event.name + separator + event.tick!.schedule;
+}
+
+function noteTick(mailbox: Mailbox, number: number, task: Task): void {
+  if (!task.event.tick?.schedule) return;
+  mailbox.ticks ??= new Map();
+  mailbox.ticks.set(tickNameOf(task), number);
 }
 
 function isAwaited({ first, mailbox }: MailQueue): boolean {
@@ -327,6 +364,7 @@ function read({ slot, name }: Mailbox, row: Buffer, suspicion: Suspicion): Task 
   const task = new Task(new Entry(reader, slot, sender, number), suspicion);
   task.tries = reader.uint();
   task.timer = reader.text() || undefined;
+  task.retryMs = reader.done ? 0 : reader.f64();
   task.key = name.startsWith('k') ? name.slice(1) : undefined;
   return task;
 }

@@ -1,10 +1,12 @@
+import type { Recurrence } from '../../app/cron.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
 import { SlotmeshError } from '../../base/errors.ts';
+import { eventId, laterTickId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
-import { Entry, feedTag, Tracking, writeHead } from '../../wire/entry.ts';
+import { Entry, feedTag, type Trace, Tracking, writeHead } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { Batch } from '../batch.ts';
 import type { LocalTime } from '../event-time/local-time.ts';
@@ -13,6 +15,7 @@ import { Alarms, type Pending } from './alarms.ts';
 import { DueHeap } from './due-heap.ts';
 import { evictInlineTimer } from './inline-timer.ts';
 import { type Rows, separator, Table } from './rows.ts';
+import { readTimerRow, readWhen, type TimerRow, writeWhen } from './timer-row.ts';
 
 interface Timer extends Pending {
   readonly slot: number;
@@ -46,17 +49,6 @@ export function timerName(stateRow: string, name: string): string {
 
 export function unitOfTimer(timer: string): string {
   return timer.slice(0, timer.indexOf(separator));
-}
-
-/** A timer's row starts with its time. For an alarm that is NaN, and the alarm follows. */
-function writeWhen(writer: Writer, when: number | Alarm): void {
-  if (typeof when === 'number') writer.f64(when);
-  else for (const value of [Number.NaN, when.atMs, when.endMs, when.startMs]) writer.f64(value);
-}
-
-export function readWhen(reader: Reader): number | Alarm {
-  const firesMs = reader.f64();
-  return Number.isNaN(firesMs) ? { atMs: reader.f64(), endMs: reader.f64(), startMs: reader.f64() } : firesMs;
 }
 
 const stateRowOf = (timer: string): string => timer.slice(0, timer.lastIndexOf(separator));
@@ -146,14 +138,30 @@ export class Timers {
     start: number,
     end: number,
   ): void {
-    const writer = this.#writer;
-    writer.length = 0;
-    writeWhen(writer, when);
-    writer.text(this.#sender);
-    writer.uint(++this.#lastNumber);
-    writer.raw(source, start, end);
-    batch.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
+    this.#write(batch, slot, name, { when, sender: this.#sender, number: ++this.#lastNumber }, source, start, end);
     this.#track(slot, name, when, this.#sender, this.#lastNumber);
+  }
+
+  /** A schedule that is set again with the same times keeps its next tick, which may be due already. */
+  schedule(
+    batch: Batch,
+    slot: number,
+    name: string,
+    { recurrence, firstMs }: { recurrence: Recurrence; firstMs: number },
+    firing: Buffer,
+  ): void {
+    const known = this.#byName.has(name) ? this.#read(slot, name) : undefined;
+    const isSame = known?.recurrence?.cron === recurrence.cron && known.recurrence.timeZone === recurrence.timeZone;
+    if (!isSame) this.set(batch, slot, name, firstMs, firing, 0, firing.length);
+    else if (!known.firing.equals(firing)) this.#write(batch, slot, name, known, firing, 0, firing.length);
+  }
+
+  /** Call it when a timer's event has ended or gone on. A schedule then waits for its next tick. */
+  fired(batch: Batch, { timer: name = '', event: { slot, tick } }: Task): void {
+    const row = tick && this.#byName.has(name) ? this.#read(slot, name) : undefined;
+    if (row?.recurrence)
+      this.set(batch, slot, name, row.recurrence.next(tick!.dueMs), row.firing, 0, row.firing.length);
+    else this.cancel(batch, name);
   }
 
   cancel(batch: Batch, name: string): void {
@@ -292,17 +300,45 @@ export class Timers {
     else this.#countByState.delete(stateRow);
   }
 
+  #read(slot: number, name: string): TimerRow {
+    return readTimerRow(this.#parts.rows.get(slot, Table.timer, name)!);
+  }
+
+  #write(
+    batch: Batch,
+    slot: number,
+    name: string,
+    { when, sender, number }: Pick<TimerRow, 'when' | 'sender' | 'number'>,
+    source: Buffer,
+    start: number,
+    end: number,
+  ): void {
+    const writer = this.#writer;
+    writer.length = 0;
+    writeWhen(writer, when);
+    writer.text(sender);
+    writer.uint(number);
+    writer.raw(source, start, end);
+    batch.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
+  }
+
   #taskOf({ slot, name, sender, number, firesMs, alarm }: Timer): Task {
-    const row = new Reader(this.#parts.rows.get(slot, Table.timer, name)!);
-    readWhen(row);
-    row.text();
-    row.uint();
+    const { event, payload, recurrence } = this.#read(slot, name);
     const writer = this.#writer;
     writer.length = 0;
     const round = this.#parts.localTime.stamp;
     // What a window emits is as late as that window was to close.
-    writeHead(writer, row.text(), round === undefined ? newFlow : { ...newFlow, round, feed: feedTag(0, !!alarm) });
-    writer.raw(row.buffer, row.at, row.end);
+    let trace: Trace = round === undefined ? newFlow : { ...newFlow, round, feed: feedTag(0, !!alarm) };
+    if (recurrence) {
+      const tick = { ...recurrence.latest(firesMs, earliestWall(this.#parts.clock)), schedule: '' };
+      trace = {
+        ...trace,
+        tick,
+        firstId: tick.missed > 0 ? laterTickId(eventId(sender, number), tick.dueMs) : undefined,
+      };
+    }
+    writeHead(writer, event, trace);
+    writer.bytes(payload);
     const suspicion = sender !== this.#sender && firesMs <= this.#adoptedMs ? Suspicion.crashOrHang : Suspicion.none;
     const task = new Task(new Entry(new Reader(writer.take()), slot, sender, number), suspicion);
     task.timer = name;

@@ -1,0 +1,278 @@
+import { createHash } from 'node:crypto';
+import { decode } from '../../base/codec.ts';
+import { fingerprintOf } from '../../base/fingerprint.ts';
+import { limits } from '../../base/limits.ts';
+import type { AnyEvent } from '../event.ts';
+import { checkName, checkNumber, shown } from '../name.ts';
+import { refuseUnknown } from '../options.ts';
+import { defaultPolicy, type Policy, type PolicyOptions, policyOf, policyOptions } from '../policy.ts';
+import { firesMsOf } from '../when.ts';
+import type { Definition } from './definition.ts';
+import type { RunHost } from './host.ts';
+import { encoded, errorOf, type RunRecord, type StepRecord } from './record.ts';
+import type { StepAttempt, Work } from './work.ts';
+
+/** What it takes to make an attempt at a step. */
+export interface StepCode {
+  readonly fn: (attempt: StepAttempt) => unknown;
+  readonly policy: Policy;
+  /** Of the turn in which the function asked for it, unless it did so on a replay. That turn may never have committed. */
+  readonly stamp: string | undefined;
+}
+
+/** What the function asks for. */
+export type Request = { readonly name: string } & (
+  | { readonly kind: 'call' | 'undo'; readonly payload: unknown; readonly bytes: Buffer }
+  | { readonly kind: 'step' }
+  | { readonly kind: 'sleep' | 'wait'; readonly untilMs: number | undefined }
+);
+
+/** Takes a step that is not in the record yet. */
+export type Recorder = (step: StepRecord, request: Request) => void;
+
+interface Pending {
+  resolve(value: unknown): void;
+  reject(error: Error): void;
+  readonly code: StepCode | undefined;
+}
+
+// Taken now, so that a test framework's fake timers do not stop a run.
+const { nextTick } = process;
+
+/** Node.js runs a tick only once no promise reaction is left, so by then the function has done all that it can. */
+const atRest = (): Promise<void> => new Promise((resolve) => nextTick(resolve));
+const never = (): Promise<never> => new Promise(() => {});
+const ignore = (): void => {};
+
+/**
+ * A run's function, in memory. It is woken for one ended step at a time, and comes to rest before the next. Each such
+ * activation is recorded, so a replay in the same order takes the same path, also through `Promise.race`.
+ */
+export class Execution {
+  readonly runId: string;
+  /** That of the record which it agrees with. */
+  stamp: string;
+  /** The first activation in which it can only register undos. */
+  stopsFrom: number;
+  /** Resolves once it has been replayed. */
+  readonly ready: Promise<void>;
+  isReady = false;
+  /** Why it cannot go on. Nothing that it asks for counts from then on. */
+  trouble: string | undefined;
+  outcome: { readonly value: unknown } | { readonly thrown: unknown } | undefined;
+  isPastLimit = false;
+  /** The steps whose errors it has been given. */
+  readonly failedSteps = new WeakMap<object, string>();
+
+  readonly #definition: Definition;
+  readonly #key: string;
+  readonly #storedName: RunHost['storedName'];
+  readonly #pending = new Map<number, Pending>();
+  #recorded: readonly StepRecord[];
+  #recorder: Recorder | undefined;
+  /** The index of the next step. */
+  #next = 1;
+  #activation = 0;
+  #nowMs = 0;
+  #draws = 0;
+  #isAwake = false;
+
+  /** Replays the record, which it reads at once. With a `recorder`, the last activation may go further than that. */
+  constructor(definition: Definition, key: string, host: RunHost, run: RunRecord, recorder?: Recorder) {
+    this.#storedName = host.storedName;
+    this.#definition = definition;
+    this.#key = key;
+    this.runId = run.id;
+    this.stamp = run.stamp;
+    this.stopsFrom = run.stop?.from ?? Number.POSITIVE_INFINITY;
+    this.#recorded = [...run.steps];
+    this.ready = this.#replay(run, recorder);
+  }
+
+  /** Whether it waits for anything that can wake it. */
+  get isWaiting(): boolean {
+    return this.#pending.size > 0;
+  }
+
+  codeOf(index: number): StepCode | undefined {
+    return this.#pending.get(index)?.code;
+  }
+
+  /** Runs a step's function, which must not use `work`. */
+  outside<Result>(task: () => Result): Result {
+    const wasAwake = this.#isAwake;
+    this.#isAwake = false;
+    try {
+      return task();
+    } finally {
+      this.#isAwake = wasAwake;
+    }
+  }
+
+  /** Gives the function what a step ended with. */
+  wake(index: number, { kind, name, value, error, woke }: StepRecord, recorder: Recorder | undefined): Promise<void> {
+    const pending = this.#pending.get(index)!;
+    this.#pending.delete(index);
+    if (!error) pending.resolve(value && decode(value));
+    else {
+      const thrown = errorOf(error);
+      if (kind === 'step') this.failedSteps.set(thrown, name);
+      pending.reject(thrown);
+    }
+    this.#begin(woke![0], woke![1], recorder);
+    return this.#rest();
+  }
+
+  async #replay({ version, activation: last }: RunRecord, recorder: Recorder | undefined): Promise<void> {
+    const steps = this.#recorded;
+    const wakers: number[] = [];
+    for (const [index, { woke }] of steps.entries()) if (woke) wakers[woke[0]] = index;
+    if (version > this.#definition.version) {
+      this.trouble = `it began under version ${version}, and the code has version ${this.#definition.version}`;
+    } else {
+      this.#begin(0, steps[0]!.startMs!, last === 0 ? recorder : undefined);
+      void this.#call(decode(steps[0]!.value!), version);
+      await this.#rest();
+    }
+    for (let next = 1; next <= last && !this.trouble; next++) {
+      await this.wake(wakers[next]!, steps[wakers[next]!]!, next === last ? recorder : undefined);
+    }
+    this.#recorded = [];
+    this.isReady = true;
+  }
+
+  async #call(payload: unknown, version: number): Promise<void> {
+    try {
+      this.outcome = { value: await this.#definition.fn(payload as never, this.#work(version)) };
+    } catch (thrown) {
+      this.outcome = { thrown };
+    }
+    if (!this.#isAwake) this.trouble ??= awaitsOutside;
+  }
+
+  #begin(activation: number, nowMs: number, recorder: Recorder | undefined): void {
+    this.#activation = activation;
+    this.#nowMs = nowMs;
+    this.#recorder = recorder;
+    this.#isAwake = true;
+  }
+
+  async #rest(): Promise<void> {
+    await atRest();
+    this.#isAwake = false;
+    this.#recorder = undefined;
+    const recorded = this.#recorded[this.#next];
+    if (recorded && recorded.askedIn <= this.#activation) this.#differ(recorded, this.#instead());
+  }
+
+  #instead(): string {
+    if (!this.outcome) return 'does not get there';
+    return 'value' in this.outcome ? 'returns before it' : `throws before it (${shown(String(this.outcome.thrown))})`;
+  }
+
+  /** Its members work when destructured. */
+  #work(version: number): Work {
+    return {
+      key: this.#key,
+      version,
+      call: (event, payload) => this.#ask(this.#sending('call', event, payload)) as never,
+      undo: (event, payload) => void this.#ask(this.#sending('undo', event, payload)),
+      step: (name, fn, options) => this.#step(name, fn, options) as never,
+      sleep: (until) =>
+        this.#ask({ kind: 'sleep', name: '', untilMs: firesMsOf('work.sleep', until, this.#nowMs) }) as never,
+      wait: (event, options) => this.#wait(event, options) as never,
+      now: () => this.#nowMs,
+      random: () => this.#random(),
+    };
+  }
+
+  #sending(kind: 'call' | 'undo', event: AnyEvent, payload: unknown): Request {
+    if (typeof event?.name !== 'string') throw new TypeError(`work.${kind} takes an event and a payload`);
+    return {
+      kind,
+      name: this.#storedName(event.name),
+      payload,
+      bytes: encoded(payload, `${kind} "${event.name}": payload`),
+    };
+  }
+
+  #step(name: string, fn: StepCode['fn'], options: PolicyOptions | undefined): unknown {
+    checkName("a step's name", name, 'INVALID_VALUE');
+    if (typeof fn !== 'function') throw new TypeError(`step "${name}": work.step takes a name and a function`);
+    if (!options) return this.#ask({ kind: 'step', name }, fn, defaultPolicy);
+    const what = `step "${name}" of workflow "${this.#definition.name}"`;
+    refuseUnknown(what, options, policyOptions);
+    return this.#ask({ kind: 'step', name }, fn, policyOf(what, options, defaultPolicy, 'INVALID_VALUE'));
+  }
+
+  #wait(event: AnyEvent, options: { readonly timeoutMs?: number } = {}): unknown {
+    const { timeoutMs = Number.POSITIVE_INFINITY } = options;
+    if (!this.#definition.waitsFor.includes(event)) {
+      throw new TypeError(`work.wait takes an event of the workflow's waitsFor, found ${shown(event?.name)}`);
+    }
+    const what = `the wait for "${event.name}"`;
+    refuseUnknown(what, options, { timeoutMs: true });
+    checkNumber(`${what}: timeoutMs`, timeoutMs, Number.NEGATIVE_INFINITY, 'INVALID_VALUE');
+    const untilMs = timeoutMs === Number.POSITIVE_INFINITY ? undefined : firesMsOf(what, timeoutMs, this.#nowMs);
+    return this.#ask({ kind: 'wait', name: this.#storedName(event.name), untilMs });
+  }
+
+  /** A hash and not a seeded generator, whose few bits of state many runs would share. */
+  #random(): number {
+    this.#requireAwake('random');
+    return (
+      createHash('sha256')
+        .update(`${this.runId} ${this.#draws++}`)
+        .digest()
+        .readUIntBE(0, 6) /
+      2 ** 48
+    );
+  }
+
+  /** What is refused never ends: were it to throw, a loop that tries again would hang the node. */
+  #ask(request: Request, fn?: StepCode['fn'], policy?: Policy): Promise<unknown> | undefined {
+    const { kind, name } = request;
+    this.#requireAwake(kind);
+    this.isPastLimit ||= this.#next > limits.runSteps;
+    if (this.trouble || (kind !== 'undo' && (this.isPastLimit || this.#activation >= this.stopsFrom))) return never();
+    const index = this.#next;
+    const recorded = this.#recorded[index];
+    const print = (('payload' in request ? fingerprintOf(request.payload) : 0) + this.#draws) >>> 0;
+    const step: StepRecord = { kind, name, print, askedIn: this.#activation };
+    const difference = recorded ? differenceOf(recorded, step) : !this.#recorder && `asks for ${titleOf(step)}`;
+    if (difference) {
+      this.#differ(recorded, difference);
+      return never();
+    }
+    this.#next++;
+    let promise: Promise<unknown> | undefined;
+    if (kind !== 'undo') {
+      const code = fn && { fn, policy: policy!, stamp: recorded ? undefined : this.stamp };
+      promise = new Promise((resolve, reject) => this.#pending.set(index, { resolve, reject, code }));
+      // The function may await it later, or never.
+      promise.catch(ignore);
+    }
+    if (!recorded) this.#recorder!(step, request);
+    return promise;
+  }
+
+  #requireAwake(member: string): void {
+    if (!this.#isAwake) throw new TypeError(`work.${member} was used inside a step, or after awaiting something else`);
+  }
+
+  #differ(recorded: StepRecord | undefined, instead: string): void {
+    this.trouble ??= `its step ${this.#next} is ${recorded ? titleOf(recorded) : 'yet to come'}, and the code ${instead}`;
+  }
+}
+
+export const awaitsOutside = 'its function awaits something other than `work`; move that into work.step';
+
+function differenceOf(recorded: StepRecord, asked: StepRecord): string | undefined {
+  if (recorded.kind !== asked.kind || recorded.name !== asked.name) return `asks for ${titleOf(asked)}`;
+  if (recorded.askedIn !== asked.askedIn) return 'asks for it without waiting for an earlier one';
+  return recorded.print === asked.print ? undefined : 'asks for it with another payload, or other random numbers';
+}
+
+function titleOf({ kind, name }: StepRecord): string {
+  return kind === 'sleep' ? 'a sleep' : `the ${kind} ${kind === 'wait' ? 'for ' : ''}"${name}"`;
+}

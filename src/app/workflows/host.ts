@@ -1,0 +1,76 @@
+// What a workflow needs of the node that runs it, beyond what any unit has. Other units never see it.
+import type { Failure } from '../../base/errors.ts';
+import type { TimedContext } from '../windows/event-time.ts';
+
+/** The step of a run that waits for a flow. Each of the flow's hops answers it with an event. */
+export interface Caller {
+  readonly slot: number;
+  /** The name of the answer's event. */
+  readonly event: string;
+  readonly key: string;
+  readonly run: string;
+  readonly index: number;
+}
+
+/** A dead letter that was not written, because its failure went to a run. */
+export interface UnwrittenLetter {
+  readonly slot: number;
+  readonly row: Buffer;
+}
+
+/** What one hop of a call's flow did. */
+export interface Answer extends Pick<Caller, 'key' | 'run' | 'index'> {
+  /** 1 for the event that was called. */
+  readonly depth: number;
+  /** How many hops it has caused that will answer too. */
+  readonly caused: number;
+  /** Its first, encoded. */
+  readonly reply?: Buffer;
+  readonly failure?: Failure;
+  readonly letter?: UnwrittenLetter;
+}
+
+/** Where the outcome of a flow goes that a run has taken over. It is stored with the run. */
+export interface Waiter {
+  /** Of the hop that the run stands for. */
+  readonly id: string;
+  readonly depth: number;
+  readonly origin: string;
+  readonly flow: number;
+  readonly idempotencyRow?: { readonly slot: number; readonly name: string; readonly first: boolean } | undefined;
+  readonly caller?: Caller | undefined;
+}
+
+/** What the test kit changes. */
+export interface Rehearsal {
+  /** What runs in place of a step's function. */
+  fakeOf(workflow: string, step: string): ((attempt: never) => unknown) | undefined;
+}
+
+export interface RunHost {
+  /** The same object for all turns of one incarnation of a node. */
+  readonly node: { readonly rehearsal: Rehearsal | undefined; newId(): string };
+  /** The `traceparent` of this turn's span. */
+  readonly span: string | undefined;
+  /** Whether a crash or a move may have cut an earlier run of this event short. */
+  readonly mayHaveRun: boolean;
+  /** The name under which an event is stored and sent, whatever it is called now. It outlives the turn. */
+  readonly storedName: (event: string) => string;
+  /** Starts a flow whose hops answer the caller. Throws only for a payload that cannot be stored. */
+  call(event: string, payload: unknown, caller: Omit<Caller, 'slot'>, parent: string | undefined): void;
+  /** Keeps this event's flow open until `resolve`. Nothing if nobody waits for it. */
+  defer(): Waiter | undefined;
+  /** Ends a flow that was deferred, with an encoded reply or a failure. */
+  resolve(waiter: Waiter, outcome: Buffer | Failure): void;
+  /** Logs a failure as that of a handler is, and returns its message. */
+  logFailure(title: string, thrown: unknown): string;
+  writeLetter(letter: UnwrittenLetter): void;
+  /** For a stateless handler: its unit's state for a key of this slot, as it is now. */
+  peek(key: string): unknown;
+}
+
+export const runHost = Symbol('runHost');
+
+export interface RunContext<State> extends TimedContext<State> {
+  readonly [runHost]: RunHost;
+}

@@ -1,0 +1,193 @@
+import { messageOf, PermanentError } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import type { Definition } from './definition.ts';
+import { awaitsOutside, Execution, type Recorder } from './execution.ts';
+import { Executions } from './executions.ts';
+import { type RunHost, runHost } from './host.ts';
+import { encoded, type RunRecord, spillIfLarge } from './record.ts';
+import { type Ctx, Steps } from './steps.ts';
+
+/** Clients that wait for one run. Earlier ones have long since timed out and asked again. */
+const clientsMax = 1000;
+
+/** One turn of a run. Its event has changed the record; this takes the function and the undos as far as they can go. */
+export class RunTurn {
+  readonly run: RunRecord;
+  readonly steps: Steps;
+
+  readonly #definition: Definition;
+  readonly #ctx: Ctx;
+  readonly #host: RunHost;
+  readonly #executions: Executions;
+
+  constructor(definition: Definition, ctx: Ctx, run: RunRecord) {
+    this.#definition = definition;
+    this.#ctx = ctx;
+    this.#host = ctx[runHost];
+    this.#executions = definition.executionsOn(this.#host);
+    this.run = run;
+    this.steps = new Steps(definition, ctx, run);
+  }
+
+  static start(definition: Definition, ctx: Ctx, payload: unknown): Promise<void> {
+    const value = encoded(payload, 'payload');
+    const { span } = ctx[runHost];
+    ctx.state = {
+      id: ctx.id,
+      version: definition.version,
+      ...(span && { parent: span }),
+      status: 'running',
+      stamp: '',
+      activation: 0,
+      steps: [{ kind: 'start', name: '', print: 0, askedIn: 0, startMs: ctx.now, value }],
+      bytes: value.length,
+      busy: 0,
+      timers: 0,
+      ended: [],
+      waits: [],
+      due: [],
+      waiters: [],
+    };
+    const turn = new RunTurn(definition, ctx, ctx.state);
+    if (definition.timeoutMs !== undefined) turn.steps.setTimer(0, ctx.now + definition.timeoutMs);
+    turn.join();
+    // With nothing to lose yet, the caller may as well hear of a function that cannot be run.
+    return turn.#advance(true);
+  }
+
+  /** Whoever waits for this event's flow gets the run's outcome. */
+  join(): void {
+    const { run } = this;
+    const waiter = this.#host.defer();
+    if (!waiter) return;
+    run.waiters.push(waiter);
+    if (run.status !== 'running') this.#tellWaiters();
+    const isCrowded =
+      run.waiters.length > clientsMax && run.waiters.filter(({ caller }) => !caller).length > clientsMax;
+    if (isCrowded)
+      run.waiters.splice(
+        run.waiters.findIndex(({ caller }) => !caller),
+        1,
+      );
+  }
+
+  /** Fails the run, once the calls and attempts that are under way have ended. */
+  stop(thrown: unknown, step?: string): void {
+    const { run } = this;
+    if (run.stop || run.status !== 'running') return;
+    const message = this.#host.logFailure(this.#definition.titleOf(this.#ctx.key, step), thrown);
+    run.stop = { message, from: run.activation + 1, isCancelled: false };
+    this.steps.endWaiting();
+    const execution = this.#executions.get(this.#ctx.key);
+    if (execution?.runId === run.id) execution.stopsFrom = run.stop.from;
+  }
+
+  /** Call it last. With `isStrict`, code that cannot go on fails the event instead of pausing the run. */
+  proceed(isStrict = false): Promise<void> | undefined {
+    const { status, ended, due, paused } = this.run;
+    if (status === 'running' && (ended.length > 0 || due.length > 0 || paused)) return this.#advance(isStrict);
+    this.#endTurn();
+    return undefined;
+  }
+
+  async #advance(isStrict: boolean): Promise<void> {
+    const { run, steps } = this;
+    const { key, now } = this.#ctx;
+    const record: Recorder = (step, request) => steps.begin(step, request);
+    const known = this.#known();
+    run.stamp = this.#host.node.newId();
+    const execution = known ?? new Execution(this.#definition, key, this.#host, run, record);
+    execution.stamp = run.stamp;
+    if (!known) await execution.ready;
+    while (!execution.trouble) {
+      for (const index of run.due.splice(0)) steps.attempt(index, execution.codeOf(index)!);
+      this.#noteOutcome(execution);
+      execution.stopsFrom = run.stop?.from ?? Number.POSITIVE_INFINITY;
+      const index = run.status === 'running' ? run.ended.shift() : undefined;
+      if (index === undefined) break;
+      const step = run.steps.at(index)!;
+      step.woke = [++run.activation, now];
+      await execution.wake(index, step, record);
+    }
+    if (run.status === 'running' && !run.stop && !execution.isWaiting) execution.trouble ??= awaitsOutside;
+    if (execution.trouble) this.#pause(execution.trouble, isStrict);
+    else if (run.paused) delete run.paused;
+    this.#endTurn();
+    this.#executions.keep(key, run, execution);
+  }
+
+  /** The function, if it is in memory and where the record says. */
+  #known(): Execution | undefined {
+    const execution = this.#executions.get(this.#ctx.key);
+    // A test replays at every turn, so that it meets a function that is not deterministic before production does.
+    if (this.#host.node.rehearsal && !Executions.isLong(this.run)) return undefined;
+    return execution?.stamp === this.run.stamp && execution.isReady && !execution.trouble ? execution : undefined;
+  }
+
+  #noteOutcome({ outcome, isPastLimit, failedSteps }: Execution): void {
+    const { run } = this;
+    if (run.stop || run.status !== 'running') return;
+    const tooLong = (limit: string): string => `it is past the limit of ${limit} for one run; split it into several`;
+    if (isPastLimit) this.stop(tooLong(`${limits.runSteps} steps`));
+    else if (outcome && 'thrown' in outcome) this.stop(outcome.thrown, failedSteps.get(outcome.thrown as object));
+    else if (outcome) this.#return(outcome.value);
+    else if (run.bytes > limits.runBytes) this.stop(tooLong(`${limits.runBytes} bytes`));
+  }
+
+  #return(value: unknown): void {
+    try {
+      this.run.result = encoded(value, 'result');
+    } catch (error) {
+      this.stop(`its result cannot be stored: ${messageOf(error)}`);
+      return;
+    }
+    this.#end('done');
+  }
+
+  #pause(trouble: string, isStrict: boolean): void {
+    const { run } = this;
+    const { key } = this.#ctx;
+    // A run can be cancelled without its function, unless that has yet to hear of something which it may want undone.
+    const isOnlyTime = (index: number): boolean => ['sleep', 'wait'].includes(run.steps.at(index)!.kind);
+    if (run.stop?.isCancelled && run.due.length === 0 && run.ended.every(isOnlyTime)) {
+      run.ended = [];
+      delete run.paused;
+      return;
+    }
+    const remedy = trouble === awaitsOutside ? '' : '; deploy code that matches its record, and retry this dead letter';
+    if (isStrict) throw new PermanentError(`${this.#definition.titleOf(key)} cannot go on: ${trouble}${remedy}`);
+    // The event is kept in the record. Another becomes the dead letter, whose retry only looks again.
+    if (!run.paused) this.#ctx.emit(this.#definition.resume, { key, run: run.id }, { replies: false });
+    run.paused = trouble;
+  }
+
+  #endTurn(): void {
+    const { run } = this;
+    const isStill = run.busy === 0 && run.ended.length === 0 && run.due.length === 0 && !run.paused;
+    if (run.status === 'running' && run.stop && isStill && !this.steps.undoNext()) this.#end('failed');
+    if (run.status === 'running') spillIfLarge(run);
+    else if (run.busy === 0) this.#shed();
+  }
+
+  #end(status: 'done' | 'failed'): void {
+    const { run } = this;
+    run.status = status;
+    run.endMs = this.#ctx.now;
+    run.ended = [];
+    this.steps.endWaiting();
+    this.#tellWaiters();
+  }
+
+  /** It will never be replayed again. Steps with rows of their own are not worth rewriting. */
+  #shed(): void {
+    const { run } = this;
+    this.#executions.keep(this.#ctx.key, run, undefined);
+    if (Array.isArray(run.steps)) run.steps = run.steps.map(({ value: _, woke: __, ...step }) => step);
+  }
+
+  #tellWaiters(): void {
+    const { waiters, result, stop } = this.run;
+    const outcome = result ?? ({ code: 'HANDLER_FAILED', message: stop!.message } as const);
+    for (const waiter of waiters.splice(0)) this.#host.resolve(waiter, outcome);
+  }
+}

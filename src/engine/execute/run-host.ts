@@ -1,0 +1,99 @@
+import type { AnyEvent } from '../../app/event.ts';
+import { storedName } from '../../app/renames.ts';
+import type { Caller, RunHost, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
+import type { Failure } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import { hopIdOf, ownEvents, Tracking } from '../../wire/entry.ts';
+import { unitFailure } from './failures.ts';
+import { KeyedState } from './keyed-state.ts';
+import type { Task } from './task.ts';
+import type { Turn } from './turn.ts';
+
+/** What a workflow may do in one turn. Like a handler's other outputs, all of it commits with the turn. */
+export class HandlerRunHost implements RunHost {
+  readonly #turn: Turn;
+  readonly #task: Task;
+  readonly #unit: string;
+
+  constructor(turn: Turn, task: Task, keyed: KeyedState) {
+    this.#turn = turn;
+    this.#task = task;
+    this.#unit = keyed.unit.name;
+  }
+
+  get node(): RunHost['node'] {
+    return this.#turn.parts;
+  }
+
+  get span(): string | undefined {
+    return this.#task.span;
+  }
+
+  get mayHaveRun(): boolean {
+    return this.#task.mayHaveRun;
+  }
+
+  get storedName(): RunHost['storedName'] {
+    const { routes } = this.#turn.parts.routing.app;
+    return storedName.bind(undefined, routes);
+  }
+
+  call(given: string, payload: unknown, from: Omit<Caller, 'slot'>, parent: string | undefined): void {
+    const { staging, parts } = this.#turn;
+    const { slot, name } = this.#task.event;
+    const { routes } = parts.routing.app;
+    const event = storedName(routes, given);
+    const caller = { slot, event: storedName(routes, from.event), key: from.key, run: from.run, index: from.index };
+    const target = { slot: this.#slotOf(event, payload) ?? slot, caller, parent };
+    this.#turn.add('call', event, target, staging.writer.value(payload, 'payload', limits.eventBytes));
+    if (!parts.localTime.isOn) return;
+    parts.localTime.learn(name, event);
+    parts.localTime.learn(event, caller.event);
+  }
+
+  defer(): Waiter | undefined {
+    const { tracking, depth, origin, flow, idempotencyRow, caller } = this.#task.event;
+    if (tracking === Tracking.none) return undefined;
+    const id = `${hopIdOf(this.#task.event)}+${this.#unit}`;
+    this.#turn.add('defer', id, 0, 0);
+    const waiter = { id, depth: depth + 1, origin, flow };
+    if (idempotencyRow) return { ...waiter, idempotencyRow: { ...idempotencyRow, first: false } };
+    return caller ? { ...waiter, caller } : waiter;
+  }
+
+  resolve(waiter: Waiter, outcome: Buffer | Failure): void {
+    const isReply = outcome instanceof Uint8Array;
+    if (isReply) this.#turn.staging.writer.raw(outcome);
+    this.#turn.add('resolve', '', { waiter, failure: isReply ? undefined : outcome }, isReply ? outcome.length : 0);
+  }
+
+  logFailure(title: string, thrown: unknown): string {
+    const step = this.#task.route!.steps.find(({ unit }) => unit.name === this.#unit)!;
+    const failure = unitFailure({ ...step, title }, this.#task, thrown);
+    this.#turn.parts.failures.add(this.#task, { ...failure, attempts: 0 }, true);
+    return failure.message;
+  }
+
+  writeLetter({ slot, row }: UnwrittenLetter): void {
+    this.#turn.staging.writer.raw(row);
+    this.#turn.add('own', ownEvents.letter, slot, row.length);
+  }
+
+  peek(key: string): unknown {
+    const { parts } = this.#turn;
+    const unit = parts.routing.app.units.get(this.#unit)!;
+    const keyed = new KeyedState(unit, this.#task.event.slot, key, parts);
+    return keyed.exists() ? keyed.state : undefined;
+  }
+
+  /** Nothing for a step, which runs beside its run, or for an event that is not valid: it then fails as any other does. */
+  #slotOf(name: string, payload: unknown): number | undefined {
+    const { routing } = this.#turn.parts;
+    const event = routing.routeOf(name)?.event as AnyEvent;
+    try {
+      return event?.isPrivate ? undefined : routing.target(event, payload);
+    } catch {
+      return undefined;
+    }
+  }
+}
