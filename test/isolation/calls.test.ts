@@ -18,7 +18,7 @@ describe('beside other events of its key', () => {
       ctx.state.done.push(n);
       return rest(n);
     });
-    const { client, advance } = await start([steps]);
+    const { client, advance, deadLetters } = await start([steps]);
     await client.send(Step, { key: 'k', n: 0 });
     await Promise.all(numbers.map((n) => client.send(Step, { key: 'k', n })));
     await advance(0);
