@@ -1,4 +1,4 @@
-import { defineApp, event, list, map, unit, window } from 'slotmesh';
+import { defineApp, event, list, map, unit, window, workflow } from 'slotmesh';
 import { describe, expect, test } from 'vitest';
 import { toJson } from '../../src/base/json.ts';
 import { readSnapshotFile } from '../../src/connectors/snapshot-file.ts';
@@ -128,10 +128,13 @@ describe('set and delete', () => {
     const { client } = await start([it]);
     const [iso, json] = [new Date(0).toISOString(), { json: true }];
     const seen = { a: { $bigint: '5' }, b: { $set: [{ $date: iso }] }, c: { $json: iso }, d: { $map: [[1, 2]] } };
-    const { notes } = await client.admin.set('it', key, { seen, paidAt: iso }, json);
+    const { notes } = await client.admin.set('it', key, { seen, paidAt: iso, least: '1', due: '2030-01-01' }, json);
     expect(notes).toEqual([
       expect.stringContaining('state.paidAt was read as a Date'),
-      expect.stringContaining('their defaults: moves, total, least, tags, text'),
+      expect.stringContaining('state.least was a number, and is text now'),
+      expect.stringContaining('state.due was read as text'),
+      expect.stringContaining('their defaults: moves, total, tags, text'),
+      expect.stringContaining('may be misspelt: due'),
     ]);
     expect(await client.get(it, key)).toMatchObject({
       seen: new Map(Object.entries({ a: 5n, b: new Set([new Date(0)]), c: iso, d: new Map([[1, 2]]) })),
@@ -173,6 +176,16 @@ describe('set and delete', () => {
     await client.admin.delete(sums, key);
     await advance(2 * minute);
     expect(await deadLetters()).toEqual([]);
+  });
+
+  test("cannot replace a workflow's run, or delete one that is under way", async () => {
+    const nap = workflow('nap', Do, (_, work) => work.sleep(minute));
+    const { client, advance } = await start([nap]);
+    await client.send(Do, { key });
+    expect((await failure(client.admin.set(nap, key, await client.get(nap, key)))).message).toContain('only a view');
+    expect((await failure(client.admin.delete(nap, key))).message).toContain('cancel it first');
+    await advance(minute);
+    expect(await client.admin.delete(nap, key)).toMatchObject({ existed: true });
   });
 
   test('mend a state that the code cannot read', async () => {

@@ -101,7 +101,7 @@ test('dead letters of a later hop fail send, and every one that is named is retr
   const sent = await ask([
     'send',
     'order',
-    order('cy', 'a.file'),
+    order('cy', 'a.file').replace(',', ',\n'),
     `[${order('cy', 'b.file')},${order('cy', 'c.file')}]`,
   ]);
   expect(sent).toMatchObject({ status: 1, stderr: expect.stringMatching(/^3 records read.*"shipping".*is missing/s) });

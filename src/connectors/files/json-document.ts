@@ -3,7 +3,7 @@ import { shown } from '../../app/name.ts';
 import { limits } from '../../base/limits.ts';
 import type { DateOrder } from './dates.ts';
 import { parseJson } from './json.ts';
-import { badFile, type InputRecord, Unreadable } from './records.ts';
+import { badFile, type InputRecord, isInline, Unreadable } from './records.ts';
 import type { Shape } from './schema.ts';
 import type { Text } from './source.ts';
 
@@ -18,7 +18,7 @@ export function layoutOf({ head, encoding }: Text, source: string, shape: Shape)
   const rest = start.slice(firstLine.length);
   const isWhole = (): boolean => !(parseJson(firstLine, shape) instanceof Unreadable);
   const isIndented = firstLine.trim() === '{' || (/^[\r\n]+[ \t]/.test(rest) && /[{[,:]\s*$/.test(firstLine));
-  if (start[0] === '{') return isIndented ? 'indented' : 'ndjson';
+  if (start[0] === '{') return isIndented || isInline(source) ? 'indented' : 'ndjson';
   if (start[0] !== '[') return 'ndjson';
   // Each line may be a record that is itself an array.
   const areRecords = shape.takes('array') ? !/^\[\s*\[/.test(start) || shape.item(0).takes('array') : false;

@@ -88,8 +88,12 @@ function readText(text: string, examples: readonly unknown[], place: Place): unk
     wanted ??= kind?.wanted;
   }
   if (wanted) throw refusal(place, wanted, text);
+  if (place.own.some((it) => typeof it === 'number')) note(place, 'was a number, and is text now');
   const date = dateOf(text);
-  if (date?.toISOString() !== text) return text;
+  if (date?.toISOString() !== text) {
+    if (/^\d{4}-\d\d-\d\d/.test(text)) note(place, 'was read as text; if it is a Date, write it as {"$date":…}');
+    return text;
+  }
   note(place, `was read as a Date; if it is text, write it as {"$json":"${text}"}`);
   return date;
 }

@@ -6,6 +6,7 @@ import { shown } from '../../app/name.ts';
 import { defaultPolicy } from '../../app/policy.ts';
 import { shownName } from '../../app/renames.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
+import type { RunRecord } from '../../app/workflows/record.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
 import { toJson } from '../../base/json.ts';
 import { hasFields } from '../../base/plain.ts';
@@ -54,6 +55,7 @@ function stage(turn: Turn, repair: Repair): Repaired {
   const before = keyed.readToReplace();
   const [existed, inline] = [keyed.exists(), keyed.inlineTimer];
   const notes: string[] = [];
+  if (target.isWorkflow) requireAtRest(before as RunRecord | undefined);
   if (repair.kind === 'delete') keyed.clear();
   else if (repair.kind === 'restore') keyed.state = savedState(turn, target, repair);
   else keyed.state = givenState(target, repair, before, notes);
@@ -80,6 +82,12 @@ export function repairedUnit({ units }: App, name: string, kind: Repair['kind'])
   return found;
 }
 
+/** Without its record a run's undos would never be sent. One that is paused may have no other way out. */
+function requireAtRest(run: RunRecord | undefined): void {
+  if (run?.status !== 'running' || run.paused !== undefined) return;
+  throw new SlotmeshError('BAD_INPUT', 'the run is under way; cancel it first, so that its undos are sent');
+}
+
 function givenState(
   target: UnitDefinition,
   repair: Repair & { kind: 'set' },
@@ -96,6 +104,9 @@ function givenState(
   // A field that is left out would be stored as deleted, and its next `+=` would give NaN.
   const lacked = defaults.lackedBy(given);
   if (lacked) notes.push(`the fields that were left out have their defaults: ${lacked.join(', ')}`);
+  const known = examples.filter(hasFields).flatMap(Object.keys);
+  const added = lacked ? Object.keys(given as object).filter((field) => !known.includes(field)) : [];
+  if (added.length > 0) notes.push(`these fields are new, and may be misspelt: ${added.slice(0, 10).join(', ')}`);
   return defaults.fill(withCollections(given, examples), undefined);
 }
 

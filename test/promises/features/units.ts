@@ -77,9 +77,10 @@ export const passportAt = (version: number) =>
 /** Replies with the lines from before it. */
 export const Jot = event<Numbered>('jot', { key: 'key' }).returns<number[]>();
 
-export const jotter = unit('jotter', { state: () => ({ count: 0, lines: list<number>() }) }).on(
+export const jotter = unit('jotter', { state: () => ({ count: 0, lines: list<number>() }), attempts: 2 }).on(
   Jot,
-  async ({ number }, { state, reply }) => {
+  async ({ number }, { state, reply, attempt }) => {
+    if (number % 5 === 0 && attempt === 1) throw new Error('a repair has to wait for this back-off');
     // Some outlast their batch, so that a repair has to wait in the mailbox.
     for (let steps = (number % 3) * 20; steps > 0; steps--) await undefined;
     reply([...state.lines]);
