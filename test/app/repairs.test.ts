@@ -234,7 +234,7 @@ test('scan gives every key that can be read, and then names the others', async (
   const { client, deploy } = await start([at(2)]);
   const setAll = (keys) => Promise.all(keys.map((each) => client.admin.set('it', each, { items: [1] })));
   await setAll(['new1', 'new2']);
-  await deploy(defineApp({ units: [at(1)] }));
+  await deploy(defineApp({ units: [at(1)] }), { acceptLoss: true });
   await setAll([...Array(40).keys()]);
   const [keys, failed] = [[], {}];
   const scan = async (options?) => {

@@ -27,8 +27,8 @@ export function shrunkLimits(random: Random): Partial<Limits> {
 /** Most runs of a handler take a fraction of a millisecond, and a few take up to `maxMs`. */
 export function costly(app: App, clock: SimulatedClock, random: Random, maxMs: number): App {
   const routes = [...app.routes].map(([name, route]) => {
-    const steps = route.steps.map(({ unit, handler }) => ({
-      unit,
+    const steps = route.steps.map(({ handler, ...step }) => ({
+      ...step,
       handler: (...args: Parameters<typeof handler>) => {
         clock.spend(maxMs * random() ** 8);
         return handler(...args);
