@@ -11,6 +11,9 @@ import { Load } from '../cluster/harness/load.ts';
 import { canSlowDisks, SlowDisks } from '../cluster/harness/slow-disks.ts';
 import { FeedLoad } from '../promises/event-time/feed-load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
+import { Bank } from '../promises/workflows/bank.ts';
+import { OrderLoad } from '../promises/workflows/order-load.ts';
+import { serveBank } from './bank.ts';
 import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed } from './folders.ts';
 import { Snapshots } from './snapshots.ts';
@@ -59,6 +62,9 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await features.start();
   const feeds = new FeedLoad(stage, { gapMaxMs: 400, share: 1 });
   await feeds.start();
+  const bank = new Bank();
+  const orders = new OrderLoad(stage, bank, { gapMaxMs: 400, url: await serveBank(bank) });
+  await orders.start();
   const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
   const sampleSize = 1 + Math.ceil(minutes);
   const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
@@ -87,6 +93,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await mended(cluster);
   await features.finish();
   await feeds.finish();
+  await orders.finish();
   await load.finish();
   checkNodes();
 
@@ -97,6 +104,10 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const storage = {
     'events of feeds, none late for a window or a join': feeds.events,
     'their results that came while the feeds ran': feeds.closedEarly,
+    'runs of a workflow that kept their stock and money': orders.totals.done,
+    'runs that were undone, once': orders.totals.undone,
+    'ticks of schedules, each once': orders.totals.ticks,
+    'ticks that were counted as missed': orders.totals.missed,
     'rows in the stores at the end': spilled,
     'nodes that took a checkpoint': checkpointed.size,
     'snapshots taken': snapshots.taken,

@@ -2,10 +2,13 @@
 
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
+import type { SimulatedClock } from '../simulator/clock.ts';
 import { eventTimeUnits } from './event-time/units.ts';
 import { diaryOf, editionAt } from './features/diary.ts';
 import { featureUnitsAt } from './features/units.ts';
 import { Provider, paymentUnitsOf } from './payments.ts';
+import { Bank } from './workflows/bank.ts';
+import { type CallBank, orderUnitsOf } from './workflows/units.ts';
 
 type Op = { key: string; op: string };
 type Money = { from: string; to: string; amount: number; op: string };
@@ -87,7 +90,16 @@ export const alarms = unit('alarms', { state: () => ({ rung: [] as string[] }) }
     ctx.state.rung.push(op);
   });
 
-export const appOn = (clock: Clock, version = 1, provider = new Provider()) =>
+/** The bank answers after a while. A node that has crashed calls nobody. */
+export const bankOn =
+  (clock: Clock, bank: Bank): CallBank =>
+  async (call) => {
+    const serial = (clock as SimulatedClock).state === 'crashed' ? 0 : bank.take(call, clock);
+    await sleep(clock, call.order.cents);
+    return serial;
+  };
+
+export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank = new Bank()) =>
   defineApp({
     units: [
       logsOn(clock),
@@ -97,6 +109,7 @@ export const appOn = (clock: Clock, version = 1, provider = new Provider()) =>
       ...featureUnitsAt(version),
       diaryOf(editionAt(version)).diary,
       ...eventTimeUnits,
+      ...orderUnitsOf(bankOn(clock, bank)),
     ],
     topics: [Appended, diaryOf(editionAt(version)).Noted],
   });

@@ -1,4 +1,4 @@
-// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--trace]
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--trace]
 import { parseArgs } from 'node:util';
 import { simulate } from './simulation.ts';
 
@@ -7,13 +7,14 @@ const { values } = parseArgs({
     seeds: { type: 'string' },
     seed: { type: 'string' },
     feeds: { type: 'boolean' },
+    orders: { type: 'boolean' },
     trace: { type: 'boolean' },
   },
 });
 const first = Number(values.seed ?? 1);
 const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
 const faults = new Map<string, number>();
-const totals = { failed: 0, calls: 0, closedEarly: 0, simulatedMs: 0 };
+const totals = { failed: 0, calls: 0, closedEarly: 0, runs: 0, simulatedMs: 0 };
 let seed = first;
 
 process.on('uncaughtException', (error) => {
@@ -23,8 +24,9 @@ process.on('uncaughtException', (error) => {
 
 for (; seed < first + count; seed++) {
   try {
-    const result = await simulate(seed, { trace: values.trace, feeds: values.feeds });
+    const result = await simulate(seed, { trace: values.trace, feeds: values.feeds, orders: values.orders });
     totals.closedEarly += result.closedEarly;
+    totals.runs += result.runs;
     totals.calls += result.calls;
     totals.simulatedMs += result.simulatedMs;
     for (const name of result.faults) faults.set(name, (faults.get(name) ?? 0) + 1);
@@ -39,6 +41,7 @@ const struck = [...faults].sort(([a], [b]) => a.localeCompare(b));
 console.log(`${count} seeds from ${first}: ${totals.failed} failed`);
 console.log(`${totals.calls} calls answered in ${(totals.simulatedMs / 3_600_000).toFixed(1)} simulated hours`);
 console.log(`${totals.closedEarly} results of windows and joins came while their feeds ran`);
+console.log(`${totals.runs} runs of a workflow were done or undone, once`);
 console.log(
   `${struck.reduce((sum, [, times]) => sum + times, 0)} faults: ${struck.map(([name, times]) => `${times} ${name}`).join(', ')}`,
 );

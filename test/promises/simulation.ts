@@ -11,6 +11,8 @@ import { FeatureLoad } from './features/feature-load.ts';
 import { Payments, Provider } from './payments.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
+import { Bank } from './workflows/bank.ts';
+import { OrderLoad } from './workflows/order-load.ts';
 import { Workload } from './workload.ts';
 
 export interface SimulationOptions {
@@ -21,6 +23,8 @@ export interface SimulationOptions {
   readonly snapshots?: boolean;
   /** Whether feeds bring events to windows and a join. By default, in one run of four. */
   readonly feeds?: boolean;
+  /** Whether workflows and schedules run. By default in one run of three, unless the faults are chosen. */
+  readonly orders?: boolean;
   readonly trace?: boolean;
 }
 
@@ -30,6 +34,8 @@ export interface SimulationResult {
   readonly restores: number;
   /** Results of windows and joins that came while their feeds ran. */
   readonly closedEarly: number;
+  /** Runs of a workflow that were done or undone. */
+  readonly runs: number;
   readonly simulatedMs: number;
   readonly steps: number;
 }
@@ -42,9 +48,10 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   // The other clusters get a deploy, which nodes with an app of their own would refuse.
   const hasOwnApp = pick(undefined, undefined, undefined, true);
   const provider = new Provider();
+  const bank = new Bank();
   const handlerMaxMs = pick(0, 0, 2, 15);
   const app = (clock: Clock, version: number) =>
-    costly(appOn(clock, version, provider), clock as SimulatedClock, cluster.random, handlerMaxMs);
+    costly(appOn(clock, version, provider, bank), clock as SimulatedClock, cluster.random, handlerMaxMs);
   const cluster = new SimulatedCluster(seed, { app, settings, hasOwnApp });
   const { scheduler } = cluster;
   if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
@@ -69,6 +76,9 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
         ? new FeedLoad(stageOf(cluster, clients[0]!), { gapMaxMs: 300, share: 0.3 })
         : undefined;
     if (feeds) await scheduler.settle(feeds.start());
+    const hasOrders = options.orders ?? (seed % 3 === 1 && !options.faults);
+    const orders = hasOrders ? new OrderLoad(stageOf(cluster, clients[0]!), bank, { gapMaxMs: 600 }) : undefined;
+    if (orders) await scheduler.settle(orders.start());
     const payments = new Payments(cluster, clients, provider);
     workload.start();
     if (seed % 2 === 1) payments.start();
@@ -89,7 +99,10 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const before = workload.succeeded;
     await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
     workload.stop();
-    await scheduler.settle(Promise.all([features.finish(), payments.finish(), feeds?.finish()]), 120_000);
+    await scheduler.settle(
+      Promise.all([features.finish(), payments.finish(), feeds?.finish(), orders?.finish()]),
+      120_000,
+    );
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
     const restores = (await snapshots?.check()) ?? 0;
@@ -98,6 +111,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       calls: workload.succeeded,
       restores,
       closedEarly: feeds?.closedEarly ?? 0,
+      runs: orders ? orders.totals.done + orders.totals.undone : 0,
       simulatedMs: scheduler.nowMs,
       steps: scheduler.steps,
     };
