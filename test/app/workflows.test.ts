@@ -378,3 +378,26 @@ test('a long run calls its function a few times, not once a step, and one past t
   expect((await failure(place('endless'))).message).toMatch(/past the limit of 50000 steps/);
   expect(log).toEqual(['reserve a', 'reserve a', 'release a']);
 });
+
+test('a run goes on when its workflow and its events are renamed', async () => {
+  const appOf = (suffix) => {
+    const named = (name, options) => [name + suffix, { ...options, ...(suffix && { formerly: name }) }];
+    const [Start, Go, Count] = ['start', 'go', 'count'].map((name) => event(...named(name, { key: 'id' })));
+    const counter = unit('counter', { state: () => ({ n: 0 }) }).on(Count, (_, ctx) => ctx.reply(++ctx.state.n));
+    const fn = async ({ id }, work) => [
+      await work.call(Count, { id }),
+      await work.sleep(minute),
+      (await work.wait(Go)).n,
+      await work.step('look', () => suffix),
+      await work.call(Count, { id }),
+    ];
+    const [name, options] = named('flow', { waitsFor: [Go] });
+    return defineApp({ units: [workflow(name, Start, fn, options), counter] });
+  };
+  const { client, deploy, advance } = await start(appOf(''));
+  await client.send(await client.event('start'), { id: 'a' });
+  await client.send(await client.event('go'), { id: 'a', n: 7 });
+  await deploy(appOf('2'));
+  await advance(minute);
+  expect((await client.get('flow2', 'a')).result).toEqual([1, undefined, 7, '2', 2]);
+});

@@ -1,7 +1,7 @@
 import { context, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
-import { connect, defineApp, event, startNode, unit } from 'slotmesh';
+import { connect, defineApp, event, startNode, unit, workflow } from 'slotmesh';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { until } from '../cluster/harness/until.ts';
 
@@ -30,8 +30,15 @@ const broken = unit('broken').on(Broken, () => {
   if (spans('process broken').length === 0) throw new Error('broken');
 });
 
+const Place = event<{ key: string }>('place', { key: 'key' }).returns<string>();
+const checkout = workflow('checkout', Place, async (_, work) => {
+  await work.sleep(1);
+  await work.step('charge', () => tracer.startSpan('provider').end());
+  return work.call(Pass, { path: ['a'] });
+});
+
 const secret = 's'.repeat(32);
-const app = defineApp({ units: [relay, flaky, broken] });
+const app = defineApp({ units: [relay, flaky, broken, checkout] });
 const common = { app, secret, listen: '127.0.0.1:0', durability: 'memory', slots: 16, capacity: 1 } as const;
 const spans = (name: string) => exporter.getFinishedSpans().filter((span) => span.name === name);
 const idOf = (span) => span.spanContext().spanId;
@@ -96,4 +103,12 @@ test('with tracing off a node makes no span, though the process has an SDK', asy
   onTestFinished(close);
   await client.request(Pass, { path: ['x', 'y'] }, { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` });
   expect(exporter.getFinishedSpans()).toEqual([]);
+});
+
+test('a run is one trace, through its timers, steps and calls', async () => {
+  await nodes[0].client.request(Place, { key: 'o1' });
+  const names = ['place', 'checkout:wake', 'checkout:step', 'pass', 'checkout:answer'].map((it) => `process ${it}`);
+  const all = [...names, 'provider'].map((name) => spans(name)[0]);
+  expect(new Set(all.map((span) => span.spanContext().traceId)).size).toBe(1);
+  expect(parentOf(spans('provider')[0])).toBe(idOf(spans('process checkout:step')[0]));
 });

@@ -75,6 +75,7 @@ export function orderUnitsOf(bank: CallBank) {
         policy,
       );
       await work.step('ship', ({ id, attempt }) => bank({ kind: 'ship', order, id, attempt, serial }), policy);
+      await work.sleep(work.random() * 300);
       return serial;
     },
     { waitsFor: [Approve] },
