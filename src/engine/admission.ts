@@ -95,6 +95,7 @@ export interface Load {
   readonly outbox: { readonly count: number; readonly bytes: number; readonly span: number };
   readonly mailboxes: { readonly weight: number; readonly weights: ReadonlyMap<string, number> };
   readonly reports: { readonly behind: ReadonlySet<string> };
+  readonly permits: { readonly waiting: number };
   readonly inFlight: InFlightCounts;
 }
 
@@ -146,7 +147,9 @@ export class Admission {
     const fillsOutbox = event === undefined || (profile?.emits === true && !isBurst);
     const fillsMailboxes = !profile || profile.emits || profile.isAsync || profile.turnMs > worthQueueingMs;
     if (profile?.emits && this.#isBacklogged(origin)) return false;
-    const addsToIt = (fillsOutbox && this.#outboxExceeds(1)) || (fillsMailboxes && this.#hasBacklog);
+    // Mail may wait hours for its permits, and holding timers would hold those of every other unit too.
+    const hasBacklog = mailboxes.weight - (event === undefined ? this.#load.permits.waiting : 0) > backlog;
+    const addsToIt = (fillsOutbox && this.#outboxExceeds(1)) || (fillsMailboxes && hasBacklog);
     return !addsToIt || inFlight.totalOf(origin) < fairShare;
   }
 

@@ -335,7 +335,7 @@ function partsOf(
   const deadLetters = new DeadLetters({ clock, rows, outbox, idempotency });
   const tables = { rows, mailboxes, timers, appSchedules, topics, reports, idempotency, outbox, deadLetters };
 
-  const admission: Admission = new Admission(limits, clock, { outbox, mailboxes, reports, inFlight });
+  const admission: Admission = new Admission(limits, clock, { outbox, mailboxes, reports, permits, inFlight });
   const deduplicator = new Deduplicator(storage, served.has);
   const validation = new Validation(code, clock, poison);
   const running = new RunningTurns(clock, log, poison, (wasSuspect) => {

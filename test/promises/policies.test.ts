@@ -118,3 +118,27 @@ test("an app's schedule has each tick once through a crash of each node, and goe
   const restored = (await target.scheduler.settle(restorer.get(chores, 1)))!.ticks;
   expect(restored.at(-1)).toEqual([Date.UTC(2030, 0, 1, 0, 0, 20), 0]);
 });
+
+test("ticks that wait for their permits hold up no other unit's timer", async () => {
+  const Arm = event<{ key: number }>('arm', { key: 'key' });
+  const Ring = event<{ key: number }>('ring', { key: 'key' });
+  let hasRung = false;
+  const app = (clock) =>
+    defineApp({
+      units: [
+        unit('billing').on(Collect, () => sleep(clock, 10_000), { concurrency: 1 }),
+        unit('alarms')
+          .on(Arm, ({ key }, ctx) => ctx.timer('due', key < 0 ? 1500 : 1000, key < 0 ? Ring : Collect, { key }))
+          .on(Ring, () => {
+            hasRung = true;
+          }),
+      ],
+    });
+  const cluster = new SimulatedCluster(1, { app, settings });
+  cluster.limits = { backlog: 20, fairShare: 4, batchEvents: 4 };
+  await cluster.grow(1);
+  const client = await cluster.connect();
+  await cluster.scheduler.settle(client.sendAll(Arm, [...keys(60), { key: -1 }]));
+  await cluster.scheduler.run(2000);
+  expect(hasRung).toBe(true);
+});

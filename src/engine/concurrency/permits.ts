@@ -55,6 +55,13 @@ export class Permits {
     },
   };
 
+  /** How many events wait for one. */
+  get waiting(): number {
+    let count = 0;
+    for (const pool of this.#pools.values()) count += pool.waiting;
+    return count;
+  }
+
   /** Whether some event waits only for the broker's answer. */
   get isAsking(): boolean {
     return [...this.#pools.values()].some(({ waiting, held, permits }) => waiting > 0 && held < permits);

@@ -18,6 +18,7 @@ import { Turn, type TurnParts } from './turn.ts';
 
 /** Staged turns are committed once they hold this much, so that only one event can come near a record's limit. */
 const stagedBytesMax = 64 * 1024;
+const spareTurnsMax = 256;
 
 export interface RunnerParts {
   readonly clock: Clock;
@@ -41,6 +42,8 @@ export class Runner {
   readonly #parts: RunnerParts;
   /** The first `#staged` have succeeded and wait for their group. All are used again, unless a handler keeps one. */
   readonly #turns: Turn[] = [];
+  /** Those that have outlasted their batch and succeeded. A workflow's turns all do. */
+  readonly #spare: Turn[] = [];
   #staged = 0;
   #stagedBytes = 0;
 
@@ -100,7 +103,10 @@ export class Runner {
       if (this.prompt) this.endPrompt(batch);
       batch.endEvent(turn.task.event.slot);
       this.commitStaged(batch);
-    } else this.#commit(batch, [turn], 1);
+    } else {
+      this.#commit(batch, [turn], 1);
+      if (turn.isBrief && this.#spare.length < spareTurnsMax) this.#spare.push(turn);
+    }
   }
 
   #takeTurn(batch: Batch, task: Task, profile: Profile): void {
@@ -139,7 +145,7 @@ export class Runner {
     if (!task.queue) this.putAway(batch, task, true);
     task.queue!.isBrief = started.turn.isBrief;
     this.#parts.running.add(started);
-    this.#turns[this.#staged] = new Turn(this.#parts.turns);
+    this.#turns[this.#staged] = this.#spare.pop() ?? new Turn(this.#parts.turns);
   }
 
   #commit(batch: Batch, turns: readonly Turn[], count: number): void {
