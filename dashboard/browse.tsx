@@ -15,14 +15,14 @@ const noBounds = { eq: undefined, gte: undefined, lte: undefined, after: undefin
 
 /** A unit's keys, in the order of one of its indexes. */
 export function Browse({ app, place }: { app: Reading<AppOutline>; place: Query }): VNode {
-  const units = app.value?.units.filter(({ hasState }) => hasState) ?? [];
+  const units = app.value?.units.filter(({ hasState, isWorkflow }) => hasState && !isWorkflow) ?? [];
   const unit = place.unit ?? units[0]?.name;
   const indexes = units.find(({ name }) => name === unit)?.indexes ?? [];
   const { by = indexes[0], eq, gte, lte, order = 'asc', after } = place;
   const path = app.value && unit && `dashboard/rows?${encodeQuery({ unit, by, eq, gte, lte, order, after })}`;
   const reading = useJson<Rows<string>>(path, by ? periodsMs.index : periodsMs.scan);
   const { count, rows } = reading.value ?? {};
-  const note = count === undefined ? rows && `any ${rows.length}; an index finds the others` : counted(count, 'key');
+  const note = count === undefined ? rows && `any ${rows.length}; an index would find the others` : counted(count, 'key');
   if (!unit || !app.value) {
     return (
       <Card title="Keys" span={7}>

@@ -3,7 +3,7 @@ import type { ClusterStatus } from '../src/client/status.ts';
 import type { LetterPreview, Letters } from '../src/gateway/dashboard/letters.ts';
 import { encodeQuery, fetchJson, type Query, repair } from './api.ts';
 import { ChangeButton } from './confirm.tsx';
-import { isIdle } from './coverage.ts';
+import { isIdle, isPartial } from './coverage.ts';
 import { count, counted, dateAndTime, time } from './format.ts';
 import { Field, filled, Search } from './forms.tsx';
 import { KeyLink } from './keys.tsx';
@@ -14,7 +14,9 @@ import { Shown, useReading } from './reading.tsx';
 /** How often the page looks whether they have changed. Only then does it read them, which visits every slot. */
 const periodMs = 500;
 /** In a storm of failures, reading them takes at most a part of the cluster's time: one in this many. */
-const restFactor = 5;
+const restFactor = 3;
+
+const none: Letters = { newest: [], count: 0, ids: [], gap: undefined };
 
 interface Listing extends Letters {
   readonly of: string;
@@ -34,6 +36,7 @@ export function DeadLetters({ status, place }: { status: ClusterStatus; place: Q
   const reading = useReading<Listing>(path, periodMs, async (signal, last) => {
     const [of, atMs] = [versionOf(status), Date.now()];
     if (last && (last.of === of || atMs < last.restsUntilMs)) return undefined;
+    if (status.deadLetters === 0 && !isPartial(status)) return { ...none, of, atMs, restsUntilMs: 0 };
     const letters = (await fetchJson<Letters>(path, signal))!;
     return { ...letters, of, atMs, restsUntilMs: atMs + restFactor * (Date.now() - atMs) };
   });

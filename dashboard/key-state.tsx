@@ -1,19 +1,19 @@
 import type { VNode } from 'preact';
-import type { KeyView, StateView } from '../src/gateway/dashboard/key.ts';
+import type { KeyView, StateView, Timers } from '../src/gateway/dashboard/key.ts';
 import type { Repaired } from '../src/wire/repair.ts';
 import { encodeQuery, repair } from './api.ts';
 import { type Change, ChangeButton } from './confirm.tsx';
 import { count, dateAndTime } from './format.ts';
 import { Field, Search } from './forms.tsx';
 import { Card, Table, Text } from './parts.tsx';
-import { goTo } from './place.ts';
+import { goTo, linkTo } from './place.ts';
 import { Shown, useJson } from './reading.tsx';
 
-const periodMs = 2000;
+const periodsMs = { states: 2000, timers: 3000 };
 
 /** What each unit holds for one key, kept up to date. */
 export function KeyState({ name }: { name: string | undefined }): VNode {
-  const reading = useJson<KeyView>(name === undefined ? name : `dashboard/key?${encodeQuery({ key: name })}`, periodMs);
+  const reading = useJson<KeyView>(name === undefined ? name : `dashboard/key?${encodeQuery({ key: name })}`, periodsMs.states);
   const { slot, owner, backups = [] } = reading.value?.where ?? {};
   const copies = backups.length > 0 ? `, copied to ${backups.join(', ')}` : '';
   return (
@@ -34,7 +34,7 @@ export function KeyState({ name }: { name: string | undefined }): VNode {
               {view.states.map((state) => (
                 <State key={state.unit} name={name} state={state} />
               ))}
-              <Timers view={view} />
+              <TimerList name={name} />
             </>
           )}
         </Shown>
@@ -52,7 +52,9 @@ function State({ name, state }: { name: string; state: StateView }): VNode {
         {kind === 'whole' && <ChangeButton label="Edit" change={editOf(name, state)} />}
         {kind === 'cut' && <span>only its start; slotmesh get prints it whole</span>}
       </figcaption>
-      {kind === 'unreadable' ? <p class="notes bad">{text}</p> : <Text>{text}</Text>}
+      {kind === 'run' && <a href={linkTo({ view: 'workflows', unit, key: name })}>A run, {text}: see its steps</a>}
+      {kind === 'unreadable' && <p class="notes bad">{text}</p>}
+      {(kind === 'whole' || kind === 'cut') && <Text>{text}</Text>}
     </figure>
   );
 }
@@ -74,15 +76,18 @@ function editOf(key: string, { unit, text: shown }: StateView): Change {
   };
 }
 
-function Timers({ view: { timers, timerCount } }: { view: KeyView }): VNode {
+function TimerList({ name }: { name: string }): VNode {
+  const reading = useJson<Timers>(`dashboard/timers?${encodeQuery({ key: name })}`, periodsMs.timers);
+  const { earliest = [], count: all = 0 } = reading.value ?? {};
   return (
     <figure>
       <figcaption>
         Timers
-        {timerCount > timers.length && <span>{`the earliest ${count(timers.length)} of ${count(timerCount)}`}</span>}
+        {all > earliest.length && <span>{`the earliest ${count(earliest.length)} of ${count(all)}`}</span>}
       </figcaption>
+      <Shown reading={reading}>{() => (
       <Table head={['Due', 'Unit', 'Name', 'Event', 'Schedule']} empty="This key has no timer.">
-        {timers.map(({ unit, name, event, dueAt, cron }) => (
+        {earliest.map(({ unit, name, event, dueAt, cron }) => (
           <tr key={JSON.stringify([unit, name])}>
             <td class="dim">{dateAndTime(dueAt)}</td>
             <td>{unit}</td>
@@ -93,7 +98,7 @@ function Timers({ view: { timers, timerCount } }: { view: KeyView }): VNode {
             <td>{cron && <code class="chip">{cron}</code>}</td>
           </tr>
         ))}
-      </Table>
+      </Table>)}</Shown>
     </figure>
   );
 }

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { ClusterStatus } from '../src/client/status.ts';
 import type { AppOutline } from '../src/wire/calls.ts';
+import type { Query } from './api.ts';
 import { nothing } from './coverage.ts';
 import { count, percent } from './format.ts';
 import { Bar, Card, NodeName, Table } from './parts.tsx';
@@ -14,11 +15,11 @@ export function Units({ app }: { app: Reading<AppOutline> }): VNode {
       <Shown reading={app}>
         {({ units }) => (
           <Table head={['Unit', 'Takes']} empty="No app is running.">
-            {units.map(({ name, hasState, events }) => (
+            {units.map(({ name, hasState, isWorkflow, events }) => (
               <tr key={name}>
                 <td>
-                  {hasState ? <a href={linkTo({ view: 'state', unit: name })}>{name}</a> : name}
-                  {hasState && <span class="tag">state</span>}
+                  {hasState ? <a href={linkTo({ view: isWorkflow ? 'workflows' : 'state', unit: name })}>{name}</a> : name}
+                  {hasState && <span class="tag">{isWorkflow ? 'workflow' : 'state'}</span>}
                 </td>
                 <td class="wrap">
                   {events.map((event) => (
@@ -78,9 +79,9 @@ export function Backlogs({ status }: { status: ClusterStatus }): VNode {
   );
 }
 
-export function KeyLink({ name, view = 'state' }: { name: string; view?: string }): VNode {
+export function KeyLink({ name, place = { view: 'state' } }: { name: string; place?: Query }): VNode {
   return (
-    <a class="key" title={name} href={linkTo({ view, key: name })}>
+    <a class="key" title={name} href={linkTo({ ...place, key: name })}>
       {name || '""'}
     </a>
   );

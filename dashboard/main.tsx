@@ -15,6 +15,7 @@ import { currentPlace } from './place.ts';
 import { useJson, useReading } from './reading.tsx';
 import { type Sample, withSample } from './samples.ts';
 import { onNewPass, sessionPass, takeLinkPass } from './session.ts';
+import { Workflows } from './workflows.tsx';
 
 /** `status` asks every node. The layout costs one node a comparison unless it has changed, so it can follow each step. */
 const periodsMs = { status: 1000, layout: 300, app: 5000 };
@@ -39,6 +40,7 @@ function Dashboard({ place, linkFailure }: { place: Query; linkFailure: string |
           <KeyState name={place.key} />
         </>
       );
+    if (place.view === 'workflows') return <Workflows app={app} place={place} />;
     if (place.view === 'dead-letters') return <DeadLetters status={status} place={place} />;
     return <Overview status={status} samples={samples} layout={layout} app={app} />;
   };

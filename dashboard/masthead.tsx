@@ -8,6 +8,7 @@ import { doubtOf, type Reading } from './reading.tsx';
 const views = [
   [undefined, 'Overview'],
   ['state', 'State'],
+  ['workflows', 'Workflows'],
   ['dead-letters', 'Dead letters'],
 ] as const;
 

@@ -5,7 +5,7 @@ import { fetchJson, isUnauthorized } from './api.ts';
 import { time } from './format.ts';
 
 /** Twice the second for which `status` waits for silent nodes. */
-export const lateMs = 2000;
+const lateMinMs = 2000;
 
 /** Loading while it has neither a value nor an error. */
 export interface Reading<Value> {
@@ -41,6 +41,7 @@ export function useReading<Value>(
   latest.current = read;
   useEffect(() => {
     if (subject === undefined) return setHeld({});
+    const lateMs = Math.max(lateMinMs, periodMs);
     let value: Value | undefined;
     let error: Error | undefined;
     let arrivedMs: number | undefined;

@@ -43,11 +43,13 @@ function Squares({ layout, picked }: { layout: Layout; picked: string | undefine
   const side = Math.max(1, Math.floor(widthPixels / columns));
 
   useEffect(() => {
+    const pen = canvas.current?.getContext('2d');
+    if (!pen) return undefined;
     let frame = 0;
     const paint = (): void => {
       const nowMs = performance.now();
       const glowOf = (slot: number): number => Math.max(0, 1 - (nowMs - movedAtMs[slot]!) / glowMs);
-      draw(canvas.current!.getContext('2d')!, layout, { columns, side, picked, pointed, glowOf });
+      draw(pen, layout, { columns, side, picked, pointed, glowOf });
       if (owners.some((_, slot) => glowOf(slot) > 0)) frame = requestAnimationFrame(paint);
     };
     paint();
@@ -96,7 +98,7 @@ function useMoves({ members, owners }: Layout): readonly number[] {
   return useMemo(() => {
     seen.current = owners.map((index, slot) => {
       const [owner, before] = [members[index], seen.current[slot]];
-      if (!before) return { owner, atMs: -glowMs };
+      if (!before || owner === undefined) return { owner, atMs: -glowMs };
       return before.owner === owner ? before : { owner, atMs: performance.now() };
     });
     return seen.current.map(({ atMs }) => atMs);

@@ -34,7 +34,7 @@ const ownSchemas = {
   }),
 };
 
-/** An OpenAPI 3.1 description of the gateway, with one path for each event, unit with state, unit with indexes and topic of the app. */
+/** An OpenAPI 3.1 description of the gateway, with paths for the app's events, states, indexes, workflows and topics. */
 export function openApiOf({ events, units, topics }: AppOutline, version: string): Json {
   const pathOf = (kind: string, name: string): string => `/${kind}/${encodeURIComponent(name)}`;
   const paths = [
@@ -45,6 +45,9 @@ export function openApiOf({ events, units, topics }: AppOutline, version: string
     ...units
       .filter(({ indexes }) => indexes.length > 0)
       .map(({ name, indexes }) => [pathOf('state', name), { get: selectOperation(name, indexes) }]),
+    ...units
+      .filter(({ isWorkflow }) => isWorkflow)
+      .map(({ name }) => [`${pathOf('cancel', name)}/{key}`, { post: cancelOperation(name) }]),
     ...topics.map((name) => [pathOf('topics', name), { get: topicOperation(name) }]),
   ];
   return {
@@ -132,6 +135,22 @@ function selectOperation(name: string, indexes: readonly string[]): Json {
       }),
       400: failure('A parameter is unknown or bad.'),
       404: failure('The unit has no such index.'),
+      ...commonFailures,
+    },
+  };
+}
+
+function cancelOperation(name: string): Json {
+  return {
+    operationId: `cancel-${identifier(name)}`,
+    summary: `Cancel a run of ${name}`,
+    tags: ['workflows'],
+    parameters: [
+      parameter('key', 'path', "The run's key."),
+      parameter('Prefer', 'header', '`wait=SECONDS` is the timeout.'),
+    ],
+    responses: {
+      200: response('Whether a run was under way. Its undos follow.', objectOf({ cancelled: { type: 'boolean' } })),
       ...commonFailures,
     },
   };

@@ -6,6 +6,7 @@ import { dashboardRepairs } from './dashboard/repairs.ts';
 import { eventsRoute } from './events.ts';
 import { answer, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
 import { openApiOf } from './openapi.ts';
+import { preferencesOf } from './prefer.ts';
 import { get, json, type Route, type RouteParts } from './route.ts';
 import { selectRoute } from './select.ts';
 import { topicsPath } from './topics.ts';
@@ -54,6 +55,8 @@ export function guardedRoutes(parts: RouteParts): Route[] {
         ? stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))
         : selectRoute(visit, exchange),
     ),
+    { method: 'POST', path: '/cancel/:workflow/:key{.+}', serve: cancel },
+    { method: 'POST', path: '/cancel/:workflow', serve: cancel },
     get(topicsPath, (exchange, visit) => streams.serve(exchange, visit)),
     json('/status', ({ client }) => client.status()),
     json('/openapi.json', async ({ client }) => openApiOf(await client.outline(), version)),
@@ -72,4 +75,11 @@ async function stateOf({ client }: Visit, unit: string, key: string | undefined)
   const state = await client.get(unit, key);
   if (state !== undefined) return state;
   throw new SlotmeshError('NOT_FOUND', `unit "${unit}" has no state for the key ${JSON.stringify(key)}`);
+}
+
+async function cancel(exchange: Exchange, { client }: Visit): Promise<void> {
+  const { workflow, key = queryOf(exchange, 'key') } = exchange.params;
+  if (key === undefined) throw new SlotmeshError('BAD_INPUT', "name the run's key: /cancel/WORKFLOW/KEY");
+  const timeoutMs = preferencesOf(exchange.incoming.headers.prefer).waitMs;
+  answerJson(exchange, 200, { cancelled: await client.cancel(workflow!, key, { timeoutMs }) });
 }

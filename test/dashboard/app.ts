@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defineApp, event, unit } from 'slotmesh';
+import { defineApp, event, unit, workflow } from 'slotmesh';
 
 export const Use = event<{ key: string; by: number; note?: string }>('use', { key: 'key' });
 export const Slow = event<{ key: string; ms: number }>('slow', { key: 'key' });
@@ -22,4 +22,19 @@ const chores = unit('chores').on(Fail, ({ why }) => {
   throw new Error(why);
 });
 
-export default defineApp({ units: [customer, chores] });
+export const Place = event<{ key: string; items: number }>('place', { key: 'key' });
+const Approved = event<{ key: string }>('approved', { key: 'key' });
+
+export const checkout = workflow(
+  'checkout',
+  Place,
+  async ({ key, items }, work) => {
+    await work.call(Fail, { key, why: `${key} is out of stock` }).catch(() => {});
+    await Promise.all(Array.from({ length: items }, () => work.call(Remind, { key })));
+    work.undo(Remind, { key });
+    await work.wait(Approved);
+  },
+  { waitsFor: [Approved] },
+);
+
+export default defineApp({ units: [customer, chores, checkout] });

@@ -6,11 +6,12 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { dashboardLink, makePass, newAdmin, passLifeMs } from '../../src/wire/pass.ts';
+import { Keyring, noRevocations } from '../../src/wire/keyring.ts';
+import { dashboardLink, makePass, newAdmin, passLifeMs, readPass } from '../../src/wire/pass.ts';
 import { makeToken, newToken } from '../../src/wire/token.ts';
 import { until } from '../cluster/harness/until.ts';
 import { logIn, programOrSkip, startGateway } from '../gateway/rig.ts';
-import { customer, Fail, Slow, Use } from './app.ts';
+import { customer, Fail, Place, Slow, Use } from './app.ts';
 import { Rig } from './rig.ts';
 
 const markup = '<img src=x onerror="document.title=1"><b id=planted>';
@@ -130,12 +131,12 @@ test('only a session from --admin changes anything, and no token can make one', 
   const [token, admin] = [newToken(cluster.secret), newAdmin(cluster.secret, 'ada')];
   const [reader, adminSession] = await Promise.all([token, admin].map((it) => logIn(dashboardLink(url, it))));
   const authorization = `Bearer ${makeToken(cluster.secret)}`;
-  for (const path of ['retry', 'drop', 'edit'].map((action) => `dashboard/admin/${action}`)) {
+  for (const path of ['retry', 'drop', 'edit', 'cancel'].map((action) => `dashboard/admin/${action}`)) {
     const bearer = await fetch(`${url}/${path}`, { method: 'POST', headers: { authorization } });
     const statuses = await Promise.all([reader, adminSession].map((it) => it.statusOf(path, 'POST')));
     expect([bearer.status, ...statuses], path).toEqual([403, 403, 400]);
   }
-  expect(await adminSession.statusOf('events/use', 'POST')).toBe(403);
+  for (const path of ['events/use', 'cancel/checkout/k']) expect(await adminSession.statusOf(path, 'POST')).toBe(403);
   expect(Number(adminSession.pass.split('.')[1]) - Date.now() / 1000).toBeCloseTo(3600, -2);
   for (const claim of [
     { ...token, admin: 'ada' },
@@ -143,6 +144,10 @@ test('only a session from --admin changes anything, and no token can make one', 
   ]) {
     expect((await logIn(dashboardLink(url, claim))).status).toBe(401);
   }
+  const keys = new Keyring([cluster.secret]);
+  expect(readPass(keys, 'session', adminSession.pass, Date.now())).toEqual(admin);
+  keys.replaceRevocations({ ...noRevocations, revoked: new Set([admin.id]) });
+  expect(readPass(keys, 'session', adminSession.pass, Date.now())).toBeUndefined();
   const refused = await cluster.command('dashboard', '--admin', '--token', makeToken(cluster.secret));
   expect(refused).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining('needs the secret') });
 });
@@ -279,6 +284,26 @@ test('a unit is browsed by an index, page by page, and a bad bound is told of', 
   await card.getByRole('link', { name: 'user-10' }).press('Enter');
   await rig.card('State of a key').getByText('"used": 110').waitFor();
   expect(await card.locator('.key').allInnerTexts()).toEqual([13, 12, 11, 10].map((n) => `user-${n}`));
+});
+
+test("a long run's steps are followed page by page, to its undo once an administrator cancels it", async () => {
+  const { page, cluster } = rig;
+  const key = `run ${markup}`;
+  const steps = rig.card('Steps of a run');
+  await cluster.client.send(Place, { key, items: 120 });
+  await rig.open('view=workflows', newAdmin(cluster.secret, 'ada'));
+  await rig.card('Runs').getByRole('link', { name: key }).press('Enter');
+  await steps.getByRole('row', { name: /^122 running .* wait approved$/ }).waitFor();
+  await steps.getByRole('link', { name: 'First steps' }).press('Enter');
+  await steps.getByRole('row', { name: /^1 failed / }).getByText(`${key} is out of stock`).waitFor();
+  expect([await page.locator('#planted').count(), await rig.unreadableOnPhone()]).toEqual([0, []]);
+  await steps.getByRole('link', { name: 'Latest steps' }).press('Enter');
+  await button('Cancel').press('Enter');
+  await confirm('Cancel the run', 'The run is cancelled');
+  await steps.getByRole('row', { name: /^123 done .* undo remind$/ }).waitFor();
+  await page.getByLabel('Status').selectOption('failed');
+  await rig.card('Runs').getByText('cancelled').waitFor();
+  expect(cluster.node('a').log).toMatch(/ada asks the dashboard to cancel the run/);
 });
 
 test('behind a path of an HTTPS proxy, the page shows no data once its session expires or its token is revoked', async (context) => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defineApp, event, topic, unit } from 'slotmesh';
+import { defineApp, event, topic, unit, workflow } from 'slotmesh';
 import { z } from 'zod';
 
 const Part = z.object({
@@ -42,4 +42,7 @@ const chores = unit('chores')
   .on(Order, () => {})
   .on(Assemble, () => {});
 
-export default defineApp({ units: [counter, notebook, chores], topics: [Notes] });
+export const Book = event<{ key: string }>('book', { key: 'key' });
+const booking = workflow('booking', Book, (_, work) => work.sleep(3_600_000));
+
+export default defineApp({ units: [counter, notebook, chores, booking], topics: [Notes] });

@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { Validator } from '@seriousme/openapi-schema-validator';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { makeToken } from '../../src/wire/token.ts';
+import { until } from '../cluster/harness/until.ts';
 import { Add, counter } from './app.ts';
 import { Caller, programOrSkip, type Started, startGateway } from './rig.ts';
 
@@ -83,6 +84,18 @@ test('keys are found by an index, a page at a time, and bad parameters are refus
   for (const parameter of [...bad, 'gt=1&gt=2', 'key=one']) {
     expect(await ask(`by=n&${parameter}`), parameter).toEqual(failure(400, 'BAD_INPUT'));
   }
+});
+
+test("a token cancels a workflow's run", async () => {
+  const cancel = (path) => caller.call(`/cancel/${path}`, { method: 'POST' });
+  for (const [key, path] of [['a/b', 'booking/a/b'], ['..', 'booking?key=..']]) {
+    await caller.post('book', { key }, { prefer: 'respond-async' });
+    expect(await cancel(path)).toEqual({ status: 200, body: { cancelled: true } });
+  }
+  await until('the run to fail', async () => (await caller.call('/state/booking/a/b')).body.status === 'failed');
+  for (const path of ['booking/a/b', 'booking/none']) expect((await cancel(path)).body).toEqual({ cancelled: false });
+  expect(await cancel('counter/k')).toEqual(failure(404, 'UNKNOWN_UNIT', 'the app has booking'));
+  expect(await cancel('booking')).toEqual(failure(400, 'BAD_INPUT', 'key'));
 });
 
 test("all but the probes and the dashboard's own files need a token", async () => {
@@ -178,7 +191,7 @@ test('the OpenAPI document is valid 3.1, with the schemas of the app and their r
   expect(schemaOf('add')).toMatchObject({ required: ['key'], properties: { by: { type: 'number' } } });
   expect(schemaOf('order').properties.part.properties.parts.items.required).toEqual(['name']);
   expect(schemaOf('assemble').properties.parts.items.required).toEqual(['name']);
-  expect(Object.keys(paths)).toEqual(expect.arrayContaining(['/state/counter/{key}', '/topics/notes']));
+  expect(Object.keys(paths)).toEqual(expect.arrayContaining(['/state/counter/{key}', '/topics/notes', '/cancel/booking/{key}']));
 });
 
 test('status names the nodes and their gateways', async () => {

@@ -52,6 +52,14 @@ export function dashboardRepairs({ backing: { log, readJson }, access, limits }:
   return [
     letters('retry'),
     letters('drop'),
+    route('cancel', (fields) => {
+      const [unit, key] = [required(fields, 'unit'), required(fields, 'key')];
+      return {
+        what: `cancel the run ${quoted(key)} of workflow ${quoted(unit)}`,
+        subject: { unit, key },
+        make: async (client) => ({ cancelled: await client.cancel(unit, key, wait) }),
+      };
+    }),
     route('edit', (fields) => {
       const [unit, key] = [required(fields, 'unit'), required(fields, 'key')];
       const [state, shown] = [readJson(required(fields, 'state'), anyState), required(fields, 'shown')];

@@ -1,3 +1,4 @@
+import { SlotmeshError } from '../../base/errors.ts';
 import { toJson } from '../../base/json.ts';
 import type { Client } from '../../client/client.ts';
 import type { WaitOptions } from '../../client/deadline.ts';
@@ -29,8 +30,15 @@ export async function browse<State, Summary>(
   const rowOf = ({ key, state }: { key: string; state: unknown }) => ({ key, summary: summarise(state as State) });
   if (by === undefined) {
     const rows: ReturnType<typeof rowOf>[] = [];
-    for await (const row of client.scan(unit, wait)) if (rows.push(rowOf(row)) > rowsShown) break;
-    const count = rows.length > rowsShown ? undefined : rows.length;
+    let isAll = true;
+    try {
+      for await (const row of client.scan(unit, wait)) if (rows.push(rowOf(row)) > rowsShown) break;
+    } catch (error) {
+      // A scan waits for each slot's backlog. Any keys will do, so one that is stuck need not hide the others.
+      if (rows.length === 0 || !(error instanceof SlotmeshError && error.code === 'TIMEOUT')) throw error;
+      isAll = false;
+    }
+    const count = isAll && rows.length <= rowsShown ? rows.length : undefined;
     return { rows: rows.slice(0, rowsShown).sort((a, b) => (a.key < b.key ? -1 : 1)), count };
   }
   const bounds = boundNames.map((name) => {
