@@ -22,7 +22,8 @@ export function Browse({ app, place }: { app: Reading<AppOutline>; place: Query 
   const path = app.value && unit && `dashboard/rows?${encodeQuery({ unit, by, eq, gte, lte, order, after })}`;
   const reading = useJson<Rows<string>>(path, by ? periodsMs.index : periodsMs.scan);
   const { count, rows } = reading.value ?? {};
-  const note = count === undefined ? rows && `any ${rows.length}; an index would find the others` : counted(count, 'key');
+  const note =
+    count === undefined ? rows && `any ${rows.length}; an index would find the others` : counted(count, 'key');
   if (!unit || !app.value) {
     return (
       <Card title="Keys" span={7}>

@@ -29,10 +29,12 @@ export function ChangeButton({ label, change }: { label: string; change: Change 
 /** Asks before each change that a button within it stands for. */
 export function Changes({ isAdmin, children }: { isAdmin: boolean; children: ComponentChildren }): VNode {
   const [change, setChange] = useState<Change>();
+  // A dialog tells of its closing a moment later, when the next may have been asked for.
+  const forget = (): void => setChange((asked) => (asked === change ? undefined : asked));
   return (
     <Ask.Provider value={isAdmin ? setChange : undefined}>
       {children}
-      {change && <Confirmation change={change} onClose={() => setChange(undefined)} />}
+      {change && <Confirmation key={change} change={change} onClose={forget} />}
     </Ask.Provider>
   );
 }

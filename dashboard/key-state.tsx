@@ -13,7 +13,10 @@ const periodsMs = { states: 2000, timers: 3000 };
 
 /** What each unit holds for one key, kept up to date. */
 export function KeyState({ name }: { name: string | undefined }): VNode {
-  const reading = useJson<KeyView>(name === undefined ? name : `dashboard/key?${encodeQuery({ key: name })}`, periodsMs.states);
+  const reading = useJson<KeyView>(
+    name === undefined ? name : `dashboard/key?${encodeQuery({ key: name })}`,
+    periodsMs.states,
+  );
   const { slot, owner, backups = [] } = reading.value?.where ?? {};
   const copies = backups.length > 0 ? `, copied to ${backups.join(', ')}` : '';
   return (
@@ -85,20 +88,23 @@ function TimerList({ name }: { name: string }): VNode {
         Timers
         {all > earliest.length && <span>{`the earliest ${count(earliest.length)} of ${count(all)}`}</span>}
       </figcaption>
-      <Shown reading={reading}>{() => (
-      <Table head={['Due', 'Unit', 'Name', 'Event', 'Schedule']} empty="This key has no timer.">
-        {earliest.map(({ unit, name, event, dueAt, cron }) => (
-          <tr key={JSON.stringify([unit, name])}>
-            <td class="dim">{dateAndTime(dueAt)}</td>
-            <td>{unit}</td>
-            <td class="wrap">{name}</td>
-            <td>
-              <code class="chip">{event}</code>
-            </td>
-            <td>{cron && <code class="chip">{cron}</code>}</td>
-          </tr>
-        ))}
-      </Table>)}</Shown>
+      <Shown reading={reading}>
+        {() => (
+          <Table head={['Due', 'Unit', 'Name', 'Event', 'Schedule']} empty="This key has no timer.">
+            {earliest.map(({ unit, name, event, dueAt, cron }) => (
+              <tr key={JSON.stringify([unit, name])}>
+                <td class="dim">{dateAndTime(dueAt)}</td>
+                <td>{unit}</td>
+                <td class="wrap">{name}</td>
+                <td>
+                  <code class="chip">{event}</code>
+                </td>
+                <td>{cron && <code class="chip">{cron}</code>}</td>
+              </tr>
+            ))}
+          </Table>
+        )}
+      </Shown>
     </figure>
   );
 }

@@ -18,7 +18,11 @@ export function Units({ app }: { app: Reading<AppOutline> }): VNode {
             {units.map(({ name, hasState, isWorkflow, events }) => (
               <tr key={name}>
                 <td>
-                  {hasState ? <a href={linkTo({ view: isWorkflow ? 'workflows' : 'state', unit: name })}>{name}</a> : name}
+                  {hasState ? (
+                    <a href={linkTo({ view: isWorkflow ? 'workflows' : 'state', unit: name })}>{name}</a>
+                  ) : (
+                    name
+                  )}
                   {hasState && <span class="tag">{isWorkflow ? 'workflow' : 'state'}</span>}
                 </td>
                 <td class="wrap">

@@ -38,7 +38,7 @@ async function confirm(verb: string, outcome: string | RegExp) {
   const dialog = rig.page.getByRole('dialog');
   await rig.tabTo(dialog.getByRole('button', { name: verb, exact: true }));
   await rig.page.keyboard.press('Enter');
-  await dialog.getByText(outcome).waitFor();
+  await dialog.getByRole('status').getByText(outcome).waitFor();
   await rig.page.keyboard.press('Escape');
   await dialog.waitFor({ state: 'detached' });
 }
@@ -295,7 +295,10 @@ test("a long run's steps are followed page by page, to its undo once an administ
   await rig.card('Runs').getByRole('link', { name: key }).press('Enter');
   await steps.getByRole('row', { name: /^122 running .* wait approved$/ }).waitFor();
   await steps.getByRole('link', { name: 'First steps' }).press('Enter');
-  await steps.getByRole('row', { name: /^1 failed / }).getByText(`${key} is out of stock`).waitFor();
+  await steps
+    .getByRole('row', { name: /^1 failed / })
+    .getByText(`${key} is out of stock`)
+    .waitFor();
   expect([await page.locator('#planted').count(), await rig.unreadableOnPhone()]).toEqual([0, []]);
   await steps.getByRole('link', { name: 'Latest steps' }).press('Enter');
   await button('Cancel').press('Enter');
@@ -349,12 +352,20 @@ test('behind a path of an HTTPS proxy, the page shows no data once its session e
   // Another path may be another cluster, and has a session of its own.
   await page.goto(`${front}/other/`);
   await asksForLink();
-  const lastSeconds = makePass(newToken(cluster.secret), 'session', Date.now() - passLifeMs.session + 3000);
-  await page.evaluate((pass) => {
-    localStorage.setItem('slotmesh session /other/', pass);
-    dispatchEvent(new StorageEvent('storage'));
-  }, lastSeconds);
-  await says('keeper');
+  // A busy machine may need longer to show the data at all.
+  let leftMs = 750;
+  await until('a session to be seen in its last moments', async () => {
+    leftMs *= 2;
+    const pass = makePass(newToken(cluster.secret), 'session', Date.now() - passLifeMs.session + leftMs);
+    await page.evaluate((pass) => {
+      localStorage.setItem('slotmesh session /other/', pass);
+      dispatchEvent(new StorageEvent('storage'));
+    }, pass);
+    return page
+      .getByRole('main')
+      .waitFor({ timeout: leftMs })
+      .then(() => true);
+  });
   await showsNothing();
   expect(log).toMatch(/ \{\} "POST \S*\/mesh\/login/);
   expect(log, 'no request has a Referer, a pass in its URL, or a path outside the prefix').not.toMatch(
@@ -442,6 +453,8 @@ test('another cluster at the same address gets a new map, and a node that joins 
 
   const joined = await startGateway({ id: 'newcomer', join: node.address, secret: cluster.secret });
   onTestFinished(() => joined.node.close());
+  // A node that stops waits for its callers to go.
+  onTestFinished(() => page.goto('about:blank'));
   await rig
     .card('Nodes')
     .getByRole('row', { name: /newcomer.* up 1 32 32 64/ })

@@ -88,7 +88,10 @@ test('keys are found by an index, a page at a time, and bad parameters are refus
 
 test("a token cancels a workflow's run", async () => {
   const cancel = (path) => caller.call(`/cancel/${path}`, { method: 'POST' });
-  for (const [key, path] of [['a/b', 'booking/a/b'], ['..', 'booking?key=..']]) {
+  for (const [key, path] of [
+    ['a/b', 'booking/a/b'],
+    ['..', 'booking?key=..'],
+  ]) {
     await caller.post('book', { key }, { prefer: 'respond-async' });
     expect(await cancel(path)).toEqual({ status: 200, body: { cancelled: true } });
   }
@@ -191,7 +194,9 @@ test('the OpenAPI document is valid 3.1, with the schemas of the app and their r
   expect(schemaOf('add')).toMatchObject({ required: ['key'], properties: { by: { type: 'number' } } });
   expect(schemaOf('order').properties.part.properties.parts.items.required).toEqual(['name']);
   expect(schemaOf('assemble').properties.parts.items.required).toEqual(['name']);
-  expect(Object.keys(paths)).toEqual(expect.arrayContaining(['/state/counter/{key}', '/topics/notes', '/cancel/booking/{key}']));
+  expect(Object.keys(paths)).toEqual(
+    expect.arrayContaining(['/state/counter/{key}', '/topics/notes', '/cancel/booking/{key}']),
+  );
 });
 
 test('status names the nodes and their gateways', async () => {

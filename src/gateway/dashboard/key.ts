@@ -41,7 +41,12 @@ export async function viewTimers(client: Client, key: string, wait: WaitOptions)
   return { earliest: timers.slice(0, timersShown), count: timers.length };
 }
 
-async function viewState(client: Client, { name: unit, isWorkflow }: AppOutline['units'][number], key: string, wait: WaitOptions): Promise<StateView[]> {
+async function viewState(
+  client: Client,
+  { name: unit, isWorkflow }: AppOutline['units'][number],
+  key: string,
+  wait: WaitOptions,
+): Promise<StateView[]> {
   try {
     const state = await stateNow(client, unit, key, wait);
     if (state === undefined) return [];
