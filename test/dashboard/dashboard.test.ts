@@ -6,6 +6,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { versionOf } from '../../src/gateway/dashboard/layout.ts';
 import { Keyring, noRevocations } from '../../src/wire/keyring.ts';
 import { dashboardLink, makePass, newAdmin, passLifeMs, readPass } from '../../src/wire/pass.ts';
 import { makeToken, newToken } from '../../src/wire/token.ts';
@@ -395,7 +396,7 @@ test('with two of three nodes dead the page says what is unserved, and shows no 
     .card('State of a key')
     .getByText(/no answer in 3000 ms: .*127\.0\.0\.1/)
     .waitFor();
-  await second.getByText(/As of \d|not complete/).waitFor();
+  await second.getByText(/As of \d.*no answer in|not complete/).waitFor();
 
   await page.getByRole('link', { name: 'Overview' }).click();
   await Promise.all([tile('Nodes up').getByText('1 of 3').waitFor(), tile('Dead letters').getByText('≥').waitFor()]);
@@ -434,30 +435,28 @@ test('a frozen node is marked stale, and leaves a gap in the charts', async () =
 
 test('another cluster at the same address gets a new map, and a node that joins it appears everywhere', async () => {
   const { page, url, cluster } = rig;
-  await cluster.node('a').kill();
-  const own = { secret: cluster.secret, http: new URL(url).host };
-  const first = await startGateway({ ...own, slots: 16 });
-  await page.goto('about:blank');
+  const { secret } = cluster;
   await rig.open();
   const pointAtLast = () => page.locator('canvas.slots').press('End');
   await pointAtLast();
-  await says('slot 15: a');
+  await says('slot 63: ');
+  await cluster.node('a').kill();
+  await says(/As of .*cannot be reached/);
   await page.route('**/*', (route) => route.fulfill({ status: 503, body: '<h1>Service Unavailable</h1>' }));
-  await Promise.all([first.node.close(), rig.readAgain(), says(/As of .*a proxy answered 503/)]);
-  const { node } = await startGateway(own);
-  onTestFinished(() => node.close());
-  await page.unrouteAll();
-  await says('64, by owner');
-  await until('the new map', () => pointAtLast().then(() => page.getByText('slot 63: a').isVisible()));
-  await page.locator('canvas.slots').blur();
-
-  const joined = await startGateway({ id: 'newcomer', join: node.address, secret: cluster.secret });
-  onTestFinished(() => joined.node.close());
+  await says(/As of .*a proxy answered 503/);
+  const nodes = [(await startGateway({ secret, http: new URL(url).host, slots: 16 })).node];
   // A node that stops waits for its callers to go.
-  onTestFinished(() => page.goto('about:blank'));
+  onTestFinished(() => page.goto('about:blank').then(() => Promise.all(nodes.map((node) => node.close()))));
+  await page.unrouteAll();
+  await says('16, by owner');
+  await until('the new map', () => pointAtLast().then(() => page.getByText('slot 15: a').isVisible()));
+  const topology = await nodes[0].client.admin.topology();
+  expect(versionOf({ ...topology, cluster: 'other' }), 'also at the same epoch').not.toBe(versionOf(topology));
+
+  nodes.push((await startGateway({ id: 'newcomer', join: nodes[0].address, secret })).node);
   await rig
     .card('Nodes')
-    .getByRole('row', { name: /newcomer.* up 1 32 32 64/ })
+    .getByRole('row', { name: /newcomer.* up 1 8 8 16/ })
     .waitFor();
   await rig.card('Directory').getByText('newcomer').waitFor();
   await rig.card('Membership history').getByText('newcomer joined').waitFor();

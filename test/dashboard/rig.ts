@@ -82,6 +82,11 @@ export class Rig {
   async #launch(executablePath: string): Promise<void> {
     const browser = await chromium.launch({ executablePath, args: ['--disable-gpu'] });
     this.browser = await browser.newContext({ ignoreHTTPSErrors: true });
+    // The page reads, and takes an answer for late, four times as soon as it would.
+    await this.browser.addInitScript(() => {
+      const after = setTimeout;
+      window.setTimeout = (act, ms) => after(act, ms >= 500 ? ms / 4 : ms);
+    });
     this.page = await this.browser.newPage();
     this.page.on('pageerror', (error) => this.problems.push(error.message));
     this.page.on('console', (line) => /Security Policy|Trusted/.test(line.text()) && this.problems.push(line.text()));
