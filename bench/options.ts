@@ -66,9 +66,9 @@ export function readOptions(): Options {
     .option('--rounds <n>', 'times to run every contender, in turn; figures are medians', wholeNumber, 1)
     .option(
       '--keys <n>',
-      `keys for features, http, failover, nodes and saturation (${plainFigure.format(counterKeys)}); ` +
-        `for join, restart, timers and keys, and entries for collection (${plainFigure.format(largeKeys)}); ` +
-        'many-keys goes to 10 times that',
+      `keys for features, http, failover, nodes, index-cost and saturation (${plainFigure.format(counterKeys)}); ` +
+        `for join, restart, timers, select and keys, and entries for collection (${plainFigure.format(largeKeys)}); ` +
+        'many-keys and select go to 10 times that',
       wholeNumber,
     )
     .option('--kills <n>', 'times that failover kills the keeper, and as often another node', wholeNumber, 3)

@@ -22,6 +22,7 @@ export interface Apps {
   workloads: typeof import('../apps/workloads.ts');
   features: typeof import('../apps/features.ts');
   timers: typeof import('../apps/timers.ts');
+  indexed: typeof import('../apps/indexed.ts');
   fairness: typeof import('../apps/fairness.ts');
   nexmark: typeof import('../apps/nexmark.ts');
 }
@@ -35,6 +36,8 @@ export interface Founding<Name> {
   readonly nodes?: number;
   /** The last node runs in this process, and its client is the mesh's. It is not one of `nodes`. */
   readonly isEmbedded?: boolean | undefined;
+  /** The nodes start without the app, which is then deployed. */
+  readonly isDeployed?: boolean;
   /** For the node with that index. */
   readonly flags?: (index: number) => MeshNode['flags'];
 }
@@ -59,6 +62,7 @@ export class Mesh<App = Apps['workloads']> {
   readonly #servers: Servers;
   readonly #appFile: string;
   readonly #secret = randomBytes(32).toString('hex');
+  #isDeployed = false;
 
   /** With no nodes yet. */
   static async load<Name extends keyof Apps = 'workloads'>(servers: Servers, name?: Name): Promise<Mesh<Apps[Name]>> {
@@ -70,14 +74,16 @@ export class Mesh<App = Apps['workloads']> {
   /** Healthy nodes, three by default, and a client. */
   static async found<Name extends keyof Apps = 'workloads'>(
     servers: Servers,
-    { app, nodes = nodeCount, isEmbedded, flags = () => [] }: Founding<Name> = {},
+    { app, nodes = nodeCount, isEmbedded, isDeployed = false, flags = () => [] }: Founding<Name> = {},
   ): Promise<Mesh<Apps[Name]>> {
     const mesh = await Mesh.load(servers, app);
+    mesh.#isDeployed = isDeployed;
     const addresses = (await freePorts(nodes)).map((port) => `${loopback}:${port}`);
     for (const [index, address] of addresses.slice(0, isEmbedded ? -1 : nodes).entries())
       mesh.add(address, ['--join', addresses.join(','), '--expect', nodes, ...flags(index)]);
     await (isEmbedded ? mesh.#embed(mesh.app.default, addresses) : mesh.connect());
     await mesh.healthy(nodes);
+    if (isDeployed) await mesh.output(['deploy', mesh.#appFile]);
     return mesh;
   }
 
@@ -143,7 +149,7 @@ export class Mesh<App = Apps['workloads']> {
 
   start(node: MeshNode): void {
     const own = ['--id', node.id, '--listen', node.address, '--data', node.data, '--capacity', 1];
-    const command = [commandFile, 'node', this.#appFile, ...own, ...node.flags];
+    const command = [commandFile, 'node', ...(this.#isDeployed ? [] : [this.#appFile]), ...own, ...node.flags];
     node.process = this.#servers.start(process.execPath, command, { SLOTMESH_SECRET: this.#secret });
   }
 

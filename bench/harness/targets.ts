@@ -35,6 +35,11 @@ const headlines: readonly Target[] = [
 /** Measured only when asked for. */
 const extras: readonly Target[] = [
   ['a timer reset by each event, × no timers', 'at least', 0.5, 'with against without', 'timers'],
+  ['one index, × none, through request', 'at least', 0.6, 'request, with against without', 'index-cost'],
+  ['one index, × none, through sendAll', 'at least', 0.6, 'sendAll, with against without', 'index-cost'],
+  ['the top 20 of a million keys, p50 ms', 'at most', 10, 'top 20, p50 ms: 1× keys', 'select'],
+  ['the same beside writes, p50 ms', 'at most', 10, 'top 20 beside steady writes, p50 ms: 1× keys', 'select'],
+  ['the top 20 of 10× the keys, × the time', 'at most', 2, 'top 20, 10× keys against 1×', 'select'],
   ['nodes evicted while all cores are saturated', 'at most', 0, 'evictions', 'saturation'],
   ['p99 beside 9,000 due timers of 15 ms, ms', 'at most', 250, 'the higher p99, ms', 'slow-timers'],
   ['p99 beside a million due timers after restarts, ms', 'at most', 250, 'the higher p99, ms', 'restarted-timers'],

@@ -4,6 +4,7 @@ import { failover } from './failover.ts';
 import { fairness } from './fairness.ts';
 import { http } from './http.ts';
 import { idle } from './idle.ts';
+import { indexCost, select } from './indexes.ts';
 import { join } from './join.ts';
 import { keys, manyKeys } from './keys.ts';
 import { nodes } from './nodes.ts';
@@ -26,6 +27,8 @@ export const scenarios: readonly Scenario[] = [
   manyKeys,
   saturation,
   timers,
+  indexCost,
+  select,
   nodes,
   ...fairness,
 ];

@@ -38,18 +38,30 @@ export class Traffic {
     )(seconds);
   }
 
+  /** Adds to one random key. */
+  request(): Promise<number> {
+    return this.#mesh.client.request(this.#mesh.app.Add, this.#addToAny());
+  }
+
+  /** The keys with the highest totals, as a descending index has them. */
+  highest(count: number): [key: string, total: number][] {
+    const least = this.#sums.toSorted().at(-count) ?? 0;
+    const found: [string, number][] = [];
+    this.#sums.forEach((sum, index) => void (sum >= least && found.push([keyPrefix + index, sum])));
+    return found.sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? 1 : -1)).slice(0, count);
+  }
+
   /** Keeps requests in flight while the task runs. Gives their number, and how long the slowest took. */
   async during(
     task: () => Promise<unknown>,
     inFlight = inFlightDefault,
   ): Promise<{ requests: number; longestMs: number }> {
-    const { client, app } = this.#mesh;
     const seen = { requests: 0, longestMs: 0 };
     let isOver = false;
     const call = async (): Promise<void> => {
       while (!isOver) {
         const startMs = performance.now();
-        await client.request(app.Add, this.#addToAny());
+        await this.request();
         seen.requests++;
         seen.longestMs = Math.max(seen.longestMs, performance.now() - startMs);
       }
