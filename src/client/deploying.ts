@@ -10,7 +10,7 @@ import { decodeTopology } from '../topology/encoding.ts';
 import { type Release, type Releases, releasesKey, releasesMax, releasesOf } from '../topology/releases.ts';
 import { isAlive, type Member, type Topology } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
-import type { Deadline, WaitOptions } from './deadline.ts';
+import { type Deadline, timeoutOf, type WaitOptions } from './deadline.ts';
 import { LossSearch } from './loss-search.ts';
 import { isPassing, type Peers, type Remote } from './peers.ts';
 
@@ -20,6 +20,10 @@ export const bundleBytesMax = 32 * 1024 * 1024;
 /** Bounds the copies of a bundle that the caller has in flight. */
 const nodesAtOnce = 16;
 const askAgainMs = 20;
+/** A deploy waits this share of its time for the new code's indexes. What is left of them is built after the switch. */
+const indexesShare = 1 / 3;
+/** A rollback is in a hurry, and mending the handlers matters more than a pause of queries. */
+const indexesMaxMs = { deploy: 10 * 60_000, rollback: 1000 };
 
 export interface AppBundle {
   readonly name: string;
@@ -50,6 +54,8 @@ export type DeployCalls = {
   keepBundle(args: { hash: string; code: Uint8Array | undefined }): Promise<void>;
   /** Loads a bundle that is kept, and does not run it yet. */
   loadBundle(args: { hash: string; name: string; isRollback: boolean }): Promise<Comparison>;
+  /** Builds the indexes of the bundle that is loaded, and waits this long at most. */
+  prepareBundle(args: { hash: string; forMs: number }): Promise<void>;
   bundle(args: { hash: string }): Promise<Uint8Array | undefined>;
   /** How many of the cluster's deploys and rollbacks this node has followed. */
   switches(args: null): Promise<number>;
@@ -121,6 +127,10 @@ async function switchTo(
         for (const warning of comparison.warnings) warnings.add(warning);
         return true;
       });
+      if (!dryRun) {
+        const forMs = Math.min(indexesShare * timeoutOf(options), indexesMaxMs[code ? 'deploy' : 'rollback']);
+        await cluster.prepare(release, forMs);
+      }
       search = searchOf(risks.values());
       // Whoever accepts losses may be mending an outage, and must not wait for slots that nobody serves.
       do await cluster.search(search);
@@ -199,6 +209,15 @@ class LiveNodes {
     if (search.isDone) return;
     this.#deadline.trouble = `${search.progress}; give it a longer --timeout, or --accept-loss`;
     await this.#deadline.race(sleep(this.#peers.world.clock, askAgainMs));
+  }
+
+  async prepare({ hash, name }: Release, forMs: number): Promise<void> {
+    const { clock } = this.#peers.world;
+    const endMs = clock.now() + forMs;
+    await this.onEach(`build the indexes of ${name}`, async (node) => {
+      await node.call('prepareBundle', { hash, forMs: Math.max(0, endMs - clock.now()) });
+      return true;
+    });
   }
 
   async agree(expected: Releases | undefined, value: Releases): Promise<void> {

@@ -275,6 +275,7 @@ export class Engine {
     this.#parts.permits.close();
     outbox.close();
     opening.closeAll();
+    this.indexes.close();
     poison.close();
     failures.flush(Number.POSITIVE_INFINITY);
   }

@@ -153,6 +153,11 @@ export class Host implements MembershipObserver {
     return this.#record.update();
   }
 
+  /** Builds the indexes of code that it may be given to `run`, and waits this long at most. */
+  async prepare(app: App, forMs: number): Promise<void> {
+    await this.incarnation?.engine.indexes.prepare(underStoredNames(app, this.#renames), forMs);
+  }
+
   /** Switches to deployed code. An incarnation handles no event while the topology has had more switches than this. */
   run(app: App, switches: number): void {
     this.#app = app;

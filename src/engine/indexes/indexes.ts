@@ -1,6 +1,7 @@
 import { type App, unknownName } from '../../app/app.ts';
 import { shown } from '../../app/name.ts';
 import { shownName } from '../../app/renames.ts';
+import type { UnitDefinition } from '../../app/unit.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { hashText } from '../../base/hash.ts';
 import type { Cancel, Log } from '../../base/world.ts';
@@ -19,6 +20,9 @@ const linesMax = 5;
 const linesPeriodMs = 10_000;
 /** They travel in the node's record. */
 const troublesMax = 20;
+const nearlyFull = 0.9;
+/** How long the indexes of a deploy are kept after their wait, in case that it still goes through. */
+const comingMs = 60_000;
 
 export interface IndexesParts extends StateSource {
   readonly log: Log;
@@ -38,10 +42,12 @@ export interface IndexesParts extends StateSource {
 export class Indexes {
   readonly #parts: IndexesParts;
   readonly #unitParts: UnitIndexesParts;
-  /** Of the code that runs, by unit. */
-  #running = new Map<string, UnitIndexes>();
-  /** Those that follow writes, in the order in which they are built. */
+  /** Of the code that runs, and of the code that a deploy is about to switch to. Both follow writes. */
+  #running: UnitIndexes[] = [];
+  #coming: UnitIndexes[] = [];
+  /** In the order in which they are built. */
   #all: UnitIndexes[] = [];
+  #cancelExpiry: Cancel | undefined;
   readonly #waiters = new Map<() => void, UnitIndexes>();
   #isBuilding = false;
   #sliceEndMs = 0;
@@ -54,7 +60,7 @@ export class Indexes {
       ...parts,
       seed: hashText(parts.incarnation) | 0,
       pause: () => this.#pause(),
-      isOverfull: () => this.#all.reduce((sum, { bytes }) => sum + bytes, 0) > parts.limits.indexBytes,
+      isOverfull: (indexes) => this.#fullness(this.#coming.includes(indexes) ? this.#coming : this.#running) > 1,
       onFailure: (from, index, key, cause) => this.#logFailure(from, index, key, cause),
       onUnbuilt: () => void this.#build(),
     };
@@ -62,7 +68,13 @@ export class Indexes {
   }
 
   get troubles(): IndexTrouble[] {
-    return [...this.#running.values()].flatMap((unit) => unit.troubles()).slice(0, troublesMax);
+    // Where there is room again, the next query that needs an evicted slot keeps it.
+    const hasRoom = this.#fullness(this.#running) < nearlyFull;
+    return this.#running
+      .flatMap((indexes) => indexes.troubles())
+      .map((trouble) => (hasRoom ? { ...trouble, evicted: 0 } : trouble))
+      .filter(({ unbuilt, evicted, failed }) => unbuilt > 0 || evicted > 0 || failed)
+      .slice(0, troublesMax);
   }
 
   /** The unit's indexes under the code that runs, and the place of this one among them. */
@@ -70,7 +82,7 @@ export class Indexes {
     const { units } = this.#parts.code.app;
     const definition = units.get(unit);
     if (!definition) throw unknownName('unit', unit, units.keys());
-    const indexes = this.#running.get(definition.name);
+    const indexes = this.#running.find((it) => it.unit.name === definition.name);
     const index = indexes?.names.indexOf(name) ?? -1;
     if (indexes && index >= 0) return [indexes, index];
     const known = indexes ? `has ${indexes.names.join(', ')}` : 'has none; declare one in its `indexes` option';
@@ -88,9 +100,25 @@ export class Indexes {
   }
 
   followCode(): void {
-    const running = this.#indexesOf(this.#parts.code.app);
-    this.#running = new Map(running.map((indexes) => [indexes.unit.name, indexes]));
-    this.#keep(running);
+    const coming = this.#coming;
+    this.#keep(this.#indexesOf(this.#parts.code.app), []);
+    for (const indexes of coming.filter((it) => this.#running.includes(it))) {
+      for (const { index, failed } of indexes.troubles())
+        if (failed) this.#logFailure(indexes, index, failed.key, failed.cause);
+    }
+  }
+
+  /** Builds the indexes of code that may come next, so that no query has to wait after the switch. Waits a while. */
+  async prepare(app: App, forMs: number): Promise<void> {
+    const { clock } = this.#parts;
+    const coming = this.#indexesOf(app).filter((indexes) => !this.#running.includes(indexes));
+    this.#keep(this.#running, coming);
+    if (coming.length > 0) this.#cancelExpiry = clock.after(forMs + comingMs, () => this.#keep(this.#running, []));
+    await Promise.all(coming.map((indexes) => this.built(indexes, forMs)));
+  }
+
+  close(): void {
+    this.#keep([], []);
   }
 
   adopt(slot: number): void {
@@ -104,14 +132,20 @@ export class Indexes {
   #indexesOf(app: App): UnitIndexes[] {
     return [...app.units.values()]
       .filter(({ indexes }) => Object.keys(indexes).length > 0)
-      .map((unit) => new UnitIndexes(unit, this.#unitParts));
+      .map((unit) => this.#all.find((it) => areSame(it.unit, unit)) ?? new UnitIndexes(unit, this.#unitParts));
+  }
+
+  #fullness(ofOneApp: readonly UnitIndexes[]): number {
+    return ofOneApp.reduce((sum, { bytes }) => sum + bytes, 0) / this.#parts.limits.indexBytes;
   }
 
   /** Drops all others. */
-  #keep(kept: UnitIndexes[]): void {
+  #keep(running: UnitIndexes[], coming: UnitIndexes[]): void {
     const { served, rows } = this.#parts;
     const before = this.#all;
-    this.#all = kept;
+    const kept = [...running, ...coming];
+    [this.#running, this.#coming, this.#all] = [running, coming, kept];
+    this.#cancelExpiry?.();
     rows.onState = kept.length > 0 ? this.#onState : undefined;
     for (const slot of served.slots) {
       for (const indexes of before) if (!kept.includes(indexes)) indexes.forget(slot);
@@ -131,9 +165,10 @@ export class Indexes {
       await this.#nextSlice();
       for (;;) {
         for (const [listener, { unbuilt }] of this.#waiters) if (unbuilt.size === 0) listener();
-        const indexes = [...this.#waiters.values(), ...this.#all].find(({ unbuilt }) => unbuilt.size > 0);
+        const awaited = [...this.#waiters.values()].filter((indexes) => this.#running.includes(indexes));
+        const indexes = [...awaited, ...this.#all].find(({ unbuilt }) => unbuilt.size > 0);
         if (!indexes) break;
-        await indexes.hold(indexes.unbuilt.values().next().value!, () => {});
+        await indexes.hold(indexes.unbuilt.values().next().value!);
       }
       this.#isBuilding = false;
     } catch (error) {
@@ -152,11 +187,18 @@ export class Indexes {
     this.#sliceEndMs = clock.now() + limits.indexMs;
   }
 
-  #logFailure({ unit }: UnitIndexes, index: string, key: string, cause: string): void {
+  #logFailure(from: UnitIndexes, index: string, key: string, cause: string): void {
+    if (this.#coming.includes(from)) return;
+    const { unit } = from;
     const { clock, log } = this.#parts;
     if (clock.now() >= this.#linesEndMs) [this.#lines, this.#linesEndMs] = [0, clock.now() + linesPeriodMs];
     if (++this.#lines > linesMax) return;
     const message = `index "${index}" of unit "${shownName(unit)}" leaves out key ${JSON.stringify(key)}: ${cause}`;
     log.warn({ unit: shownName(unit), index, key }, message);
   }
+}
+
+/** Whether both are copies of what one call of `unit` made, and so read a state and index it alike. */
+function areSame(a: UnitDefinition, b: UnitDefinition): boolean {
+  return a.name === b.name && a.defaults === b.defaults && a.indexes === b.indexes;
 }

@@ -1,11 +1,10 @@
 import { viewOf } from '../../base/bytes.ts';
 import type { EntryRange } from '../../wire/index-calls.ts';
-import type { SortedEntries } from './sorted-entries.ts';
+import type { SlotIndex } from './slot-index.ts';
 
 /** An entry of one slot. */
 export interface Head {
-  readonly slot: number;
-  readonly entries: SortedEntries;
+  readonly entries: SlotIndex;
   rank: number;
 }
 
@@ -14,7 +13,7 @@ export interface Head {
  * entry that is taken. A head is valid until the next is asked for, and nothing may be written meanwhile.
  */
 export function* merged(
-  slots: readonly (readonly [slot: number, entries: SortedEntries])[],
+  slots: readonly SlotIndex[],
   range: EntryRange,
   isDescending: boolean,
 ): Generator<Head> {
@@ -23,7 +22,7 @@ export function* merged(
   const hasEntry = ({ entries, rank }: Head): boolean => rank >= 0 && rank < entries.count;
   const precedes = (a: Head, b: Head): boolean => step * a.entries.compareTo(a.rank, b.entries, b.rank) < 0;
   const heap = slots
-    .map(([slot, entries]) => ({ slot, entries, rank: isDescending ? entries.below(before) - 1 : entries.below(from) }))
+    .map((entries) => ({ entries, rank: isDescending ? entries.below(before) - 1 : entries.below(from) }))
     .filter(hasEntry);
 
   function sink(start: number): void {

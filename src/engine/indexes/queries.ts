@@ -1,4 +1,5 @@
 import { storedName } from '../../app/renames.ts';
+import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { viewOf } from '../../base/bytes.ts';
 import { SlotmeshError } from '../../base/errors.ts';
@@ -18,8 +19,7 @@ import { stateOf } from '../admin/shown-state.ts';
 import { KeyedState, stateRowName } from '../execute/keyed-state.ts';
 import type { Indexes } from './indexes.ts';
 import { merged } from './merge.ts';
-import type { Extent } from './slot-index.ts';
-import type { SortedEntries } from './sorted-entries.ts';
+import type { Extent, SlotIndex } from './slot-index.ts';
 
 /** A call that has waited this long for states to be read answers for the slots that it can, to show its progress. */
 const patienceMs = 1000;
@@ -32,12 +32,10 @@ export interface QueriesParts extends ReadsParts {
   readonly slotCount: number;
 }
 
-type Held = readonly [slot: number, entries: SortedEntries];
-
 /** Gathers an answer from the slots, some at a time. */
 interface Collector {
   /** Called within a batch. */
-  add(unit: UnitDefinition, slots: readonly Held[]): void;
+  add(unit: UnitDefinition, slots: readonly SlotIndex[]): void;
   /** Puts the slots that have to be read again in the order in which they may be needed. */
   compare(a: Extent, b: Extent): number;
   /** Whether an entry of this extent could still change the answer. */
@@ -68,16 +66,16 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
       throw new SlotmeshError('BAD_INPUT', 'a bad query');
     }
     await code.whenCurrent(() => indexes.built(indexes.find(query.unit, query.index)[0], patienceMs));
-    await caughtUp(query);
+    await caughtUp(slots, storedName(code.app.units, query.unit));
     const missing: number[] = [];
     const evicted: [slot: number, extent: Extent][] = [];
     const [own, index, switches] = await committed(() => {
       const [own, index] = indexes.find(query.unit, query.index);
-      const held: Held[] = [];
+      const held: SlotIndex[] = [];
       for (const slot of slots) {
         const found = Number.isInteger(slot) ? own.at(slot, index) : undefined;
         if (!found) missing.push(slot);
-        else if (found.entries) held.push([slot, found.entries]);
+        else if (!found.isEvicted) held.push(found);
         else if (found.extent) evicted.push([slot, found.extent]);
       }
       collector.add(own.unit, held);
@@ -88,8 +86,8 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
     for (const [slot, extent] of evicted.sort(([, a], [, b]) => collector.compare(a, b))) {
       if (extent.most.compare(from) < 0 || extent.least.compare(before) >= 0 || !collector.needs(extent)) continue;
       const add = (): void => {
-        const entries = own.at(slot, index)?.entries;
-        if (entries) collector.add(own.unit, [[slot, entries]]);
+        const entries = own.at(slot, index);
+        if (entries && !entries.isEvicted) collector.add(own.unit, [entries]);
         else missing.push(slot);
       };
       if (clock.now() < endMs) await own.hold(slot, () => committed(add));
@@ -101,8 +99,8 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
   /** A key that has been idle for too long is as good as cleared, though its row and its entry wait for the sweep. */
   function idleness({ name, idleMs = Number.POSITIVE_INFINITY }: UnitDefinition) {
     const nowMs = earliestWall(clock);
-    const mayHaveIdle = (entries: SortedEntries): boolean => nowMs >= entries.oldestMs + idleMs;
-    const isIdle = (entries: SortedEntries, rank: number): boolean =>
+    const mayHaveIdle = (entries: SlotIndex): boolean => nowMs >= entries.oldestMs + idleMs;
+    const isIdle = (entries: SlotIndex, rank: number): boolean =>
       nowMs >= entries.lastEventMsAt(rank) + idleMs && !timers.anyFor(stateRowName(name, entries.keyAt(rank)));
     return { mayHaveIdle, isIdle };
   }
@@ -115,16 +113,16 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
       const firstOf = ({ least, most }: Extent): Buffer => (isDescending ? most : least);
       let page: IndexPage = { rows: [], isCut: false };
 
-      function add(unit: UnitDefinition, slots: readonly Held[]): void {
+      function add(unit: UnitDefinition, slots: readonly SlotIndex[]): void {
         const { mayHaveIdle, isIdle } = idleness(unit);
         const writer = new Writer();
         const rows: IndexRow[] = [];
         let bytes = 0;
         const isFull = (): boolean => rows.length >= limit || bytes >= statesBytesMax;
-        for (const { slot, entries, rank } of merged(slots, query, isDescending)) {
+        for (const { entries, rank } of merged(slots, query, isDescending)) {
           if (mayHaveIdle(entries) && isIdle(entries, rank)) continue;
           const key = entries.keyAt(rank);
-          const state = stateOf(new KeyedState(unit, slot, key, parts), parts.rows);
+          const state = stateOf(new KeyedState(unit, entries.slot, key, parts), parts.rows);
           if (state === undefined) continue;
           bytes += writer.value(state, `the state of key ${JSON.stringify(key)}`, limits.frameBytes / 2);
           rows.push([entries.entryAt(rank), key, writer.take()]);
@@ -144,10 +142,10 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
     async count(query) {
       let count = 0;
 
-      function add(unit: UnitDefinition, slots: readonly Held[]): void {
+      function add(unit: UnitDefinition, slots: readonly SlotIndex[]): void {
         const { mayHaveIdle, isIdle } = idleness(unit);
         const [from, before] = [viewOf(query.from), viewOf(query.before)];
-        for (const [, entries] of slots) {
+        for (const entries of slots) {
           const [first, end] = [entries.below(from), entries.below(before)];
           count += Math.max(0, end - first);
           if (mayHaveIdle(entries)) for (let rank = first; rank < end; rank++) if (isIdle(entries, rank)) count--;

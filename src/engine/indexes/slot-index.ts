@@ -11,32 +11,33 @@ export interface Extent {
   readonly most: Buffer;
 }
 
-/** One index of one slot: its entries or, once they are evicted, only their extent. */
-export class SlotIndex {
-  entries: SortedEntries | undefined;
-  /** Nothing while it holds its entries, or if there are none. */
-  extent: Extent | undefined;
+/**
+ * One index of one slot: its entries or, once they are evicted, only their extent. It is one object with its entries
+ * because a write spends most of its time waiting for each object on its way to come from memory.
+ */
+export class SlotIndex extends SortedEntries {
+  readonly slot: number;
+  isEvicted = false;
   /** Why keys are left out, by key. */
   failures: Map<string, string> | undefined;
   hasUnlistedFailures = false;
+  /** Nothing while it holds its entries, or if there are none. */
+  extent: Extent | undefined;
 
-  constructor(seed: number, isTimed: boolean) {
-    this.entries = new SortedEntries(seed, isTimed);
+  constructor(slot: number, seed: number, isTimed: boolean) {
+    super(seed, isTimed);
+    this.slot = slot;
   }
 
-  get bytes(): number {
-    return this.entries?.bytes ?? 0;
-  }
-
-  set(entry: EntryWriter, lastEventMs: number): void {
-    if (this.entries) this.entries.set(entry, lastEventMs);
+  override set(entry: EntryWriter, lastEventMs: number): void {
+    if (!this.isEvicted) super.set(entry, lastEventMs);
     else if (entry.keyStart > 0) this.#widen(copyOf(entry.bytes, 0, entry.length));
   }
 
   evict(): void {
-    const { entries } = this;
-    this.entries = undefined;
-    if (entries?.count) for (const rank of [0, entries.count - 1]) this.#widen(entries.entryAt(rank));
+    if (this.count > 0) for (const rank of [0, this.count - 1]) this.#widen(this.entryAt(rank));
+    this.clear();
+    this.isEvicted = true;
   }
 
   noteFailure(key: string, cause: string): void {

@@ -1,6 +1,6 @@
 import { areSameBytes, copyBytes, quickHash, viewOf } from '../../base/bytes.ts';
 import { copyOf } from '../../base/writer.ts';
-import { type EntryWriter, readKey } from '../../wire/index-entry.ts';
+import { aboveAll, type EntryWriter, readKey } from '../../wire/index-entry.ts';
 
 /** An entry's bytes come after their length and that of its value. */
 const headBytes = 4;
@@ -10,7 +10,7 @@ const loadMax = 0.75;
 /** The word of a key that was removed, which a search must go past. No entry starts there. */
 const removed = 1;
 /** Up to this many words a loop beats the call into native code. */
-const shortMoveWords = 16;
+const shortMoveWords = 32;
 
 const noBytes = Buffer.alloc(0);
 const noView = viewOf(noBytes);
@@ -21,10 +21,12 @@ const noView = viewOf(noBytes);
  */
 export class SortedEntries {
   count = 0;
+  /** The memory that it takes. */
+  bytes = 0;
   /** No entry's key has had its last event before this. */
   oldestMs = Number.POSITIVE_INFINITY;
 
-  #bytes = noBytes;
+  #buffer = noBytes;
   #view = noView;
   #orderStart = 0;
   #end = 0;
@@ -41,8 +43,9 @@ export class SortedEntries {
     this.#tailBytes = isTimed ? timeBytes : 0;
   }
 
-  get bytes(): number {
-    return this.#bytes.length;
+  clear(): void {
+    [this.#buffer, this.#view] = [noBytes, noView];
+    this.count = this.bytes = this.#liveBytes = this.#wordsLeft = 0;
   }
 
   /** Replaces the key's entry. One without a value only removes it. */
@@ -66,6 +69,7 @@ export class SortedEntries {
   below(bound: DataView): number {
     const { byteLength } = bound;
     if (this.count === 0 || byteLength === 0) return 0;
+    if (bound.getUint8(0) === aboveAll) return this.count;
     return this.compareWith(this.count - 1, bound) < 0 ? this.count : this.#rank(bound, 0, byteLength);
   }
 
@@ -81,7 +85,7 @@ export class SortedEntries {
   /** A copy. */
   entryAt(rank: number): Buffer {
     const place = this.#placeOf(rank);
-    return copyOf(this.#bytes, place + headBytes, this.#endOf(place));
+    return copyOf(this.#buffer, place + headBytes, this.#endOf(place));
   }
 
   keyAt(rank: number): string {
@@ -126,7 +130,7 @@ export class SortedEntries {
 
   #add(hash: number, { view: source, keyStart, length }: EntryWriter): number {
     const size = headBytes + length + this.#tailBytes;
-    if (this.#wordsLeft === 0 || this.#end + size > this.#bytes.length) this.#rebuild(size);
+    if (this.#wordsLeft === 0 || this.#end + size > this.bytes) this.#rebuild(size);
     const view = this.#view;
     const place = this.#end;
     view.setUint16(place, length, true);
@@ -143,12 +147,13 @@ export class SortedEntries {
   /** Closes the gap at one rank, and opens one for this place at another. */
   #move(from: number, to: number, place: number): void {
     const view = this.#view;
-    const [gap, target] = [this.#orderStart + wordBytes * from, this.#orderStart + wordBytes * to];
+    const gap = this.#orderStart + wordBytes * from;
+    const target = this.#orderStart + wordBytes * to;
     if (Math.abs(to - from) <= shortMoveWords) {
       const step = to > from ? wordBytes : -wordBytes;
       for (let at = gap; at !== target; at += step) view.setInt32(at, view.getInt32(at + step, true), true);
-    } else if (to > from) this.#bytes.copyWithin(gap, gap + wordBytes, target + wordBytes);
-    else this.#bytes.copyWithin(target + wordBytes, target, gap);
+    } else if (to > from) this.#buffer.copyWithin(gap, gap + wordBytes, target + wordBytes);
+    else this.#buffer.copyWithin(target + wordBytes, target, gap);
     view.setInt32(target, place, true);
   }
 
@@ -216,11 +221,12 @@ export class SortedEntries {
     const capacity = Math.ceil((this.count + 2) * growth) | 0;
     this.#orderStart = wordBytes * (Math.ceil(capacity / loadMax) | 0);
     this.#end = this.#orderStart + wordBytes * capacity;
-    const size = this.#end + Math.ceil((this.#liveBytes + comingBytes) * growth);
-    this.#bytes = Buffer.allocUnsafeSlow(size).fill(0, 0, this.#orderStart);
-    this.#view = viewOf(this.#bytes);
-    this.#placeMask = -1 >>> Math.clz32(size);
+    const size = this.#end + (Math.ceil((this.#liveBytes + comingBytes) * growth) | 0);
+    this.#buffer = Buffer.allocUnsafeSlow(size).fill(0, 0, this.#orderStart);
+    this.#view = viewOf(this.#buffer);
+    this.#placeMask = (-1 >>> Math.clz32(size)) | 0;
     this.#wordsLeft = capacity;
+    this.bytes = size;
     for (let rank = 0; rank < this.count; rank++) {
       const from = old.getInt32(oldOrderStart + wordBytes * rank, true);
       const entryBytes = headBytes + old.getUint16(from, true) + this.#tailBytes;

@@ -20,22 +20,24 @@ export interface UnitIndexesParts extends StateSource {
   readonly seed: number;
   /** Gives a promise if reading states has had its share of the thread for now. */
   pause(): Promise<void> | undefined;
-  /** Whether the entries of all units take more memory than they may. */
-  isOverfull(): boolean;
+  /** Whether its entries, with those of its app's other units, take more memory than they may. */
+  isOverfull(indexes: UnitIndexes): boolean;
   onFailure(from: UnitIndexes, index: string, key: string, cause: string): void;
   /** Some slot has joined `unbuilt`. */
   onUnbuilt(): void;
 }
 
-/** What is known of one slot. */
-interface Known {
-  /** In the order of `names`. */
-  readonly indexes: readonly SlotIndex[];
-  /** While its states are being read: the keys that were written meanwhile, and so are indexed already. */
-  written: Set<string> | undefined;
-  reading: Promise<void> | undefined;
-  /** Those that need its entries to stay. */
-  users: number;
+interface Index {
+  readonly name: string;
+  readonly compute: (state: never) => unknown;
+  /** A slot is here, for all of the unit's indexes or for none, from when the reading of its states begins. */
+  readonly bySlot: (SlotIndex | undefined)[];
+}
+
+interface Reading {
+  /** The keys that were written meanwhile, and so are indexed already. */
+  readonly written: Set<string>;
+  done?: Promise<void>;
 }
 
 /**
@@ -51,21 +53,24 @@ export class UnitIndexes {
   bytes = 0;
 
   readonly #parts: UnitIndexesParts;
-  readonly #functions: readonly ((state: never) => unknown)[];
-  readonly #slots: (Known | undefined)[];
+  readonly #indexes: readonly Index[];
+  /** By slot. */
+  readonly #readings = new Map<number, Reading>();
+  /** Slots that must not be evicted, once for each user. */
+  readonly #held: number[] = [];
 
   constructor(unit: UnitDefinition, parts: UnitIndexesParts) {
     this.unit = unit;
     this.names = Object.keys(unit.indexes);
     this.#parts = parts;
-    this.#functions = Object.values(unit.indexes);
-    this.#slots = new Array(parts.slotCount).fill(undefined);
+    this.#indexes = Object.entries(unit.indexes).map(([name, compute]) => {
+      return { name, compute, bySlot: new Array(parts.slotCount).fill(undefined) };
+    });
   }
 
   /** Nothing unless it is built. */
   at(slot: number, index: number): SlotIndex | undefined {
-    const known = this.#slots[slot];
-    return known?.written ? undefined : known?.indexes[index];
+    return this.#readings.size > 0 && this.#readings.has(slot) ? undefined : this.#indexes[index]!.bySlot[slot];
   }
 
   adopt(slot: number): void {
@@ -75,60 +80,57 @@ export class UnitIndexes {
   }
 
   forget(slot: number): void {
-    for (const index of this.#slots[slot]?.indexes ?? []) this.bytes -= index.bytes;
-    this.#slots[slot] = undefined;
+    for (const { bySlot } of this.#indexes) {
+      this.bytes -= bySlot[slot]?.bytes ?? 0;
+      bySlot[slot] = undefined;
+    }
+    this.#readings.delete(slot);
     this.unbuilt.delete(slot);
   }
 
   /** Follows the write of a state's row, or without `row` its deletion. */
   write(slot: number, key: string, row: Buffer | undefined, start: number, end: number): void {
-    const known = this.#slots[slot];
-    if (!known) return;
+    if (this.#indexes[0]!.bySlot[slot] === undefined) return;
     const { bytes } = this;
-    known.written?.add(key);
-    this.#index(known, slot, key, row, start, end);
-    if (this.bytes > bytes) this.#evictIfOverfull(known);
+    if (this.#readings.size > 0) this.#readings.get(slot)?.written.add(key);
+    this.#index(slot, key, row, start, end);
+    if (this.bytes > bytes) this.#evictIfOverfull(slot);
   }
 
   /** Has the slot's entries in memory while `use` runs, unless the slot leaves. Reads its states if need be. */
-  async hold<Result>(slot: number, use: () => Result): Promise<Awaited<Result>> {
-    let known = this.#slots[slot];
-    if (known ? !known.indexes[0]!.entries : this.unbuilt.has(slot)) known = this.#startReading(slot);
-    if (!known) return await use();
-    known.users++;
+  async hold(slot: number, use?: () => Promise<void>): Promise<void> {
+    if (this.#indexes[0]!.bySlot[slot]?.isEvicted ?? this.unbuilt.has(slot)) this.#startReading(slot);
+    this.#held.push(slot);
     try {
-      await known.reading;
-      return await use();
+      await this.#readings.get(slot)?.done;
+      await use?.();
     } finally {
-      known.users--;
-      if (this.#slots[slot] === known) this.#evictIfOverfull(known);
+      this.#held.splice(this.#held.indexOf(slot), 1);
+      this.#evictIfOverfull(slot);
     }
   }
 
   troubles(): IndexTrouble[] {
-    const all = this.#slots.filter((known) => known !== undefined);
-    const evicted = all.filter(({ indexes }) => !indexes[0]!.entries).length;
-    return this.names
-      .map((index, at): IndexTrouble => {
-        const trouble = { unit: shownName(this.unit), index, unbuilt: this.unbuilt.size, evicted };
-        const failing = all.map(({ indexes }) => indexes[at]!).filter(({ failures }) => failures?.size);
-        if (failing.length === 0) return trouble;
-        const [key, cause] = failing[0]!.failures!.entries().next().value!;
-        const keys = failing.reduce((sum, { failures }) => sum + failures!.size, 0);
-        return { ...trouble, failed: { keys, isExact: !failing.some((it) => it.hasUnlistedFailures), key, cause } };
-      })
-      .filter(({ unbuilt, failed }) => unbuilt > 0 || evicted > 0 || failed);
+    return this.#indexes.map(({ name, bySlot }): IndexTrouble => {
+      const evicted = bySlot.filter((index) => index?.isEvicted).length;
+      const trouble = { unit: shownName(this.unit), index: name, unbuilt: this.unbuilt.size, evicted };
+      const failing = bySlot.filter((index): index is SlotIndex => !!index?.failures?.size);
+      if (failing.length === 0) return trouble;
+      const [key, cause] = failing[0]!.failures!.entries().next().value!;
+      const keys = failing.reduce((sum, { failures }) => sum + failures!.size, 0);
+      return { ...trouble, failed: { keys, isExact: !failing.some((it) => it.hasUnlistedFailures), key, cause } };
+    });
   }
 
-  #startReading(slot: number): Known {
-    const indexes = this.names.map(() => new SlotIndex(this.#parts.seed, this.unit.idleMs !== undefined));
-    const known: Known = { indexes, written: new Set(), reading: undefined, users: 0 };
-    this.#slots[slot] = known;
-    known.reading = this.#read(slot, known);
-    return known;
+  #startReading(slot: number): void {
+    const isTimed = this.unit.idleMs !== undefined;
+    for (const { bySlot } of this.#indexes) bySlot[slot] = new SlotIndex(slot, this.#parts.seed, isTimed);
+    const reading: Reading = { written: new Set() };
+    this.#readings.set(slot, reading);
+    reading.done = this.#read(slot, reading);
   }
 
-  async #read(slot: number, known: Known): Promise<void> {
+  async #read(slot: number, reading: Reading): Promise<void> {
     const { storage, pause } = this.#parts;
     const prefix = stateRowName(this.unit.name, '');
     let after: RowId | undefined = { table: Table.state, name: prefix.slice(0, -1) };
@@ -139,19 +141,19 @@ export class UnitIndexes {
       for (const { name, value } of rows) {
         const paused = pause();
         if (paused) await paused;
-        if (this.#slots[slot] !== known || !name.startsWith(prefix)) break;
+        if (this.#readings.get(slot) !== reading || !name.startsWith(prefix)) break;
         const key = name.slice(prefix.length);
-        if (!known.written!.has(key)) this.#index(known, slot, key, value, 0, value.length);
+        if (!reading.written.has(key)) this.#index(slot, key, value, 0, value.length);
       }
-      if (this.#slots[slot] !== known) return;
+      if (this.#readings.get(slot) !== reading) return;
       after = next?.name.startsWith(prefix) ? next : undefined;
     }
-    known.written = undefined;
+    this.#readings.delete(slot);
     this.unbuilt.delete(slot);
   }
 
   /** The functions see the state as a reader would: decoded, migrated, and a copy that they cannot harm. */
-  #index(known: Known, slot: number, key: string, row: Buffer | undefined, start: number, end: number): void {
+  #index(slot: number, key: string, row: Buffer | undefined, start: number, end: number): void {
     let state: unknown;
     let lastEventMs = Number.POSITIVE_INFINITY;
     let unreadable: string | undefined;
@@ -165,15 +167,15 @@ export class UnitIndexes {
       }
     }
     let hasForgottenFailures = false;
-    for (let at = 0; at < known.indexes.length; at++) {
-      const index = known.indexes[at]!;
-      const cause = row ? (unreadable ?? this.#writeValue(at, state)) : undefined;
+    for (const { name, compute, bySlot } of this.#indexes) {
+      const index = bySlot[slot]!;
+      const cause = row ? (unreadable ?? writeValue(compute, state)) : undefined;
       if (!row || cause !== undefined) entry.value(undefined);
       this.bytes -= index.bytes;
       index.set(entry.key(key), lastEventMs);
       this.bytes += index.bytes;
       if (cause !== undefined) {
-        if (index.failures?.get(key) !== cause) this.#parts.onFailure(this, this.names[at]!, key, cause);
+        if (index.failures?.get(key) !== cause) this.#parts.onFailure(this, name, key, cause);
         index.noteFailure(key, cause);
       } else if (index.failures?.delete(key) && index.failures.size === 0) {
         hasForgottenFailures ||= index.hasUnlistedFailures;
@@ -183,26 +185,25 @@ export class UnitIndexes {
     if (hasForgottenFailures) this.adopt(slot);
   }
 
-  /** Returns why it could not. */
-  #writeValue(index: number, state: unknown): string | undefined {
-    const compute = this.#functions[index]!;
-    let lead = 'its function threw: ';
-    try {
-      const value = compute(state as never);
-      lead = 'its function gave ';
-      entry.value(value);
-      return undefined;
-    } catch (thrown) {
-      return causeOf(lead, thrown);
+  #evictIfOverfull(slot: number): void {
+    if (!this.#parts.isOverfull(this) || this.#held.includes(slot) || this.#readings.has(slot)) return;
+    for (const { bySlot } of this.#indexes) {
+      this.bytes -= bySlot[slot]?.bytes ?? 0;
+      bySlot[slot]?.evict();
     }
   }
+}
 
-  #evictIfOverfull(known: Known): void {
-    if (known.users > 0 || !this.#parts.isOverfull()) return;
-    for (const index of known.indexes) {
-      this.bytes -= index.bytes;
-      index.evict();
-    }
+/** Starts `entry` with what the function gives, or returns why it cannot. */
+function writeValue(compute: Index['compute'], state: unknown): string | undefined {
+  let lead = 'its function threw: ';
+  try {
+    const value = compute(state as never);
+    lead = 'its function gave ';
+    entry.value(value);
+    return undefined;
+  } catch (thrown) {
+    return causeOf(lead, thrown);
   }
 }
 

@@ -62,6 +62,9 @@ export class Deployment {
         this.#loaded = { hash, app };
         return compare(host().manifest ?? manifestIn(topology) ?? [], next);
       },
+      prepareBundle: async ({ hash, forMs }) => {
+        if (this.#loaded?.hash === hash) await host().prepare(this.#loaded.app, forMs);
+      },
       bundle: ({ hash }) => store.read(checked(hash)),
       switches: async () => {
         const switches = this.#switches;
