@@ -3,6 +3,7 @@ import { account, alarm, counter, crate, Echoes, echoes, steps } from '../cluste
 import { eventTimeUnits } from '../promises/event-time/units.ts';
 import { diaryOf, editionAt } from '../promises/features/diary.ts';
 import { featureUnitsAt } from '../promises/features/units.ts';
+import { withRatings } from '../promises/indexes/units.ts';
 import { type CallBank, orderUnitsOf } from '../promises/workflows/units.ts';
 
 const callBank: CallBank = async (call) => {
@@ -12,7 +13,7 @@ const callBank: CallBank = async (call) => {
 
 export const appAt = (version: number, edition = editionAt(version)) => {
   const { diary, Noted } = diaryOf(edition);
-  return defineApp({
+  const app = defineApp({
     units: [
       account,
       steps,
@@ -27,4 +28,5 @@ export const appAt = (version: number, edition = editionAt(version)) => {
     ],
     topics: [Echoes, Noted],
   });
+  return withRatings(app, version);
 };

@@ -14,6 +14,7 @@ import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { Bank } from '../promises/workflows/bank.ts';
 import { OrderLoad } from '../promises/workflows/order-load.ts';
 import { serveBank } from './bank.ts';
+import { IndexLoad } from '../promises/indexes/index-load.ts';
 import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed } from './folders.ts';
 import { Snapshots } from './snapshots.ts';
@@ -65,6 +66,8 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const bank = new Bank();
   const orders = new OrderLoad(stage, bank, { gapMaxMs: 400, url: await serveBank(bank) });
   await orders.start();
+  const indexes = new IndexLoad(stage, { keys: 3000, writes: 50, restMaxMs: 400 });
+  await indexes.start();
   const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
   const sampleSize = 1 + Math.ceil(minutes);
   const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
@@ -94,6 +97,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await features.finish();
   await feeds.finish();
   await orders.finish();
+  await indexes.finish();
   await load.finish();
   checkNodes();
 
@@ -108,6 +112,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     'runs that were undone, once': orders.totals.undone,
     'ticks of schedules, each once': orders.totals.ticks,
     'ticks that were counted as missed': orders.totals.missed,
+    'queries of indexes, each equal to a plain sort': indexes.queries,
     'rows in the stores at the end': spilled,
     'nodes that took a checkpoint': checkpointed.size,
     'snapshots taken': snapshots.taken,

@@ -7,6 +7,7 @@ import { type Books, checkInstant, type Span } from '../cluster/harness/books.ts
 import { Cluster, type NodeSetup } from '../cluster/harness/cluster.ts';
 import { retryBlamed } from '../cluster/harness/load.ts';
 import { until } from '../cluster/harness/until.ts';
+import { checkIndexes } from '../promises/indexes/index-load.ts';
 import { stageOf } from './stage.ts';
 
 /** Newer than any state in a snapshot. */
@@ -61,6 +62,8 @@ export class Snapshots {
       // The flows that were under way end in their own time.
       const isRight = (): Promise<boolean> => checkInstant(restored.client, span, retried).then(() => true);
       await until(`${file} to show one instant`, isRight);
+      await restored.client.settled();
+      assert((await checkIndexes(restored.client, { timeoutMs })) > 0, `${file} has no key with an index`);
       await restored.close();
     }
     return this.#sample.length;

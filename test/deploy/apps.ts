@@ -26,7 +26,8 @@ export function writeApp(folder: string, edition: number, { top = '' } = {}): st
     const relay = unit('relay').on(event('add', { key: 'key' }), ({ key }, ctx) => {
       ctx.emit(hop(${edition}), { key: 'total-' + key });
     });
-    const total = unit('total', { state: () => ({ counts: map() }), version: ${edition}, migrate: (old) => old })
+    const indexes = { n: ({ counts }) => counts.get('n') * ${edition} };
+    const total = unit('total', { indexes, state: () => ({ counts: map() }), version: ${edition}, migrate: (old) => old })
       ${hops}
       .query(event('ask', { key: 'key' }), (_, ctx) => ({ edition: ${edition}, n: ctx.state.counts.get('n') ?? 0 }));
     export default defineApp({ units: [relay, total] });`,

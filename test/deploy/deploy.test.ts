@@ -52,6 +52,7 @@ test.concurrent('deploys switch under load with no lost event, and absent nodes 
 
   const n = await stopLoad();
   expect(await askAll(client)).toEqual(keys.map(() => ({ edition: 3, n })));
+  expect(await client.count('total', { by: 'n', eq: 3 * n })).toBe(keys.length);
   expect(await client.status()).toMatchObject({ version: 3, deadLetters: 0 });
   const bundles = ({ data }) => readdirSync(join(data, 'bundles')).sort().join();
   await until('the new node to hold the earlier versions too', () => bundles(d) === bundles(a));

@@ -14,7 +14,7 @@ const { values } = parseArgs({
 const first = Number(values.seed ?? 1);
 const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
 const faults = new Map<string, number>();
-const totals = { failed: 0, calls: 0, closedEarly: 0, runs: 0, simulatedMs: 0 };
+const totals = { failed: 0, calls: 0, closedEarly: 0, runs: 0, indexQueries: 0, simulatedMs: 0 };
 let seed = first;
 
 process.on('uncaughtException', (error) => {
@@ -27,6 +27,7 @@ for (; seed < first + count; seed++) {
     const result = await simulate(seed, { trace: values.trace, feeds: values.feeds, orders: values.orders });
     totals.closedEarly += result.closedEarly;
     totals.runs += result.runs;
+    totals.indexQueries += result.indexQueries;
     totals.calls += result.calls;
     totals.simulatedMs += result.simulatedMs;
     for (const name of result.faults) faults.set(name, (faults.get(name) ?? 0) + 1);
@@ -42,6 +43,7 @@ console.log(`${count} seeds from ${first}: ${totals.failed} failed`);
 console.log(`${totals.calls} calls answered in ${(totals.simulatedMs / 3_600_000).toFixed(1)} simulated hours`);
 console.log(`${totals.closedEarly} results of windows and joins came while their feeds ran`);
 console.log(`${totals.runs} runs of a workflow were done or undone, once`);
+console.log(`${totals.indexQueries} queries of indexes equalled a plain sort`);
 console.log(
   `${struck.reduce((sum, [, times]) => sum + times, 0)} faults: ${struck.map(([name, times]) => `${times} ${name}`).join(', ')}`,
 );

@@ -3,6 +3,8 @@ import { Feed } from '../../src/engine/event-time/feed.ts';
 import { LocalTime } from '../../src/engine/event-time/local-time.ts';
 import { Reach } from '../../src/engine/event-time/reach.ts';
 import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
+import { Indexes } from '../../src/engine/indexes/indexes.ts';
+import { UnitIndexes } from '../../src/engine/indexes/unit-indexes.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
 import { LoggedStorage } from '../../src/storage/logged-storage.ts';
@@ -125,6 +127,24 @@ describe('the simulator finds a planted fault:', () => {
       faults: ['reset links', 'lossy network', 'two cannot talk'],
       feeds: true,
     });
+  });
+
+  test('an index that keeps a cleared key', async () => {
+    const { write } = UnitIndexes.prototype;
+    vi.spyOn(UnitIndexes.prototype, 'write').mockImplementation(function (this: UnitIndexes, ...args) {
+      if (args[2]) write.apply(this, args);
+    });
+    await expectBroken(/an index differs from a plain sort/, { faults: ['reset links'], indexes: true });
+  });
+
+  test('an index that outlives its code', async () => {
+    const { followCode } = Indexes.prototype;
+    const followed = new WeakSet();
+    vi.spyOn(Indexes.prototype, 'followCode').mockImplementation(function (this: Indexes) {
+      if (!followed.has(this)) followCode.call(this);
+      followed.add(this);
+    });
+    await expectBroken(/an index answered with version/, { faults: ['reset links'], indexes: true });
   });
 
   test('a lease that never ends', async () => {

@@ -8,6 +8,8 @@ import { appOn } from './app.ts';
 import { FeedLoad } from './event-time/feed-load.ts';
 import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
+import { IndexLoad } from './indexes/index-load.ts';
+import { withRatings } from './indexes/units.ts';
 import { Payments, Provider } from './payments.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
@@ -25,6 +27,8 @@ export interface SimulationOptions {
   readonly feeds?: boolean;
   /** Whether workflows and schedules run. By default in one run of three, unless the faults are chosen. */
   readonly orders?: boolean;
+  /** Whether an index is queried amid writes. By default in one run of two, unless the faults are chosen. */
+  readonly indexes?: boolean;
   readonly trace?: boolean;
 }
 
@@ -36,6 +40,7 @@ export interface SimulationResult {
   readonly closedEarly: number;
   /** Runs of a workflow that were done or undone. */
   readonly runs: number;
+  readonly indexQueries: number;
   readonly simulatedMs: number;
   readonly steps: number;
 }
@@ -50,13 +55,18 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   const provider = new Provider();
   const bank = new Bank();
   const handlerMaxMs = pick(0, 0, 2, 15);
-  const app = (clock: Clock, version: number) =>
-    costly(appOn(clock, version, provider, bank), clock as SimulatedClock, cluster.random, handlerMaxMs);
+  const hasIndexes = options.indexes ?? (seed % 2 === 0 && !options.faults);
+  const app = (clock: Clock, version: number) => {
+    const plain = appOn(clock, version, provider, bank);
+    const whole = hasIndexes ? withRatings(plain, version) : plain;
+    return costly(whole, clock as SimulatedClock, cluster.random, handlerMaxMs);
+  };
   const cluster = new SimulatedCluster(seed, { app, settings, hasOwnApp });
   const { scheduler } = cluster;
   if (options.trace) cluster.trace = (line) => console.log(scheduler.nowMs.toFixed(1).padStart(9), line);
   cluster.driftMax = pick(0, 0.01);
   if (pick(false, true)) cluster.limits = shrunkLimits(draw);
+  if (hasIndexes && seed % 3 === 0) cluster.limits = { ...cluster.limits, indexBytes: 600, indexMs: 0 };
   try {
     await cluster[pick('found', 'found', 'grow')](pick(3, 3, 3, 4, 5));
     options.prepare?.(cluster);
@@ -79,6 +89,10 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const hasOrders = options.orders ?? (seed % 3 === 1 && !options.faults);
     const orders = hasOrders ? new OrderLoad(stageOf(cluster, clients[0]!), bank, { gapMaxMs: 600 }) : undefined;
     if (orders) await scheduler.settle(orders.start());
+    const indexes = hasIndexes
+      ? new IndexLoad(stageOf(cluster, clients[0]!), { keys: 14, writes: 2, restMaxMs: 700 })
+      : undefined;
+    if (indexes) await scheduler.settle(indexes.start());
     const payments = new Payments(cluster, clients, provider);
     workload.start();
     if (seed % 2 === 1) payments.start();
@@ -103,6 +117,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       Promise.all([features.finish(), payments.finish(), feeds?.finish(), orders?.finish()]),
       120_000,
     );
+    if (indexes) await scheduler.settle(indexes.finish(), 120_000);
     await workload.finish();
     for (const { id, failure } of cluster.machines) ok(!failure, `${id} was refused: ${failure?.message}`);
     const restores = (await snapshots?.check()) ?? 0;
@@ -112,6 +127,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       restores,
       closedEarly: feeds?.closedEarly ?? 0,
       runs: orders ? orders.totals.done + orders.totals.undone : 0,
+      indexQueries: indexes?.queries ?? 0,
       simulatedMs: scheduler.nowMs,
       steps: scheduler.steps,
     };

@@ -7,6 +7,8 @@ import { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { Append, Appended, accounts, alarms, appOn, logsOn } from './app.ts';
 import { Faults } from './faults.ts';
+import { checkIndexes } from './indexes/index-load.ts';
+import { withRatings } from './indexes/units.ts';
 import { type Acknowledged, collect, type Workload } from './workload.ts';
 
 const patient = { timeoutMs: 120_000 };
@@ -93,6 +95,7 @@ export class Snapshots {
       const client = await target.connect();
       const restored = await contentsOf(target, client);
       checkRestored(restored, final, acknowledged);
+      await target.scheduler.settle(checkIndexes(client, patient));
       await checkCursor(target, client, final.cursor, restored.logs);
     }
     return taken.length;
@@ -117,7 +120,10 @@ export class Snapshots {
     const source = this.#source;
     const below = (limit: number): number => Math.floor(source.random() * limit);
     const { slots } = source.latest!.settings;
-    const target = new SimulatedCluster(below(2 ** 31), { app: (clock) => appOn(clock, 2), settings: { slots } });
+    const target = new SimulatedCluster(below(2 ** 31), {
+      app: (clock) => withRatings(appOn(clock, 2), 2),
+      settings: { slots },
+    });
     const { scheduler } = target;
     scheduler.nowMs = source.scheduler.nowMs;
     target.trace = source.trace && ((line) => source.trace!(`restored, at ${scheduler.nowMs.toFixed(1)}: ${line}`));

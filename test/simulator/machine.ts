@@ -171,8 +171,12 @@ export class Machine {
       const switches = switchesOf(topology);
       if (switches <= heard) return;
       heard = switches;
-      clock.after(this.#cluster.random() * loadMaxMs, () => {
-        if (switches === heard) host.run(this.#options.app(clock, switches + 1), switches);
+      const app = this.#options.app(clock, switches + 1);
+      const loadMs = this.#cluster.random() * loadMaxMs;
+      // A node that was away during the deploy has built no index ahead.
+      if (loadMs > loadMaxMs / 2) void host.prepare(app, 0);
+      clock.after(loadMs, () => {
+        if (switches === heard) host.run(app, switches);
       });
     });
   }

@@ -12,11 +12,7 @@ export interface Head {
  * The entries of many slots within a range, in order. It costs one search for each slot, and a step of a heap for each
  * entry that is taken. A head is valid until the next is asked for, and nothing may be written meanwhile.
  */
-export function* merged(
-  slots: readonly SlotIndex[],
-  range: EntryRange,
-  isDescending: boolean,
-): Generator<Head> {
+export function* merged(slots: readonly SlotIndex[], range: EntryRange, isDescending: boolean): Generator<Head> {
   const [from, before] = [viewOf(range.from), viewOf(range.before)];
   const step = isDescending ? -1 : 1;
   const hasEntry = ({ entries, rank }: Head): boolean => rank >= 0 && rank < entries.count;

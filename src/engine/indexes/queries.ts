@@ -1,5 +1,4 @@
 import { storedName } from '../../app/renames.ts';
-import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { viewOf } from '../../base/bytes.ts';
 import { SlotmeshError } from '../../base/errors.ts';
@@ -66,7 +65,7 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
       throw new SlotmeshError('BAD_INPUT', 'a bad query');
     }
     await code.whenCurrent(() => indexes.built(indexes.find(query.unit, query.index)[0], patienceMs));
-    await caughtUp(slots, storedName(code.app.units, query.unit));
+    await caughtUp(query);
     const missing: number[] = [];
     const evicted: [slot: number, extent: Extent][] = [];
     const [own, index, switches] = await committed(() => {
