@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { Reader } from '../base/reader.ts';
 import { sleep } from '../base/world.ts';
 import type { Connection } from '../wire/connection.ts';
@@ -63,7 +63,10 @@ export async function select<State>(peers: Peers, unit: string, options: SelectO
     return [...rows.values()];
   });
 
-  const rows = found.slice(0, limit).map(([, key, state]) => ({ key, state: new Reader(state).value<State>() }));
+  const rows = found.slice(0, limit).map(([, key, state]) => {
+    if (!Buffer.isBuffer(state)) throw errorFrom(state, 'not-applied');
+    return { key, state: new Reader(state).value<State>() };
+  });
   return found.length > limit ? { rows, cursor: cursorOf(unit, options, found[limit - 1]![0]) } : { rows };
 }
 

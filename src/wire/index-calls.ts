@@ -1,4 +1,5 @@
 // Queries of an index. A client makes one call to each owner, for all its slots, and merges the answers.
+import type { Failure } from '../base/errors.ts';
 
 /** The entries from `from` up to, and without, `before`. */
 export interface EntryRange {
@@ -19,8 +20,8 @@ export interface Coverage {
   readonly switches: number;
 }
 
-/** The state is written by `Writer.value`, so that only the rows which make the page are decoded. */
-export type IndexRow = readonly [entry: Buffer, key: string, state: Buffer];
+/** The state is written by `Writer.value`, or cannot be shown. Only a row that makes the page is decoded, or fails it. */
+export type IndexRow = readonly [entry: Buffer, key: string, state: Buffer | Failure];
 
 /** The first rows of a range. */
 export interface IndexPage {

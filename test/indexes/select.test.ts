@@ -87,6 +87,15 @@ describe('select and count', () => {
     expect((await client.select(large, { by: 'value' })).rows).toHaveLength(100);
   });
 
+  test('a state that cannot be shown fails only the page that it is on, by name', async () => {
+    const view = ({ value }) => (value === 2 ? value.no.such : value);
+    const { client } = await start([{ ...holder(), view }]);
+    await putAll(client, { a: 1, b: 2, c: 3 });
+    expect((await client.select('holder', { by: 'value', limit: 1 })).rows).toEqual([{ key: 'a', state: 1 }]);
+    expect((await failure(keysOf(client))).message).toContain('unit "holder" cannot read key "b"');
+    expect(await keysOf(client, { gt: 2 })).toBe('c');
+  });
+
   test('bad options, bounds, cursors and names are refused, with the cause', async () => {
     const { client } = await start([holder(), holder({}, 'twin'), holder({ indexes: undefined }, 'plain')]);
     await putAll(client, { a: 1, b: 2 });

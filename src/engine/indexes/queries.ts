@@ -1,7 +1,7 @@
 import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { viewOf } from '../../base/bytes.ts';
-import { SlotmeshError } from '../../base/errors.ts';
+import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
@@ -14,7 +14,7 @@ import {
   mergePages,
 } from '../../wire/index-calls.ts';
 import { catchUpMs, news, type ReadsParts } from '../admin/reads.ts';
-import { stateOf } from '../admin/shown-state.ts';
+import { guarded, stateOf, UnreadableState } from '../admin/shown-state.ts';
 import { KeyedState, stateRowName } from '../execute/keyed-state.ts';
 import type { Indexes } from './indexes.ts';
 import { merged } from './merge.ts';
@@ -24,7 +24,9 @@ import type { Extent, SlotIndex } from './slot-index.ts';
 const patienceMs = 1000;
 /** One answer stops here, so that it holds up no batch. Its client asks for the rest. */
 const rowsMax = 2048;
-const statesBytesMax = 4 * 1024 * 1024;
+const rowsBytesMax = 4 * 1024 * 1024;
+/** The last state of an answer leaves room in its frame for the rows before it. */
+const stateBytesMax = limits.frameBytes - 2 * rowsBytesMax;
 
 export interface QueriesParts extends ReadsParts {
   readonly indexes: Indexes;
@@ -104,6 +106,18 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
     return { mayHaveIdle, isIdle };
   }
 
+  function shown(keyed: KeyedState, writer: Writer): IndexRow[2] | undefined {
+    try {
+      const state = stateOf(keyed, parts.rows);
+      if (state === undefined) return undefined;
+      guarded(keyed, () => writer.value(state, 'a state', stateBytesMax));
+      return writer.take();
+    } catch (error) {
+      if (error instanceof UnreadableState) return failureOf(error, error.code);
+      throw error;
+    }
+  }
+
   return {
     async select(query) {
       const { isDescending } = query;
@@ -117,14 +131,15 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
         const writer = new Writer();
         const rows: IndexRow[] = [];
         let bytes = 0;
-        const isFull = (): boolean => rows.length >= limit || bytes >= statesBytesMax;
+        const isFull = (): boolean => rows.length >= limit || bytes >= rowsBytesMax;
         for (const { entries, rank } of merged(slots, query, isDescending)) {
           if (mayHaveIdle(entries) && isIdle(entries, rank)) continue;
           const key = entries.keyAt(rank);
-          const state = stateOf(new KeyedState(unit, entries.slot, key, parts), parts.rows);
+          const state = shown(new KeyedState(unit, entries.slot, key, parts), writer);
           if (state === undefined) continue;
-          bytes += writer.value(state, `the state of key ${JSON.stringify(key)}`, limits.frameBytes / 2);
-          rows.push([entries.entryAt(rank), key, writer.take()]);
+          const row: IndexRow = [entries.entryAt(rank), key, state];
+          rows.push(row);
+          bytes += weightOf(row);
           if (isFull()) break;
         }
         page = withinBytes(mergePages([page, { rows, isCut: isFull() }], isDescending, limit));
@@ -157,11 +172,16 @@ export function indexCalls(parts: QueriesParts): IndexCalls {
   };
 }
 
+/** A state that cannot be shown may have taken long to read, so it ends its answer. */
+function weightOf([entry, key, state]: IndexRow): number {
+  return Buffer.isBuffer(state) ? entry.length + key.length + state.length : rowsBytesMax;
+}
+
 function withinBytes(page: IndexPage): IndexPage {
   let bytes = 0;
-  for (const [at, [, , state]] of page.rows.entries()) {
-    bytes += state.length;
-    if (bytes >= statesBytesMax) return { rows: page.rows.slice(0, at + 1), isCut: true };
+  for (const [at, row] of page.rows.entries()) {
+    bytes += weightOf(row);
+    if (bytes >= rowsBytesMax) return { rows: page.rows.slice(0, at + 1), isCut: true };
   }
   return page;
 }
