@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { Temporal } from 'temporal-polyfill';
 import { messageOf } from '../base/errors.ts';
 import { shown } from './name.ts';
+import { refuseUnknown } from './options.ts';
 
 export interface ScheduleOptions {
   /** Five fields from the minute to the weekday, or six with the second first. */
@@ -31,12 +32,12 @@ const known = new LRUCache<string, Recurrence>({ max: 4096 });
 const stretches = new Map<string, Stretch[]>();
 const stretchesKeptMax = 8;
 
-/** Throws a RangeError that names what is wrong with the expression or the zone. */
+/** Throws an error that names what is wrong with the options, the expression or the zone. */
 export function recurrenceOf(options: ScheduleOptions): Recurrence {
-  const { cron, timeZone = 'UTC', ...rest } = options ?? {};
-  const [stray] = Object.keys(rest);
-  if (typeof cron !== 'string' || typeof timeZone !== 'string' || stray !== undefined) {
-    throw new RangeError(`a schedule takes the texts { cron, timeZone }${stray ? `, and no ${shown(stray)}` : ''}`);
+  const { cron, timeZone = 'UTC' } = options ?? {};
+  if (typeof options === 'object') refuseUnknown('a schedule', options, { cron: true, timeZone: true });
+  if (typeof cron !== 'string' || typeof timeZone !== 'string') {
+    throw new RangeError('a schedule takes the texts { cron, timeZone }');
   }
   const name = `${timeZone}\n${cron}`;
   let recurrence = known.get(name);

@@ -22,23 +22,38 @@ export class Defaults {
 
   /** The fields of `state()` that the state lacks, if any. Call it as the state is stored. */
   lackedBy(state: unknown): string[] | undefined {
-    if (typeof state !== 'object' || state === null) return undefined;
-    if (!this.#names) this.make();
-    const names = this.#names!;
-    for (let at = 0; at < names.length; at++) {
-      if (Object.hasOwn(state, names[at]!)) continue;
-      return isPlain(state) ? names.filter((name) => !Object.hasOwn(state, name)) : undefined;
-    }
-    return undefined;
+    return this.#isSurelyWhole(state) ? undefined : this.#lacked(state);
   }
 
   /** Changes a state that was just read, and returns it. `deleted` is what `lackedBy` gave when it was stored. */
   fill<State>(state: State, deleted: readonly string[] | undefined): State {
-    const added = this.lackedBy(state)?.filter((name) => !deleted?.includes(name));
-    if (!added?.length) return state;
-    const fresh = Object(this.make()) as Fields;
-    for (const name of added) if (Object.hasOwn(fresh, name)) (state as Fields)[name] = fresh[name];
+    if (!this.#isSurelyWhole(state)) this.#add(state as Fields, deleted);
     return state;
+  }
+
+  /** Every event asks this twice, so it makes no call and no closure. A function can only be inherited, as `toString` is. */
+  #isSurelyWhole(state: unknown): boolean {
+    if (typeof state !== 'object' || state === null) return true;
+    const names = this.#names;
+    if (!names) return false;
+    for (let at = 0; at < names.length; at++) {
+      const value = (state as Fields)[names[at]!];
+      if (value === undefined || typeof value === 'function') return false;
+    }
+    return true;
+  }
+
+  #lacked(state: unknown): string[] | undefined {
+    if (!this.#names) this.make();
+    const lacked = isPlain(state) ? this.#names!.filter((name) => !Object.hasOwn(state, name)) : [];
+    return lacked.length > 0 ? lacked : undefined;
+  }
+
+  #add(state: Fields, deleted: readonly string[] | undefined): void {
+    const added = this.#lacked(state)?.filter((name) => !deleted?.includes(name));
+    if (!added?.length) return;
+    const fresh = Object(this.make()) as Fields;
+    for (const name of added) if (Object.hasOwn(fresh, name)) state[name] = fresh[name];
   }
 }
 

@@ -12,6 +12,7 @@ export interface Declared {
   /** Only a unit that keeps state has one. */
   readonly version?: number;
   readonly migrates?: true;
+  readonly isWorkflow?: true;
   /** Of a window or a join. */
   readonly span?: string;
   /** The events, by their stored names, that a window keeps until it closes. */
@@ -51,11 +52,12 @@ export function manifestOf(app: App, renames: Renames): Manifest {
     ...(formerly && { formerly }),
   });
   const units = [...app.units.values()].map((unit): Declared => {
-    const { state, version, migrate, windows, bindings } = unit;
+    const { state, version, migrate, windows, isWorkflow, bindings } = unit;
     return {
       ...named('unit', unit),
       ...(state && { version }),
       ...(state && migrate && { migrates: true }),
+      ...(isWorkflow && { isWorkflow }),
       ...(windows && { span: windows.signature }),
       ...(windows?.keepsEvents && { keeps: bindings.flatMap(({ event }) => places.get(event.name) ?? []) }),
     };
@@ -145,11 +147,16 @@ function misread(old: Declared, heir: Declared): Risk[] {
       { search: { of: 'states', name }, change: `${unit} no longer keeps state`, remedy: 'keep its state option' },
     ];
   }
+  const ownName = 'give the new one a name of its own';
+  if (heir.isWorkflow !== old.isWorkflow) {
+    const change = `${unit} ${heir.isWorkflow ? 'becomes' : 'is no longer'} a workflow`;
+    return [{ search: { of: 'states', name }, change, remedy: ownName }];
+  }
   if (heir.span !== old.span) {
     const [from, to] = [old.span ?? 'no windows', heir.span ?? 'no windows'];
     const search = { of: old.span && heir.span ? 'open-windows' : 'states', name } as const;
     const change = `${unit} has ${from}, and the new code gives it ${to}`;
-    return [{ search, change, remedy: 'give the new one a name of its own' }];
+    return [{ search, change, remedy: ownName }];
   }
   const risks: Risk[] = [];
   if (old.keeps?.some((event) => !heir.keeps?.includes(event))) {

@@ -1,7 +1,7 @@
 // A misspelt option would otherwise be ignored, and its default taken in silence. It is noted on the declaration and not
 // thrown, because code that a cluster already runs must go on loading.
 import { closest } from 'fastest-levenshtein';
-import { SlotmeshError } from '../base/errors.ts';
+import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 import type { App } from './app.ts';
 import { shown } from './name.ts';
 
@@ -32,20 +32,24 @@ export function noteOptions<Made extends object, Options extends object>(
   return made;
 }
 
-/** For the options of a call, which no declaration can note. */
+/** For options that no cluster can be running with yet, or those of a call, which no declaration can note. */
 export function refuseUnknown<Options extends object>(
   what: string,
   options: Options,
   known: KnownOptions<NoInfer<Options>>,
+  code: ErrorCode = 'INVALID_VALUE',
 ): void {
   const [note] = notesOn(what, options, known);
-  if (note) throw new SlotmeshError('INVALID_VALUE', note);
+  if (note) throw new SlotmeshError(code, note);
 }
 
 function notesOn(what: string, options: object | undefined, known: object): string[] {
+  const names = Object.keys(known);
+  const hint = (option: string): string =>
+    names.length > 0 ? `did you mean "${nearest(option, names)}"?` : 'it takes none.';
   return Object.keys(options ?? {})
-    .filter((option) => !Object.hasOwn(known, option))
-    .map((option) => `${what} has no option ${shown(option)}; did you mean "${nearest(option, Object.keys(known))}"?`);
+    .filter((option) => !names.includes(option))
+    .map((option) => `${what} has no option ${shown(option)}; ${hint(option)}`);
 }
 
 /** A name that holds the other, as `timeoutMs` does `timeout`, is nearer than its count of edits says. */

@@ -1,6 +1,6 @@
 import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 import { checkNumber, shown } from './name.ts';
-import type { KnownOptions } from './options.ts';
+import { type KnownOptions, refuseUnknown } from './options.ts';
 
 export interface Backoff {
   /** The pause after the first failed attempt. It doubles with each. 100 ms by default. */
@@ -49,9 +49,9 @@ export const defaultPolicy: Policy = { attempts: 1, firstMs: 100, maxMs: 30_000,
 /** What the options change of `base`. `what` names their owner: in messages, and as that of their limit. */
 export function policyOf(what: string, options: PolicyOptions, base: Policy, code: ErrorCode = 'BAD_APP'): Policy {
   const { attempts = base.attempts, backoff = {}, timeoutMs = base.timeoutMs, concurrency } = options;
-  const isBackoff =
-    typeof backoff === 'object' && Object.keys(backoff ?? [0]).every((it) => /^(first|max)Ms$/.test(it));
-  if (!isBackoff) throw new SlotmeshError(code, `${what}: backoff takes { firstMs, maxMs }, and nothing else`);
+  if (typeof backoff !== 'object' || !backoff)
+    throw new SlotmeshError(code, `${what}: backoff takes { firstMs, maxMs }`);
+  refuseUnknown(`${what}: backoff`, backoff, { firstMs: true, maxMs: true }, code);
   const { firstMs = base.firstMs, maxMs = Math.max(base.maxMs, firstMs) } = backoff;
   for (const [option, value] of Object.entries({ attempts, timeoutMs, concurrency, 'backoff.firstMs': firstMs })) {
     checkNumber(`${what}: ${option}`, value, 1, code);

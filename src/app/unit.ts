@@ -203,7 +203,7 @@ export function unit<State = undefined, Declared extends AnyIndexes = AnyIndexes
     bindings,
     on: (event, handler, own) => bind(event, handler, false, own),
     failed: (event, handler) => bindFailed(event, handler as Binding['failed']),
-    query: (event, query) => bind(event, query, true),
+    query: (event, query, own?: object) => noteOptions(bind(event, query, true), `.query of unit "${name}"`, own, {}),
   };
   return noteOptions(made, `unit "${name}"`, options, {
     state: true,

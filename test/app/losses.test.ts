@@ -1,5 +1,5 @@
 // What a change of code would strand. The test kit's `deploy` goes the way of a node that is given a new APP.
-import { defineApp, event, topic, unit, window } from 'slotmesh';
+import { defineApp, event, topic, unit, window, workflow } from 'slotmesh';
 import { expect, test } from 'vitest';
 import { failure, gate, hour, minute, start } from './rig.ts';
 
@@ -16,6 +16,12 @@ const later = (_, ctx) => ctx.timer('t', minute, Other, { key });
 const appOf = (one, topics = []) => defineApp({ units: [one], topics });
 
 const changes = [
+  [
+    'a unit that becomes a workflow',
+    counting(),
+    workflow('u', event('do', { key: 'key' }), () => {}),
+    /becomes a workflow/,
+  ],
   ['a dropped unit', counting(), unit('v').on(Do, count), /unit "u" is gone, but it has states, as for key "k"/],
   [
     'a dropped unit with timers',

@@ -1,6 +1,19 @@
 import { expect, test } from 'vitest';
 import { noteOptions, unknownOptionsOf } from '../../src/app/options.ts';
-import { counter, dedupe, defineApp, event, join, rateLimiter, topic, topK, unit, window } from '../../src/index.ts';
+import {
+  counter,
+  dedupe,
+  defineApp,
+  event,
+  join,
+  rateLimiter,
+  schedule,
+  topic,
+  topK,
+  unit,
+  window,
+  workflow,
+} from '../../src/index.ts';
 import { testApp } from '../../src/testing/index.ts';
 
 type Hit = { path: string; n: number };
@@ -19,6 +32,9 @@ test('each declaration names an unknown option, and the nearest known one', () =
     topK('k', Hit, untyped({ item: 'path', score: 'n', K: 3 })),
     dedupe('d', Hit, untyped({ to: Other, within: undefined })),
     rateLimiter('r', Hit, untyped({ limit: 1, perMs: 1, costs: 'n' })),
+    unit('o').on(Other, () => {}, untyped({ concurency: 1 })),
+    window('v', { size: 1, state }).on(...([Hit, () => {}, { attempts: 2 }] as never as [never, never])),
+    workflow('f', event('place', { key: 'id' }), () => {}, untyped({ waitFor: [] })),
   ];
   const app = defineApp(untyped({ units, topics: [topic('t', untyped({ retainMs: 1 }))], unit: [] }));
   expect(unknownOptionsOf(app)).toEqual([
@@ -31,9 +47,16 @@ test('each declaration names an unknown option, and the nearest known one', () =
     'top-k "k" has no option "K"; did you mean "k"?',
     'dedupe "d" has no option "within"; did you mean "withinMs"?',
     'rate limiter "r" has no option "costs"; did you mean "cost"?',
+    'unit "o" on "other" has no option "concurency"; did you mean "concurrency"?',
+    '.on of window "v" has no option "attempts"; it takes none.',
+    'workflow "f" has no option "waitFor"; did you mean "waitsFor"?',
     'event "e" has no option "keys"; did you mean "key"?',
     'topic "t" has no option "retainMs"; did you mean "retain"?',
   ]);
+  expect(() => unit('u', untyped({ backoff: { first: 1 } }))).toThrow('did you mean "firstMs"?');
+  expect(() => schedule('s', untyped({ cron: '* * * * *', timezone: 'UTC' }), Other, untyped({}))).toThrow(
+    '"timeZone"?',
+  );
 });
 
 test('the test kit refuses an unknown option, at the start and in a deploy', async () => {

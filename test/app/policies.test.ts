@@ -173,7 +173,7 @@ test('a timer takes a Date, and refuses an epoch time as its delay', async () =>
 test.each([
   [{ concurrency: 0 }, /concurrency must be a number of 1 or more/],
   [{ backoff: 1000 }, /backoff takes { firstMs, maxMs }/],
-  [{ backoff: { first: 5 } }, /backoff takes { firstMs, maxMs }/],
+  [{ backoff: { first: 5 } }, /did you mean "firstMs"/],
   [{ backoff: { firstMs: 500, maxMs: 100 } }, /backoff.maxMs must be a number of 500 or more/],
 ])('%o is refused', (options, cause) => {
   expect(() => unit('billing', options)).toThrow(cause);

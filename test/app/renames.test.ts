@@ -1,5 +1,20 @@
-import { counter, dedupe, defineApp, event, join, list, rateLimiter, topic, topK, unit, window } from 'slotmesh';
+import {
+  counter,
+  dedupe,
+  defineApp,
+  event,
+  join,
+  list,
+  rateLimiter,
+  schedule,
+  topic,
+  topK,
+  unit,
+  window,
+  workflow,
+} from 'slotmesh';
 import { describe, expect, test } from 'vitest';
+import { runSink } from '../../src/connectors/run-sink.ts';
 import { all, failure, gate, hour, minute, second, start } from './rig.ts';
 
 const key = 'k';
@@ -239,3 +254,59 @@ test.each([false, true])(
     expect([(await published(Out)).map(({ value }) => value).sort(), await deadLetters()]).toEqual([results, []]);
   },
 );
+
+test('runs of a workflow, and schedules, go on through renames and a rollback', async () => {
+  const done = [];
+  function edition(name: string, formerly?: string) {
+    const was = (stem: string) => ({ formerly: formerly && stem + formerly });
+    const [Place, Reserve, Release, Approve, Tick] = ['place', 'reserve', 'release', 'approve', 'tick'].map((stem) =>
+      event(stem + name, { key: 'key', ...was(stem) }),
+    );
+    const stock = unit(`stock${name}`, was('stock'))
+      .on(Reserve, (_, ctx) => void done.push(`reserve ${ctx.key}`))
+      .on(Release, (_, ctx) => void done.push(`release ${ctx.key}`))
+      .on(Tick, () => void done.push('tick'));
+    const run = async (order, work) => {
+      await work.call(Reserve, order);
+      work.undo(Release, order);
+      await work.sleep(minute);
+      await work.wait(Approve);
+      return work.step('charge', () => done.push(`charge ${order.key}`) && 'paid');
+    };
+    const checkout = workflow(`checkout${name}`, Place, run, { waitsFor: [Approve], ...was('checkout') });
+    const schedules = [schedule('hourly', { cron: '0 * * * *' }, Tick, { key })];
+    return { Place, Approve, checkout, app: defineApp({ units: [checkout, stock], schedules }) };
+  }
+  const [first, second, third] = [edition('1'), edition('2', '1'), edition('3', '2')];
+  const { client, deploy, advance, deadLetters } = await start(first.app);
+  await client.send(first.Place, { key: 'a' });
+  await deploy(second.app);
+  await client.send(second.Place, { key: 'b' });
+  await client.send(second.Approve, { key: 'a' });
+  await deploy(first.app);
+  await advance(minute);
+  await deploy(third.app);
+  expect(await client.request(third.Place, { key: 'a' })).toBe('paid');
+  expect(await client.cancel(third.checkout, 'b')).toBe(true);
+  await advance(hour);
+  expect([done, await deadLetters()]).toEqual([['reserve a', 'reserve b', 'charge a', 'release b', 'tick'], []]);
+});
+
+test('a sink goes on from its position, which stays under the first name', async () => {
+  const [first, second] = [shop('1'), shop('2', '1')];
+  const { client, deploy } = await start(first.app);
+  const store = { topics: [], values: [], cursor: undefined };
+  const write = async ({ to, publications }) => {
+    store.values.push(...publications.map(({ value }) => value));
+    store.cursor = to;
+    return [];
+  };
+  const sink = { open: async ({ topic }) => store.topics.push(topic) && { cursor: store.cursor, write, close() {} } };
+  for (const [item, { Buy, Sold }] of [first, second, first].entries()) {
+    await client.send(Buy, { key, item });
+    await client.settled();
+    await runSink(client, sink, { name: 'sales', topic: Sold, follow: false });
+    await deploy(second.app);
+  }
+  expect(store).toMatchObject({ topics: ['sold1', 'sold1', 'sold1'], values: [0, 1, 2] });
+});

@@ -149,7 +149,7 @@ test.each([
   [{ cron: '* * *' }, /five fields, or six/],
   [{ cron: '0 0 30 2 *' }, /no day matches it/],
   [{ cron: '* * * * *', timeZone: 'Europe/Berlim' }, /time zone "Europe\/Berlim" is unknown/],
-  [{ cron: '* * * * *', timezone: 'UTC' }, /no "timezone"/],
+  [{ cron: '* * * * *', timezone: 'UTC' }, /no option "timezone"; did you mean "timeZone"/],
 ])('%o is refused with its cause, and the earlier schedule stays', async (options, cause) => {
   expect(() => schedule('bad', options, Chore, {})).toThrow(cause);
   const { client } = await start([ticking(() => {})]);

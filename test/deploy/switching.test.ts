@@ -52,3 +52,21 @@ test('a node that returns without the agreed code holds events, and then checks 
   await cluster.healthy();
   expect(await resultAfterSwitch(client.request(Greet, { key: keyOn('n2') }))).toBe('hello');
 });
+
+test('a census finds an event between two hops, and not once it has been delivered', async () => {
+  const cluster = await SimulatedCluster.of(2, { app: () => newApp, settings: { slots: 8, copies: 1 } });
+  const { scheduler } = cluster;
+  const client = await cluster.connect();
+  const places = await scheduler.settle(Promise.all([...'abcdefghijklmnop'].map((key) => client.where(key))));
+  const [key, to] = ['n1', 'n2'].map((id) => places.find(({ owner }) => owner === id)!.key);
+  const { census } = cluster.machine('n1').host.incarnation!.engine.calls.admin;
+  const search = { searches: [{ of: 'event', name: 'hop' }], slots: [...Array(8).keys()] };
+  const found = async () => [...(await scheduler.settle(census(search))).found.values()];
+  const target = cluster.machine('n2').host;
+  target.run(newApp, -1);
+  await scheduler.settle(client.send(Start, { key, to }));
+  expect(await found()).toEqual(['events between two hops']);
+  target.run(newApp, 0);
+  await scheduler.settle(client.settled());
+  expect(await found()).toEqual([]);
+});

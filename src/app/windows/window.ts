@@ -87,11 +87,11 @@ export function window<State>(name: string, options: WindowOptions<State>): Wind
   const panes = new Panes(name, layoutOf(options ?? {}, refuse), options);
   const { windowing } = panes;
   const methods: Pick<Window<State>, 'on' | 'close' | 'late'> = {
-    on(event, handler) {
+    on(event, handler, own?: object) {
       if (typeof handler !== 'function') throw refuse('.on takes an event and a function');
       windowing.take(event);
       panes.handlers.set(event.name, handler);
-      return made;
+      return noteOptions(made, `.on of window "${name}"`, own, {});
     },
     close(handler) {
       if (typeof handler !== 'function' || panes.onClose) throw refuse('.close takes one function, once');
