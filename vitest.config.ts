@@ -10,6 +10,9 @@ const alias = { 'slotmesh/testing': path('src/testing/index.ts'), slotmesh: path
 const inProcess =
   'test/{agreement,app,balancing,base,bench,engine,indexes,isolation,keeper,leases,placement,promises,storage,topology,wire}/*.test.ts';
 
+/** These start real processes and servers. They too share workers, but not with the tests that fake things. */
+const withProcesses = 'test/{cli,cluster,connectors,deploy,directory,etcd,examples,fixtures,gateway}/*.test.ts';
+
 const longSimulations = [
   'test/promises/simulation.test.ts',
   'test/promises/scenarios.test.ts',
@@ -43,6 +46,8 @@ function bundled(files: string[]): Plugin {
   };
 }
 
+const sharingWorkers = { isolate: false, setupFiles: 'test/restore.ts' };
+
 export default defineConfig({
   resolve: { alias },
   test: {
@@ -52,17 +57,35 @@ export default defineConfig({
     maxWorkers: 2,
     // The simulations make much garbage that lives for a few steps.
     execArgv: ['--max-semi-space-size=64'],
+    // They run in the order of their names, which puts the longest files first and the shortest last.
     projects: [
-      { extends: true, test: { name: 'isolated', include: ['test/**/*.test.ts'], exclude: [inProcess] } },
-      { extends: true, plugins: [bundled(longSimulations)], test: { name: 'long', include: longSimulations } },
+      {
+        extends: true,
+        plugins: [bundled(longSimulations)],
+        test: { name: 'long', include: longSimulations, testTimeout: 240_000 },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'processes',
+          include: [withProcesses],
+          // Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
+          testTimeout: 180_000,
+          globalSetup: 'test/bundle-command.ts',
+          ...sharingWorkers,
+        },
+      },
+      {
+        extends: true,
+        test: { name: 'separate', include: ['test/**/*.test.ts'], exclude: [inProcess, withProcesses] },
+      },
       {
         extends: true,
         test: {
           name: 'shared',
           include: [inProcess],
           exclude: longSimulations,
-          isolate: false,
-          setupFiles: 'test/restore.ts',
+          ...sharingWorkers,
         },
       },
     ],

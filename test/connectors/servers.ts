@@ -4,7 +4,6 @@ import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { afterAll } from 'vitest';
 import { reservePort } from '../cluster/harness/ports.ts';
 import { until } from '../cluster/harness/until.ts';
 
@@ -28,12 +27,11 @@ export function lacks(program) {
 }
 
 let pemFolder: string | undefined;
-afterAll(() => pemFolder && rmSync(pemFolder, { recursive: true }));
 
 /** One self-signed certificate for 127.0.0.1 and the user `certified`. It is its own authority, and both ends use it. */
 export function certificates() {
   if (!pemFolder) {
-    pemFolder = mkdtempSync(join(tmpdir(), 'slotmesh-pem-'));
+    pemFolder = mkdtempSync(join(process.env.TEST_RUN_FOLDER!, 'pem-'));
     const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=certified';
     const files = '-addext subjectAltName=IP:127.0.0.1 -keyout key -out cert';
     execFileSync('openssl', `${request} ${files}`.split(' '), { cwd: pemFolder, stdio: 'ignore' });

@@ -120,7 +120,8 @@ describe('any source', () => {
       until('the entries', async () => (await other.client.get('ledger', 'early'))?.length >= count);
     const run = follow('early', source, other.client);
     await run.says('no running app');
-    expect(await other.command('deploy', setup.app, '--cluster', node.address)).toMatchObject({ status: 0 });
+    const deployed = await other.command('deploy', setup.app, '--cluster', node.address);
+    expect(deployed.status, deployed.stderr).toBe(0);
     await has(3);
     await node.kill();
     outage.emit('down');

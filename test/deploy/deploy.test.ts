@@ -68,7 +68,7 @@ test.concurrent('a bundle that fails, exits or hangs on one node is refused, and
     ["throw new Error('no database here')", /node b: cannot load app.ts: no database here; version 1 runs on/],
     ['process.exit(0)', /node b: .*ended its process with status 0/],
     ["process.kill(process.pid, 'SIGKILL')", /node b: .*ended its process with SIGKILL/],
-    ['for (;;);', /node b: .*still loading after 10 s/],
+    ['Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)', /node b: .*still loading after 10 s/],
   ] as const;
   for (const [fault, message] of refusals) {
     await expect(deployTo(cluster, 2, { top: `if (process.env.IS_FUSSY) { ${fault} }` })).rejects.toThrow(message);

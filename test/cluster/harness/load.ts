@@ -28,6 +28,8 @@ const crates = 400;
 const cratesAtOnce = 10;
 /** A sequence moves to a new key after this many steps, so that sequences visit all slots and stay short. */
 const stepsPerKey = 40;
+/** Calls go on while a node starts, with up to this many rests between their rounds. */
+const restsWhileStartingMax = 16;
 
 /**
  * Steady calls of every kind on `programs/app.ts`, whose exact results are known.
@@ -43,6 +45,7 @@ export class Load {
   /** Calls that have been answered. */
   calls = 0;
 
+  readonly #cluster: Cluster;
   readonly #client: Client;
   readonly #twin: Client;
   readonly #options: LoadOptions;
@@ -51,16 +54,18 @@ export class Load {
   readonly #callers: Promise<void>[];
   readonly #errors: unknown[] = [];
   #isStopping = false;
+  #resting: Promise<void> | undefined;
 
   /** Resolves once every kind of call has been answered. */
   static async start(cluster: Cluster, options: LoadOptions = {}): Promise<Load> {
-    const load = new Load(await cluster.connect(), await cluster.connect(), options);
+    const load = new Load(cluster, await cluster.connect(), await cluster.connect(), options);
     cluster.onClose(() => void load.#stop());
     await load.progress();
     return load;
   }
 
-  private constructor(client: Client, twin: Client, options: LoadOptions) {
+  private constructor(cluster: Cluster, client: Client, twin: Client, options: LoadOptions) {
+    this.#cluster = cluster;
     this.#client = client;
     this.#twin = twin;
     this.#options = options;
@@ -122,7 +127,23 @@ export class Load {
   async #repeat(kind: (round: number) => Promise<unknown>, index: number): Promise<void> {
     for (this.#rounds[index] = 0; !this.#isStopping; this.#rounds[index]++) {
       await kind(this.#rounds[index]).catch((error) => this.#errors.push(error));
+      await this.#rest();
+    }
+  }
+
+  /** Callers go on together. Their calls then share batches, and it is batches that cost the nodes CPU. */
+  #rest(): Promise<void> {
+    this.#resting ??= this.#pause().then(() => {
+      this.#resting = undefined;
+    });
+    return this.#resting;
+  }
+
+  /** A load takes all the CPU that it is left, and would hold up the start for which its test is waiting. */
+  async #pause(): Promise<void> {
+    for (let rests = 0; rests < restsWhileStartingMax; rests++) {
       await sleep(this.#options.restMs ?? 25);
+      if (!this.#cluster.nodes.some(({ isStarting }) => isStarting)) return;
     }
   }
 

@@ -1,9 +1,12 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { appendFileSync, closeSync, openSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { until } from './until.ts';
 
-export const commandFile = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
+/** For most tests, the copy that test/bundle-command.ts makes. */
+const packageFolder = process.env.TEST_RUN_FOLDER ?? fileURLToPath(new URL('../../..', import.meta.url));
+export const commandFile = join(packageFolder, 'dist/cli/main.js');
 /** For a process with a short life and a light load, V8's optimising compiler and its small first heap are a third of the CPU. */
 export const briefRunFlags = ['--no-opt', '--min-semi-space-size=16'];
 const tether = new URL('../programs/tether.mjs', import.meta.url).href;
@@ -40,6 +43,7 @@ export class NodeProcess {
   readonly #launch: Launch;
   #child: ChildProcess | undefined;
   #isToldToEnd = false;
+  #hasListened = false;
 
   constructor(launch: Launch) {
     this.#launch = launch;
@@ -51,6 +55,13 @@ export class NodeProcess {
 
   get isRunning(): boolean {
     return this.#child !== undefined;
+  }
+
+  /** Whether this run is still loading, and so has no part in its cluster yet. */
+  get isStarting(): boolean {
+    if (!this.isRunning || this.#hasListened) return false;
+    this.#hasListened = this.log.includes(`"pid":${this.#child!.pid},"msg":"listening`);
+    return !this.#hasListened;
   }
 
   /** All that it has printed, in all of its runs. */
@@ -75,6 +86,7 @@ export class NodeProcess {
     closeSync(output);
     this.#child = child;
     this.#isToldToEnd = false;
+    this.#hasListened = false;
     this.ended = new Promise((resolve) => {
       child.on('exit', (status, signal) => {
         const ending = signal ?? status!;

@@ -1,8 +1,5 @@
-import { test as plainTest, vi } from 'vitest';
+import { test as plainTest } from 'vitest';
 import { Cluster } from './cluster.ts';
-
-// Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
-vi.setConfig({ testTimeout: 180_000 });
 
 const linesShown = 25;
 
