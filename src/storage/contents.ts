@@ -37,6 +37,9 @@ export class Contents {
         case 'dropOutbox':
           notes.dropOutbox(step.slot, step.sender, step.last);
           break;
+        case 'redactNotes':
+          notes.redact(step.ending);
+          break;
         case 'beginCopy':
           notes.dropSlot(step.slot);
           if (step.wipe) rows.wipe(step.slot);

@@ -120,6 +120,15 @@ export interface Storage {
   writeCrashMarker(bytes: Uint8Array): void;
   readonly lastCrashMarker: Buffer | undefined;
 
+  /**
+   * Takes out of every file what was deleted, overwritten or dropped before the call, while writes go on. It waits for
+   * the cuts that are open. Resolves with false if the disk has no room for a copy of the store.
+   */
+  purge(epoch: number): Promise<boolean>;
+  /** The highest `epoch` of a purge that has ended, also in an earlier process. Infinite where nothing is on disk. */
+  readonly purgedEpoch: number;
+  readonly purgeWaitsForCut: boolean;
+
   close(): Promise<void>;
 }
 
@@ -145,6 +154,11 @@ export interface WriteBatch {
   lowWatermark(sender: string, number: number): void;
   /** Drops the slot's outbox notes of this sender, up to and including this number. */
   dropOutbox(slot: number, sender: string, last: number): void;
+  /**
+   * Of clients' notes whose values end in these bytes, in every slot: empties the dedup records, and drops the outbox
+   * notes. Moves the given slots.
+   */
+  redactNotes(slots: Iterable<number>, ending: Buffer): void;
 
   /** Starts a copy: drops the slot's notes, and its rows too if `wipe`. Its position stays broken until `endCopy`. */
   beginCopy(slot: number, wipe: boolean): void;
@@ -161,7 +175,12 @@ export type OwnWriteBatch = Omit<WriteBatch, 'beginCopy' | 'copyNote' | 'endCopy
 
 const hourMs = 60 * 60 * 1000;
 
-/** How long a silent sender's low watermark and dedup records are kept. The ids of clients start with `c`; all others are nodes. */
+/** The ids of clients start with `c`; all others are nodes. */
+export function isClientSender(sender: string): boolean {
+  return sender.startsWith('c');
+}
+
+/** How long a silent sender's low watermark and dedup records are kept. */
 export function senderKeepMs(sender: string): number {
-  return sender.startsWith('c') ? 2 * hourMs : 30 * 24 * hourMs;
+  return isClientSender(sender) ? 2 * hourMs : 30 * 24 * hourMs;
 }

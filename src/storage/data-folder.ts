@@ -10,6 +10,7 @@ import { openDurable } from './durable.ts';
 import { fileDisk } from './file-disk.ts';
 import { folderMode, replaceFile, syncFolder, unlessMissing } from './files.ts';
 import { lockFolder, lockName } from './lock.ts';
+import { purgedEpochIn } from './purge-mark.ts';
 
 export { openDurable };
 
@@ -36,6 +37,8 @@ export interface DataFolder {
   durable(name: string): Durable & { readonly path: string };
   /** Moves the log and the store out of the way, so that storage starts as a new, empty copy. Close it first. */
   setAside(): Promise<void>;
+  /** Removes the folders that were set aside without having had a purge of this epoch. */
+  purgeAside(epoch: number): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -74,6 +77,8 @@ export async function openDataFolder(path: string): Promise<DataFolder> {
         return { ...openDurable(path), path };
       },
       setAside: () => setAside(folder).catch((error: unknown) => Promise.reject(diskFailure(folder, error))),
+      purgeAside: (epoch) =>
+        purgeAside(folder, epoch).catch((error: unknown) => Promise.reject(diskFailure(folder, error))),
       close: unlock,
     };
   } catch (error) {
@@ -126,6 +131,16 @@ async function found(folder: string): Promise<FolderIdentity> {
 function writeIdentity(folder: string, id: string): Promise<void> {
   const text = JSON.stringify({ format: formatVersion, id, checksum: crc32(id) });
   return replaceFile(join(folder, identityName), `${text}\n`);
+}
+
+async function purgeAside(folder: string, epoch: number): Promise<void> {
+  const aside = join(folder, asideName);
+  for (const entry of (await unlessMissing(readdir(aside, { withFileTypes: true }))) ?? []) {
+    const path = join(aside, entry.name);
+    if (!entry.isDirectory() || purgedEpochIn(await readdir(path)) >= epoch) continue;
+    await rm(path, { recursive: true, force: true });
+    await syncFolder(aside);
+  }
 }
 
 async function setAside(folder: string): Promise<void> {

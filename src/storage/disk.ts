@@ -54,6 +54,13 @@ export interface StoreBatch {
 export interface Store extends StoreView {
   get(key: Buffer): Buffer | undefined;
   batch(): StoreBatch;
+  /** About what it takes on disk. */
+  bytes(): number;
+  /**
+   * Replaces its files by ones that hold only the present entries, while it is in use. Resolves with false, and has
+   * changed nothing, if the disk is too full. One at a time.
+   */
+  rewrite(): Promise<boolean>;
   close(): Promise<void>;
 }
 

@@ -13,6 +13,9 @@ import { imageKey, imageKeys, pagesOf, partitionOfKey } from './store/store-keys
 import { StoredRows } from './store/stored-rows.ts';
 import type { UndoLog } from './store/undo-log.ts';
 
+/** Of the deletions that may hide a row in the store, one in so many reads its size. A prime, so no pattern of writes fools it. */
+const deletionsPerRead = 17;
+
 /** Every slot's rows: the memtable, below it the partitions that are on their way to the store, and the store. */
 export class LayeredRows implements RowSink {
   readonly #memtable: Memtable;
@@ -21,12 +24,14 @@ export class LayeredRows implements RowSink {
   readonly #backlog: Unapplied;
   readonly #writeBatches: RowSource[] = [];
   readonly #generations = new Map<number, number>();
+  #deletionsBelow = 0;
 
   constructor(store: Store, seed: number, sizes: StorageSizes) {
     const hasRowsBelow = (id: number): boolean => this.#stored.mayHold(id) || this.#leaving.get(id) !== undefined;
     this.#backlog = new Unapplied(sizes.backlogBytes);
     this.#stored = new StoredRows(store);
-    this.#memtable = new Memtable({ seed: seed | 0, sizes, hasRowsBelow });
+    const bytesBelow = (row: RowCursor): number => this.#bytesBelow(row);
+    this.#memtable = new Memtable({ seed: seed | 0, sizes, hasRowsBelow, bytesBelow });
   }
 
   get store(): Store {
@@ -36,6 +41,12 @@ export class LayeredRows implements RowSink {
   /** The memory that rows take. */
   get bytes(): number {
     return this.#memtable.layer.bytes + this.#leaving.bytes;
+  }
+
+  /** About what the rows took that were deleted or wiped since the last purge. */
+  freedBytes(): number {
+    this.#catchUp();
+    return this.#memtable.freedBytes;
   }
 
   /** Time to `spill`. */
@@ -79,6 +90,8 @@ export class LayeredRows implements RowSink {
 
   wipe(slot: number): void {
     this.ready(slot);
+    const { tables } = this.#stored;
+    if (tables.has(slot)) this.#memtable.freedBytes += this.store.bytes() / tables.size;
     this.#memtable.wipe(slot);
   }
 
@@ -118,9 +131,10 @@ export class LayeredRows implements RowSink {
   }
 
   /** Moves wipes, and the partitions that memory has no room for, into the store. Reads find them here meanwhile. */
-  async spill(slices: Slices): Promise<void> {
+  async spill(slices: Slices, isPurge = false): Promise<void> {
     this.#catchUp();
-    const leaving = this.#memtable.split();
+    if (isPurge) this.#memtable.freedBytes = 0;
+    const leaving = this.#memtable.split(isPurge);
     this.#leaving = leaving;
     const age = (slot: number): void => void this.#generations.set(slot, this.generationOf(slot) + 1);
     await this.#stored.take(leaving, slices, (id) => {
@@ -135,14 +149,16 @@ export class LayeredRows implements RowSink {
 
   /**
    * Brings the store up to at least this instant: a spill, and then an image of each partition that has changed. Writes
-   * go on meanwhile, so an image may be newer, which replaying those writes over it does not harm.
+   * go on meanwhile, so an image may be newer, which replaying those writes over it does not harm. After a
+   * purge, no entry of the store holds what was deleted or overwritten before this instant, but for undo logs.
    */
-  async save(slices: Slices): Promise<void> {
-    await this.#spillForGood(slices);
-    for (const id of this.#memtable.changed()) {
-      const image = this.#memtable.takeImage(id);
-      if (image) slices.put(imageKey(id), image);
-      else slices.delete(imageKey(id));
+  async save(slices: Slices, isPurge: boolean): Promise<void> {
+    const memtable = this.#memtable;
+    await this.#spillForGood(slices, isPurge);
+    const unchanged = isPurge ? memtable.layer.partitions().map(([id]) => id) : [];
+    for (const id of new Set([...memtable.changed(), ...unchanged])) {
+      if (!isPurge || memtable.purge(id)) this.#saveImage(id, slices);
+      else slices.spend(memtable.layer.get(id)!.liveBytes);
       if (!slices.isFull) continue;
       await slices.commit();
       // Writers would otherwise wait for the rest of the checkpoint.
@@ -150,10 +166,24 @@ export class LayeredRows implements RowSink {
     }
   }
 
+  #saveImage(id: number, slices: Slices): void {
+    const image = this.#memtable.takeImage(id);
+    if (image) slices.put(imageKey(id), image);
+    else slices.delete(imageKey(id));
+  }
+
   /** Once its image has gone, a spilled row is found only through the filter. So that is saved first. */
-  async #spillForGood(slices: Slices): Promise<void> {
-    await this.spill(slices);
+  async #spillForGood(slices: Slices, isPurge = false): Promise<void> {
+    await this.spill(slices, isPurge);
     await this.#stored.filter.save(slices);
+  }
+
+  #bytesBelow({ partition: id, bytes, view, nameStart, nameEnd }: RowCursor): number {
+    const partition = this.#leaving.get(id);
+    const row = partition?.find(view, nameStart, nameEnd);
+    if (row) return partition!.valueLength(row);
+    if (!this.#stored.mayHold(id) || ++this.#deletionsBelow % deletionsPerRead !== 0) return 0;
+    return deletionsPerRead * this.#stored.sizeOf(id, bytes.subarray(nameStart, nameEnd));
   }
 
   #peekBelow(slot: number, id: number, name: RowName, reader: Reader): boolean {

@@ -20,6 +20,7 @@ import type { SavedNotes } from './dedup/notes.ts';
 import { checkRecord, type ParsedRecord, parseRecord } from './log/record.ts';
 import { RecordBuilder } from './log/write-batch.ts';
 import { mergePage, readStored } from './page.ts';
+import { Reclaiming } from './reclaiming.ts';
 import { RowName } from './row-name.ts';
 import type { StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
@@ -39,7 +40,7 @@ export interface RecordLog {
   /** Starts a new segment and returns its number. */
   roll(): number;
   /** Says that recovery no longer needs the segments before this one. */
-  release(segment: number): Promise<void>;
+  release(segment: number, keepsHistory: boolean): Promise<void>;
   changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>>;
   close(): Promise<void>;
 }
@@ -57,9 +58,11 @@ export interface LoggedStorageParts {
   readonly crashMarker: CrashMarker;
   readonly breaker: Breaker;
   readonly sizes: StorageSizes;
-  readonly world: Pick<World, 'clock'>;
+  readonly world: Pick<World, 'clock' | 'log'>;
   /** How much log the store does not hold yet. */
   readonly unsavedBytes: number;
+  readonly purgedEpoch: number;
+  markPurged(epoch: number): Promise<void>;
 }
 
 /** Silent senders are looked for this often, which is next to nothing beside how long they are kept. */
@@ -67,10 +70,14 @@ const forgetPeriodMs = 60_000;
 /** Writers wait for a spill once rows take this much more than their share of memory. */
 const overfullFactor = 1 + 1 / 16;
 
+/** About what rows are charged in memory for each byte that they take on disk, with their index and room to grow. */
+const memoryPerDiskByte = 2;
+
 /** Storage: applies records in memory, hands them to the log, and moves them to the store in the background. */
 export class LoggedStorage implements Storage {
   readonly copy: string;
   readonly lastCrashMarker: Buffer | undefined;
+  purgedEpoch: number;
   readonly #parts: LoggedStorageParts;
   readonly #contents: Contents;
   readonly #name = new RowName();
@@ -78,6 +85,13 @@ export class LoggedStorage implements Storage {
   #unsavedBytes: number;
   /** The checkpoint or spill that is running. */
   #saving: Promise<void> | undefined;
+  /** Hears that the next checkpoint, which is then a purge's, has ended. */
+  #onPurgeSaved: (() => void) | undefined;
+  /** The last purge that was asked for. It never rejects. */
+  #purging: Promise<unknown> = Promise.resolve();
+  readonly #reclaiming: Reclaiming;
+  /** For each cut whose undo log is not discarded yet, those who wait for that. */
+  readonly #cuts = new Set<(() => void)[]>();
   #forgetAtMs = 0;
   #closing: Promise<void> | undefined;
 
@@ -87,12 +101,27 @@ export class LoggedStorage implements Storage {
     this.#parts = parts;
     this.#contents = parts.contents;
     this.#unsavedBytes = parts.unsavedBytes;
+    this.purgedEpoch = parts.purgedEpoch;
+    const { rows } = parts.contents;
+    this.#reclaiming = new Reclaiming({
+      clock: parts.world.clock,
+      sizes: parts.sizes,
+      freedBytes: () => rows.freedBytes(),
+      heldBytes: () => (parts.breaker.error ? Infinity : rows.bytes / memoryPerDiskByte + rows.store.bytes()),
+      // A failure has tripped the breaker, which tells the node.
+      purge: () => this.purge(0).catch(() => {}),
+    });
+    this.#reclaiming.logged(0);
     this.#saveIfDue();
   }
 
   get congested(): boolean {
     const isOverfull = this.#contents.rows.bytes >= this.#parts.sizes.memtableBytes * overfullFactor;
     return this.#saving !== undefined && (isOverfull || this.#isCheckpointDue);
+  }
+
+  get purgeWaitsForCut(): boolean {
+    return [...this.#cuts].some((waiters) => waiters.length > 0);
   }
 
   append(record: Buffer): void {
@@ -112,6 +141,7 @@ export class LoggedStorage implements Storage {
     this.#contents.apply(record, nowMs, areRowsEntered);
     this.#parts.journal.append(record.bytes);
     this.#unsavedBytes += record.bytes.length;
+    this.#reclaiming.logged(record.bytes.length);
     if (nowMs >= this.#forgetAtMs) {
       this.#forgetAtMs = nowMs + forgetPeriodMs;
       this.#contents.notes.forgetSilent(nowMs);
@@ -156,12 +186,16 @@ export class LoggedStorage implements Storage {
   cut(slots: ReadonlySet<number>): Cut {
     const { rows, notes } = this.#contents;
     const sources = rows.snapshot(slots);
+    const waiters: (() => void)[] = [];
+    this.#cuts.add(waiters);
     let closing: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       sources.release();
       // The spill that is running may have more of the undo log to commit.
       await this.#saving;
       await sources.store.discard(this.#slices()).catch((error: unknown) => this.#parts.breaker.trip(error));
+      this.#cuts.delete(waiters);
+      for (const done of waiters) done();
     };
     return {
       scan: async (range) => {
@@ -221,6 +255,12 @@ export class LoggedStorage implements Storage {
     }
   }
 
+  purge(epoch: number): Promise<boolean> {
+    const purged = this.#purging.then(() => this.#guard(this.#purge(epoch)));
+    this.#purging = purged.catch(() => {});
+    return purged;
+  }
+
   close(): Promise<void> {
     this.#closing ??= this.#close();
     return this.#closing;
@@ -228,11 +268,32 @@ export class LoggedStorage implements Storage {
 
   async #close(): Promise<void> {
     const { breaker, journal, crashMarker } = this.#parts;
+    this.#reclaiming.close();
     // After a failure there is nothing to wait for, and it has been reported.
     await breaker.until((done) => journal.sync(done)).catch(() => {});
     breaker.stop(new SlotmeshError('CLOSED', 'storage is closed'));
     await this.#saving;
     await Promise.allSettled([journal.close(), crashMarker.close(), this.#contents.rows.store.close()]);
+    await this.#purging;
+  }
+
+  /** A crash may stop this anywhere. It is one more checkpoint, and then a copy that counts only once it is whole. */
+  async #purge(epoch: number): Promise<boolean> {
+    const { breaker, markPurged, world } = this.#parts;
+    await breaker.until((done) => {
+      this.#onPurgeSaved = done;
+      this.#saveIfDue();
+    });
+    // Only now, since that checkpoint has put what it deleted into the undo log of every cut that was open.
+    await Promise.all([...this.#cuts].map((waiters) => breaker.until((done) => waiters.push(done))));
+    if (!(await this.#contents.rows.store.rewrite())) {
+      world.log.warn({}, 'the disk has no room for a copy of the store, so deleted rows stay in its files; free some');
+      return false;
+    }
+    if (epoch <= this.purgedEpoch) return true;
+    await markPurged(epoch);
+    this.purgedEpoch = epoch;
+    return true;
   }
 
   #guard<T>(work: Promise<T>): Promise<T> {
@@ -256,9 +317,10 @@ export class LoggedStorage implements Storage {
   #saveIfDue(): void {
     const { breaker } = this.#parts;
     const { rows } = this.#contents;
-    if (this.#saving || breaker.error || !(this.#isCheckpointDue || rows.isFull)) return;
+    const takesCheckpoint = this.#isCheckpointDue || this.#onPurgeSaved !== undefined;
+    if (this.#saving || breaker.error || !(takesCheckpoint || rows.isFull)) return;
     const slices = this.#slices();
-    this.#saving = (this.#isCheckpointDue ? this.#checkpoint(slices) : rows.spill(slices))
+    this.#saving = (takesCheckpoint ? this.#checkpoint(slices) : rows.spill(slices))
       .catch((error: unknown) => void breaker.trip(error))
       .then(() => {
         this.#saving = undefined;
@@ -270,13 +332,18 @@ export class LoggedStorage implements Storage {
   async #checkpoint(slices: Slices): Promise<void> {
     const { journal } = this.#parts;
     const { rows, notes } = this.#contents;
+    const onPurgeSaved = this.#onPurgeSaved;
+    const isPurge = onPurgeSaved !== undefined;
+    this.#onPurgeSaved = undefined;
     const segment = journal.roll();
+    if (isPurge) notes.cutPassed();
     const saveNotes = notes.freeze();
     this.#unsavedBytes = 0;
-    await rows.save(slices);
+    await rows.save(slices, isPurge);
     const checkpoint: Checkpoint = { copy: this.copy, segment, ...(await saveNotes(slices)) };
     slices.put(checkpointKey, encode(checkpoint));
     await slices.commit();
-    await journal.release(segment);
+    await journal.release(segment, !isPurge);
+    onPurgeSaved?.();
   }
 }

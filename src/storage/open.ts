@@ -10,9 +10,10 @@ import { type Disk, damaged, type Store } from './disk.ts';
 import { LayeredRows } from './layered-rows.ts';
 import { Log, segmentsMax } from './log/log.ts';
 import { replayLog } from './log/recovery.ts';
-import { listSegments } from './log/segment.ts';
+import { listSegments, segmentsIn } from './log/segment.ts';
 import { type Checkpoint, type CrashMarker, LoggedStorage, type RecordLog } from './logged-storage.ts';
 import type { PositionList } from './positions.ts';
+import { markPurged, purgedEpochIn } from './purge-mark.ts';
 import { defaultSizes, type StorageSizes } from './sizes.ts';
 import { Slices } from './slices.ts';
 import { Mark, markName, openCrashMarker, type Synced } from './small-files.ts';
@@ -45,10 +46,12 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     // Only segments that are known to be on disk are spilled from, and nothing else needs the event loop yet.
     const slices = new Slices(store, sizes.sliceEntries, { async logged() {}, async pause() {} });
     await UndoLog.discardAll(store, slices);
-    const segments = await replayLog(disk, checkpoint, synced, contents, slices, world.clock.now());
+    const names = await disk.list();
+    const segments = await replayLog(disk, segmentsIn(names), checkpoint, synced, contents, slices, world.clock.now());
     const replayed = segments.filter(({ number }) => number >= checkpoint.segment);
     // A node that restarts often and writes little must still be rid of its segments.
     const unsavedBytes = replayed.length > segmentsMax ? Infinity : replayed.reduce((sum, { bytes }) => sum + bytes, 0);
+    const purgedEpoch = purgedEpochIn(names);
     const crashMarker = await openCrashMarker(disk);
     opened.push(crashMarker);
 
@@ -60,7 +63,8 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
     await breaker.until((done) => journal.sync(done));
     if (breaker.error) throw breaker.error;
     breaker.onFailure = (error) => options.onFailure(error);
-    return new LoggedStorage({ copy, contents, journal, crashMarker, breaker, sizes, world, unsavedBytes });
+    const parts = { copy, contents, journal, crashMarker, breaker, sizes, world, unsavedBytes, purgedEpoch };
+    return new LoggedStorage({ ...parts, markPurged: (epoch) => markPurged(disk, epoch) });
   } catch (thrown) {
     const error = breaker.trip(thrown);
     await Promise.allSettled(opened.map((part) => part.close()));
@@ -71,7 +75,13 @@ export async function openStorage(disk: Disk, world: StorageWorld, options: Stor
 /** Storage that lasts as long as the process. */
 export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> = {}): Storage {
   // There is no log to bound, and spilling would free no memory.
-  const sizes = { ...defaultSizes, checkpointLogBytes: Infinity, memtableBytes: Infinity, ...given };
+  const sizes = {
+    ...defaultSizes,
+    checkpointLogBytes: Infinity,
+    memtableBytes: Infinity,
+    reclaimBytes: Infinity,
+    ...given,
+  };
   const breaker = new Breaker('memory');
   breaker.onFailure = (error) => world.log.error({ error: error.message }, 'storage in memory failed');
   return new LoggedStorage({
@@ -83,6 +93,8 @@ export function memoryStorage(world: StorageWorld, given: Partial<StorageSizes> 
     sizes,
     world,
     unsavedBytes: 0,
+    purgedEpoch: Infinity,
+    async markPurged() {},
   });
 }
 

@@ -20,6 +20,10 @@ export interface StorageSizes {
   readonly paddingBytes: number;
   /** Memory that the answer of one `changedSince` may take. */
   readonly changesBytes: number;
+  /** Deleted rows that are too few to purge for. */
+  readonly reclaimBytes: number;
+  /** How long a node must be calm before it purges to win disk back. */
+  readonly reclaimLookMs: number;
 }
 
 export const defaultSizes: StorageSizes = {
@@ -32,6 +36,8 @@ export const defaultSizes: StorageSizes = {
   retainedLogBytes: 128 * megabyte,
   paddingBytes: megabyte / 4,
   changesBytes: 32 * megabyte,
+  reclaimBytes: megabyte,
+  reclaimLookMs: 10_000,
 };
 
 /** For a node that is given this much memory for rows. A checkpoint may write all of it, so they come less often too. */

@@ -15,6 +15,8 @@ export const tinySizes: StorageSizes = {
   retainedLogBytes: 16_384,
   paddingBytes: 256,
   changesBytes: 1024 * 1024,
+  reclaimBytes: 8192,
+  reclaimLookMs: 2000,
 };
 
 /** A power cut keeps or loses each sector whole. Far below a real one, so that small records tear too. */
@@ -73,6 +75,8 @@ export class SimulatedDisk {
   #durableFiles = new Map<string, File>();
   #store = new MemoryStore();
   #isStoreDamaged = false;
+  /** All that was written to the store since it was last rewritten. A real one may keep any of it in its files. */
+  #debris: string[] = [];
   /** Commits on their way, which a crash may or may not let through. */
   #commits = new Set<() => void>();
   /** Rises with each crash, which ends the work of earlier mounts. */
@@ -125,6 +129,16 @@ export class SimulatedDisk {
     return [...this.#files.values()].reduce((sum, file) => sum + file.cached.size, 0);
   }
 
+  /** The files that hold the text, or would after a power cut. The name `store` stands for the store. */
+  holding(text: string): string[] {
+    const files = [...this.#files, ...this.#durableFiles];
+    const found = files.filter(([, { cached, durable }]) =>
+      [cached, durable].some(({ bytes }) => bytes.includes(text)),
+    );
+    const isInStore = this.#debris.some((bytes) => bytes.includes(text));
+    return [...new Set(found.map(([name]) => name)), ...(isInStore ? ['store'] : [])];
+  }
+
   /** The process died. All that it wrote is still there, though no safer than before. */
   crash(): void {
     this.#incarnation++;
@@ -155,7 +169,7 @@ export class SimulatedDisk {
   damage(harm: 'flip' | 'truncate' | 'remove', name: string = this.#pick([...this.names(), 'store'])): string {
     const file = this.#files.get(name);
     if (name === 'store') {
-      if (harm === 'remove') this.#store = new MemoryStore();
+      if (harm === 'remove') [this.#store, this.#debris] = [new MemoryStore(), []];
       else this.#isStoreDamaged = true;
     } else if (harm === 'remove') {
       this.#files.delete(name);
@@ -181,6 +195,7 @@ export class SimulatedDisk {
     }
     copy.#durableFiles = new Map(copy.#files);
     copy.#isStoreDamaged = this.#isStoreDamaged;
+    copy.#debris = [...this.#debris];
     const batch = copy.#store.batch();
     const { entries } = await this.#store.range(Buffer.of(0), Buffer.of(255), Infinity);
     for (const [key, value] of entries) batch.put(key, value);
@@ -193,6 +208,7 @@ export class SimulatedDisk {
     this.#files = new Map();
     this.#durableFiles = new Map();
     this.#store = new MemoryStore();
+    this.#debris = [];
     this.#isStoreDamaged = false;
   }
 
@@ -239,6 +255,17 @@ export class SimulatedDisk {
         await later(0.3, check);
         return entries;
       },
+      bytes: () => 0,
+      rewrite: async () => {
+        const from = this.#debris.length;
+        const { entries } = await store.range(Buffer.of(0), Buffer.of(255), Infinity);
+        return later(1, () => {
+          check();
+          if (this.isFull) return false;
+          this.#debris = [...entries.flat().map((bytes) => bytes.toString('latin1')), ...this.#debris.slice(from)];
+          return true;
+        });
+      },
       async close() {},
       get(key) {
         check();
@@ -246,9 +273,20 @@ export class SimulatedDisk {
       },
       batch: () => {
         const batch = store.batch();
-        const commit = (): void => void batch.commit();
+        const written: string[] = [];
+        const commit = (): void => {
+          this.#debris.push(written.join('\n'));
+          void batch.commit();
+        };
         return {
-          ...batch,
+          put(key, value) {
+            written.push(key.toString('latin1'), value.toString('latin1'));
+            batch.put(key, value);
+          },
+          delete(key) {
+            written.push(key.toString('latin1'));
+            batch.delete(key);
+          },
           commit: () => {
             if (this.isFull) return Promise.reject(new Error('ENOSPC: no space left on device'));
             this.#commits.add(commit);

@@ -56,6 +56,10 @@ class Trial extends Rig {
             : choice < 0.3
               ? this.#checkHistory()
               : undefined;
+      if (choice > 0.98)
+        storage
+          .purge(count)
+          .catch((error) => error instanceof SlotmeshError || this.#checks.push(Promise.reject(error)));
       check?.catch((error) => error instanceof SlotmeshError || this.#checks.push(check));
       await this.scheduler.run(random() * 3);
       await Promise.all(this.#checks);
@@ -155,7 +159,8 @@ async function crashOften(trial: Trial): Promise<void> {
     await trial.work(random() * 60);
     trial.stop(pick(['crash', 'powerCut'], random));
     while (random() < 0.4) {
-      void trial.start();
+      // Damage that it finds is still there for `recover`.
+      trial.start().catch(() => {});
       await trial.scheduler.run(random() * 12);
       trial.stop(pick(['crash', 'powerCut'], random));
     }

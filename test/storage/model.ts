@@ -67,6 +67,14 @@ export class Model implements WriteBatch {
     this.#move(slot);
   }
 
+  redactNotes(slots: Iterable<number>, ending: Buffer): void {
+    this.#notes = this.#notes.flatMap((note) => {
+      if (!note.sender.startsWith('c') || !note.value.toString('hex').endsWith(ending.toString('hex'))) return [note];
+      return note.kind === 'receipt' ? [{ ...note, value: Buffer.of() }] : [];
+    });
+    for (const slot of slots) this.#move(slot);
+  }
+
   beginCopy(slot: number, wipe: boolean): void {
     this.#notes = this.#notes.filter((note) => note.slot !== slot);
     for (const [key, line] of this.rows) if (wipe && line[0] === slot) this.rows.delete(key);
@@ -129,6 +137,7 @@ export function randomChanges(random: Random, batch: number): Change[] {
     if (choice < 0.85)
       return (writeBatch) => writeBatch.copyNote({ kind, slot, sender, number, value, position: earlier });
     if (choice < 0.9) return (writeBatch) => writeBatch.lowWatermark(sender, Math.max(0, number - 30));
+    if (choice < 0.91) return (writeBatch) => writeBatch.redactNotes([slot], value.subarray(0, 1));
     if (choice < 0.95) return (writeBatch) => writeBatch.dropOutbox(slot, sender, number);
     if (choice < 0.965) return (writeBatch) => writeBatch.beginCopy(slot, table < 7);
     return (writeBatch) => writeBatch.endCopy(slot, earlier);

@@ -139,6 +139,9 @@ export class DiskWatch {
         const batch = store.batch();
         return { ...batch, commit: () => this.#timedInStore(batch.commit()) };
       },
+      bytes: () => store.bytes(),
+      // It takes long on any disk.
+      rewrite: () => store.rewrite(),
       close: () => this.#timedInStore(store.close()),
     };
   }

@@ -92,3 +92,12 @@ export function filterBlock(block: NoteBlock, keep: (note: NoteCursor) => boolea
   if (isWhole) return block;
   return kept && { ...block, lowest: kept.lowest, highest: kept.highest, bytes: kept.notes.take() };
 }
+
+/** The block with no values in the notes that are `chosen`. */
+export function emptyNotes(block: NoteBlock, chosen: (note: NoteCursor) => boolean): NoteBlock {
+  const writer = new NoteBlockWriter().start(block.kind, block.sender, block.lowest);
+  for (const note = new NoteCursor(block); note.next(); ) {
+    writer.add(note.slot, note.ordinal, note.number, block.bytes, note.start, chosen(note) ? note.start : note.end);
+  }
+  return { ...block, bytes: writer.notes.take() };
+}

@@ -1,10 +1,10 @@
 import { decode, encode } from '../../base/codec.ts';
-import { comparePositions, type Note, senderKeepMs } from '../contract.ts';
+import { comparePositions, isClientSender, type Note, senderKeepMs } from '../contract.ts';
 import type { Store } from '../disk.ts';
 import type { Slices } from '../slices.ts';
 import { noteKey, noteKeys, pagesOf } from '../store/store-keys.ts';
 import { Drops } from './drops.ts';
-import { filterBlock, type NoteBlock, NoteCursor } from './note-block.ts';
+import { emptyNotes, filterBlock, type NoteBlock, NoteCursor } from './note-block.ts';
 
 /** What a checkpoint says of notes, beside the blocks themselves. */
 export interface SavedNotes {
@@ -82,6 +82,27 @@ export class Notes {
 
   dropOutbox(slot: number, sender: string, last: number): void {
     if (this.#senders.get(sender)?.outbox.length) this.#drops.dropOutbox(slot, sender, last, this.#nextId);
+  }
+
+  redact(ending: Buffer): void {
+    const matches = (note: NoteCursor): boolean => note.value().subarray(-ending.length).equals(ending);
+    for (const [id, { receipt, outbox }] of this.#senders) {
+      for (const held of isClientSender(id) ? [...receipt, ...outbox] : []) {
+        const { block } = held;
+        if (!block?.bytes.includes(ending)) continue;
+        held.block = block.kind === 'receipt' ? emptyNotes(block, matches) : filterBlock(block, (it) => !matches(it));
+      }
+    }
+  }
+
+  /** Cuts out the notes below the low watermarks, which otherwise stay until the last of their block has passed. */
+  cutPassed(): void {
+    for (const { lowWatermark, receipt, outbox } of this.#senders.values()) {
+      for (const held of [...receipt, ...outbox]) {
+        if (!held.block || held.block.lowest >= lowWatermark) continue;
+        held.block = filterBlock(held.block, (note) => note.number >= lowWatermark);
+      }
+    }
   }
 
   forgetSilent(nowMs: number): void {

@@ -87,17 +87,16 @@ export class Log implements RecordLog {
     return number;
   }
 
-  async release(needed: number): Promise<void> {
+  async release(needed: number, keepsHistory: boolean): Promise<void> {
     const segments = this.#segments;
+    const retainedBytes = keepsHistory ? this.#parts.sizes.retainedLogBytes : 0;
     let bytes = segments.reduce((sum, segment) => sum + segment.bytes, 0);
-    while (
-      segments[0]!.number < needed &&
-      (bytes > this.#parts.sizes.retainedLogBytes || segments.length > segmentsMax)
-    ) {
+    while (segments[0]!.number < needed && (bytes > retainedBytes || segments.length > segmentsMax)) {
       const oldest = segments.shift()!;
       bytes -= oldest.bytes;
       await this.#parts.disk.remove(segmentName(oldest.number));
     }
+    if (!keepsHistory) await this.#parts.disk.syncFolder();
   }
 
   async changedSince(positions: ReadonlyMap<number, Position>): Promise<Map<number, RowId[]>> {

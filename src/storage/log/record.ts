@@ -14,6 +14,7 @@ export const stepTags = {
   dropOutbox: 5,
   beginCopy: 6,
   endCopy: 7,
+  redactNotes: 8,
 } as const;
 
 /** Flags of a `notes` step. */
@@ -25,6 +26,7 @@ export type Step =
   | { readonly type: 'notes'; readonly block: NoteBlock }
   | { readonly type: 'lowWatermark'; readonly sender: string; readonly number: number }
   | { readonly type: 'dropOutbox'; readonly slot: number; readonly sender: string; readonly last: number }
+  | { readonly type: 'redactNotes'; readonly ending: Buffer }
   | { readonly type: 'beginCopy'; readonly slot: number; readonly wipe: boolean }
   | { readonly type: 'endCopy'; readonly slot: number; readonly position: Position };
 
@@ -117,6 +119,8 @@ function readStep(reader: Reader, recordPosition: Position): Step {
       return { type: 'lowWatermark', sender: reader.text(), number: reader.uint() };
     case stepTags.dropOutbox:
       return { type: 'dropOutbox', slot: reader.u16(), sender: reader.text(), last: reader.uint() };
+    case stepTags.redactNotes:
+      return { type: 'redactNotes', ending: reader.bytes() };
     case stepTags.beginCopy:
       return { type: 'beginCopy', slot: reader.u16(), wipe: reader.u8() === 1 };
     case stepTags.endCopy:

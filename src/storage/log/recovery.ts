@@ -6,18 +6,18 @@ import { Positions } from '../positions.ts';
 import type { Slices } from '../slices.ts';
 import type { Synced } from '../small-files.ts';
 import { parseRecord } from './record.ts';
-import { listSegments, type Segment, type SegmentHeader, SegmentReader, segmentName } from './segment.ts';
+import { type Segment, type SegmentHeader, SegmentReader, segmentName } from './segment.ts';
 
 /** Returns the segments that the log now has. All that was replayed is on disk by then. */
 export async function replayLog(
   disk: Disk,
+  numbers: readonly number[],
   checkpoint: Checkpoint,
   synced: Synced,
   contents: Contents,
   slices: Slices,
   nowMs: number,
 ): Promise<Segment[]> {
-  const numbers = await listSegments(disk);
   const last = Math.max(synced.segment, numbers.at(-1) ?? 0, checkpoint.segment > 1 ? checkpoint.segment : 0);
   const opened: { reader: SegmentReader; header?: SegmentHeader | undefined }[] = [];
   const segments: Segment[] = [];

@@ -26,8 +26,14 @@ export function segmentName(number: number): string {
 }
 
 export async function listSegments(disk: Disk): Promise<number[]> {
-  const names = (await disk.list()).filter((name) => /^\d{10}\.log$/.test(name));
-  return names.map((name) => Number.parseInt(name, 10)).sort((a, b) => a - b);
+  return segmentsIn(await disk.list());
+}
+
+export function segmentsIn(names: readonly string[]): number[] {
+  return names
+    .filter((name) => /^\d{10}\.log$/.test(name))
+    .map((name) => Number.parseInt(name, 10))
+    .sort((a, b) => a - b);
 }
 
 /** Reads a segment's frames in order. */

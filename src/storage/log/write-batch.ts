@@ -103,6 +103,13 @@ export class RecordBuilder implements WriteBatch, RowSource {
     this.#steps.uint(last);
   }
 
+  redactNotes(slots: Iterable<number>, ending: Buffer): void {
+    for (const slot of slots) this.#move(slot);
+    this.#flushNotes();
+    this.#steps.u8(stepTags.redactNotes);
+    this.#steps.bytes(ending);
+  }
+
   beginCopy(slot: number, wipe: boolean): void {
     this.#flush();
     this.#steps.u8(stepTags.beginCopy);

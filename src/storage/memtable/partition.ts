@@ -54,7 +54,8 @@ export class MemtablePartition {
     const entries = Math.ceil(Math.max(count * growth, count + Math.min(spareBytes / 64, spareRowsMax))) + 4;
     const indexBytes = 4 * (Math.ceil(entries / loadMax) | 0);
     const size = indexBytes + Math.max(Math.ceil(image.length * growth), image.length + spareBytes);
-    this.#bytes = Buffer.allocUnsafeSlow(size).fill(0, 0, indexBytes);
+    // All of it, since a row's spare room is saved with it and must not show what the memory held before.
+    this.#bytes = Buffer.allocUnsafeSlow(size).fill(0);
     this.#bytes.set(image, indexBytes);
     this.view = viewOf(this.#bytes);
     this.bytes = objectBytes + size + Math.ceil(largeRowSurcharge * Math.max(0, size - entries * smallRowBytes));
@@ -145,9 +146,13 @@ export class MemtablePartition {
     const image = isAsItWas ? this.image : this.#tidyImage(prefixLength, keepsDeletions);
     // Rows that have been outgrowing their room will go on doing so.
     const spareBytes = coming ? bytesFor(coming) + Math.min(2 * this.#deadBytes, image.length + 2048) : 0;
-    const partition = new MemtablePartition(image, this.#seed, spareBytes);
-    partition.uses = this.uses;
-    return partition;
+    return this.#successor(image, spareBytes);
+  }
+
+  /** Itself, or a copy if it holds anything of rows that were deleted or overwritten. */
+  purged(keepsDeletions: boolean): MemtablePartition {
+    const image = this.#tidyImage(this.start - this.#prefixStart, keepsDeletions);
+    return image.equals(this.image) ? this : this.#successor(image, 0);
   }
 
   /** Where its rows start, in the order written, from `first` on. Deletions are among them. */
@@ -169,6 +174,11 @@ export class MemtablePartition {
     return name;
   }
 
+  valueLength(row: number): number {
+    const state = stateOf(this.view, row);
+    return state === State.deleted ? 0 : roomOf(this.view, row) - state;
+  }
+
   /** A view that the next write may change, or nothing for a deleted row. */
   value(row: number): Buffer | undefined {
     const { view } = this;
@@ -176,6 +186,12 @@ export class MemtablePartition {
     return state === State.deleted
       ? undefined
       : this.#bytes.subarray(valueStartOf(view, row), endOf(view, row) - state);
+  }
+
+  #successor(image: Buffer, spareBytes: number): MemtablePartition {
+    const partition = new MemtablePartition(image, this.#seed, spareBytes);
+    partition.uses = this.uses;
+    return partition;
   }
 
   /** Where the name goes on after the prefix, or -1 if it does not start with it. */
@@ -258,7 +274,7 @@ export class MemtablePartition {
     // What the prefix loses goes to the start of every name.
     const lostStart = this.#prefixStart + prefixLength;
     const lost = this.start - lostStart;
-    const image = Buffer.allocUnsafe(this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0));
+    const image = Buffer.alloc(this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0));
     const target = viewOf(image);
     image[0] = prefixLength;
     let at = 1 + this.#bytes.copy(image, 1, this.#prefixStart, lostStart);
@@ -271,7 +287,7 @@ export class MemtablePartition {
       target.setUint8(at, state);
       at = writeHead(target, at, lost + tailLength, room);
       copyBytes(view, lostStart, lost, target, at);
-      copyBytes(view, tailStart, tailLength + room, target, at + lost);
+      copyBytes(view, tailStart, tailLength + (state === State.deleted ? 0 : room - state), target, at + lost);
       at += lost + tailLength + room;
     }
     return image.subarray(0, at);

@@ -12,10 +12,11 @@ import { messageOf, SlotmeshError } from '../../base/errors.ts';
 import { damaged, diskFailure, type Entries, type Entry, type Store, type StoreBatch } from '../disk.ts';
 import { unlessMissing } from '../files.ts';
 import { crc32c } from './crc32c.ts';
+import { adoptSuccessor, hasRoom, makeSuccessor, markWhole, removeFolder } from './level-folders.ts';
 import { adoptRewrite, isMarkedSound, type Level, markSound, rewrite } from './level-rewrite.ts';
 import { isTableSound, listTables, type TableFile } from './level-tables.ts';
 import { ReadWriteLock } from './read-write-lock.ts';
-import { pagesOf } from './store-keys.ts';
+import { keyAfter, pagesOf } from './store-keys.ts';
 
 export const levelOptions = {
   keyEncoding: 'buffer',
@@ -36,6 +37,9 @@ const largeValueBytes = 512;
 
 /** Entries fetched by one call, which are turned into objects without a pause. */
 const rangeEntriesMax = 2000;
+
+/** What a rewrite copies while writes to the store wait. */
+const copyPageBytes = 512 * 1024;
 
 /** Tables that are checked before the store opens, newest first. The rest are checked right after. */
 const openingCheckBytes = 256 * 1024 * 1024;
@@ -59,6 +63,7 @@ export async function openLevelStore(
   scrubPeriodMs: number = defaultScrubPeriodMs,
 ): Promise<Store> {
   await adoptRewrite(path);
+  await adoptSuccessor(path);
   const oldTables = (await unlessMissing(listTables(path))) ?? [];
   // LevelDB would take a folder without this file for a new store, and delete the tables in it.
   if (oldTables.length > 0) {
@@ -103,7 +108,14 @@ export async function openLevelStore(
 }
 
 class LevelStore implements Store {
-  readonly #level: Level;
+  #level: Level;
+  /** Gets every write too, for as long as a restart might open either: the copy during a rewrite, and then the original. */
+  #second: Level | undefined;
+  #rewrites = 0;
+  #bytes: number | undefined;
+  #rewriting: Promise<unknown> | undefined;
+  /** For each batch that has changes and is not committed yet, those who wait for that. */
+  readonly #openBatches = new Set<(() => void)[]>();
   readonly #path: string;
   readonly #closed = new AbortController();
   readonly #lock = new ReadWriteLock();
@@ -138,16 +150,23 @@ class LevelStore implements Store {
   }
 
   batch(): StoreBatch {
-    let changes: Changes | undefined;
+    let changes: Changes[] | undefined;
+    const waiters: (() => void)[] = [];
+    const begin = (valueBytes: number): Changes[] => {
+      this.#openBatches.add(waiters);
+      const levels = this.#second ? [this.#level, this.#second] : [this.#level];
+      return levels.map((level) => changesFor(level, valueBytes));
+    };
     const put = (key: Buffer, value: Buffer): void => {
-      changes ??= value.length < largeValueBytes ? this.#level.batch() : listedChanges(this.#level);
-      changes.put(key, seal(key, value));
+      const sealed = seal(key, value);
+      changes ??= begin(value.length);
+      for (const each of changes) each.put(key, sealed);
     };
     return {
       put,
       delete: (key) => {
-        changes ??= this.#level.batch();
-        changes.del(key);
+        changes ??= begin(0);
+        for (const each of changes) each.del(key);
       },
       commit: async () => {
         const number = Buffer.alloc(8);
@@ -155,17 +174,105 @@ class LevelStore implements Store {
         const place = this.#lastBatch % batchKeyCount;
         put(Buffer.of(0, place >>> 8, place & 0xff), number);
         try {
-          await this.#lock.write(() => changes!.write({ sync: true }));
+          await this.#lock.write(async () => {
+            for (const each of changes!) await each.write({ sync: true });
+          });
         } catch (error) {
           throw translate(this.#path, error);
+        } finally {
+          this.#bytes = undefined;
+          this.#openBatches.delete(waiters);
+          for (const done of waiters) done();
         }
       },
     };
   }
 
-  close(): Promise<void> {
+  bytes(): number {
+    this.#bytes ??= [...tablesInUse(this.#level)].reduce((sum, label) => sum + Number(label.split(':')[1]), 0);
+    return this.#bytes;
+  }
+
+  /** Compacting would not do: LevelDB keeps deleted keys in its last level, its manifest and its log of messages. */
+  rewrite(): Promise<boolean> {
+    const rewriting = this.#rewrite().catch((error: unknown) => Promise.reject(translate(this.#path, error)));
+    this.#rewriting = rewriting.catch(() => {});
+    return rewriting;
+  }
+
+  async close(): Promise<void> {
     this.#closed.abort();
-    return this.#lock.write(() => this.#level.close());
+    for (const waiters of this.#openBatches) for (const done of waiters) done();
+    await this.#rewriting;
+    await this.#lock.write(() => Promise.all([this.#level.close(), this.#second?.close()]));
+  }
+
+  async #rewrite(): Promise<boolean> {
+    const { signal } = this.#closed;
+    signal.throwIfAborted();
+    const old = this.#level;
+    // The copy would hide damage under fresh checksums.
+    for (const table of await listTables(old.location)) {
+      signal.throwIfAborted();
+      await this.#check(table);
+    }
+    const successor: Level = new ClassicLevel(await makeSuccessor(this.#path, ++this.#rewrites), levelOptions);
+    let spent: Level | undefined = successor;
+    try {
+      await successor.open();
+      this.#second = successor;
+      await this.#batchesEnded();
+      if (!(await this.#copyTo(successor))) return false;
+      await markSound(successor);
+      await this.#lock.write(async () => {
+        signal.throwIfAborted();
+        // If the mark fails, it is not known which of the two counts, so both stay.
+        this.#level = successor;
+        this.#second = old;
+        this.#bytes = undefined;
+        spent = undefined;
+        await markWhole(successor.location);
+        spent = old;
+      });
+      return true;
+    } finally {
+      if (spent) await this.#letGo(spent);
+    }
+  }
+
+  async #letGo(spent: Level): Promise<void> {
+    this.#second = undefined;
+    await this.#batchesEnded();
+    await this.#lock.write(() => spent.close());
+    await removeFolder(spent.location);
+  }
+
+  /** A page is read and written while no batch is, so the copy never gets an entry after a newer one. */
+  async #copyTo(successor: Level): Promise<boolean> {
+    for (let from: Buffer | undefined = Buffer.of(0); from; ) {
+      this.#closed.signal.throwIfAborted();
+      if (!(await hasRoom(successor.location))) return false;
+      const start: Buffer = from;
+      from = await this.#lock.read(async () => {
+        const { entries, more } = await this.#range(start, Buffer.of(0xff), copyPageBytes);
+        const changes = changesFor(successor, entries[0]?.[1].length ?? 0);
+        for (const [key, value] of entries) changes.put(key, seal(key, value));
+        await changes.write({ sync: true });
+        return more ? keyAfter(entries.at(-1)![0]) : undefined;
+      });
+    }
+    return true;
+  }
+
+  /** A batch goes to the LevelDBs that were written to when it began. */
+  async #batchesEnded(): Promise<void> {
+    if (this.#closed.signal.aborted) return;
+    await Promise.all([...this.#openBatches].map((waiters) => new Promise<void>((done) => waiters.push(done))));
+  }
+
+  /** Only a table in use is known to be complete. */
+  async #check(table: TableFile): Promise<void> {
+    if (tablesInUse(this.#level).has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
   }
 
   /** Checks every table and every entry again and again, until the store is closed. */
@@ -174,9 +281,9 @@ class LevelStore implements Store {
     const pause = (delayMs: number): Promise<void> => delay(delayMs, undefined, { signal, ref: false });
     const run = async (): Promise<void> => {
       for (await pause(firstDelayMs); ; await pause(periodMs)) {
-        for (const table of (await listTables(this.#path)).reverse()) {
-          // Only a table in use is known to be complete.
-          if (tablesInUse(this.#level).has(labelOf(table)) && !(await isTableSound(table))) throw badTable(table);
+        // A rewrite may take the folder away.
+        for (const table of ((await unlessMissing(listTables(this.#level.location))) ?? []).reverse()) {
+          await this.#check(table);
           await pause(table.bytes / scrubBytesPerMs);
         }
         // A compaction gives a damaged key fresh block checksums, but the entry's own checksum still fails.
@@ -218,6 +325,10 @@ interface Changes {
   put(key: Buffer, value: Buffer): unknown;
   del(key: Buffer): unknown;
   write(options: { sync: boolean }): Promise<void>;
+}
+
+function changesFor(level: Level, firstValueBytes: number): Changes {
+  return firstValueBytes < largeValueBytes ? level.batch() : listedChanges(level);
 }
 
 /**

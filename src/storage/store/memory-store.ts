@@ -42,6 +42,14 @@ export class MemoryStore implements Store {
     };
   }
 
+  bytes(): number {
+    return 0;
+  }
+
+  async rewrite(): Promise<boolean> {
+    return true;
+  }
+
   async close(): Promise<void> {}
 
   #change(key: string, value: string | undefined): void {

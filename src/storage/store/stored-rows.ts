@@ -33,6 +33,15 @@ export class StoredRows {
     return this.mayHold(id) ? this.#read(rowKey(id, name.bytes.subarray(0, name.length))) : undefined;
   }
 
+  /** For estimates. Damage is left for a read to find, since the caller may be halfway through a record. */
+  sizeOf(id: number, name: Buffer): number {
+    try {
+      return this.#read(rowKey(id, name))?.length ?? 0;
+    } catch {
+      return 0;
+    }
+  }
+
   /**
    * Keeps these slots' rows as they are now, until `release`. A batch that is under way may show or not: its rows are
    * still in the layer that is being taken over, which hides them.
