@@ -29,6 +29,7 @@ export { closeWindows } from './client/close-windows.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
 export type { WaitOptions } from './client/deadline.ts';
 export type { Deployed, DeployOptions } from './client/deploying.ts';
+export type { Erased, EraseOptions } from './client/erasing.ts';
 export type { CountOptions, SelectOptions } from './client/index-query.ts';
 export type { CallOptions, SendAllOptions } from './client/posting.ts';
 export type { SetOptions } from './client/repairing.ts';

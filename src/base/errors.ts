@@ -18,6 +18,7 @@ export const errorCodes = [
   'HANDLER_FAILED',
   'HOP_LIMIT',
   'NO_REPLY',
+  'ERASED',
   'CURSOR_EXPIRED',
   'TIMEOUT',
   'ABORTED',

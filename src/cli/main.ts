@@ -52,6 +52,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
     capacity: ["change a node's capacity", () => import('./commands/capacity.ts')],
     leave: ['remove a node for good', () => import('./commands/leave.ts')],
     'dead-letters': ['list, retry or drop the events that failed', () => import('./commands/dead-letters.ts')],
+    erase: ["remove all of a key's data, also from the nodes' files", () => import('./commands/erase.ts')],
     feeds: ['list the feeds that windows wait for, or forget one', () => import('./commands/feeds.ts')],
     snapshot: ['save one consistent cut of the cluster to a file', () => import('./commands/snapshot.ts')],
     restore: ['fill an empty cluster from a snapshot, or put some states back', () => import('./commands/restore.ts')],

@@ -15,6 +15,7 @@ import type { PendingTimer, Repaired } from '../wire/repair.ts';
 import { removeLetter, removeLetters } from './dead-letters.ts';
 import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, type DeployOptions, deploy, rollback } from './deploying.ts';
+import { type Erased, type EraseOptions, erase } from './erasing.ts';
 import type { Peers } from './peers.ts';
 import type { CallOptions, Posting } from './posting.ts';
 import type { Named } from './reading.ts';
@@ -93,6 +94,19 @@ export class Admin {
   /** Removes one key's state as `ctx.clear()` does, in order with the key's events. */
   delete(unit: Named<UnitDefinition>, key: Key, options?: CallOptions): Promise<Repaired> {
     return repair(this.#posting, unit, key, { kind: 'delete' }, options);
+  }
+
+  /**
+   * Removes a key's states, windows, timers, waiting events, dead letters, kept replies and publications for good, and
+   * resolves once their bytes are in no live node's data folder. If it fails, call it again. Keys that are given
+   * together share one clean-up of the folders.
+   *
+   * @example
+   * await client.admin.erase('ada@example.com');
+   * await client.admin.erase(42, { units: [customer] });
+   */
+  erase(key: Key | readonly Key[], options?: EraseOptions): Promise<Erased> {
+    return erase(this.#peers, this, key, options);
   }
 
   /** The timers and schedules that a key has set, in all units, earliest first. */

@@ -26,7 +26,7 @@ const windowBytes = 16 * 1024 * 1024;
 const runEvents = 8192;
 
 /** These are about one event. Any other failure would meet the next event too. */
-const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'ID_REUSED', 'HANDLER_FAILED'];
+const eventCodes = ['INVALID_EVENT', 'INVALID_VALUE', 'TOO_LARGE', 'ID_REUSED', 'HANDLER_FAILED', 'ERASED'];
 
 /** Among the payloads, this sends nothing and gives the next one its index. */
 export class Seek {

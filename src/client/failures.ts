@@ -9,7 +9,8 @@ export class HopError extends SlotmeshError {
   readonly #hop: string;
 
   constructor(hop: string, { code, message }: Failure, outcome: Outcome | undefined) {
-    super(code, message, outcome);
+    // Whether the event had run is among what is gone.
+    super(code, message, code === 'ERASED' ? 'unknown' : outcome);
     this.#hop = hop;
   }
 
@@ -64,7 +65,8 @@ export class Failures {
     this.#count = 0;
     this.#untold.clear();
     if (!first || more === 0) return first;
-    const message = `${first.message} (and ${more} more; "slotmesh dead-letters" lists them)`;
+    const advice = first.code === 'ERASED' ? '' : '; "slotmesh dead-letters" lists them';
+    const message = `${first.message} (and ${more} more${advice})`;
     return new HopError(first.hop, { code: first.code, message }, this.#outcome);
   }
 }

@@ -5,6 +5,7 @@ import type { ClientCalls, CutCalls, KeyCalls, NodeCalls, Routes, SlotAdminCalls
 import type { CensusCalls } from '../wire/census.ts';
 import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
+import type { ErasureCalls, PurgeCalls } from '../wire/erasure.ts';
 import type { FeedCalls, TimekeepingCalls } from '../wire/event-time.ts';
 import type { IndexCalls } from '../wire/index-calls.ts';
 import type { TimerCalls } from '../wire/repair.ts';
@@ -16,12 +17,13 @@ import type { ClusterAdminCalls, ClusterCalls } from './status.ts';
 
 type OwnerCalls = SlotCalls &
   SlotAdminCalls &
+  ErasureCalls &
   TimerCalls &
   SavedStateCalls &
   KeyCalls &
   FeedCalls &
   Pick<TimekeepingCalls, 'forgetFeed'>;
-type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls & CensusCalls;
+type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls & PurgeCalls & CensusCalls;
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls;
 
 const redialMs = 250;

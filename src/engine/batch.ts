@@ -2,7 +2,7 @@ import { encode } from '../base/codec.ts';
 import { invariant } from '../base/errors.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
 import type { Journal, Lag } from '../replication/journal.ts';
-import type { NoteKind } from '../storage/contract.ts';
+import type { NoteKind, OwnWriteBatch } from '../storage/contract.ts';
 import { RowName } from '../storage/row-name.ts';
 import type { Counter } from './in-flight.ts';
 import { type Rows, separator, Table } from './tables/rows.ts';
@@ -85,6 +85,16 @@ export class Batch {
 
   dropOutbox(slot: number, sender: string, last: number): void {
     this.#journal.writeBatchOf(slot).dropOutbox(slot, sender, last);
+  }
+
+  /** Has every copy of the slots take the replies that end in these tags out of its notes. */
+  redactNotes(slots: Iterable<number>, tags: readonly Buffer[]): void {
+    const groups = new Map<OwnWriteBatch, number[]>();
+    for (const slot of slots) {
+      const writeBatch = this.#journal.writeBatchOf(slot);
+      if (!groups.get(writeBatch)?.push(slot)) groups.set(writeBatch, [slot]);
+    }
+    for (const [writeBatch, own] of groups) for (const tag of tags) writeBatch.redactNotes(own, tag);
   }
 
   /** The sender's low watermark goes with this batch's notes of it, and to every copy of `slots`. */

@@ -20,6 +20,8 @@ import { Admission, defaultLimits, type Limits } from './admission.ts';
 import { BatchLoop } from './batch-loop.ts';
 import { Code } from './code.ts';
 import { Permits } from './concurrency/permits.ts';
+import { erasureCalls } from './erase/calls.ts';
+import { Fences } from './erase/fences.ts';
 import { LocalTime } from './event-time/local-time.ts';
 import { Timekeeping, type TimekeepingParts } from './event-time/timekeeping.ts';
 import { FailureLog } from './execute/failures.ts';
@@ -145,6 +147,7 @@ export class Engine {
       open,
       admin: {
         ...slotRepairs(parts),
+        ...erasureCalls({ ...parts, connect: options.connect }),
         ...censusCalls(parts),
         ...timerCalls(parts),
         ...savedStateCalls(parts),
@@ -374,7 +377,9 @@ function partsOf(
     rehearsal: supervision.rehearsal,
     newId,
   };
-  const scheduler = new Scheduler({ ...parts, inbound, turns, outcomes: new Outcomes(tables) });
+  const outcomes = new Outcomes(tables);
+  const fences = new Fences(routing, outcomes);
+  const scheduler = new Scheduler({ ...parts, inbound, turns, outcomes, fences });
   const loop: BatchLoop = new BatchLoop({ ...parts, inbound, scheduler });
   const timekeeping = new Timekeeping({
     ...parts,
@@ -385,5 +390,5 @@ function partsOf(
   });
   const indexes = new Indexes({ ...parts, log, incarnation });
   const opening = new Opening({ ...parts, timekeeping, indexes });
-  return { ...parts, inbound, scheduler, loop, timekeeping, indexes, opening };
+  return { ...parts, inbound, outcomes, fences, scheduler, loop, timekeeping, indexes, opening };
 }

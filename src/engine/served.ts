@@ -5,9 +5,11 @@ export class Served {
   readonly slots = new Set<number>();
   /** The same, as flags: this is looked up for every event. */
   readonly #flags: Uint8Array;
+  readonly #openings: Uint32Array;
 
   constructor(slotCount: number) {
     this.#flags = new Uint8Array(slotCount);
+    this.#openings = new Uint32Array(slotCount);
   }
 
   readonly has = (slot: number): boolean => this.#flags[slot] === 1;
@@ -15,6 +17,12 @@ export class Served {
   add(slot: number): void {
     this.slots.add(slot);
     this.#flags[slot] = 1;
+    this.#openings[slot]!++;
+  }
+
+  /** Stays the same for as long as the slot is served without a break. */
+  openingOf(slot: number): number {
+    return this.#openings[slot]!;
   }
 
   delete(slot: number): void {

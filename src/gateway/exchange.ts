@@ -47,6 +47,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   CURSOR_EXPIRED: 410,
   TOO_LARGE: 413,
   ID_REUSED: 422,
+  ERASED: 410,
   OVERLOADED: 503,
   NOT_READY: 503,
   UNREACHABLE: 503,

@@ -21,6 +21,7 @@ import { ClusterAnswers } from './cluster-calls.ts';
 import { AppRecord } from './deploy/app-record.ts';
 import { DiskHealth } from './health/disk-health.ts';
 import { Incarnation } from './incarnation.ts';
+import { Purging } from './purging.ts';
 import { type StorageSource, SupervisedStorage } from './supervised-storage.ts';
 import { WaitingLinks } from './waiting-links.ts';
 
@@ -76,6 +77,7 @@ export class Host implements MembershipObserver {
   readonly #options: HostOptions;
   readonly #lobby: WaitingLinks;
   readonly #data: SupervisedStorage;
+  readonly #purging: Purging;
   #app: App;
   #renames: Renames = [];
   readonly #record: AppRecord;
@@ -119,10 +121,22 @@ export class Host implements MembershipObserver {
       onLost: () => this.#stepOut(),
       onBack: () => options.membership.rejoin(this.#newIdentity()),
     });
+    this.#purging = new Purging({
+      world: options.world,
+      topology: () => this.topology,
+      identity: () => this.#identity,
+      storage: () => this.#data.storage,
+      incarnation: () => this.incarnation,
+      purgeAside: async (epoch) => options.data.purgeAside?.(epoch),
+      request: (command) => options.membership.request(command),
+      onPurged: () => void (this.#running || this.onTopology(this.topology!)),
+    });
+    this.watchers.add(() => this.#purging.update());
   }
 
   /** Why it has no incarnation, while it has none. */
   get whyIdle(): string {
+    if (this.#purging.isRunning) return 'it is removing erased keys from its data folder';
     return this.#data.trouble ?? `it is waiting for ${this.status.waitingFor ?? 'the cluster to admit it'}`;
   }
 
@@ -190,7 +204,7 @@ export class Host implements MembershipObserver {
     else if (this.#running) {
       this.#running.answers.update(topology);
       this.#running.incarnation.update(topology);
-    } else this.#startIncarnation(self, topology);
+    } else if (this.#purging.mayServe) this.#startIncarnation(self, topology);
     for (const watcher of this.watchers) watcher(topology);
   }
 
@@ -256,6 +270,7 @@ export class Host implements MembershipObserver {
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#stopWitnessing();
+    this.#purging.close();
     this.#identity = undefined;
     this.#endIncarnation();
     this.#lobby.empty((link) => link.close());
@@ -305,7 +320,7 @@ export class Host implements MembershipObserver {
     // An `arrange` fails only with the incarnation that made it.
     const arrange = (request: Request): void => void membership.request(request).catch(() => {});
     const { open, admin } = answers.methods;
-    const methods = { open, admin: { ...admin, ...this.#options.adminMethods } };
+    const methods = { open, admin: { ...admin, ...this.#purging.methods, ...this.#options.adminMethods } };
     const app = underStoredNames(this.#app, this.#renames);
     const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app };
     const incarnation: Incarnation = new Incarnation({ ...parts, switches: this.#switches }, topology);

@@ -6,6 +6,7 @@ import { Engine, type Supervision } from '../engine/engine.ts';
 import { Backup } from '../replication/backup.ts';
 import { Journal } from '../replication/journal.ts';
 import { ReplicaManager } from '../replication/replica-manager.ts';
+import type { OwnerCalls } from '../replication/stream.ts';
 import type { Storage } from '../storage/contract.ts';
 import { lineageOf } from '../topology/lineage.ts';
 import { switchesOf } from '../topology/releases.ts';
@@ -17,6 +18,7 @@ import { Kind } from '../wire/kinds.ts';
 import { localLink } from '../wire/local-link.ts';
 
 const tidyMs = 5000;
+const askOwnerMs = 2000;
 /** How often clients are told which backups are slow, if that has changed. */
 const slowBackupsMs = 250;
 
@@ -93,7 +95,8 @@ export class Incarnation {
       topology,
     );
     const open = { ...engine.calls.open, ...this.#nodeCalls(), ...options.methods.open };
-    const admin = { ...engine.calls.admin, ...this.#backup.methods, ...options.methods.admin };
+    const owning: OwnerCalls = { unneededCopies: ({ node, slots }) => this.replicas.unneededCopies(node, slots) };
+    const admin = { ...engine.calls.admin, ...this.#backup.methods, ...owning, ...options.methods.admin };
     this.#methods = { token: open, secret: { ...open, ...admin } };
     this.#stops = [
       every(world.clock, tidyMs, () => this.#backup.tidy()),
@@ -150,6 +153,27 @@ export class Incarnation {
     connection.onClose(() => this.#dialled.delete(connection));
     this.#meet(connection);
     return this.#track(connection as Connection<unknown> as Connection<Remote>);
+  }
+
+  /** Whether an owner may be counting on this node's copy of the slot. */
+  isClaimed(slot: number): boolean {
+    return this.#backup.isClaimed(slot);
+  }
+
+  /** An owner that does not answer keeps its claims. */
+  dropAbandonedClaims(): void {
+    const { world, self } = this.#options;
+    void this.#backup.dropAbandonedClaims(({ address }, slots) => {
+      const owner = this.connect<OwnerCalls>(address);
+      const cancel = world.clock.after(askOwnerMs, () => owner.close());
+      return owner
+        .call('unneededCopies', { node: self.id, slots })
+        .catch(() => [])
+        .finally(() => {
+          cancel();
+          owner.close();
+        });
+    });
   }
 
   close(): void {

@@ -209,6 +209,7 @@ export class Node {
       open: async (onFailure, watched) =>
         folder ? openStorage(watched(folder.disk), world, { ...sizes, onFailure }) : memoryStorage(world),
       setAside: async () => folder?.setAside(),
+      purgeAside: async (epoch) => folder?.purgeAside(epoch),
     };
   }
 }

@@ -12,6 +12,8 @@ export interface StorageSource {
   open(onFailure: (error: SlotmeshError) => void, watched: (disk: Disk) => Disk): Promise<Storage>;
   /** Makes the next `open` start an empty copy. */
   setAside(): Promise<void>;
+  /** Removes what was set aside without having had a purge of this epoch. */
+  purgeAside?(epoch: number): Promise<void>;
 }
 
 interface Parts {

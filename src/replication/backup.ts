@@ -2,7 +2,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import { Writer } from '../base/writer.ts';
 import type { Position, Storage } from '../storage/contract.ts';
-import { type Identity, liveMember, type Topology, wantedCopies } from '../topology/topology.ts';
+import { type Identity, liveMember, type Member, type Topology, wantedCopies } from '../topology/topology.ts';
 import type { ArgsOf, Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
 import { discard, isEmpty } from './discard.ts';
@@ -70,6 +70,24 @@ export class Backup {
       // One sync covers many records, and one acknowledgement does for them all.
       void Promise.resolve().then(() => this.#acknowledge(source));
     });
+  }
+
+  isClaimed(slot: number): boolean {
+    return this.#claims.has(slot);
+  }
+
+  /** Ends those claims that have outlasted their connections, and that their owners say they have no more use for. */
+  async dropAbandonedClaims(ask: (owner: Member, slots: number[]) => Promise<number[]>): Promise<void> {
+    const bySource = new Map<Source, number[]>();
+    for (const [slot, source] of this.#claims) {
+      if (source.connection.cause && !bySource.get(source)?.push(slot)) bySource.set(source, [slot]);
+    }
+    for (const [source, slots] of bySource) {
+      const owner = liveMember(this.#topology, source.owner, source.incarnation);
+      for (const slot of owner ? await ask(owner, slots) : []) {
+        if (this.#claims.get(slot) === source) this.#claims.delete(slot);
+      }
+    }
   }
 
   /** Deletes copies that nobody counts on any more, once the slot is whole where it should be. */

@@ -97,6 +97,13 @@ export class ReplicaManager {
     this.#look();
   }
 
+  unneededCopies(node: NodeId, slots: readonly number[]): number[] {
+    const [asked, stream] = [this.#askedSlots(), this.#streams.of(node)];
+    const isNeeded = (slot: number): boolean =>
+      this.#topology.inSync[slot]!.includes(node) || asked.has(slot) || stream?.progress.has(slot) === true;
+    return slots.filter((slot) => this.#phases.has(slot) && !isNeeded(slot));
+  }
+
   close(): void {
     this.#isClosed = true;
     for (const { connection } of this.#streams.all) connection.close();

@@ -18,6 +18,12 @@ export interface BackupCalls {
   release(args: { slots: readonly number[] }): void;
 }
 
+/** What an owner answers. */
+export interface OwnerCalls {
+  /** Those of the slots in which it will not have that node's copy counted as in sync without claiming it anew. */
+  unneededCopies(args: { node: string; slots: readonly number[] }): number[];
+}
+
 /**
  * How another node's copy of a slot compares with the owner's.
  * - `claiming`: its position has been asked for.

@@ -18,6 +18,8 @@ type CommandKind =
   /** With `force`, a member that is down is removed at once. `acceptLoss` gives up the copies that only it holds. */
   | { readonly kind: 'leave'; readonly node: NodeId; readonly force?: boolean; readonly acceptLoss?: boolean }
   | { readonly kind: 'swap'; readonly pairs: readonly (readonly [number, number])[] }
+  /** Has every node rid its data folder of what was erased before. */
+  | { readonly kind: 'purge' }
   /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
   | { readonly kind: 'set'; readonly key: string; readonly expected: unknown; readonly value: unknown };
 

@@ -6,6 +6,7 @@ import { capacityRange, isCapacity } from '../placement/capacity.ts';
 import { swap } from '../placement/plan.ts';
 import type { Command } from './change.ts';
 import { replan, unlist, withMember, withPlan } from './members.ts';
+import { withPurge } from './purges.ts';
 import { dropCopies } from './slot-owners.ts';
 import { isAlive, isHolder, type Member, memberOf, type NodeId, type Stranded, type Topology } from './topology.ts';
 
@@ -24,6 +25,8 @@ export function applyCommand(topology: Topology, command: Command): Topology {
       return swapSlots(topology, command);
     case 'set':
       return setValue(topology, command);
+    case 'purge':
+      return withPurge(topology);
     default:
       throw new SlotmeshError('BAD_INPUT', 'the keeper does not know this command; upgrade every node first');
   }

@@ -1,6 +1,7 @@
 import type { ErrorCode, Failure } from '../base/errors.ts';
 import type { Reader } from '../base/reader.ts';
 import { Writer } from '../base/writer.ts';
+import { erasedFailure, keyTagOf } from './erasure.ts';
 
 /** The first byte of the answer to an event. */
 export const Status = {
@@ -42,22 +43,46 @@ export interface Report {
   readonly isVerdict?: boolean;
   /** Its failure is that of a run, which is no dead letter and so is nothing for `settled` to tell. */
   readonly isOfRun?: boolean;
+  /** Whose replies or failure it holds, so that they can be erased with that key. */
+  readonly source?: ReportSource | undefined;
 }
 
-const Flag = { first: 1, applied: 2, failure: 4, verdict: 8, run: 16 } as const;
+export interface ReportSource {
+  readonly event: string;
+  readonly keyTag: number;
+}
+
+export function sourceOf({ name }: { readonly name: string }, key: string | undefined): ReportSource | undefined {
+  return key === undefined ? undefined : { event: name, keyTag: keyTagOf(key) };
+}
+
+/** Ends a flow at its client, whatever that has heard of it so far. */
+export function erasedReport(id: string): Report {
+  return { id, first: true, applied: false, replies: [], next: [], failure: erasedFailure };
+}
+
+const Flag = { first: 1, applied: 2, failure: 4, verdict: 8, run: 16, source: 32 } as const;
 
 export function writeReport(writer: Writer, report: Report): void {
-  const { id, first, applied, replies, next, failure, isVerdict, isOfRun } = report;
-  const rare = (failure ? Flag.failure : 0) | (isVerdict ? Flag.verdict : 0) | (isOfRun ? Flag.run : 0);
+  const { id, first, applied, replies, next, failure, isVerdict, isOfRun, source } = report;
+  const rare =
+    (failure ? Flag.failure : 0) |
+    (isVerdict ? Flag.verdict : 0) |
+    (isOfRun ? Flag.run : 0) |
+    (source ? Flag.source : 0);
   writer.u8((first ? Flag.first : 0) | (applied ? Flag.applied : 0) | rare);
   writer.text(id);
   writer.uint(replies.length);
   for (const reply of replies) writer.bytes(reply);
   writer.uint(next.length);
   for (const hop of next) writer.text(hop);
-  if (!failure) return;
-  writer.text(failure.code);
-  writer.text(failure.message);
+  if (failure) {
+    writer.text(failure.code);
+    writer.text(failure.message);
+  }
+  if (!source) return;
+  writer.text(source.event);
+  writer.f64(source.keyTag);
 }
 
 export function encodeReport(report: Report): Buffer {
@@ -75,7 +100,8 @@ export function readReport(reader: Reader): Report {
   const next: string[] = [];
   for (let left = reader.uint(); left > 0; left--) next.push(reader.text());
   const failure = flags & Flag.failure ? { code: reader.text() as ErrorCode, message: reader.text() } : undefined;
+  const source = flags & Flag.source ? { event: reader.text(), keyTag: reader.f64() } : undefined;
   const [first, applied] = [(flags & Flag.first) !== 0, (flags & Flag.applied) !== 0];
   const [isVerdict, isOfRun] = [(flags & Flag.verdict) !== 0, (flags & Flag.run) !== 0];
-  return { id, first, applied, replies, next, failure, isVerdict, isOfRun };
+  return { id, first, applied, replies, next, failure, isVerdict, isOfRun, source };
 }

@@ -49,7 +49,7 @@ export interface Trace {
   readonly feed?: number | undefined;
   /** In an app with event time: the timekeeper's round in which its flow began. */
   readonly round?: number | undefined;
-  /** The one unit that is to take it, if the others have. */
+  /** The unit that is to take it, if the others have or were erased. Several are joined by a zero. */
   readonly only?: string | undefined;
   /** Gets the flow's reports in place of its origin, if a workflow has started it. */
   readonly caller?: Caller | undefined;

@@ -14,29 +14,30 @@ const pageBytes = 128 * 1024;
 /** How long it waits for the key's earlier events. An operator needs an answer most when there is a backlog. */
 const catchUpMs = 2000;
 
-/** Lists one key's timers, from their rows. Those of a unit that the app no longer has are among them. */
-export function timerCalls({ clock, code, storage, rows, served, loop, mailboxes }: ReadsParts): TimerCalls {
-  async function rowsOf(slot: number, key: string): Promise<string[]> {
-    const names: string[] = [];
-    let after: RowId | undefined;
-    do {
-      served.require(slot);
-      const range = { slot, tables: [Table.timer, Table.timer] as const, after, maxBytes: pageBytes };
-      const page: Page = await storage.scan(range, (it) => it);
-      for (const { name } of page.rows) {
-        if (name.slice(name.indexOf(separator) + 1, name.lastIndexOf(separator)) === key) names.push(name);
-      }
-      after = page.next;
-    } while (after);
-    return names;
-  }
+/** The names of a key's timers' rows. Those of a unit that the app no longer has are among them. */
+export async function timerRowsOf({ storage, served }: ReadsParts, slot: number, key: string): Promise<string[]> {
+  const names: string[] = [];
+  let after: RowId | undefined;
+  do {
+    served.require(slot);
+    const range = { slot, tables: [Table.timer, Table.timer] as const, after, maxBytes: pageBytes };
+    const page: Page = await storage.scan(range, (it) => it);
+    for (const { name } of page.rows) {
+      if (name.slice(name.indexOf(separator) + 1, name.lastIndexOf(separator)) === key) names.push(name);
+    }
+    after = page.next;
+  } while (after);
+  return names;
+}
 
+export function timerCalls(parts: ReadsParts): TimerCalls {
+  const { clock, code, rows, served, loop, mailboxes } = parts;
   return {
     async timers({ slot, key }) {
       served.require(slot);
       const behind = mailboxes.before(slot, undefined, toKey(key));
       if (behind.length > 0) await news(clock, (go) => mailboxes.catchUp(behind, undefined, go), catchUpMs);
-      const names = await rowsOf(slot, key);
+      const names = await timerRowsOf(parts, slot, key);
       return loop.read(slot, () => {
         served.require(slot);
         const { units, routes } = code.app;

@@ -1,17 +1,15 @@
 import { SlotmeshError } from '../../base/errors.ts';
 import { earliestWall, sleep } from '../../base/world.ts';
-import type { Page, Row, RowId } from '../../storage/contract.ts';
+import type { Row, RowId } from '../../storage/contract.ts';
 import type { Batch } from '../batch.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
 import { Staging } from '../execute/staging.ts';
-import { entryPrefix } from '../execute/stored-collections.ts';
 import { hasExpired } from '../tables/idempotency.ts';
 import { separator, Table } from '../tables/rows.ts';
-import { uploadedEntries } from '../tables/uploads.ts';
 import type { ReadsParts } from './reads.ts';
+import { emptyTrash, walkRows } from './row-walks.ts';
 
 /** One page per pause keeps the sweep near 1% of a core, however much there is to look through. */
-const pageBytes = 64 * 1024;
 const pagePauseMs = 50;
 /** Most slots have nothing to sweep, and waking up costs more than finding that out. So a few share a pause. */
 const slotsPerPause = 4;
@@ -55,24 +53,19 @@ export class Sweeper {
     const remove = (batch: Batch, { table, name }: RowId): void => batch.delete(slot, table, name);
 
     const isExpired = ({ value }: Row): boolean => hasExpired(value, earliestWall(clock));
-    await this.#each(slot, Table.once, '', isExpired, (batch, row) => {
+    await walkRows(this.#parts, { slot, table: Table.once, pauseMs: pagePauseMs }, isExpired, (batch, row) => {
       const value = rows.get(slot, row.table, row.name);
       if (value && isExpired({ ...row, value })) remove(batch, row);
     });
     if ([...code.app.units.values()].some(({ idleMs }) => idleMs !== undefined)) {
       const isIdle = (row: Row): boolean => this.#idleState(slot, row.name, row.value) !== undefined;
-      await this.#each(slot, Table.state, '', isIdle, (batch, { name }) => {
+      await walkRows(this.#parts, { slot, table: Table.state, pauseMs: pagePauseMs }, isIdle, (batch, { name }) => {
         const staging = new Staging();
         this.#idleState(slot, name, rows.get(slot, Table.state, name))?.stage(staging);
         staging.write(batch, slot);
       });
     }
-    const range = { slot, tables: [Table.trash, Table.trash] as const, maxBytes: pageBytes };
-    for (const row of await this.#parts.storage.scan(range, (page) => page.rows)) {
-      if (uploadedEntries(row.value, earliestWall(clock)) !== undefined) continue;
-      await this.#each(slot, Table.entry, entryPrefix(row.name), () => true, remove);
-      await this.#inSlot(slot, (batch) => remove(batch, row));
-    }
+    await emptyTrash(this.#parts, slot);
   }
 
   /** The row's state, if it has been idle for too long and no handler is at work on it. */
@@ -83,39 +76,5 @@ export class Sweeper {
     if (unit?.idleMs === undefined || !value || mailboxes.holds(slot, key)) return undefined;
     const state = new KeyedState(unit, slot, key, this.#parts);
     return state.readIfIdle(value) ? state : undefined;
-  }
-
-  /** Goes through the rows whose names start with `prefix`, and acts within a batch on those that are `chosen`. */
-  async #each(
-    slot: number,
-    table: number,
-    prefix: string,
-    chosen: (row: Row) => boolean,
-    act: (batch: Batch, row: Row) => void,
-  ): Promise<void> {
-    const { storage, served, clock } = this.#parts;
-    let after: RowId | undefined = prefix ? { table, name: prefix.slice(0, -1) } : undefined;
-    do {
-      served.require(slot);
-      const { rows, next }: Page = await storage.scan(
-        { slot, tables: [table, table], after, maxBytes: pageBytes },
-        (it) => it,
-      );
-      const found = rows.filter((row) => row.name.startsWith(prefix) && chosen(row));
-      const actOnAll = (batch: Batch): void => {
-        for (const row of found) act(batch, row);
-      };
-      if (found.length > 0) await this.#inSlot(slot, actOnAll);
-      after = next?.name.startsWith(prefix) ? next : undefined;
-      // Only looking is paced. Deleting has to keep up with whatever wrote the rows.
-      if (after && found.length < rows.length / 2) await sleep(clock, pagePauseMs);
-    } while (after);
-  }
-
-  #inSlot(slot: number, task: (batch: Batch) => void): Promise<void> {
-    return this.#parts.loop.write((batch) => {
-      this.#parts.served.require(slot);
-      task(batch);
-    });
   }
 }

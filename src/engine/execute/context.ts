@@ -196,6 +196,7 @@ export class HandlerContext implements Ctx {
     staging.writer.text(name);
     staging.writer.text(this.key);
     staging.writer.value(value, 'publication', limits.eventBytes);
+    staging.writer.text(this.#keyed.unit.name);
     const slot = partitionSlot(name, partitionOf(this.key), slotCount);
     this.#turn.add('own', ownEvents.publish, slot, staging.writer.length - start);
   }

@@ -2,8 +2,9 @@ import type { Answer, UnwrittenLetter, Waiter } from '../../app/workflows/host.t
 import { encode } from '../../base/codec.ts';
 import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
-import { encodeReport, type Report, readReport, Status } from '../../wire/answer.ts';
+import { encodeReport, erasedReport, type Report, readReport, Status, sourceOf } from '../../wire/answer.ts';
 import { type Entry, hopIdOf, lastingIdOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
+import { erasedFailure } from '../../wire/erasure.ts';
 import { isRepair } from '../../wire/repair.ts';
 import type { Batch } from '../batch.ts';
 import type { DeadLetters } from '../tables/dead-letters.ts';
@@ -18,6 +19,12 @@ import type { Output, Targets, Turn } from './turn.ts';
 
 const none: readonly never[] = [];
 const untimed = { feed: undefined, round: undefined };
+
+/** What an outgoing event takes over from the task that causes it. */
+interface Cause {
+  readonly event: Trace & { readonly slot: number };
+  readonly span?: string | undefined;
+}
 
 export interface OutcomesParts {
   readonly outbox: Outbox;
@@ -58,7 +65,8 @@ export class Outcomes {
       for (let each = reply; each; each = event.tracking === Tracking.all ? firstReply(each.next) : undefined) {
         replies.push(staged.subarray(each.start, each.end));
       }
-      this.#report(batch, task, { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next });
+      const source = reply && sourceOf(event, task.key);
+      this.#report(batch, task, { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next, source });
     }
     // After the hop's own report, which writes its idempotency key.
     for (let output = outputs; output; output = output.next) {
@@ -72,7 +80,12 @@ export class Outcomes {
     const { timers, reports, deadLetters, idempotency } = this.#parts;
     if (task.timer !== undefined) timers.fired(batch, task);
     const { slot, idempotencyRow, origin, flow } = task.event;
-    const report = { ...unapplied(task.event, none), failure: { code: failure.code, message: failure.message } };
+    const { code, message } = failure;
+    const report = {
+      ...unapplied(task.event, none),
+      failure: { code, message },
+      source: sourceOf(task.event, task.key),
+    };
     if (task.event.caller) {
       // Whether this is a dead letter is for the run to say.
       this.#tell(
@@ -91,6 +104,24 @@ export class Outcomes {
     if (!task.route?.isQuery && !isRepair(task.event.name)) deadLetters.add(batch, task, failure);
     // It changed nothing and leaves nothing to retry, so its key would only repeat the failure.
     else if (idempotencyRow?.first) idempotency.forget(batch, idempotencyRow);
+  }
+
+  /** Ends an event of a key that is being erased. Nothing of it is kept. */
+  erase(batch: Batch, task: Task): void {
+    if (task.timer !== undefined) this.#parts.timers.cancel(batch, task.timer);
+    this.#report(batch, task, { ...unapplied(task.event, none), failure: erasedFailure });
+  }
+
+  /** Tells one who waits for a run that is being erased. */
+  eraseWaiter(batch: Batch, slot: number, waiter: Waiter): void {
+    const report = { ...erasedReport(waiter.id), first: false, isOfRun: true };
+    const trace = { tracking: Tracking.none, depth: 0, origin: '', flow: 0, barrier: 0 };
+    this.#tell(
+      batch,
+      { event: { ...trace, slot, idempotencyKey: undefined, idempotencyRow: undefined } },
+      waiter,
+      report,
+    );
   }
 
   /** Sends an event on to its key's slot, as it is. */
@@ -183,11 +214,11 @@ export class Outcomes {
   #resolve(batch: Batch, task: Task, { waiter, failure }: Targets['resolve'], reply: Buffer): void {
     const replies = failure ? none : [reply];
     const report = { id: waiter.id, first: false, applied: !failure, replies, next: none, failure, isOfRun: true };
-    this.#tell(batch, task, waiter, report);
+    this.#tell(batch, task, waiter, { ...report, source: sourceOf(task.event, task.key) });
   }
 
   /** Sends a report from the task's slot to whoever gathers those of a flow. */
-  #tell(batch: Batch, task: Task, to: Omit<Waiter, 'id'>, report: Report, letter?: UnwrittenLetter): void {
+  #tell(batch: Batch, task: Cause, to: Omit<Waiter, 'id'>, report: Report, letter?: UnwrittenLetter): void {
     const { outbox, reports } = this.#parts;
     const { caller, idempotencyRow, origin, flow, depth } = to;
     const { slot } = task.event;
@@ -231,7 +262,7 @@ function unapplied(event: Entry, next: readonly string[]): Report {
 }
 
 /** The trace of an event that this one causes. */
-function onward({ event, span }: Task, tracking: Tracking): Trace {
+function onward({ event, span }: Cause, tracking: Tracking): Trace {
   const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round, caller } = event;
   const followed =
     idempotencyRow && tracking !== Tracking.none
@@ -253,6 +284,6 @@ function onward({ event, span }: Task, tracking: Tracking): Trace {
 }
 
 /** The trace of a run's call or its answer. It counts as its origin's work, but hops and replies start afresh. */
-function newFlow(task: Task): Trace {
+function newFlow(task: Cause): Trace {
   return { ...onward(task, Tracking.none), depth: 1, flow: 0 };
 }

@@ -8,6 +8,7 @@ import { isOwnEvent, ownEvents } from '../../wire/entry.ts';
 import { isRepair } from '../../wire/repair.ts';
 import { repairRoute } from '../admin/state-repair.ts';
 import type { Code } from '../code.ts';
+import { separator } from '../tables/rows.ts';
 import { unitOfTimer } from '../tables/timers.ts';
 import type { Task } from './task.ts';
 
@@ -31,6 +32,12 @@ export class Routing {
   routeOf(name: string): Route | undefined {
     const route = this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#sourceBatchRoute : undefined);
     return route ?? (isRepair(name) ? repairRoute(name) : undefined);
+  }
+
+  /** Whether the event is an attempt at a workflow's step. It has no key, so that it runs beside its run's events. */
+  isAttempt(name: string): boolean {
+    const route = this.routeOf(name);
+    return route?.event.isPrivate === true && route.event.key === undefined && !!route.steps[0]!.unit.isWorkflow;
   }
 
   /** The slot for an event that a handler sends. Throws if the app could not take it. */
@@ -93,7 +100,11 @@ function refine(task: Task, route: Route): void {
 }
 
 function narrowed(route: Route, only: string): Route {
-  const steps = route.steps.filter(({ unit }) => unit.name === only);
+  const units = only.split(separator);
+  const steps = route.steps.filter(({ unit }) => units.includes(unit.name));
   if (steps.length > 0) return { ...route, steps };
-  throw new SlotmeshError('UNKNOWN_UNIT', `the event is for unit "${only}" alone, which no longer takes it`);
+  throw new SlotmeshError(
+    'UNKNOWN_UNIT',
+    `the event is for unit "${units.join('" and "')}" alone, which no longer takes it`,
+  );
 }

@@ -109,6 +109,15 @@ export class RunningTurns {
     }
   }
 
+  /** Aborts the handlers whose events have been taken out of their mailboxes. */
+  dropErased(slot: number): void {
+    for (const started of this.#bySlot.get(slot) ?? []) {
+      if (started.turn.task.queue!.state !== 'gone') continue;
+      this.remove(started);
+      started.turn.drop(new Error('its key has been erased'));
+    }
+  }
+
   /** Whether the slot should start no handler that is known to be async. */
   isWindingDown(slot: number): boolean {
     return this.#stopMs < Number.POSITIVE_INFINITY || (this.#deadlines.size > 0 && this.#deadlines.has(slot));

@@ -5,6 +5,7 @@ import { Suspicion } from '../../wire/events-frame.ts';
 import type { Admission, Profile } from '../admission.ts';
 import type { Batch } from '../batch.ts';
 import type { Code } from '../code.ts';
+import type { Fences } from '../erase/fences.ts';
 import type { InboundQueue } from '../inbound/queue.ts';
 import type { Meter } from '../meter.ts';
 import type { WorkClass } from './run-queue.ts';
@@ -29,6 +30,7 @@ export interface SchedulerParts extends RunnerParts {
   readonly code: Code;
   readonly admission: Admission;
   readonly inbound: InboundQueue;
+  readonly fences: Fences;
   readonly meter: Meter;
 }
 
@@ -217,7 +219,7 @@ export class Scheduler {
 
   /** Answers a client's event that cannot be taken. */
   #accepts(task: Task): boolean {
-    const { mailboxes, admission } = this.#parts;
+    const { mailboxes, admission, fences } = this.#parts;
     const { failure, onward, event } = task;
     if (event.depth > 0) return true;
     if (failure) task.answer(Status.rejected, encode({ code: failure.code, message: failure.message }));
@@ -225,12 +227,14 @@ export class Scheduler {
     // It is sent back only once, since its schema may make up a new key each time.
     else if (onward !== undefined && event.firstId === undefined) task.answer(Status.misdirected, encode(onward));
     else if (mailboxes.ahead(task) >= admission.limits.keyBacklog) task.refuse(Status.busy);
+    else if (!fences.isEmpty && fences.holds(task)) task.refuse(Status.busy);
     else return true;
     return false;
   }
 
   #runOrPutAway(batch: Batch, task: Task, behind: number, isOverdue: boolean): void {
-    const { admission, mailboxes } = this.#parts;
+    const { admission, mailboxes, fences } = this.#parts;
+    if (!fences.isEmpty && fences.erases(batch, task)) return;
     const { name, origin, depth, tracking } = task.event;
     const profile = admission.profileOf(name);
     const isUrgent = depth === 0 || task.timer !== undefined || tracking !== Tracking.none;

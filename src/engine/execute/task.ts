@@ -77,7 +77,7 @@ export class Task {
 
   /** Gives the sender its answer, unless it has one. */
   answer(status: Status, source?: Buffer, start?: number, end?: number): void {
-    this.#answers?.add(this.event, this.#index, status, source, start, end);
+    this.#answers?.add(this.event, this.#index, status, this.key, source, start, end);
     this.#answers = undefined;
   }
 

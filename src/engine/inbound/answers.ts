@@ -1,12 +1,16 @@
 import type { Link } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
-import type { Status } from '../../wire/answer.ts';
-import type { Entry } from '../../wire/entry.ts';
+import { encodeReport, erasedReport, Status } from '../../wire/answer.ts';
+import { type Entry, hopIdOf } from '../../wire/entry.ts';
+import { keyTagBytes, keyTagOf } from '../../wire/erasure.ts';
 import { type AnswersHead, writeAnswersHead } from '../../wire/events-frame.ts';
 import type { Batch } from '../batch.ts';
 
 /** A frame of answers is closed once it is this large. */
 const frameBytesMax = 4 * 1024 * 1024;
+
+/** In the status of a dedup record that ends in its key's tag. The tag is not a part of the answer. */
+const taggedFlag = 0x80;
 
 /** Answers that leave together. */
 export class AnswerFrames {
@@ -68,19 +72,28 @@ export class Answers {
     event: Entry,
     index: number,
     status: Status,
+    key: string | undefined,
     source?: Buffer,
     start = 0,
     end: number = source?.length ?? 0,
   ): void {
     const answers = this.#framesOf(event.slot).start(index, 1 + end - start);
     const recordStart = answers.length;
-    answers.u8(status);
+    const isTagged = source !== undefined && key !== undefined;
+    answers.u8(isTagged ? status | taggedFlag : status);
     if (source) answers.raw(source, start, end);
+    if (isTagged) answers.f64(keyTagOf(key));
     this.#batch.note('receipt', event.slot, event.sender, event.number, answers.buffer, recordStart, answers.length);
+    if (!isTagged) return;
+    answers.buffer[recordStart] = status;
+    answers.length -= keyTagBytes;
   }
 
-  repeat(event: Entry, index: number, answer: Buffer): void {
-    this.#framesOf(event.slot).start(index, answer.length).raw(answer);
+  repeat(event: Entry, index: number, record: Buffer): void {
+    const [status, rest] = answerIn(record, event);
+    const answers = this.#framesOf(event.slot).start(index, 1 + rest.length);
+    answers.u8(status);
+    answers.raw(rest);
   }
 
   refuse(event: Entry, index: number, status: Status): void {
@@ -93,4 +106,10 @@ export class Answers {
     this.late ??= new AnswerFrames(64);
     return this.late;
   }
+}
+
+/** An empty dedup record is one whose key has been erased. */
+function answerIn(record: Buffer, event: Entry): [status: number, rest: Buffer] {
+  if (record.length === 0) return [Status.report, encodeReport(erasedReport(hopIdOf(event)))];
+  return [record[0]! & ~taggedFlag, record.subarray(1, record[0]! & taggedFlag ? -keyTagBytes : undefined)];
 }

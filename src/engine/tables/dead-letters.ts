@@ -20,9 +20,10 @@ import {
 } from '../../wire/entry.ts';
 import { isChosen, type LetterChoice, type LetterPlace } from '../../wire/letter-filter.ts';
 import type { Batch } from '../batch.ts';
+import type { Scope } from '../erase/scope.ts';
 import type { EventFailure } from '../execute/failures.ts';
 import type { Task } from '../execute/task.ts';
-import type { Idempotency } from './idempotency.ts';
+import { eventOfIdRow, type Idempotency } from './idempotency.ts';
 import type { Outbox } from './outbox.ts';
 import { type Rows, Table } from './rows.ts';
 
@@ -69,6 +70,17 @@ export function chosenLetter(row: Row, choice: LetterChoice, app: App): DeadLett
 export function chosenPlace(row: Row, choice: LetterChoice, app: App): LetterPlace[] {
   const letter = shownLetter(row, app);
   return isChosen(letter, choice) ? [[letter.id, placeOf(letter)]] : [];
+}
+
+export function isLetterOf(row: Row, key: string): boolean {
+  return row.value.includes(key) && decode<Stored>(row.value).key === key;
+}
+
+/** Whether the letter's flow began with an idempotency key of one of these keys, and so holds that row's name. */
+export function namesKey(row: Row, keys: readonly string[], scope: Scope): boolean {
+  const name = decode<Stored>(row.value).kept?.idempotencyRow?.name;
+  const event = name && keys.map((key) => eventOfIdRow(name, key)).find((it) => it !== undefined);
+  return event !== undefined && scope.touches(event);
 }
 
 export interface DeadLettersParts {
@@ -139,6 +151,23 @@ export class DeadLetters {
     batch.delete(slot, Table.letter, id);
     this.#count(batch, slot, -1);
     if (retry) this.#retry(batch, slot, letter, retry);
+  }
+
+  /** Returns whether the letter has gone. One whose event is for other units too stays for those. */
+  erase(batch: Batch, slot: number, id: string, scope: Scope): boolean {
+    const letter = this.#parts.rows.getValue<Stored>(slot, Table.letter, id);
+    if (!letter) return false;
+    const fate = scope.fateOf({ name: letter.event, only: letter.kept?.only });
+    if (fate === 'goes') this.remove(batch, slot, id);
+    else if (fate !== 'stays') batch.putValue(slot, Table.letter, id, { ...letter, kept: { ...letter.kept, ...fate } });
+    return fate === 'goes';
+  }
+
+  /** A retry will no longer tell the idempotency key under which its flow began. */
+  forgetCaller(batch: Batch, slot: number, id: string): void {
+    const letter = this.#parts.rows.getValue<Stored>(slot, Table.letter, id);
+    if (!letter) return;
+    batch.putValue(slot, Table.letter, id, { ...letter, kept: { ...letter.kept, idempotencyRow: undefined } });
   }
 
   adopt(slot: number, rows: readonly Row[]): void {

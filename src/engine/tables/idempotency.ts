@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { shown } from '../../app/name.ts';
 import { encode } from '../../base/codec.ts';
 import type { Failure } from '../../base/errors.ts';
@@ -5,16 +6,10 @@ import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
-import { type Report, readReport, Status, writeReport } from '../../wire/answer.ts';
-import {
-  type Entry,
-  hopIdOf,
-  type IdempotencyRow,
-  idempotencyKeepMs,
-  spellingOf,
-  type Trace,
-  Tracking,
-} from '../../wire/entry.ts';
+import type { Row } from '../../storage/contract.ts';
+import { erasedReport, type Report, readReport, Status, sourceOf, writeReport } from '../../wire/answer.ts';
+import { hopIdOf, type IdempotencyRow, idempotencyKeepMs, spellingOf, type Trace, Tracking } from '../../wire/entry.ts';
+import { erasedFailure, keyTagBytes } from '../../wire/erasure.ts';
 import type { Batch } from '../batch.ts';
 import type { Task } from '../execute/task.ts';
 import type { Reports } from './reports.ts';
@@ -47,6 +42,30 @@ export function hasExpired(row: Buffer, wallMs: number): boolean {
   return row.readDoubleLE() <= wallMs;
 }
 
+/** The event, if this row is a head or a report of an idempotency key that was used with `key`. */
+export function eventOfIdRow(name: string, key: string): string | undefined {
+  const event = name.slice(0, Math.max(0, name.indexOf(separator)));
+  const prefix = event + separator + key + separator;
+  // The id, what `callKey` may have added, and the part. Anything else is of a longer key.
+  return name.startsWith(prefix) && /^[^\0]+\0\0?[^\0]*$/.test(name.slice(prefix.length)) ? event : undefined;
+}
+
+/** The event of a later hop, if this row is its report and holds what a key with one of these tags has said. */
+export function sourceOfIdRow({ name, value }: Row, keyTags: ReadonlySet<number>): string | undefined {
+  const isReport = name.includes(separator) && !name.endsWith(separator);
+  if (!isReport || !keyTags.has(value.readDoubleLE(value.length - keyTagBytes))) return undefined;
+  const { first, source } = readReport(new Reader(value, timeBytes));
+  return first ? undefined : source?.event;
+}
+
+/** What is left of an erased idempotency key, so that it stays used. The name shows neither the key nor the id. */
+function erasedRow({ slot, name }: IdempotencyRow): IdempotencyRow {
+  return { slot, name: `$erased ${createHash('sha256').update(name).digest('base64url')}`, first: true };
+}
+
+/** Lasts as long as the slot has such rows. It spares other slots the hash. */
+const anyErasedRow = (slot: number): IdempotencyRow => ({ slot, name: `$erased in ${slot}`, first: true });
+
 /** Idempotency keys. The slot of a flow's first event keeps the flow's reports, and plays them to every caller. */
 export class Idempotency {
   readonly #clock: Clock;
@@ -70,7 +89,11 @@ export class Idempotency {
       this.#refuse(batch, task);
       return false;
     }
-    if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, event, undefined);
+    if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, task, undefined);
+    if (!head && this.#wasErased(idempotencyRow)) {
+      if (tracking !== Tracking.none) this.#tell(batch, slot, caller, erasedReport(hopIdOf(event)));
+      return false;
+    }
     if (!head) {
       // A later caller may want more replies than this one does.
       const wanted = tracking !== Tracking.none || task.route?.event.hasReply ? Tracking.all : tracking;
@@ -101,6 +124,40 @@ export class Idempotency {
       batch.delete(slot, Table.once, name + (left - 1));
     }
     batch.delete(slot, Table.once, name);
+  }
+
+  /** Deletes a row that `eventOfIdRow` has found. Returns whether it was a key in use, which stays used. */
+  erase(batch: Batch, slot: number, name: string): boolean {
+    const idempotencyRow = { slot, name, first: true };
+    const head = name.endsWith(separator) ? this.#head(idempotencyRow) : undefined;
+    if (!head) {
+      batch.delete(slot, Table.once, name);
+      return false;
+    }
+    const reports = [...this.#reports(idempotencyRow, head)];
+    const ids = new Set(reports.map(({ id }) => id));
+    const hasEnded = reports.some(({ first }) => first) && reports.every(({ next }) => next.every((id) => ids.has(id)));
+    // The reports still to come will find no row to pass them on.
+    for (const [origin, flow, tracking] of hasEnded ? [] : head.callers) {
+      if (tracking !== Tracking.none) this.#out.add(batch, slot, origin, flow, erasedReport(`erased.${flow}`));
+    }
+    this.forget(batch, idempotencyRow);
+    const empty = this.#newHead([], undefined);
+    this.#putHead(batch, erasedRow(idempotencyRow), { ...empty, untilMs: head.untilMs });
+    this.#putHead(batch, anyErasedRow(slot), { ...empty, untilMs: Math.max(empty.untilMs, head.untilMs) });
+    batch.splitIfLarge(slot);
+    return true;
+  }
+
+  /** For a row that `sourceOfIdRow` has found. The flow's callers get a failure in place of what it held. */
+  eraseReport(batch: Batch, slot: number, name: string): boolean {
+    const row = this.#rows.get(slot, Table.once, name);
+    if (!row) return false;
+    const report = readReport(new Reader(row, timeBytes));
+    const writer = this.#start(row.readDoubleLE());
+    writeReport(writer, { ...report, replies: [], failure: erasedFailure, source: undefined });
+    batch.put(slot, Table.once, name, writer.buffer, 0, writer.length);
+    return true;
   }
 
   holdsReport(idempotencyRow: IdempotencyRow, id: string): boolean {
@@ -165,6 +222,10 @@ export class Idempotency {
     return older && older.fingerprint === undefined ? [idempotencyRowOf(spelling), older] : [idempotencyRow, undefined];
   }
 
+  #wasErased(idempotencyRow: IdempotencyRow): boolean {
+    return !!this.#head(anyErasedRow(idempotencyRow.slot)) && !!this.#head(erasedRow(idempotencyRow));
+  }
+
   #refuse(batch: Batch, task: Task): void {
     const { key } = task;
     const { name, idempotencyKey, depth } = task.event;
@@ -172,14 +233,14 @@ export class Idempotency {
     const message = `the id ${shown(spellingOf(idempotencyKey!))} was used for ${event} with another payload; send that one, or take a new id`;
     const failure = { code: 'ID_REUSED', message: message.toWellFormed() } as const;
     if (depth === 0) task.answer(Status.rejected, encode(failure));
-    else this.#giveVerdict(batch, task.event, failure);
+    else this.#giveVerdict(batch, task, failure);
   }
 
   /** For an event that was passed on, whose caller had its answer before the idempotency key was looked at. */
-  #giveVerdict(batch: Batch, event: Entry, failure: Failure | undefined): void {
+  #giveVerdict(batch: Batch, { event, key }: Task, failure: Failure | undefined): void {
     const { slot, origin, flow } = event;
     const report = { id: hopIdOf(event), first: true, applied: false, replies: [], next: [], failure, isVerdict: true };
-    this.#out.add(batch, slot, origin, flow, report);
+    this.#out.add(batch, slot, origin, flow, { ...report, source: failure && sourceOf(event, key) });
   }
 
   /** Those that have rows of their own, in order. */

@@ -205,13 +205,41 @@ export class Mailboxes {
     for (const slot of slots) {
       const mailboxes = [...(this.#bySlot.get(slot)?.values() ?? [])];
       this.#bySlot.delete(slot);
-      for (const queue of mailboxes.flatMap(({ queues }) => queues.splice(0))) {
-        queue.state = 'gone';
-        this.#backOffs.get(queue)?.();
-        this.#backOffs.delete(queue);
-        for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) this.#count(queue.event, mail, -1);
+      for (const queue of mailboxes.flatMap(({ queues }) => queues.splice(0))) this.#end(queue);
+    }
+  }
+
+  /** The key's own mailbox, and those of its runs' attempts. */
+  of(slot: number, key: string): Mailbox[] {
+    const { rows, routing } = this.#parts;
+    return [...(this.#bySlot.get(slot)?.values() ?? [])].filter((mailbox) => {
+      const [queue] = mailbox.queues;
+      if (!queue || !routing.isAttempt(queue.event)) return mailbox.name === `k${key}`;
+      const row = rows.get(slot, Table.mail, rowOf(mailbox, queue.first.number))!;
+      return read(mailbox, row, Suspicion.none).event.caller?.key === key;
+    });
+  }
+
+  /**
+   * Takes the chosen queues out of a mailbox, also those whose first event has started. The events that `stay`
+   * are stored anew, in their old places, and start over.
+   */
+  sift(batch: Batch, mailbox: Mailbox, isChosen: (queue: MailQueue) => boolean, stays: (task: Task) => boolean): void {
+    const { slot } = mailbox;
+    const chosen = mailbox.queues.filter(isChosen);
+    mailbox.queues = mailbox.queues.filter((queue) => !chosen.includes(queue));
+    for (const queue of chosen) {
+      this.#end(queue);
+      for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) {
+        const name = rowOf(mailbox, mail.number);
+        const task = read(mailbox, this.#parts.rows.get(slot, Table.mail, name)!, mail.suspicion);
+        if (stays(task)) this.#append(mailbox, mail.number, task, this.#write(batch, mailbox, mail.number, task));
+        else batch.delete(slot, Table.mail, name);
+        batch.splitIfLarge(slot);
       }
     }
+    if (mailbox.queues.length === 0) this.#bySlot.get(slot)!.delete(mailbox.name);
+    else this.#unblock(mailbox);
   }
 
   /** The longest ones, as keys and lengths. */
@@ -279,6 +307,13 @@ export class Mailboxes {
   #unitsFor({ event, setter }: Pick<MailQueue, 'event' | 'setter'>): readonly string[] {
     const units = this.#parts.routing.routeOf(event)?.steps.map(({ unit }) => unit.name) ?? [];
     return setter && !units.includes(setter) ? [setter] : units;
+  }
+
+  #end(queue: MailQueue): void {
+    queue.state = 'gone';
+    this.#backOffs.get(queue)?.();
+    this.#backOffs.delete(queue);
+    for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) this.#count(queue.event, mail, -1);
   }
 
   /** A tick that is still waiting when the next comes is missed, and leaves its place to that one. */

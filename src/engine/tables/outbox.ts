@@ -222,6 +222,17 @@ export class Outbox {
     this.#spreadLowWatermark = lowWatermark;
   }
 
+  /** Whether its own events up to this number have been delivered, and all that it has inherited. */
+  hasDelivered(last: number): boolean {
+    return this.producer.unfinished.lowWatermark > last && [...this.#legacies].every(({ left }) => left === 0);
+  }
+
+  /** A `tidy` that leaves no delivered note on any copy, also where only this node has heard of its delivery. */
+  dropDelivered(batch: Batch, slots: ReadonlySet<number>, lowWatermarks: ReadonlyMap<string, number>): void {
+    this.tidy(batch, slots);
+    for (const [sender, number] of lowWatermarks) if (sender.startsWith('n')) batch.lowWatermark(sender, number, slots);
+  }
+
   close(): void {
     this.#cancelFeed?.();
     this.#firstWaiting = undefined;

@@ -5,6 +5,7 @@ import type { Row } from '../../storage/contract.ts';
 import { format1Tag } from '../../topology/lineage.ts';
 import type { Publications } from '../../wire/calls.ts';
 import type { Entry } from '../../wire/entry.ts';
+import type { PartitionEnd } from '../../wire/erasure.ts';
 import {
   continued,
   expiredCursor,
@@ -30,10 +31,19 @@ const readChunksMax = 1024;
 /** Deleted from a partition each second. A batch writes about one, and a node runs fewer batches than this. */
 const expiringChunksMax = 20_000;
 
+/** What one batch looks through for an erasure. */
+const erasingBytesMax = 1024 * 1024;
+/** Of publications that 0.1.0 stored. No unit has this name. */
+const unknownUnit = '$';
+
 /** Hears of each publication, with its value still encoded. */
 export type OnPublish = (topic: string, key: string, value: Buffer) => void;
 
-/** The topic partitions of the slots served here. Each is a row with its span, and chunks: a time, then keys and values. */
+/**
+ * The topic partitions of the slots served here. Each is a row with its span, and chunks: a time, then keys and values.
+ * A name with no value is the unit that made the publications after it. No name and no value is an erased publication,
+ * which keeps its place so that cursors keep their meaning.
+ */
 export class Topics {
   /** Set from each topology, before any slot that it brings is served. */
   lineage!: Lineage;
@@ -42,7 +52,7 @@ export class Topics {
   readonly #code: Code;
   readonly #onAdd: OnPublish | undefined;
   readonly #slotByPartition = new Map<string, number>();
-  readonly #open = new Map<string, Writer>();
+  readonly #open = new Map<string, { readonly chunk: Writer; unit: string }>();
 
   constructor(clock: Clock, rows: Rows, code: Code, onAdd: OnPublish | undefined) {
     this.#onAdd = onAdd;
@@ -57,16 +67,22 @@ export class Topics {
     const keyAt = reader.at;
     const key = reader.text();
     const name = partitionName(topic, partitionOf(key));
-    this.#onAdd?.(topic, key, reader.bytes());
-    let chunk = this.#open.get(name);
-    if (!chunk) {
+    const valueAt = reader.skip(reader.uint());
+    const valueEnd = reader.at;
+    this.#onAdd?.(topic, key, source.subarray(valueAt, valueEnd));
+    let open = this.#open.get(name);
+    if (!open) {
       if (this.#open.size === 0) batch.beforeSeal(() => this.#closeAll(batch));
-      chunk = new Writer();
-      chunk.f64(this.#clock.wall());
-      this.#open.set(name, chunk);
+      open = { chunk: new Writer(), unit: unknownUnit };
+      open.chunk.f64(this.#clock.wall());
+      this.#open.set(name, open);
       this.#slotByPartition.set(name, slot);
     }
-    chunk.raw(source, keyAt, end);
+    const { chunk } = open;
+    const unit = reader.done ? unknownUnit : reader.text(open.unit);
+    if (unit !== open.unit) writeName(chunk, unit);
+    open.unit = unit;
+    chunk.raw(source, keyAt, valueEnd);
     if (chunk.length > chunkBytesMax) this.#close(batch, name, chunk);
   }
 
@@ -87,14 +103,52 @@ export class Topics {
       const reader = new Reader(this.#rows.get(slot, Table.publication, chunkRow(name, chunk))!);
       bytes += reader.end;
       reader.f64();
-      for (let index = 0; !reader.done; index++) {
+      for (let count = 0; !reader.done; ) {
         const [publisher, value] = [reader.text(), reader.bytes()];
-        if ((chunk === from && index < skipped) || (key !== undefined && key !== publisher)) continue;
-        items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, index + 1]);
+        if (value.length > 0 || publisher === '') count++;
+        if (value.length === 0 || (chunk === from && count <= skipped) || (key ?? publisher) !== publisher) continue;
+        items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, count]);
       }
     }
     // A place that is past a loss stays as it is until something new is read: a later restore may bring more back.
     return { items, next: chunk > from ? { generation, chunk, index: 0 } : undefined, lineage };
+  }
+
+  /** Of every topic that has this partition here, also of those that the app no longer has. */
+  ends(partition: number): PartitionEnd[] {
+    return [...this.#slotByPartition]
+      .filter(([name]) => name.endsWith(partitionName('', partition)))
+      .map(([name, slot]) => ({ slot, name, end: this.#stored(slot, name).end }));
+  }
+
+  /** Erases what the units have published under each key before its chunk in `ends`, in some chunks starting at `from`. */
+  erase(
+    batch: Batch,
+    slot: number,
+    name: string,
+    from: number,
+    ends: ReadonlyMap<string, number>,
+    isChosen: (unit: string) => boolean,
+  ): { count: number; next: number | undefined } {
+    const span = this.#stored(slot, name);
+    const end = Math.min(span.end, Math.max(...ends.values()));
+    let [count, chunk] = [0, Math.max(from, span.first)];
+    for (let left = readChunksMax, bytes = 0; chunk < end && left > 0 && bytes < erasingBytesMax; left--, chunk++) {
+      const row = this.#rows.get(slot, Table.publication, chunkRow(name, chunk))!;
+      const [reader, kept, before] = [new Reader(row), new Writer(row.length), count];
+      bytes += row.length;
+      kept.f64(reader.f64());
+      for (let unit = unknownUnit; !reader.done; ) {
+        const [start, key, { length }] = [reader.at, reader.text(), reader.bytes()];
+        if (length === 0) unit = key || unit;
+        if (length > 0 && chunk < (ends.get(key) ?? 0) && (unit === unknownUnit || isChosen(unit))) {
+          writeName(kept, '');
+          count++;
+        } else kept.raw(row, start, reader.at);
+      }
+      if (count > before) batch.put(slot, Table.publication, chunkRow(name, chunk), kept.view());
+    }
+    return { count, next: chunk < end ? chunk : undefined };
   }
 
   /** Deletes chunks that are past their topic's retention. */
@@ -129,7 +183,7 @@ export class Topics {
   }
 
   #closeAll(batch: Batch): void {
-    for (const [name, chunk] of this.#open) this.#close(batch, name, chunk);
+    for (const [name, { chunk }] of this.#open) this.#close(batch, name, chunk);
   }
 
   #close(batch: Batch, name: string, chunk: Writer): void {
@@ -139,6 +193,11 @@ export class Topics {
     batch.putValue(slot, Table.partition, name, { first, end: end + 1, generations } satisfies Span);
     this.#open.delete(name);
   }
+}
+
+function writeName(chunk: Writer, name: string): void {
+  chunk.text(name);
+  chunk.uint(0);
 }
 
 const chunkRow = (partition: string, chunk: number): string => partition + separator + chunk;
