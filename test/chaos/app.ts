@@ -1,5 +1,6 @@
 import { defineApp } from 'slotmesh';
 import { account, alarm, counter, crate, Echoes, echoes, steps } from '../cluster/programs/app.ts';
+import { person, purchase, SignedUp } from '../erasing/units.ts';
 import { eventTimeUnits } from '../promises/event-time/units.ts';
 import { diaryOf, editionAt } from '../promises/features/diary.ts';
 import { featureUnitsAt } from '../promises/features/units.ts';
@@ -25,8 +26,10 @@ export const appAt = (version: number, edition = editionAt(version)) => {
       ...featureUnitsAt(version),
       ...eventTimeUnits,
       ...orderUnitsOf(callBank),
+      person,
+      purchase,
     ],
-    topics: [Echoes, Noted],
+    topics: [Echoes, Noted, SignedUp],
   });
   return withRatings(app, version);
 };

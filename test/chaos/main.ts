@@ -9,6 +9,7 @@ import { amount, wholeNumber } from '../../src/cli/flags.ts';
 import { Cluster } from '../cluster/harness/cluster.ts';
 import { Load } from '../cluster/harness/load.ts';
 import { canSlowDisks, SlowDisks } from '../cluster/harness/slow-disks.ts';
+import { ErasureLoad } from '../erasing/erasure-load.ts';
 import { FeedLoad } from '../promises/event-time/feed-load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { IndexLoad } from '../promises/indexes/index-load.ts';
@@ -16,7 +17,7 @@ import { Bank } from '../promises/workflows/bank.ts';
 import { OrderLoad } from '../promises/workflows/order-load.ts';
 import { serveBank } from './bank.ts';
 import { choose, faultsOf, mended } from './faults.ts';
-import { countSpilledRows, hasCheckpointed } from './folders.ts';
+import { countSpilledRows, hasCheckpointed, searchOf } from './folders.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
 
@@ -69,6 +70,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const indexes = new IndexLoad(stage, { keys: 3000, writes: 50, restMaxMs: 400 });
   await indexes.start();
   const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
+  const erasures = new ErasureLoad({ ...stage, client: await cluster.connect() }, searchOf(cluster), 30_000);
   const sampleSize = 1 + Math.ceil(minutes);
   const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
   const checkpointed = new Set<string>();
@@ -94,6 +96,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   assert(checkpointed.size > 0, 'no node took a checkpoint');
   assert(snapshots.taken > 0, 'no snapshot succeeded');
   await mended(cluster);
+  await erasures.finish();
   await features.finish();
   await feeds.finish();
   await orders.finish();
@@ -113,6 +116,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     'ticks of schedules, each once': orders.totals.ticks,
     'ticks that were counted as missed': orders.totals.missed,
     'queries of indexes, each equal to a plain sort': indexes.queries,
+    'keys erased, and then in no file of a node that serves': erasures.erased.length,
     'rows in the stores at the end': spilled,
     'nodes that took a checkpoint': checkpointed.size,
     'snapshots taken': snapshots.taken,

@@ -2,6 +2,7 @@
 
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
+import { person, purchase, SignedUp } from '../erasing/units.ts';
 import type { SimulatedClock } from '../simulator/clock.ts';
 import { eventTimeUnits } from './event-time/units.ts';
 import { diaryOf, editionAt } from './features/diary.ts';
@@ -110,6 +111,8 @@ export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank
       diaryOf(editionAt(version)).diary,
       ...eventTimeUnits,
       ...orderUnitsOf(bankOn(clock, bank)),
+      person,
+      purchase,
     ],
-    topics: [Appended, diaryOf(editionAt(version)).Noted],
+    topics: [Appended, diaryOf(editionAt(version)).Noted, SignedUp],
   });

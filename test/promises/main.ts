@@ -1,4 +1,4 @@
-// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--trace]
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--erasures] [--trace]
 import { parseArgs } from 'node:util';
 import { simulate } from './simulation.ts';
 
@@ -8,6 +8,7 @@ const { values } = parseArgs({
     seed: { type: 'string' },
     feeds: { type: 'boolean' },
     orders: { type: 'boolean' },
+    erasures: { type: 'boolean' },
     trace: { type: 'boolean' },
   },
 });
@@ -24,7 +25,8 @@ process.on('uncaughtException', (error) => {
 
 for (; seed < first + count; seed++) {
   try {
-    const result = await simulate(seed, { trace: values.trace, feeds: values.feeds, orders: values.orders });
+    const { trace, feeds, orders, erasures } = values;
+    const result = await simulate(seed, { trace, feeds, orders, erasures });
     totals.closedEarly += result.closedEarly;
     totals.runs += result.runs;
     totals.indexQueries += result.indexQueries;

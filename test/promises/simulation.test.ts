@@ -1,4 +1,5 @@
 import { beforeEach, describe, expect, test, vi } from 'vitest';
+import { Fences } from '../../src/engine/erase/fences.ts';
 import { Feed } from '../../src/engine/event-time/feed.ts';
 import { LocalTime } from '../../src/engine/event-time/local-time.ts';
 import { Reach } from '../../src/engine/event-time/reach.ts';
@@ -7,6 +8,7 @@ import { Indexes } from '../../src/engine/indexes/indexes.ts';
 import { UnitIndexes } from '../../src/engine/indexes/unit-indexes.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
+import { Log } from '../../src/storage/log/log.ts';
 import { LoggedStorage } from '../../src/storage/logged-storage.ts';
 import { Connection } from '../../src/wire/connection.ts';
 import { Faults } from './faults.ts';
@@ -145,6 +147,14 @@ describe('the simulator finds a planted fault:', () => {
       followed.add(this);
     });
     await expectBroken(/an index answered with version/, { faults: ['reset links'], indexes: true });
+  });
+
+  test.each([
+    ['a purge that keeps the log', () => vi.spyOn(Log.prototype, 'release').mockResolvedValue()],
+    ['an erasure that lets emitted events in', () => vi.spyOn(Fences.prototype, 'erases').mockReturnValue(false)],
+  ])('%s', async (_, plant) => {
+    plant();
+    await expectBroken(/the erased key \S+ is still in/, { faults: ['reset links'], erasures: true });
   });
 
   test('a lease that never ends', async () => {

@@ -1,6 +1,7 @@
 import { ok } from 'node:assert';
 import { seededRandom } from '../../src/base/random.ts';
 import type { Clock } from '../../src/base/world.ts';
+import { ErasureLoad } from '../erasing/erasure-load.ts';
 import type { SimulatedClock } from '../simulator/clock.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { costly, shrunkLimits } from '../simulator/pressure.ts';
@@ -29,6 +30,8 @@ export interface SimulationOptions {
   readonly orders?: boolean;
   /** Whether an index is queried amid writes. By default in one run of two, unless the faults are chosen. */
   readonly indexes?: boolean;
+  /** Whether keys are erased. By default in one run of five, unless the faults are chosen. */
+  readonly erasures?: boolean;
   readonly trace?: boolean;
 }
 
@@ -94,6 +97,14 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       : undefined;
     if (indexes) await scheduler.settle(indexes.start());
     const payments = new Payments(cluster, clients, provider);
+    const erasures =
+      (options.erasures ?? (seed % 5 === 3 && !options.faults))
+        ? new ErasureLoad(
+            stageOf(cluster, await cluster.connect()),
+            (text, away) => cluster.filesHolding(text, away),
+            1000,
+          )
+        : undefined;
     workload.start();
     if (seed % 2 === 1) payments.start();
     const strikes = pick(2, 3, 4, 6);
@@ -113,6 +124,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const before = workload.succeeded;
     await scheduler.until(() => workload.succeeded > before + 5, 30_000, 'calls succeed after healing');
     workload.stop();
+    if (erasures) await scheduler.settle(erasures.finish(), 120_000);
     await scheduler.settle(
       Promise.all([features.finish(), payments.finish(), feeds?.finish(), orders?.finish()]),
       120_000,

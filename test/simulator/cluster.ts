@@ -5,7 +5,7 @@ import { Client } from '../../src/client/client.ts';
 import type { Limits } from '../../src/engine/admission.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
 import { isHealthy } from '../../src/topology/health.ts';
-import type { Topology } from '../../src/topology/topology.ts';
+import { isAlive, type Topology } from '../../src/topology/topology.ts';
 import { Scheduler, SimulatedClock } from './clock.ts';
 import { tinySizes } from './disk.ts';
 import { checkExplained } from './explained.ts';
@@ -102,6 +102,16 @@ export class SimulatedCluster {
   /** Returns how long it took. */
   healthy(withinMs = 60_000): Promise<number> {
     return this.scheduler.until(() => this.isHealthy, withinMs, 'the cluster is healthy');
+  }
+
+  /** Of the members that serve, unless they are `away`: the files that hold the text. */
+  filesHolding(text: string, away: readonly string[] = []): string[] {
+    const serves = ({ host, folder }: Machine): boolean =>
+      host.incarnation !== undefined &&
+      this.latest!.members.some(
+        (member) => member.folder === folder.id && isAlive(member) && !away.includes(member.id),
+      );
+    return this.running.filter(serves).flatMap(({ id, disk }) => disk.holding(text).map((name) => `${id}/${name}`));
   }
 
   saw(topology: Topology): void {
