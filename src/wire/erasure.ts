@@ -83,8 +83,11 @@ export interface ErasureCalls {
 
 /** What the node that answers an `ErasureCalls` asks of every owner. Each gives the slots for which it has done so. */
 export interface ErasureSteps {
-  /** Delivers the events that its outbox holds now, and has every copy drop them. */
-  drainOutbox(args: { partition: number }): Promise<{ slots: number[]; partitions: PartitionEnd[] }>;
+  /**
+   * Takes the key's name off the events that it has sent to others and that still wait. Then delivers the events that its
+   * outbox holds, and has every copy drop them.
+   */
+  drainOutbox(args: { key: string; units: ErasedUnits }): Promise<{ slots: number[]; partitions: PartitionEnd[] }>;
   redactNotes(args: { tags: readonly number[] }): Promise<{ slots: number[] }>;
 }
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { hashText } from '../../src/base/hash.ts';
 import { partitionOf } from '../../src/wire/partitions.ts';
 import people, { leaveTraces, Order, person, SignedUp, SignUp, Wander } from '../erasing/units.ts';
-import { all, day, failure, gate, hour, start } from './rig.ts';
+import { all, day, failure, gate, hour, minute, second, start } from './rig.ts';
 
 const [ada, bob] = ['ada@example.com', 'bob@example.com'];
 const noFollow = { from: 'start', follow: false };
@@ -206,6 +206,103 @@ test('a run goes with its steps, its callers and its parent are told, and its ke
   expect(await client.request(Pay, { key: ada }, { id: 'anew' })).toBe(ada);
   await client.admin.erase(ada);
   expect(await snapshotText(client)).not.toContain('ada@');
+});
+
+test("the events that a key's run, id or schedule has sent to another key run once, and no longer name it", async () => {
+  const [Pay, Order, Charge, Plan] = ['pay', 'order', 'charge', 'plan'].map((name) =>
+    event(name, { key: 'key' }).returns(),
+  );
+  const [started, held] = [gate(), gate()];
+  const ids: string[] = [];
+  const bank = unit('bank', { state: () => ({ n: 0 }), timeoutMs: day }).on(Charge, async ({ fails }, ctx) => {
+    ids.push(ctx.id);
+    started.open();
+    await held.opened;
+    if (fails) throw new Error('declined');
+    ctx.reply(++ctx.state.n);
+  });
+  const payment = workflow('payment', Pay, ({ fails }, work) => work.call(Charge, { key: 'bank', fails }));
+  const shop = unit('shop')
+    .on(Order, (_, ctx) => ctx.emit(Charge, { key: 'bank' }))
+    .on(Plan, (_, ctx) => ctx.schedule('fee', { cron: '* * * * * *' }, Charge, { key: 'bank' }));
+  const { client, advance, deadLetters } = await start([bank, payment, shop]);
+  const calls = [failure(client.request(Pay, { key: ada, fails: true }))];
+  await started.opened;
+  calls.push(failure(client.request(Order, { key: ada }, { id: 'once' })));
+  const bobs = [client.request(Pay, { key: bob }), client.request(Order, { key: bob }, { id: 'once' })];
+  await client.send(Plan, { key: ada });
+  await advance(second);
+
+  await client.admin.erase(ada);
+  expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(['ERASED', 'ERASED']);
+  expect(await snapshotText(client)).not.toContain('ada@');
+  held.open();
+  expect(await Promise.all(bobs)).toEqual([expect.any(Number), expect.any(Number)]);
+  await client.settled().catch(() => {});
+  expect([await client.get(bank, 'bank'), ids.length, new Set(ids).size]).toEqual([{ n: 4 }, 5, 5]);
+  expect(await deadLetters()).toMatchObject([{ key: 'bank', message: expect.stringContaining('declined') }]);
+  expect(await snapshotText(client)).not.toContain('ada@');
+});
+
+test("a key's schedules end, with their keyless ticks, and another key's go on", async () => {
+  const [Plan, Own] = ['plan', 'own'].map((name) => event(name, { key: 'key' }));
+  const Keyless = event('keyless');
+  const held = gate();
+  const ticks: string[] = [];
+  const planner = unit('planner')
+    .on(Plan, ({ key }, ctx) => {
+      ctx.schedule('own', { cron: '* * * * *' }, Own, { key });
+      ctx.schedule('keyless', { cron: '* * * * *' }, Keyless, { of: key });
+    })
+    .on(Own, ({ key }) => void ticks.push(`own ${key}`));
+  const reporter = unit('reporter', { timeoutMs: day }).on(Keyless, async ({ of }, { signal }) => {
+    await held.opened;
+    if (!signal.aborted) ticks.push(`keyless ${of}`);
+  });
+  const { client, advance } = await start([planner, reporter]);
+  await client.sendAll(Plan, [{ key: ada }, { key: bob }]);
+  await advance(2 * minute);
+
+  expect(await client.admin.erase(ada, { units: [planner] })).toMatchObject({ timers: 2, events: 2 });
+  expect(await snapshotText(client)).not.toContain('ada@');
+  ticks.length = 0;
+  held.open();
+  await advance(minute);
+  expect([...new Set(ticks)].sort()).toEqual([`keyless ${bob}`, `own ${bob}`]);
+});
+
+test('events, steps and repairs that wait for a permit or a back-off go, and no permit is lost', async () => {
+  const [Pay, Retry] = ['pay', 'retry'].map((name) => event(name, { key: 'key' }).returns());
+  const [started, held] = [gate(), gate()];
+  const ran: string[] = [];
+  const hold = async (key: string) => {
+    ran.push(key);
+    if (ran.length === 2) started.open();
+    await held.opened;
+    return key;
+  };
+  const slow = unit('slow', { state: () => ({}), concurrency: 1 }).on(Work, async ({ key }, ctx) =>
+    ctx.reply(await hold(key)),
+  );
+  const payment = workflow('payment', Pay, ({ key }, work) => work.step('charge', () => hold(key), { concurrency: 1 }));
+  const refund = workflow('refund', Retry, ({ key }, work) =>
+    work.step('refund', () => Promise.reject(new Error(key)), { attempts: 5 }),
+  );
+  const { client, advance, deadLetters } = await start([slow, payment, refund]);
+  const ask = (key: string) => [Work, Pay].map((type) => client.request(type, { key }));
+  const first = ask('first');
+  await started.opened;
+  const calls = [...ask(ada), client.request(Retry, { key: ada }), client.admin.set(slow, ada, { ada })].map(failure);
+  const last = ask(bob);
+  while ((await client.admin.timers(ada)).length === 0);
+
+  await client.admin.erase(ada);
+  expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(calls.map(() => 'ERASED'));
+  expect(await snapshotText(client)).not.toContain('ada@');
+  held.open();
+  expect(await Promise.all([...first, ...last])).toEqual(['first', 'first', bob, bob]);
+  await advance(hour);
+  expect([ran, await deadLetters()]).toEqual([['first', 'first', bob, bob], []]);
 });
 
 test('open windows go, and never close', async () => {

@@ -1,6 +1,6 @@
 import { defineApp } from 'slotmesh';
 import { account, alarm, counter, crate, Echoes, echoes, steps } from '../cluster/programs/app.ts';
-import { person, purchase, SignedUp } from '../erasing/units.ts';
+import { erasableUnits, SignedUp } from '../erasing/units.ts';
 import { eventTimeUnits } from '../promises/event-time/units.ts';
 import { diaryOf, editionAt } from '../promises/features/diary.ts';
 import { featureUnitsAt } from '../promises/features/units.ts';
@@ -26,8 +26,7 @@ export const appAt = (version: number, edition = editionAt(version)) => {
       ...featureUnitsAt(version),
       ...eventTimeUnits,
       ...orderUnitsOf(callBank),
-      person,
-      purchase,
+      ...erasableUnits,
     ],
     topics: [Echoes, Noted, SignedUp],
   });

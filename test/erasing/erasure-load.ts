@@ -1,6 +1,6 @@
 import { deepStrictEqual, ok, strictEqual } from 'node:assert';
 import type { Stage } from '../promises/features/stage.ts';
-import { leaveTraces, person, SignedUp, SignUp, Wander } from './units.ts';
+import { leaveTraces, Onboard, person, SignedUp, SignUp, Wander } from './units.ts';
 
 /** Names the files that hold the text, of the nodes that serve now and are not among `away`. */
 export type Search = (text: string, away: readonly string[]) => string[] | Promise<string[]>;
@@ -54,7 +54,7 @@ export class ErasureLoad {
       const key = `erased${this.erased.length}@example.com`;
       await client.request(SignUp, { key: bystander }, patient).then(() => this.#signUps++, unlessBlamed);
       await leaveTraces(client, key, `purchase${this.erased.length}`, patient).catch(unlessBlamed);
-      await client.send(Wander, { key, left: 10 }, patient);
+      await Promise.all([client.send(Wander, { key, left: 10 }, patient), client.send(Onboard, { key }, patient)]);
       const { away } = await client.admin.erase(key, patient);
       await this.#expectGone(key, away);
       this.erased.push(key);

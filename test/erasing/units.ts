@@ -1,5 +1,5 @@
 // People whose key is their address, and who leave it in every kind of place that a cluster has.
-import { type Client, defineApp, event, list, topic, unit } from 'slotmesh';
+import { type Client, defineApp, event, list, topic, unit, workflow } from 'slotmesh';
 
 type Keyed = { key: string };
 
@@ -8,6 +8,8 @@ export const Order = event<Keyed & { buyer: string }>('order-for', { key: 'key' 
 /** Emits itself so many times. */
 export const Wander = event<Keyed & { left: number }>('wander', { key: 'key' });
 export const Stumble = event<Keyed>('stumble', { key: 'key' });
+export const Onboard = event<Keyed>('onboard', { key: 'key' });
+const CheckIn = event<Keyed>('check-in', { key: 'key' });
 const Identify = event<Keyed>('identify', { key: 'key' }).returns<string>();
 const Remind = event<Keyed>('remind', { key: 'key' });
 export const SignedUp = topic<string>('signed-up');
@@ -33,7 +35,19 @@ export const person = unit('person', { state: () => ({ signUps: 0, addresses: li
   })
   .on(Remind, () => {});
 
-export const purchase = unit('purchase').on(Order, ({ buyer }, ctx) => ctx.emit(Identify, { key: buyer }));
+const purchase = unit('purchase')
+  .on(Order, ({ buyer }, ctx) => ctx.emit(Identify, { key: buyer }))
+  .on(CheckIn, () => {});
+
+/** An erasure that follows its start finds it at a step, at a call or asleep. */
+const onboarding = workflow('onboarding', Onboard, async ({ key }, work) => {
+  for (let round = 0; round < 5; round++) {
+    await Promise.all([work.step('greet', () => key), work.call(CheckIn, { key: `desk ${round}` })]);
+  }
+  await work.sleep(30 * 86_400_000);
+});
+
+export const erasableUnits = [person, purchase, onboarding];
 
 /** Leaves a state, a collection, trash, a timer, publications, kept replies here and in another slot, and a dead letter. */
 export async function leaveTraces(client: Client, key: string, order: string, wait = {}): Promise<void> {
@@ -45,4 +59,4 @@ export async function leaveTraces(client: Client, key: string, order: string, wa
   ]);
 }
 
-export default defineApp({ units: [person, purchase], topics: [SignedUp] });
+export default defineApp({ units: erasableUnits, topics: [SignedUp] });

@@ -2,7 +2,7 @@
 
 import { type Clock, sleep } from '../../src/base/world.ts';
 import { type Context, defineApp, event, list, topic, unit } from '../../src/index.ts';
-import { person, purchase, SignedUp } from '../erasing/units.ts';
+import { erasableUnits, SignedUp } from '../erasing/units.ts';
 import type { SimulatedClock } from '../simulator/clock.ts';
 import { eventTimeUnits } from './event-time/units.ts';
 import { diaryOf, editionAt } from './features/diary.ts';
@@ -111,8 +111,7 @@ export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank
       diaryOf(editionAt(version)).diary,
       ...eventTimeUnits,
       ...orderUnitsOf(bankOn(clock, bank)),
-      person,
-      purchase,
+      ...erasableUnits,
     ],
     topics: [Appended, diaryOf(editionAt(version)).Noted, SignedUp],
   });

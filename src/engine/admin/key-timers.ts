@@ -7,7 +7,7 @@ import { stateRowName } from '../execute/keyed-state.ts';
 import { evictInlineTimer } from '../tables/inline-timer.ts';
 import { type Rows, separator, Table } from '../tables/rows.ts';
 import { readTimerRow } from '../tables/timer-row.ts';
-import { unitOfTimer } from '../tables/timers.ts';
+import { keyOfTimer, unitOfTimer } from '../tables/timers.ts';
 import { news, type ReadsParts } from './reads.ts';
 
 const pageBytes = 128 * 1024;
@@ -23,7 +23,7 @@ export async function timerRowsOf({ storage, served }: ReadsParts, slot: number,
     const range = { slot, tables: [Table.timer, Table.timer] as const, after, maxBytes: pageBytes };
     const page: Page = await storage.scan(range, (it) => it);
     for (const { name } of page.rows) {
-      if (name.slice(name.indexOf(separator) + 1, name.lastIndexOf(separator)) === key) names.push(name);
+      if (keyOfTimer(name) === key) names.push(name);
     }
     after = page.next;
   } while (after);

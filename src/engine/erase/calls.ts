@@ -2,6 +2,7 @@
 import { SlotmeshError } from '../../base/errors.ts';
 import { type Cancel, sleep } from '../../base/world.ts';
 import type { Connection } from '../../wire/connection.ts';
+import type { Entry } from '../../wire/entry.ts';
 import { type ErasureCalls, type ErasureSteps, encodeKeyTag, keyTagOf, noneErased } from '../../wire/erasure.ts';
 import { partitionOf } from '../../wire/partitions.ts';
 import { emptyTrash, walkRows, writeInSlot } from '../admin/row-walks.ts';
@@ -84,7 +85,7 @@ export function erasureCalls(parts: ErasureParts): ErasureCalls & ErasureSteps {
         await eraseStates(parts, erasure);
         // This outbox first, so that the others' topics hold all of the key's publications when they answer.
         await drained();
-        answers = await askOwners((owner) => owner.call('drainOutbox', { partition: partitionOf(key) }));
+        answers = await askOwners((owner) => owner.call('drainOutbox', { key, units }));
         // Only now, since dead letters and reports may have been on their way too.
         await eraseOutcomes(parts, erasure);
       } finally {
@@ -99,14 +100,21 @@ export function erasureCalls(parts: ErasureParts): ErasureCalls & ErasureSteps {
       return { counts, partitions: answers.flatMap(({ partitions }) => partitions) };
     },
 
-    async drainOutbox({ partition }) {
+    async drainOutbox({ key, units }) {
       const before = [...served.slots];
+      const scope = await code.whenCurrent(() => new Scope(routing, units));
+      const detach = (event: Entry): Entry => scope.detached(event, key);
+      // Now, while the key's fence is up: later, such an event could be of a run that has started since.
+      await loop.write((batch) => {
+        parts.mailboxes.retrace(batch, detach);
+        parts.running.retrace(detach);
+      });
       const last = await drained();
       return loop.write((batch) => {
         if (!outbox.hasDelivered(last)) throw new SlotmeshError('REFUSED', 'slots are moving');
         const slots = before.filter(served.has);
         outbox.dropDelivered(batch, served.slots, storage.lowWatermarks());
-        return { slots, partitions: topics.ends(partition) };
+        return { slots, partitions: topics.ends(partitionOf(key)) };
       });
     },
 

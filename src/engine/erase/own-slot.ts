@@ -36,8 +36,16 @@ export interface Erasure {
 const standIn = declareUnit('gone', { state: () => null });
 
 /** Call it as the key's fence goes up. No handler or back-off is waited for. */
-export function eraseMail(parts: OwnSlotParts, batch: Batch, { slot, key, scope }: Erasure): void {
+export function eraseMail(parts: OwnSlotParts, batch: Batch, { slot, key, scope, counts }: Erasure): void {
   const { mailboxes, running, fences } = parts;
+  const drop = (): boolean => {
+    counts.events++;
+    return false;
+  };
+  // Nobody waits for a tick, so there is nobody to tell.
+  for (const ticks of mailboxes.ofSchedules(slot, (timer) => scope.hasTimer(timer, key))) {
+    mailboxes.sift(batch, ticks, () => true, drop);
+  }
   for (const mailbox of mailboxes.of(slot, key)) {
     mailboxes.sift(
       batch,

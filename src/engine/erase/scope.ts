@@ -1,9 +1,11 @@
 import { unknownName } from '../../app/app.ts';
 import { storedName } from '../../app/renames.ts';
-import type { Entry } from '../../wire/entry.ts';
+import { type Entry, Tracking } from '../../wire/entry.ts';
 import type { ErasedUnits } from '../../wire/erasure.ts';
 import type { Routing } from '../execute/routing.ts';
+import { eventOfIdRow } from '../tables/idempotency.ts';
 import { separator } from '../tables/rows.ts';
+import { keyOfTimer, unitOfTimer } from '../tables/timers.ts';
 
 /** What becomes of an event: it stays as it is, it goes, or it stays for these units alone. */
 export type Fate = 'stays' | 'goes' | { readonly only: string };
@@ -36,5 +38,19 @@ export class Scope {
 
   touches(event: string): boolean {
     return this.fateOf({ name: event, only: undefined }) !== 'stays';
+  }
+
+  hasTimer(timer: string, key: string): boolean {
+    return keyOfTimer(timer) === key && this.has(unitOfTimer(timer));
+  }
+
+  /** An event that the key's run, idempotency key or schedule has sent, as one that nobody waits for. Others as they are. */
+  detached(event: Entry, key: string): Entry {
+    const { caller, idempotencyRow, tick } = event;
+    if (tick?.schedule && this.hasTimer(tick.schedule, key)) return { ...event, tick: { ...tick, schedule: '' } };
+    const firstHop = idempotencyRow?.first === false ? eventOfIdRow(idempotencyRow.name, key) : undefined;
+    const awaiting = caller?.key === key ? caller.event : firstHop;
+    if (awaiting === undefined || !this.touches(awaiting)) return event;
+    return { ...event, tracking: Tracking.none, caller: undefined, idempotencyRow: undefined };
   }
 }

@@ -1,5 +1,5 @@
 import type { Clock, Log } from '../../base/world.ts';
-import { hopIdOf, lastingIdOf } from '../../wire/entry.ts';
+import { type Entry, hopIdOf, lastingIdOf } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { EventFailure } from './failures.ts';
 import type { PoisonCheck } from './poison-check.ts';
@@ -116,6 +116,11 @@ export class RunningTurns {
       this.remove(started);
       started.turn.drop(new Error('its key has been erased'));
     }
+  }
+
+  /** Keeps their events equal to the rows that `Mailboxes.retrace` has changed. */
+  retrace(change: (event: Entry) => Entry): void {
+    for (const turns of this.#bySlot.values()) for (const { turn } of turns) turn.task.event = change(turn.task.event);
   }
 
   /** Whether the slot should start no handler that is known to be async. */

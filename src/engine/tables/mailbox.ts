@@ -7,6 +7,8 @@ import type { Counter } from '../in-flight.ts';
 export interface Mail {
   readonly origin: string;
   readonly isAwaited: boolean;
+  /** Whether its trace may name the key that has sent it, which an erasure of that key must look at. */
+  readonly namesSender: boolean;
   /** Its place among the key's events, and the end of its row's name. */
   readonly number: number;
   readonly weight: number;

@@ -220,6 +220,32 @@ export class Mailboxes {
     });
   }
 
+  /** Those of the chosen schedules' keyless ticks. */
+  ofSchedules(slot: number, isChosen: (timer: string) => boolean): Mailbox[] {
+    return [...(this.#bySlot.get(slot)?.values() ?? [])].filter(
+      ({ name }) => name[0] === 's' && isChosen(name.slice(1)),
+    );
+  }
+
+  /** Stores anew the events to which `change` gives another trace. They keep their places, attempts and back-offs. */
+  retrace(batch: Batch, change: (event: Entry) => Entry): void {
+    for (const mailbox of this.#all()) {
+      for (const queue of mailbox.queues) {
+        for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) {
+          const row = mail.namesSender && this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, mail.number));
+          if (!row) continue;
+          const task = read(mailbox, row, mail.suspicion);
+          const event = change(task.event);
+          if (event === task.event) continue;
+          if (event.tick) mailbox.ticks?.delete(tickNameOf(task));
+          task.event = event;
+          this.#write(batch, mailbox, mail.number, task);
+          batch.splitIfLarge(mailbox.slot);
+        }
+      }
+    }
+  }
+
   /**
    * Takes the chosen queues out of a mailbox, also those whose first event has started. The events that `stay`
    * are stored anew, in their old places, and start over.
@@ -270,12 +296,13 @@ export class Mailboxes {
   }
 
   #append(mailbox: Mailbox, number: number, task: Task, bytes: number): MailQueue {
-    const { name: event, origin, tracking } = task.event;
+    const { name: event, origin, tracking, tick } = task.event;
     const counter = this.#parts.inFlight.of(task.event, event, true);
     const weight = 1 + (bytes >> 10);
     const mail: Mail = {
       origin,
       isAwaited: tracking !== Tracking.none,
+      namesSender: tick !== undefined || (tracking !== Tracking.none && task.event.depth > 0),
       number,
       weight,
       counter,

@@ -51,6 +51,10 @@ export function unitOfTimer(timer: string): string {
   return timer.slice(0, timer.indexOf(separator));
 }
 
+export function keyOfTimer(timer: string): string {
+  return timer.slice(timer.indexOf(separator) + 1, timer.lastIndexOf(separator));
+}
+
 const stateRowOf = (timer: string): string => timer.slice(0, timer.lastIndexOf(separator));
 
 export interface TimersParts {
@@ -342,7 +346,7 @@ export class Timers {
     const suspicion = sender !== this.#sender && firesMs <= this.#adoptedMs ? Suspicion.crashOrHang : Suspicion.none;
     const task = new Task(new Entry(new Reader(writer.take()), slot, sender, number), suspicion);
     task.timer = name;
-    task.key = stateRowOf(name).slice(name.indexOf(separator) + 1);
+    task.key = keyOfTimer(name);
     return task;
   }
 }
