@@ -10,7 +10,7 @@ import { openStorage } from '../../src/storage/open.ts';
 import * as folders from '../../src/storage/store/level-folders.ts';
 import { openLevelStore } from '../../src/storage/store/level-store.ts';
 import { pagesOf } from '../../src/storage/store/store-keys.ts';
-import { filesHolding } from '../erasing/folders.ts';
+import { bytesIn, filesHolding } from '../erasing/folders.ts';
 import { type Change, readAll } from './model.ts';
 
 const root = fs.mkdtempSync(join(tmpdir(), 'slotmesh-purge-'));
@@ -43,11 +43,6 @@ async function open(path: string, more = {}) {
     });
   return { folder, storage, close, write, put, fill };
 }
-
-const bytesIn = (path: string): number =>
-  fs
-    .readdirSync(path, { recursive: true, encoding: 'utf8' })
-    .reduce((sum, name) => sum + (fs.statSync(join(path, name), { throwIfNoEntry: false })?.size ?? 0), 0);
 
 test('a purge takes what was deleted, overwritten or passed out of every file, and keeps the rest', async () => {
   const path = newFolder();
