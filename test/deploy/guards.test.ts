@@ -51,7 +51,7 @@ test.concurrent('a deploy or a rollback that would strand data needs --accept-lo
   expect(await add(cluster)).toBe(4);
 });
 
-test.concurrent("a node's own APP is checked as it starts, and renames outlast restarts and a snapshot", async ({
+test.concurrent("a node's own APP is checked as it starts or joins, and renames outlast restarts and a snapshot", async ({
   cluster,
 }) => {
   const [a] = await cluster.found(['a'], { app: writeApp(cluster, 'first', 'retries: 3'), flags });
@@ -83,4 +83,9 @@ test.concurrent("a node's own APP is checked as it starts, and renames outlast r
   };
   await restored.client.admin.restore(replay(), { onWarning: expect.unreachable });
   expect([await add(restored), await add(cluster)]).toEqual([4, 1]);
+
+  const joiner = await restored.join('j', { app: writeApp(cluster, 'stranger') });
+  expect(await joiner.ended).toBe(1);
+  expect(joiner.log).toMatch(/unit "third" is gone, but it has states/);
+  expect(await add(restored)).toBe(5);
 });
