@@ -254,11 +254,14 @@ describe('restoreStates', () => {
   test('replaces the chosen states, collections and indexes too, and a snapshot that is cut short none', async () => {
     const it = scripted({ state, indexes: { size: ({ seen }) => seen.size } }, steps);
     const { client, advance } = await start([it]);
-    const add = (...keys) =>
-      client.sendAll(
+    const add = async (...keys) => {
+      await client.sendAll(
         Do,
         keys.map((key) => ({ key, step: 'add' })),
       );
+      // Events that still waited in a mailbox would be in the snapshot, and not in its states.
+      await client.settled();
+    };
     const sizes = async () =>
       (await client.select(it, { by: 'size' })).rows.map((row) => `${row.key}${row.state.lines.length}`);
     await add('a', 'b', 'b', ...Array(600).fill('c'));

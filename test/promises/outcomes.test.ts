@@ -110,7 +110,7 @@ test('a deploy that runs out of time tells whether the switch was agreed', async
   const { cluster, client, failure } = await started(1);
   const { host } = cluster.machine('n1');
   const never = () => new Promise(() => {});
-  const loaded = { keepBundle() {}, loadBundle: () => ({ risks: [], warnings: [] }) };
+  const loaded = { keepBundle() {}, loadBundle: () => ({ risks: [], warnings: [] }), prepareBundle() {} };
   const accept = host.incarnation!.accept.bind(host.incarnation);
   let methods = {};
   // A simulated node has no store for bundles, so the test answers for it.
