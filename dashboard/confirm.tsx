@@ -44,9 +44,13 @@ function Confirmation({ change, onClose }: { change: Change; onClose(): void }):
   const closer = useRef<HTMLButtonElement>(null);
   const [{ isBusy, done, failure }, setProgress] = useState<{ isBusy?: true; done?: string; failure?: string }>({});
   useLayoutEffect(() => {
+    const opener = document.activeElement!;
+    const card = opener.closest<HTMLElement>('.card');
     dialog.current!.showModal();
     // Never the button that makes the change, which a second Enter would press.
     (dialog.current!.querySelector('textarea') ?? closer.current!).focus();
+    // The browser gives the focus back to the opener, but the change may have removed that.
+    return () => opener.isConnected || card?.focus({ preventScroll: true });
   }, []);
   const make = async (form: HTMLFormElement): Promise<void> => {
     setProgress({ isBusy: true });

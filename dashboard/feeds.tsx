@@ -5,17 +5,24 @@ import { age, dateAndTime } from './format.ts';
 import { Card, Table } from './parts.tsx';
 
 const tones = { 'caught-up': 'good', behind: 'warn', paused: 'warn', down: 'bad' };
+const note = (
+  <>
+    let go of one that will not return with <code class="chip">slotmesh feeds --forget</code>
+  </>
+);
 
 export function Feeds({ status }: { status: ClusterStatus }): VNode {
   return (
-    <Card title="Feeds" note="let go of one that will not return with slotmesh feeds --forget" span={12}>
+    <Card title="Feeds" note={note} span={12}>
       <Table
         head={['Feed', 'Event', 'State', 'Time', 'Holds', '#Held for']}
         empty={nothing(status, 'No source or bulk send is known')}
       >
         {status.feeds.map(({ name, isLasting, event, state, time, units, heldMs }) => (
           <tr key={`${isLasting} ${name}`}>
-            <td>{name}</td>
+            <td>
+              <span class="name">{name}</span>
+            </td>
             <td>
               <code class="chip">{event}</code>
             </td>

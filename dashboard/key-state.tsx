@@ -90,16 +90,22 @@ function TimerList({ name }: { name: string }): VNode {
       </figcaption>
       <Shown reading={reading}>
         {() => (
-          <Table head={['Due', 'Unit', 'Name', 'Event', 'Schedule']} empty="This key has no timer.">
-            {earliest.map(({ unit, name, event, dueAt, cron }) => (
+          <Table head={['Due', 'Unit', 'Name', 'Event']} empty="This key has no timer.">
+            {earliest.map(({ unit, name, event, dueAt, cron, timeZone }) => (
               <tr key={JSON.stringify([unit, name])}>
                 <td class="dim">{dateAndTime(dueAt)}</td>
                 <td>{unit}</td>
-                <td class="wrap">{name}</td>
+                <td class="wrap">
+                  {name}
+                  {cron && (
+                    <p class="dim">
+                      <code class="chip">{cron}</code> {timeZone}
+                    </p>
+                  )}
+                </td>
                 <td>
                   <code class="chip">{event}</code>
                 </td>
-                <td>{cron && <code class="chip">{cron}</code>}</td>
               </tr>
             ))}
           </Table>

@@ -43,11 +43,11 @@ export function Units({ app }: { app: Reading<AppOutline> }): VNode {
 
 export function HotKeys({ status }: { status: ClusterStatus }): VNode {
   return (
-    <Card title="Hot keys" note="by their part of a node's time" span={4}>
+    <Card title="Hot keys" note="by their part of a node's time" span={5}>
       <Table head={['Key', 'Node', '#Events/s', 'Time']} empty={nothing(status, 'No key stands out')}>
         {status.hotKeys.map(({ key, node, eventsPerSecond, busy, tooHot }) => (
           <tr key={`${node} ${key}`}>
-            <td>
+            <td class="wrap">
               <KeyLink name={key} />
               {tooHot && <span class="tag warn">too hot</span>}
             </td>
@@ -68,11 +68,11 @@ export function HotKeys({ status }: { status: ClusterStatus }): VNode {
 
 export function Backlogs({ status }: { status: ClusterStatus }): VNode {
   return (
-    <Card title="Backlogs" note="the longest mailboxes" span={4}>
+    <Card title="Backlogs" note="the longest mailboxes" span={3}>
       <Table head={['Key', '#Events waiting']} empty={nothing(status, 'No event is waiting for its key')}>
         {status.backlogs.map(({ key, events }) => (
           <tr key={key}>
-            <td>
+            <td class="wrap">
               <KeyLink name={key} />
             </td>
             <td class="number">{count(events)}</td>
@@ -85,7 +85,7 @@ export function Backlogs({ status }: { status: ClusterStatus }): VNode {
 
 export function KeyLink({ name, place = { view: 'state' } }: { name: string; place?: Query }): VNode {
   return (
-    <a class="key" title={name} href={linkTo({ ...place, key: name })}>
+    <a class="key" href={linkTo({ ...place, key: name })}>
       {name || '""'}
     </a>
   );

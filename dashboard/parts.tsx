@@ -6,7 +6,7 @@ interface CardProps {
   readonly title: string;
   readonly note?: ComponentChildren;
   /** Columns out of twelve. */
-  readonly span: 4 | 5 | 6 | 7 | 12;
+  readonly span: 3 | 4 | 5 | 6 | 7 | 12;
   /** What was picked elsewhere on the page for this card to show. The card then comes into view and takes the focus. */
   readonly picked?: string | undefined;
   readonly children: ComponentChildren;
@@ -15,10 +15,18 @@ interface CardProps {
 export function Card({ title, note, span, picked, children }: CardProps): VNode {
   const card = useRef<HTMLElement>(null);
   useEffect(() => {
-    if (picked !== undefined && !card.current!.contains(document.activeElement)) card.current!.focus();
+    if (picked === undefined || card.current!.contains(document.activeElement)) return;
+    // The focus alone would not scroll to the top of a card whose foot is in view.
+    card.current!.scrollIntoView();
+    card.current!.focus({ preventScroll: true });
   }, [picked]);
   return (
-    <section class={`card span-${span}`} aria-label={title} ref={card} tabIndex={-1}>
+    <section
+      class={`card span-${span}${picked === undefined ? '' : ' picked'}`}
+      aria-label={title}
+      ref={card}
+      tabIndex={-1}
+    >
       <header>
         <h2>{title}</h2>
         <span class="dim">{note}</span>

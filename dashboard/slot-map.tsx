@@ -29,13 +29,15 @@ export function SlotMap({ layout, status, picked }: SlotMapProps): VNode {
   );
 }
 
-/** The layout in which these nodes own nothing. */
+/** The layout in which these nodes neither own nor get a slot. One that is unserved does not move. */
 function without(nodes: readonly string[], layout: Layout): Layout {
-  return { ...layout, owners: layout.owners.map((owner) => (nodes.includes(layout.members[owner]!) ? -1 : owner)) };
+  const unlessIdle = (member: number): number => (nodes.includes(layout.members[member]!) ? -1 : member);
+  const owners = layout.owners.map(unlessIdle);
+  return { ...layout, owners, targets: layout.targets.map((to, slot) => (owners[slot]! < 0 ? -1 : unlessIdle(to))) };
 }
 
 function Squares({ layout, picked }: { layout: Layout; picked: string | undefined }): VNode {
-  const { members, owners, planned, thin } = layout;
+  const { members, owners, targets, thin } = layout;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [pointed, setPointed] = useState<number>();
   const movedAtMs = useMoves(layout);
@@ -62,10 +64,10 @@ function Squares({ layout, picked }: { layout: Layout; picked: string | undefine
     setPointed(slot < owners.length ? slot : undefined);
   };
   const describe = (slot: number): string => {
-    const [owner = 'unserved', heir] = [members[owners[slot]!], members[planned[slot]!]];
-    return `slot ${slot}: ${owner}${heir && heir !== owner ? ` → ${heir}` : ''}`;
+    const [owner = 'unserved', target] = [members[owners[slot]!], members[targets[slot]!]];
+    return `slot ${slot}: ${owner}${target ? ` → ${target}` : ''}`;
   };
-  const moving = owners.filter((owner, slot) => owner >= 0 && owner !== planned[slot]).length;
+  const moving = targets.filter((target) => target >= 0).length;
   const unserved = owners.filter((owner) => owner < 0).length;
   return (
     <>
@@ -118,7 +120,7 @@ function draw(
   layout: Layout,
   { columns, side, picked, pointed, glowOf }: Drawing,
 ): void {
-  const { members, owners, planned } = layout;
+  const { members, owners, targets } = layout;
   const thin = new Set(layout.thin);
   const [bad, bright] = [themeColour('bad'), themeColour('text')];
   const square = (slot: number, inset: number, colour: string, alpha: number): void => {
@@ -130,16 +132,15 @@ function draw(
   };
   pen.clearRect(0, 0, pen.canvas.width, pen.canvas.height);
   for (const [slot, index] of owners.entries()) {
-    const [owner, heir] = [members[index], members[planned[slot]!]];
+    const [owner, target] = [members[index], members[targets[slot]!]];
     const alpha = picked === undefined || picked === owner ? 1 : 0.12;
-    const isMoving = owner !== undefined && heir !== undefined && heir !== owner;
     square(
       slot,
       0,
       owner === undefined ? bad : colourOf(owner),
-      owner && (isMoving || thin.has(slot)) ? alpha * 0.35 : alpha,
+      owner && (target || thin.has(slot)) ? alpha * 0.35 : alpha,
     );
-    if (isMoving) square(slot, 0.2, colourOf(heir), alpha);
+    if (target) square(slot, 0.2, colourOf(target), alpha);
     if (glowOf(slot) > 0) square(slot, 0, bright, alpha * 0.8 * glowOf(slot));
     if (slot === pointed) square(slot, 0, bright, 1);
   }

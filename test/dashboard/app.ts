@@ -14,6 +14,8 @@ export const customer = unit('customer', {
     ctx.state.used += by;
     if (note) ctx.state.notes.add(note);
     ctx.timer('renewal', 86_400_000, Remind, { key: ctx.key });
+    if (note)
+      ctx.schedule('monthly report', { cron: '0 0 1 * *', timeZone: 'Europe/Berlin' }, Remind, { key: ctx.key });
   })
   .on(Remind, () => {})
   .on(Slow, ({ ms }) => sleep(ms));

@@ -6,7 +6,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { versionOf } from '../../src/gateway/dashboard/layout.ts';
+import { layoutOf, versionOf } from '../../src/gateway/dashboard/layout.ts';
 import { Keyring, noRevocations } from '../../src/wire/keyring.ts';
 import { dashboardLink, makePass, newAdmin, passLifeMs, readPass } from '../../src/wire/pass.ts';
 import { makeToken, newToken } from '../../src/wire/token.ts';
@@ -34,12 +34,13 @@ const letters = async (filter = {}) => {
   return found;
 };
 
-/** Answers the open question by keyboard, and closes it once it has said `outcome`. */
-async function confirm(verb: string, outcome: string | RegExp) {
+/** Answers the open question by keyboard, and closes it once it has said `outcome` and `meanwhile` has ended. */
+async function confirm(verb: string, outcome: string | RegExp, meanwhile = async () => {}) {
   const dialog = rig.page.getByRole('dialog');
   await rig.tabTo(dialog.getByRole('button', { name: verb, exact: true }));
   await rig.page.keyboard.press('Enter');
   await dialog.getByRole('status').getByText(outcome).waitFor();
+  await meanwhile();
   await rig.page.keyboard.press('Escape');
   await dialog.waitFor({ state: 'detached' });
 }
@@ -162,7 +163,7 @@ test('markup is shown as text, every view fits a phone, and the keyboard reaches
   await cluster.client.sendAll(Use, [{ key: 'fed', by: 1 }], { feed: markup });
   const isSound = async () => {
     expect(await page.locator('#planted, main img').count()).toBe(0);
-    expect([await page.title(), await rig.unreadableOnPhone()]).toEqual(['Slotmesh', []]);
+    expect([await page.title(), await rig.unreadable()]).toEqual(['Slotmesh', []]);
   };
   await page.goto(url);
   await rig.open();
@@ -183,6 +184,7 @@ test('markup is shown as text, every view fits a phone, and the keyboard reaches
   await rig.tabTo(rig.card('Backlogs').getByRole('link', { name: markup }));
   await page.keyboard.press('Enter');
   await rig.card('State of a key').getByText('wide in state').waitFor();
+  await page.getByRole('row', { name: /monthly report.* 0 0 1 \* \* Europe\/Berlin/ }).waitFor();
   await isSound();
   expect(await button('Edit').count(), 'a reader is offered no change').toBe(0);
 
@@ -224,8 +226,9 @@ test('the newest dead letters are on top, and an administrator retries and drops
   const second = await until('a new letter', async () => ![first, undefined].includes(await idOf()) && idOf());
   await row.getByText(`id ${second},`).waitFor({ state: 'attached' });
   await row.getByRole('button', { name: 'Drop' }).press('Enter');
-  await confirm('Drop', 'dropped');
+  await confirm('Drop', 'dropped', () => row.waitFor({ state: 'detached' }));
   expect(await idOf()).toBeUndefined();
+  await rig.card('Dead letters').and(page.locator(':focus')).waitFor();
 
   await page.getByLabel('Cause holds').fill('new');
   await page.keyboard.press('Enter');
@@ -281,6 +284,9 @@ test('a unit is browsed by an index, page by page, and a bad bound is told of', 
   await page.keyboard.press('Enter');
   await card.getByText('29 keys').waitFor();
   expect(await card.locator('.key').first().innerText()).toBe('user-38');
+  await card.locator('.key').last().press('Enter');
+  const state = rig.card('State of a key').getByText('"used": 114');
+  expect((await state.boundingBox()).y, 'what is picked far down the list comes into view').toBeGreaterThan(0);
   await card.getByRole('link', { name: 'Next page' }).press('Enter');
   await card.getByRole('link', { name: 'user-10' }).press('Enter');
   await rig.card('State of a key').getByText('"used": 110').waitFor();
@@ -300,7 +306,7 @@ test("a long run's steps are followed page by page, to its undo once an administ
     .getByRole('row', { name: /^1 failed / })
     .getByText(`${key} is out of stock`)
     .waitFor();
-  expect([await page.locator('#planted').count(), await rig.unreadableOnPhone()]).toEqual([0, []]);
+  expect([await page.locator('#planted').count(), await rig.unreadable()]).toEqual([0, []]);
   await steps.getByRole('link', { name: 'Latest steps' }).press('Enter');
   await button('Cancel').press('Enter');
   await confirm('Cancel the run', 'The run is cancelled');
@@ -310,7 +316,7 @@ test("a long run's steps are followed page by page, to its undo once an administ
   expect(cluster.node('a').log).toMatch(/ada asks the dashboard to cancel the run/);
 });
 
-test('behind a path of an HTTPS proxy, the page shows no data once its session expires or its token is revoked', async (context) => {
+test('behind a path of an HTTPS proxy the page works, and shows no data once its session expires or its token is revoked', async (context) => {
   const { page, url, cluster } = rig;
   const [pem, config, port] = [
     join(cluster.folder, 'proxy.pem'),
@@ -343,11 +349,15 @@ test('behind a path of an HTTPS proxy, the page shows no data once its session e
     expect(await page.locator('body').innerText()).not.toMatch(/customer|keeper|epoch/);
   };
 
-  const token = newToken(cluster.secret);
-  await page.goto(dashboardLink(`${front}/mesh/`, token));
+  const admin = newAdmin(cluster.secret, 'ada');
+  await Promise.all([page.goto(dashboardLink(`${front}/mesh/`, admin)), cluster.client.send(Use, { key: 'k', by: 1 })]);
   await showsData();
   expect(page.url()).toBe(`${front}/mesh/`);
-  await cluster.command('token', '--revoke', token.id);
+  await page.goto(`${front}/mesh/#view=state&key=k`);
+  await button('Edit').press('Enter');
+  await confirm('Replace', 'is replaced');
+  await button('Edit').press('Enter');
+  await cluster.command('token', '--revoke', admin.id);
   await showsNothing();
 
   // Another path may be another cluster, and has a session of its own.
@@ -374,19 +384,32 @@ test('behind a path of an HTTPS proxy, the page shows no data once its session e
   );
 });
 
+test('a slot counts as moving only if the node that is to get it is alive', async () => {
+  const topology = await rig.cluster.client.admin.topology();
+  const plan = { ...topology.plan, owners: topology.owners.map(() => 'c') };
+  const targets = (members) => new Set(layoutOf('a', { ...topology, plan, members }, []).targets);
+  expect(targets(topology.members)).toEqual(new Set([-1, topology.members.findIndex(({ id }) => id === 'c')]));
+  expect(targets(topology.members.map((it) => (it.id === 'c' ? { ...it, state: 'down' } : it)))).toEqual(new Set([-1]));
+});
+
+test('a dead letter that is made while some slots have no owner is listed, with a note', async () => {
+  const { cluster } = rig;
+  const key = await cluster.keyOn(cluster.node('a'), 'key');
+  await cluster.node('c').kill();
+  await cluster.shows(cluster.node('c'), 'down');
+  await rig.open('view=dead-letters');
+  await says(/This list is not complete: \d+ of the slots are without a live owner/);
+  await cluster.client.request(Fail, { key, why: 'in the outage' }).catch(() => {});
+  await rig.card('Dead letters').locator('tbody tr').first().getByText('in the outage').first().waitFor();
+});
+
 test('with two of three nodes dead the page says what is unserved, and shows no old value as a new one', async () => {
-  const { page, cluster, browser, url } = rig;
+  const { page, cluster } = rig;
   const [near, far] = await Promise.all(['a', 'b'].map((id) => cluster.keyOn(cluster.node(id), 'key')));
   await cluster.client.send(Use, { key: near, by: 4711 });
   await rig.open(`view=state&key=${near}`);
-  const second = await browser.newPage();
-  onTestFinished(() => second.close());
-  await second.goto(`${url}/#view=dead-letters`);
-  await Promise.all([
-    rig.card('State of a key').getByText('4711').waitFor(),
-    second.getByText('the newest 100').waitFor(),
-  ]);
-  await Promise.all(['b', 'c'].map((id) => cluster.node(id).kill()));
+  await rig.card('State of a key').getByText('4711').waitFor();
+  await cluster.node('b').kill();
 
   await page.getByLabel('Key', { exact: true }).fill(far);
   await page.keyboard.press('Enter');
@@ -396,7 +419,6 @@ test('with two of three nodes dead the page says what is unserved, and shows no 
     .card('State of a key')
     .getByText(/no answer in 3000 ms: .*127\.0\.0\.1/)
     .waitFor();
-  await second.getByText(/As of \d.*no answer in|not complete/).waitFor();
 
   await page.getByRole('link', { name: 'Overview' }).click();
   await Promise.all([tile('Nodes up').getByText('1 of 3').waitFor(), tile('Dead letters').getByText('≥').waitFor()]);

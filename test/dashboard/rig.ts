@@ -55,26 +55,31 @@ export class Rig {
     }
   }
 
-  /** The text that lies beyond the window or its card, or is squeezed into a column of a few letters. */
-  async unreadableOnPhone(): Promise<string[]> {
-    await this.page.setViewportSize({ width: 390, height: 800 });
-    const found = await this.page.evaluate(() =>
-      [...document.querySelectorAll('main :is(.scroll td, dd, pre, summary, input, select, button), nav a')]
+  /** The text that is cut off, lies beyond the window or its card, or is squeezed, on a phone or on a laptop. */
+  async unreadable(): Promise<string[]> {
+    return [...(await this.#unreadableAt(390)), ...(await this.#unreadableAt(1280))];
+  }
+
+  async #unreadableAt(width: number): Promise<string[]> {
+    await this.page.setViewportSize({ width, height: 720 });
+    return this.page.evaluate(() =>
+      [...document.querySelectorAll('main :is(.scroll td, dd, pre, summary, input, select, button, .key), nav a')]
         .filter((element) => {
-          const { right, width, height } = element.getBoundingClientRect();
+          const { right, width } = element.getBoundingClientRect();
+          const text = new Range();
+          text.selectNodeContents(element);
           const edge = Math.min(innerWidth, element.closest('.card')?.getBoundingClientRect().right ?? innerWidth);
           const overflows = element.tagName !== 'INPUT' && element.scrollWidth > Math.ceil(width) + 1;
-          return right > edge || overflows || (width < 100 && height > 80);
+          return right > edge || overflows || (width < 100 && text.getBoundingClientRect().height > 80);
         })
         .map((element) => element.outerHTML),
     );
-    await this.page.setViewportSize({ width: 1280, height: 720 });
-    return found;
   }
 
   async #found(): Promise<void> {
     const http = `127.0.0.1:${await this.cluster.freePort()}`;
-    const flags = ['--slots', 64, '--durability', 'memory'];
+    // With one copy, a single death leaves slots without an owner while the others still serve.
+    const flags = ['--slots', 64, '--copies', 1, '--durability', 'memory'];
     this.url = `http://${http}`;
     await this.cluster.found(['a', 'b', 'c'], { app, flags }, { a: { flags: [...flags, '--http', http] } });
   }

@@ -18,8 +18,8 @@ export interface Layout {
   readonly members: readonly string[];
   /** By slot: an index into `members`, or -1 while no live node owns it. */
   readonly owners: readonly number[];
-  /** By slot: where the plan wants it. */
-  readonly planned: readonly number[];
+  /** By slot: the member that it is to move to, or -1. The plan keeps a node that is down for a while, which gets none. */
+  readonly targets: readonly number[];
   /** The slots that have fewer copies than they should. */
   readonly thin: readonly number[];
   readonly directory: GroupLayout;
@@ -40,7 +40,7 @@ export function layoutOf(node: string, topology: Topology, history: readonly His
     history,
     members: members.map(({ id }) => id),
     owners: owners.map(indexOf),
-    planned: plan.owners.map(indexOf),
+    targets: plan.owners.map((id, slot) => (id === owners[slot] ? -1 : indexOf(id))),
     thin: [...owners.keys()].filter((slot) => isUnderReplicated(topology, slot)),
     directory: directoryOf(layOut(alive, down, settings.lookupHops).top),
   };
