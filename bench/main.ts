@@ -11,6 +11,7 @@ import { complain, operationTrial } from './harness/trial.ts';
 import { scenarios } from './operations/index.ts';
 import { readOptions } from './options.ts';
 import { contenders } from './peers/index.ts';
+import { compareWorkflows } from './workflow/compare.ts';
 
 // Exiting, unlike dying of the signal, lets the running trial clean up.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
@@ -20,6 +21,11 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
 if (process.argv[2] === 'nexmark') {
   const { run } = await importSource<typeof import('./nexmark/measure.ts')>(pathOf('bench/nexmark/measure.ts'));
   await run(process.argv.slice(3));
+  process.exit();
+}
+
+if (process.argv[2] === 'workflow') {
+  await compareWorkflows(process.argv.slice(3));
   process.exit();
 }
 

@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { runColumn } from '../features/column.ts';
 import { scenarios } from '../operations/index.ts';
 import { contenders } from '../peers/index.ts';
+import { runOrders } from '../workflow/shops.ts';
 import { drive } from './driver.ts';
 import { Servers } from './servers.ts';
 import { failureOf, type Order, type Report } from './trial.ts';
@@ -28,6 +29,8 @@ try {
     report({ figures: await scenarios.find(({ name }) => name === order.scenario)!.run(servers, order.sizes) });
   } else if ('through' in order) {
     report({ column: await runColumn(servers, order) });
+  } else if ('shop' in order) {
+    report(await runOrders(servers, order));
   } else {
     const { name, workload, seconds } = order;
     const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);

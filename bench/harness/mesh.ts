@@ -24,6 +24,7 @@ export interface Apps {
   timers: typeof import('../apps/timers.ts');
   indexed: typeof import('../apps/indexed.ts');
   fairness: typeof import('../apps/fairness.ts');
+  checkout: typeof import('../apps/checkout.ts');
   nexmark: typeof import('../apps/nexmark.ts');
 }
 

@@ -4,6 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Column, ColumnOrder } from '../features/column.ts';
 import type { Figures, Sizes } from '../operations/scenario.ts';
+import { inNamespace } from '../workflow/namespace.ts';
+import type { WorkflowOrder } from '../workflow/shops.ts';
 import type { Workload } from './contender.ts';
 import type { Run } from './driver.ts';
 
@@ -18,7 +20,7 @@ interface Operation {
   readonly sizes: Sizes;
 }
 
-type Task = Contest | Operation | ColumnOrder;
+type Task = Contest | Operation | ColumnOrder | WorkflowOrder;
 export type Order = Task & { readonly folder: string };
 
 export type Failure = { readonly failure: string };
@@ -58,11 +60,19 @@ export function columnTrial(order: ColumnOrder): Promise<ColumnReport> {
   return runApart(order, spareSeconds.other + runsMax * order.seconds);
 }
 
+/** Runs the checkout workflow on one system, cut off from the network. */
+export function workflowTrial(order: WorkflowOrder): Promise<ContestReport> {
+  return runApart(order, spareSeconds.contender + runsMax * order.seconds, inNamespace);
+}
+
 /** With new servers and a new client, so that no trial inherits a heap or a JIT. */
-async function runApart<Found>(task: Task, patienceSeconds: number): Promise<Found | Failure> {
+async function runApart<Found>(task: Task, patienceSeconds: number, wrapper: readonly string[] = []): Promise<Found | Failure> {
   const order: Order = { ...task, folder: mkdtempSync(join(tmpdir(), 'slotmesh-bench-')) };
   // Detached, the client leads a process group that its servers join. Its stdout goes to stderr, clear of the results.
+  const [execPath, ...execArgv] = [...wrapper, process.execPath, ...process.execArgv];
   const client = fork(new URL('client.js', import.meta.url), [JSON.stringify(order)], {
+    execPath,
+    execArgv,
     detached: true,
     stdio: ['ignore', 2, 2, 'ipc'],
   });
