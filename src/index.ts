@@ -24,7 +24,7 @@ export type { StepAttempt, Work } from './app/workflows/work.ts';
 export { type Workflow, type WorkflowOptions, workflow } from './app/workflows/workflow.ts';
 export { type ErrorCode, type Outcome, PermanentError, SlotmeshError } from './base/errors.ts';
 export { limits } from './base/limits.ts';
-export type { Client } from './client/client.ts';
+export type { CancelOptions, Client } from './client/client.ts';
 export { closeWindows } from './client/close-windows.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
 export type { WaitOptions } from './client/deadline.ts';

@@ -66,7 +66,11 @@ export function workflowTrial(order: WorkflowOrder): Promise<ContestReport> {
 }
 
 /** With new servers and a new client, so that no trial inherits a heap or a JIT. */
-async function runApart<Found>(task: Task, patienceSeconds: number, wrapper: readonly string[] = []): Promise<Found | Failure> {
+async function runApart<Found>(
+  task: Task,
+  patienceSeconds: number,
+  wrapper: readonly string[] = [],
+): Promise<Found | Failure> {
   const order: Order = { ...task, folder: mkdtempSync(join(tmpdir(), 'slotmesh-bench-')) };
   // Detached, the client leads a process group that its servers join. Its stdout goes to stderr, clear of the results.
   const [execPath, ...execArgv] = [...wrapper, process.execPath, ...process.execArgv];

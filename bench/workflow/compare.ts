@@ -28,7 +28,12 @@ export async function compareWorkflows(args: readonly string[]): Promise<void> {
   const command = new Command('npm run bench -- workflow')
     .description('Runs a workflow of two calls and a step on Slotmesh and on Restate, each cut off from the network.')
     .option('--only <names>', 'what to run, with commas between', someOf(names), names)
-    .option('--widths <list>', 'runs in flight', (list) => list.split(',').map(wholeNumber), [1, 16, 64, 256, 1024, 4096])
+    .option(
+      '--widths <list>',
+      'runs in flight',
+      (list) => list.split(',').map(wholeNumber),
+      [1, 16, 64, 256, 1024, 4096],
+    )
     .option('--seconds <n>', 'length of each timed run', positive, 3)
     .option('--rounds <n>', 'times to run every system, in turn; figures are medians', wholeNumber, 1);
   const { only, widths, seconds, rounds } = command.parse(args, { from: 'user' }).opts<Flags>();
@@ -57,7 +62,9 @@ export async function compareWorkflows(args: readonly string[]): Promise<void> {
   const [ours, theirs] = [figures.get('slotmesh'), figures.get('restate')];
   if (!ours || !theirs) return;
   const ratio = ours.best / theirs.best;
-  console.log(`${plainFigure.format(ratio)}× Restate; the target of ${target}× is ${ratio >= target ? 'met' : 'missed'}`);
+  console.log(
+    `${plainFigure.format(ratio)}× Restate; the target of ${target}× is ${ratio >= target ? 'met' : 'missed'}`,
+  );
 }
 
 /** A figure that was not measured is NaN. */

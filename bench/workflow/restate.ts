@@ -35,7 +35,9 @@ export async function restate(servers: Servers): Promise<Shop> {
 
   const totals = async (): Promise<[string, number][]> => {
     const query = 'select service_key, value_utf8 from state';
-    const { rows } = await post<{ rows: { service_key: string; value_utf8: string }[] }>(adminPort, '/query', { query });
+    const { rows } = await post<{ rows: { service_key: string; value_utf8: string }[] }>(adminPort, '/query', {
+      query,
+    });
     return rows.map((row) => [row.service_key, Number(row.value_utf8)]);
   };
   await until('every partition to serve', totals);

@@ -2,6 +2,8 @@
 // than the encoding itself, so they are written and read here, as the same MessagePack. All else is left to the codec.
 // Without this, the counter costs a node at least half as much CPU again.
 
+import { copyInto } from './bytes.ts';
+
 /** Small enough for a length of one byte. */
 export const smallBytesMax = 127;
 /** The room that `packSmall` needs: it looks at the limit between items, and one item may go this far past it. */
@@ -21,6 +23,7 @@ const Tag = {
   nil: 0xc0,
   false: 0xc2,
   true: 0xc3,
+  bytes: 0xc4,
   f64: 0xcb,
   longText: 0xd9,
 } as const;
@@ -72,6 +75,14 @@ function packText(text: string, buffer: Buffer, start: number): number {
   return bits < 0x80 ? at + 1 + length : -1;
 }
 
+function packBytes(bytes: Buffer, buffer: Buffer, at: number): number {
+  if (bytes.length > textLengthMax) return -1;
+  buffer[at] = Tag.bytes;
+  buffer[at + 1] = bytes.length;
+  copyInto(bytes, 0, bytes.length, buffer, at + 2);
+  return at + 2 + bytes.length;
+}
+
 function packObject(value: object, buffer: Buffer, start: number, limit: number, depth: number): number {
   let at = start + 1;
   let count = 0;
@@ -86,6 +97,7 @@ function packObject(value: object, buffer: Buffer, start: number, limit: number,
     buffer[start] = Tag.map | count;
     return at;
   }
+  if (value.constructor === Buffer) return packBytes(value as Buffer, buffer, start);
   const items = value as unknown[];
   if (!Array.isArray(items) || items.constructor !== Array || items.length > itemsMax) return -1;
   for (; count < items.length && at >= 0; count++)
@@ -115,6 +127,7 @@ function unpackItem(bytes: Buffer, end: number, depth: number): unknown {
   if (tag < Tag.text) return depth < depthMax ? unpackObject(tag, bytes, end, depth + 1) : giveUp();
   if (tag < Tag.nil) return unpackText(tag - Tag.text, bytes, end);
   if (tag === Tag.longText && cursor < end) return unpackText(bytes[cursor++]!, bytes, end);
+  if (tag === Tag.bytes && cursor < end) return unpackBytes(bytes[cursor++]!, bytes, end);
   if (tag >= Whole.u8 && tag <= Whole.u32) {
     let value = 0;
     for (let left = 1 << (tag - Whole.u8); left > 0; left--) value = value * 256 + bytes[cursor++]!;
@@ -174,6 +187,15 @@ function unpackText(length: number, bytes: Buffer, end: number): string | undefi
   }
   cursor = start + length;
   return bits < 0x80 ? String.fromCharCode.apply(undefined, list) : giveUp();
+}
+
+function unpackBytes(length: number, bytes: Buffer, end: number): Buffer | undefined {
+  if (cursor + length > end) return giveUp();
+  // With memory of its own, as the codec's have.
+  const copy = Buffer.alloc(length);
+  copyInto(bytes, cursor, cursor + length, copy, 0);
+  cursor += length;
+  return copy;
 }
 
 function giveUp(): undefined {

@@ -16,6 +16,8 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
   soon: (task) => void setImmediate(task),
+  // Taken now, so that a test framework's fake timers do not stop it.
+  atRest: process.nextTick.bind(process),
 };
 
 export const systemRandom: Random = () => randomInt(2 ** 47) / 2 ** 47;

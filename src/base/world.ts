@@ -18,6 +18,8 @@ export interface Clock {
   after(delayMs: number, task: () => void, appWait?: AppWait): Cancel;
   /** Runs the task at the end of this turn of the event loop, after the input that is waiting. */
   soon(task: () => void): void;
+  /** Called from a promise reaction, it runs the task once no reaction is left, and before any input or timer. */
+  atRest(task: () => void): void;
 }
 
 /** The time that has surely come. Things are dated by `wall` and expire or fire by this, so that none does early. */

@@ -33,6 +33,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
   'Repair a key:': {
     set: ["replace one key's state", () => import('./commands/set.ts')],
     delete: ["remove one key's state", () => import('./commands/delete.ts')],
+    cancel: ["fail a workflow's run, and undo it", () => import('./commands/cancel.ts')],
     timers: ["list a key's timers and schedules", () => import('./commands/timers.ts')],
   },
   'Connect other systems:': {

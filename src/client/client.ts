@@ -37,6 +37,11 @@ import { type Publication, type SubscribeOptions, Subscription } from './subscri
 const drainMs = 5000;
 const feedsDrainMs = 1000;
 
+export interface CancelOptions extends WaitOptions {
+  /** Gives up the run's calls and attempts that are under way. What they go on to do may stay done. */
+  readonly force?: boolean | undefined;
+}
+
 /** A connection to a cluster. It sends each event straight to its key's owner, and follows slots as they move. */
 export class Client {
   /** What only a holder of the cluster's secret may do. */
@@ -152,14 +157,18 @@ export class Client {
 
   /**
    * Fails a workflow's run, and resolves with whether it was under way. Its undos follow, once the calls and attempts
-   * that it has begun have ended.
+   * that it has begun have ended. With `force` it waits for none of them.
    *
    * @example
    * await client.cancel(checkout, 'order-7');
    */
-  async cancel(workflow: Named<UnitDefinition>, key: Key, options?: WaitOptions): Promise<boolean> {
+  async cancel(
+    workflow: Named<UnitDefinition>,
+    key: Key,
+    { force = false, ...options }: CancelOptions = {},
+  ): Promise<boolean> {
     const name = nameOf(workflow);
-    return this.request(cancelEventOf(name), { key: toKey(key) }, options).catch(async (error) => {
+    return this.request(cancelEventOf(name), { key: toKey(key), force }, options).catch(async (error) => {
       if (error.code !== 'UNKNOWN_EVENT') throw error;
       const workflows = (await this.outline(options)).units.filter(({ isWorkflow }) => isWorkflow).map((it) => it.name);
       const known = workflows.length > 0 ? `the app has ${workflows.join(', ')}` : 'the app has none';

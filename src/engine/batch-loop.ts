@@ -5,7 +5,7 @@ import { Status } from '../wire/answer.ts';
 import type { Limits } from './admission.ts';
 import { Batch, type Outputs } from './batch.ts';
 import type { Code } from './code.ts';
-import type { Scheduler } from './execute/scheduler.ts';
+import type { Pause, Scheduler } from './execute/scheduler.ts';
 import type { InboundQueue } from './inbound/queue.ts';
 import type { Meter } from './meter.ts';
 import type { AppSchedules } from './tables/app-schedules.ts';
@@ -45,7 +45,7 @@ export class BatchLoop {
   #cancelRetry: Cancel | undefined;
   #pauses = 0;
   #open: Batch | undefined;
-  /** Whether the open batch is waiting for a step of the promise queue. */
+  /** Whether the open batch is waiting for a handler's promise. */
   #isYielding = false;
   #isClosed = false;
 
@@ -114,21 +114,24 @@ export class BatchLoop {
     this.#advance(this.#runBatch(batch));
   };
 
-  /** The batch goes on after each step of the promise queue, so it ends before any input, timer or tick is handled. */
-  #advance(steps: Iterator<void>): void {
+  /** The batch waits only for promise reactions, so it ends before any input or timer is handled. */
+  #advance(steps: Iterator<Pause>): void {
     if (this.#isClosed) return;
     try {
       this.#isYielding = false;
-      this.#isYielding = !steps.next().done;
-      if (this.#isYielding) queueMicrotask(() => this.#advance(steps));
-      else this.#open = undefined;
+      const { done, value: awaited } = steps.next();
+      const goOn = (): void => queueMicrotask(() => this.#advance(steps));
+      this.#isYielding = !done;
+      if (done) this.#open = undefined;
+      else if (awaited) awaited.onEnd = goOn;
+      else goOn();
     } catch (error) {
       // Storage that failed has ended this incarnation under the batch, which stumbles at its next step and counts for nothing.
       if (!this.#isClosed) throw error;
     }
   }
 
-  *#runBatch(batch: Batch): Generator<void, void> {
+  *#runBatch(batch: Batch): Generator<Pause, void> {
     const { clock, inbound, scheduler, outbox, reports, meter } = this.#parts;
     const startMs = clock.now();
     outbox.startBatch(batch);

@@ -54,6 +54,10 @@ export class ClusterClock implements Clock {
     this.#own.soon(task);
   }
 
+  atRest(task: () => void): void {
+    this.#own.atRest(task);
+  }
+
   #turn(isAstray: boolean, skewMs: number): void {
     this.#isAstray = isAstray;
     if (isAstray) this.#log.warn({ skewMs }, "this machine's clock disagrees with the cluster's, and is passed over");

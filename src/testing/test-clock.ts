@@ -1,3 +1,4 @@
+import { systemClock } from '../base/system.ts';
 import type { AppWait, Cancel, Clock } from '../base/world.ts';
 
 // Taken now, so that a test framework's fake timers do not stop the node.
@@ -23,6 +24,8 @@ interface Wait {
  * also run in real time, so a call needs no help from the test; after a move each runs once, as after a machine's sleep.
  */
 export class TestClock implements Clock {
+  readonly atRest = systemClock.atRest;
+
   readonly #waits = new Set<Wait>();
   #wallMs: number;
   #movedMs = 0;

@@ -88,7 +88,8 @@ export class SocketLink implements Link {
     this.#isClosed = true;
     if (this.#socket) linger(this.#socket);
     else if (this.#queue.length === 0) this.onAbandon();
-    process.nextTick(() => this.onClose(cause));
+    // Not in a tick, which may come in the middle of a batch.
+    setImmediate(() => this.onClose(cause));
   }
 
   /** A tick's first frame leaves at once. Any more leave together at its end, in one write. */

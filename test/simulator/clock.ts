@@ -19,6 +19,8 @@ export class Scheduler {
   steps = 0;
   /** Checks safety between steps. What it throws, like what a task throws, rejects the run. */
   afterStep: () => void = () => {};
+  /** They belong to the step under way, and run once its promise reactions have. */
+  readonly resting: (() => void)[] = [];
   readonly #heap: Timer[] = [];
   #order = 0;
 
@@ -69,6 +71,11 @@ export class Scheduler {
       const drained = (): void => process.nextTick(step);
       const step = (): void => {
         try {
+          if (this.resting.length > 0) {
+            for (const task of this.resting.splice(0)) task();
+            void resolved.then(drained);
+            return;
+          }
           this.afterStep();
           const isMet = Boolean(holds());
           const task = isMet ? undefined : this.#next(endMs);
@@ -164,6 +171,10 @@ export class SimulatedClock implements Clock {
 
   soon(task: () => void): void {
     this.scheduler.after(0, () => this.enter(task));
+  }
+
+  atRest(task: () => void): void {
+    this.scheduler.resting.push(task);
   }
 
   /** Runs the task in this process: now, or in order once it resumes, or never if it crashed. */

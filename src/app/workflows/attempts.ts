@@ -4,10 +4,11 @@ import { messageOf, PermanentError } from '../../base/errors.ts';
 import { hashText } from '../../base/hash.ts';
 import { backOffMs, defaultPolicy } from '../policy.ts';
 import type { Binding } from '../unit.ts';
-import type { Attempt, AttemptReply, Definition } from './definition.ts';
+import { type Attempt, type AttemptReply, type Definition, retryMark } from './definition.ts';
 import { Execution } from './execution.ts';
 import { type RunContext, runHost } from './host.ts';
-import { encoded, keptError, type RunRecord } from './record.ts';
+import { encoded, keptError } from './record.ts';
+import { recordOf, type StoredRun } from './stored-run.ts';
 
 type Ctx = RunContext<unknown> & { reply(value: AttemptReply): void };
 
@@ -29,12 +30,10 @@ export function attemptBinding(definition: Definition): Binding {
 async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise<void> {
   const { key, run, index, name, stamp } = attempt;
   const host = ctx[runHost];
+  if (host.begun) await host.begun;
   let execution = definition.executionsOn(host).get(key);
-  const known = execution?.runId === run ? execution.codeOf(index) : undefined;
-  if (!known || (known.stamp ?? stamp) !== stamp) {
-    execution = replayed(definition, attempt, ctx);
-    await execution?.ready;
-  }
+  if (execution?.stamp !== stamp || host.begun || host.mayHaveRun) execution = current(definition, attempt, ctx);
+  if (execution && !execution.isReady) await execution.ready;
   const code = execution?.trouble ? undefined : execution?.codeOf(index);
   if (!execution || !code) return ctx.reply({ skipped: 'no code' });
   // One that a crash has cut short is made again, so that the run learns its result and can undo it.
@@ -44,7 +43,7 @@ async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise
   const fake = host.node.rehearsal?.fakeOf(definition.name, name);
   const given = {
     // With the name, since a restore may take the run back to before a race that then ends otherwise.
-    id: `${run}-${index}-${hashText(name).toString(36)}`,
+    id: `${run.split(retryMark)[0]}-${index}-${hashText(name).toString(36)}`,
     attempt: attempt.attempt,
     get signal() {
       return ctx.signal;
@@ -58,15 +57,22 @@ async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise
   }
 }
 
-/** A step's function is a closure, which only a replay can make again. Attempts that begin together share one. */
-function replayed(definition: Definition, { key, run: id }: Attempt, ctx: Ctx): Execution | undefined {
-  const run = ctx[runHost].peek(key) as RunRecord | null | undefined;
-  if (run?.id !== id) return undefined;
-  const executions = definition.executionsOn(ctx[runHost]);
-  const known = executions.get(key);
-  if (known?.stamp === run.stamp && !known.isReady) return known;
-  const execution = new Execution(definition, key, ctx[runHost], run);
-  executions.keep(key, run, execution);
+/**
+ * The function as the record has it, since one in memory may have heard of an event that then failed. A step's function
+ * is a closure, which only a replay can make again. Attempts that begin together share one.
+ */
+function current(definition: Definition, { key, run: id, index }: Attempt, ctx: Ctx): Execution | undefined {
+  const host = ctx[runHost];
+  const stored = host.peek(key) as StoredRun | null | undefined;
+  const run = stored && recordOf(stored);
+  if (run?.id !== id || run.steps.at(index)!.endMs !== undefined) return undefined;
+  const executions = definition.executionsOn(host);
+  let execution = executions.get(key);
+  if (execution?.stamp === run.stamp) execution.stopsFrom = run.stop?.from ?? execution.stopsFrom;
+  else {
+    execution = new Execution(definition, key, host, run);
+    executions.keep(key, run, execution);
+  }
   return execution;
 }
 

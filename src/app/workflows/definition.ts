@@ -11,6 +11,9 @@ export interface OfRun {
   readonly run: string;
 }
 
+/** Follows the first run's id in that of a retried start. Their steps have the same ids. */
+export const retryMark = '~';
+
 export interface Wake extends OfRun {
   /** Of the step whose timer it is. 0 is the run's own timeout. */
   readonly index: number;
@@ -24,7 +27,8 @@ export interface Attempt extends OfRun {
   readonly attempt: number;
   /** Nothing for the default. */
   readonly policy?: Policy;
-  readonly stamp?: string;
+  /** The run's, in the turn that sent it. */
+  readonly stamp: string;
   readonly isInDoubt?: boolean;
 }
 
@@ -34,7 +38,12 @@ export type AttemptReply =
   | { readonly error: KeptError; readonly retryAfterMs?: number }
   | { readonly skipped: 'stopping' | 'no code' };
 
-type Cancel = EventType<{ readonly key: string }, { readonly key: string }, boolean>;
+export interface Cancelling {
+  readonly key: string;
+  readonly force?: boolean;
+}
+
+type Cancel = EventType<Cancelling, Cancelling, boolean>;
 
 function ownEvent<Type>(workflow: string, role: string, key?: 'key'): Type {
   return { ...event<{ key: string }>(`${workflow}:${role}`, { key }), isPrivate: true } as Type;
@@ -46,6 +55,7 @@ export const cancelEventOf = (workflow: string): Cancel => ownEvent(workflow, 'c
 /** A workflow's function and options, and the events that its unit sends to itself. */
 export class Definition {
   readonly name: string;
+  readonly start: AnyEvent;
   readonly fn: (payload: never, work: Work) => unknown;
   readonly version: number;
   readonly timeoutMs: number | undefined;
@@ -59,8 +69,14 @@ export class Definition {
 
   readonly #executions = new WeakMap<RunHost['node'], Executions>();
 
-  constructor(name: string, fn: Definition['fn'], options: Pick<Definition, 'version' | 'timeoutMs' | 'waitsFor'>) {
+  constructor(
+    name: string,
+    start: AnyEvent,
+    fn: Definition['fn'],
+    options: Pick<Definition, 'version' | 'timeoutMs' | 'waitsFor'>,
+  ) {
     this.name = name;
+    this.start = start;
     this.fn = fn;
     this.version = options.version;
     this.timeoutMs = options.timeoutMs;
@@ -77,8 +93,7 @@ export class Definition {
   }
 
   executionsOn({ node }: RunHost): Executions {
-    const executions = this.#executions.get(node) ?? new Executions();
-    this.#executions.set(node, executions);
-    return executions;
+    if (!this.#executions.has(node)) this.#executions.set(node, new Executions());
+    return this.#executions.get(node)!;
   }
 }

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import { decode } from '../../base/codec.ts';
+import { messageOf } from '../../base/errors.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
 import { limits } from '../../base/limits.ts';
+import type { Clock } from '../../base/world.ts';
 import type { AnyEvent } from '../event.ts';
 import { checkName, checkNumber, shown } from '../name.ts';
 import { refuseUnknown } from '../options.ts';
@@ -16,8 +18,6 @@ import type { StepAttempt, Work } from './work.ts';
 export interface StepCode {
   readonly fn: (attempt: StepAttempt) => unknown;
   readonly policy: Policy;
-  /** Of the turn in which the function asked for it, unless it did so on a replay. That turn may never have committed. */
-  readonly stamp: string | undefined;
 }
 
 /** What the function asks for. */
@@ -36,11 +36,9 @@ interface Pending {
   readonly code: StepCode | undefined;
 }
 
-// Taken now, so that a test framework's fake timers do not stop a run.
-const { nextTick } = process;
+/** Half of what one event may send, which leaves room for the rest of its turn. */
+const callBytesMax = limits.emitBytes / 2;
 
-/** Node.js runs a tick only once no promise reaction is left, so by then the function has done all that it can. */
-const atRest = (): Promise<void> => new Promise((resolve) => nextTick(resolve));
 const never = (): Promise<never> => new Promise(() => {});
 const ignore = (): void => {};
 
@@ -60,12 +58,16 @@ export class Execution {
   /** Why it cannot go on. Nothing that it asks for counts from then on. */
   trouble: string | undefined;
   outcome: { readonly value: unknown } | { readonly thrown: unknown } | undefined;
-  isPastLimit = false;
+  /** The limit that it has passed. */
+  pastLimit: string | undefined;
+  /** What its recorder threw, which must fail the turn and not reach the function. */
+  unrecorded: { readonly thrown: unknown } | undefined;
   /** The steps whose errors it has been given. */
-  readonly failedSteps = new WeakMap<object, string>();
+  failedSteps: WeakMap<object, string> | undefined;
 
   readonly #definition: Definition;
   readonly #key: string;
+  readonly #clock: Clock;
   readonly #storedName: RunHost['storedName'];
   readonly #pending = new Map<number, Pending>();
   #recorded: readonly StepRecord[];
@@ -75,6 +77,8 @@ export class Execution {
   #activation = 0;
   #nowMs = 0;
   #draws = 0;
+  /** Of this activation's calls. */
+  #callBytes = 0;
   #isAwake = false;
 
   /** Replays the record, which it reads at once. With a `recorder`, the last activation may go further than that. */
@@ -82,6 +86,7 @@ export class Execution {
     this.#storedName = host.storedName;
     this.#definition = definition;
     this.#key = key;
+    this.#clock = host.node.clock;
     this.runId = run.id;
     this.stamp = run.stamp;
     this.stopsFrom = run.stop?.from ?? Number.POSITIVE_INFINITY;
@@ -116,7 +121,7 @@ export class Execution {
     if (!error) pending.resolve(value && decode(value));
     else {
       const thrown = errorOf(error);
-      if (kind === 'step') this.failedSteps.set(thrown, name);
+      if (kind === 'step') this.failedSteps = (this.failedSteps ?? new WeakMap()).set(thrown, name);
       pending.reject(thrown);
     }
     this.#begin(woke![0], woke![1], recorder);
@@ -153,12 +158,13 @@ export class Execution {
   #begin(activation: number, nowMs: number, recorder: Recorder | undefined): void {
     this.#activation = activation;
     this.#nowMs = nowMs;
+    this.#callBytes = 0;
     this.#recorder = recorder;
     this.#isAwake = true;
   }
 
   async #rest(): Promise<void> {
-    await atRest();
+    await new Promise<void>((resolve) => this.#clock.atRest(resolve));
     this.#isAwake = false;
     this.#recorder = undefined;
     const recorded = this.#recorded[this.#next];
@@ -233,10 +239,16 @@ export class Execution {
   #ask(request: Request, fn?: StepCode['fn'], policy?: Policy): Promise<unknown> | undefined {
     const { kind, name } = request;
     this.#requireAwake(kind);
-    this.isPastLimit ||= this.#next > limits.runSteps;
-    if (this.trouble || (kind !== 'undo' && (this.isPastLimit || this.#activation >= this.stopsFrom))) return never();
     const index = this.#next;
     const recorded = this.#recorded[index];
+    if (request.kind === 'call') this.#callBytes += request.bytes.length;
+    if (index > limits.runSteps) this.pastLimit ??= `${limits.runSteps} steps for one run; split it into several`;
+    if (this.#callBytes > callBytesMax)
+      this.pastLimit ??= `${callBytesMax} bytes for calls that begin together; await some first`;
+    // New code may get further in the activation that failed the run.
+    const isRecorded = recorded !== undefined && recorded.askedIn <= this.#activation;
+    const isStopped = this.#activation >= this.stopsFrom - (isRecorded ? 0 : 1);
+    if (this.trouble || (kind !== 'undo' && (this.pastLimit || isStopped))) return never();
     const print = (('payload' in request ? fingerprintOf(request.payload) : 0) + this.#draws) >>> 0;
     const step: StepRecord = { kind, name, print, askedIn: this.#activation };
     const difference = recorded ? differenceOf(recorded, step) : !this.#recorder && `asks for ${titleOf(step)}`;
@@ -247,12 +259,17 @@ export class Execution {
     this.#next++;
     let promise: Promise<unknown> | undefined;
     if (kind !== 'undo') {
-      const code = fn && { fn, policy: policy!, stamp: recorded ? undefined : this.stamp };
+      const code = fn && { fn, policy: policy! };
       promise = new Promise((resolve, reject) => this.#pending.set(index, { resolve, reject, code }));
       // The function may await it later, or never.
       promise.catch(ignore);
     }
-    if (!recorded) this.#recorder!(step, request);
+    try {
+      if (!recorded) this.#recorder!(step, request);
+    } catch (thrown) {
+      this.unrecorded = { thrown };
+      this.trouble = messageOf(thrown);
+    }
     return promise;
   }
 

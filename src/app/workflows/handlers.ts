@@ -5,11 +5,12 @@ import type { Context } from '../context.ts';
 import type { AnyEvent } from '../event.ts';
 import { timing } from '../windows/event-time.ts';
 import type { Done } from '../windows/windowing.ts';
-import type { Definition, OfRun, Wake } from './definition.ts';
+import type { Cancelling, Definition, OfRun, Wake } from './definition.ts';
 import { type Answer, runHost } from './host.ts';
 import { encoded } from './record.ts';
 import { RunTurn } from './run-turn.ts';
 import type { Ctx } from './steps.ts';
+import { recordOf } from './stored-run.ts';
 
 /** What `.late` sees. */
 export type LateContext = Pick<Context<never>, 'key' | 'id' | 'now' | 'log' | 'emit' | 'publish'>;
@@ -18,12 +19,11 @@ export type Late = (payload: never, ctx: LateContext) => unknown;
 
 export function handlersOf(
   definition: Definition,
-  start: AnyEvent,
   lateHandlers: ReadonlyMap<string, Late>,
 ): [AnyEvent, (payload: never, ctx: Ctx) => Done][] {
   /** Nothing if the key has no run, or another than the one that the event is for. */
   function turnOf(ctx: Ctx, of?: OfRun): RunTurn | undefined {
-    const run = ctx.state;
+    const run = ctx.state && recordOf(ctx.state);
     if (!run) ctx.clear();
     return run && (of?.run ?? run.id) === run.id ? new RunTurn(definition, ctx, run) : undefined;
   }
@@ -31,8 +31,24 @@ export function handlersOf(
   function begin(payload: unknown, ctx: Ctx): Done {
     const turn = turnOf(ctx);
     if (!turn) return RunTurn.start(definition, ctx, payload);
+    const { id, status } = turn.run;
+    const { isTick, isAlone, caller } = ctx[runHost].arrival;
+    // These mean a new run. Joining would lose a tick, and leave a run waiting for itself.
+    const isNext = isTick || (caller?.run === id && caller.event === ctx[runHost].storedName(definition.answer.name));
+    if (status !== 'running' && (isNext || (isAlone && status === 'failed'))) {
+      if (turn.run.waiters.length === 0) return RunTurn.start(definition, ctx, payload);
+      return ctx[timing].sendAlone();
+    }
+    if (isTick) return refuse(ctx, "the key's last run is still under way");
+    if (isNext) throw new PermanentError('a run cannot wait for its own key; start the next as it ends, without await');
     turn.join();
     return turn.proceed();
+  }
+
+  /** A dead letter of this unit alone must not undo the others. */
+  function refuse(ctx: Ctx, cause: string): Done {
+    if (!ctx[timing].isAlone) return ctx[timing].sendAlone();
+    throw new PermanentError(cause);
   }
 
   function answer(payload: Answer, ctx: Ctx): Done {
@@ -51,13 +67,12 @@ export function handlersOf(
     return turn.proceed();
   }
 
-  function cancel(_: unknown, ctx: Ctx): Done {
+  function cancel({ force }: Cancelling, ctx: Ctx): Done {
     const turn = turnOf(ctx);
     const isRunning = turn?.run.status === 'running';
     ctx.reply(isRunning as never);
     if (!isRunning) return undefined;
-    turn.stop('it was cancelled');
-    turn.run.stop!.isCancelled = true;
+    turn.cancel(force === true);
     return turn.proceed();
   }
 
@@ -76,14 +91,12 @@ export function handlersOf(
       result.catch(() => {});
       throw new TypeError('a .late handler cannot be async; emit an event for such work');
     }
-    // A dead letter of this unit alone must not undo the others.
-    if (!ctx[timing].isAlone) return ctx[timing].sendAlone();
-    if (isOpen) throw new PermanentError(`the run is past the limit of ${limits.runBytes} bytes`);
-    throw new PermanentError(turn ? 'the run has ended' : 'the key has no run; retry this once it has one');
+    if (isOpen) return refuse(ctx, `the run is past the limit of ${limits.runBytes} bytes`);
+    return refuse(ctx, turn ? 'the run has ended' : 'the key has no run; retry this once it has one');
   }
 
   return [
-    [start, begin],
+    [definition.start, begin],
     [definition.answer, answer],
     [definition.wake, wake],
     [definition.resume, (payload: OfRun, ctx) => turnOf(ctx, payload)?.proceed(true)],

@@ -1,5 +1,6 @@
 // What a workflow needs of the node that runs it, beyond what any unit has. Other units never see it.
 import type { Failure } from '../../base/errors.ts';
+import type { Clock } from '../../base/world.ts';
 import type { TimedContext } from '../windows/event-time.ts';
 
 /** The step of a run that waits for a flow. Each of the flow's hops answers it with an event. */
@@ -41,6 +42,23 @@ export interface Waiter {
   readonly caller?: Caller | undefined;
 }
 
+/** The start of a failed run, as a dead letter would send it again. */
+export interface Restart {
+  readonly event: string;
+  readonly id: string;
+  readonly payload: Buffer;
+}
+
+/** How a turn's event has come. */
+export interface Arrival {
+  /** The same on a retry. */
+  readonly id: string;
+  readonly caller: Caller | undefined;
+  readonly isTick: boolean;
+  /** Whether it is for this unit only, because the others have had it. */
+  readonly isAlone: boolean;
+}
+
 /** What the test kit changes. */
 export interface Rehearsal {
   /** What runs in place of a step's function. */
@@ -49,19 +67,24 @@ export interface Rehearsal {
 
 export interface RunHost {
   /** The same object for all turns of one incarnation of a node. */
-  readonly node: { readonly rehearsal: Rehearsal | undefined; newId(): string };
+  readonly node: { readonly clock: Clock; readonly rehearsal: Rehearsal | undefined; newId(): string };
+  readonly arrival: Arrival;
   /** The `traceparent` of this turn's span. */
   readonly span: string | undefined;
   /** Whether a crash or a move may have cut an earlier run of this event short. */
   readonly mayHaveRun: boolean;
+  /** For an attempt that has waited for a permit: resolves once every copy knows that it may have run. */
+  readonly begun: Promise<void> | undefined;
   /** The name under which an event is stored and sent, whatever it is called now. It outlives the turn. */
   readonly storedName: (event: string) => string;
   /** Starts a flow whose hops answer the caller. Throws only for a payload that cannot be stored. */
   call(event: string, payload: unknown, caller: Omit<Caller, 'slot'>, parent: string | undefined): void;
   /** Keeps this event's flow open until `resolve`. Nothing if nobody waits for it. */
   defer(): Waiter | undefined;
-  /** Ends a flow that was deferred, with an encoded reply or a failure. */
-  resolve(waiter: Waiter, outcome: Buffer | Failure): void;
+  /** Ends a flow that was deferred, with an encoded reply. */
+  resolve(waiter: Waiter, reply: Buffer): void;
+  /** The same with a failure. `restart` is a dead letter if the waiter's run says so, or if there is no waiter. */
+  reject(waiter: Waiter | undefined, failure: Failure, restart?: Restart): void;
   /** Logs a failure as that of a handler is, and returns its message. */
   logFailure(title: string, thrown: unknown): string;
   writeLetter(letter: UnwrittenLetter): void;

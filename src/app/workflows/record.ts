@@ -1,9 +1,9 @@
-// What is stored of a run: all that its function has asked for and been given, in order, so that it can be replayed.
+// What is kept of a run: all that its function has asked for and been given, in order, so that it can be replayed.
 import { decode } from '../../base/codec.ts';
 import { type ErrorCode, PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import { Writer } from '../../base/writer.ts';
-import { type BigList, list } from '../big-list.ts';
+import { copyOf, Writer } from '../../base/writer.ts';
+import type { BigList } from '../big-list.ts';
 import type { Waiter } from './host.ts';
 
 export type StepKind = 'call' | 'step' | 'sleep' | 'wait' | 'undo';
@@ -26,14 +26,14 @@ export interface StepRecord {
   /** The function's activation that asked for it, from 0. */
   readonly askedIn: number;
   /** For an undo, nothing until it is sent. */
-  startMs?: number;
-  endMs?: number;
+  startMs?: number | undefined;
+  endMs?: number | undefined;
   /** The activation that it began by ending, and that one's `work.now()`. */
-  woke?: readonly [activation: number, nowMs: number];
+  woke?: readonly [activation: number, nowMs: number] | undefined;
   /** Encoded: its result, or the payload of a start or an undo. */
-  value?: Buffer;
+  value?: Buffer | undefined;
   /** A step's last so far, or the first in a call's flow. */
-  error?: KeptError;
+  error?: KeptError | undefined;
   /** By depth: the hops of a call's flow that have yet to answer. Below zero if some have overtaken their causes. */
   open?: number[];
   /** A step's attempts that have failed. */
@@ -65,15 +65,23 @@ export interface RunRecord {
   due: number[];
   waiters: Waiter[];
   /** Set once it is failing. From activation `from` on, the function can only register undos. */
-  stop?: { readonly message: string; readonly from: number; isCancelled: boolean };
+  stop?: { readonly message: string; readonly from: number; isCancelled: boolean; isForced?: boolean };
   /** The index of the undo that was sent last. */
   undoing?: number;
   /** Why its function cannot go on. */
-  paused?: string;
-  result?: Buffer;
-  endMs?: number;
-  /** By event: the payloads that came before their `wait`. */
-  [early: `early ${string}`]: BigList<Buffer>;
+  paused?: string | undefined;
+  result?: Buffer | undefined;
+  endMs?: number | undefined;
+  early?: EarlyEvents | undefined;
+  /** How many events have come early. */
+  received?: number;
+  /** If its failure may be a dead letter: the id of the event that started it, and whether that was one before. */
+  readonly start?: { readonly id: string; readonly isRetry: boolean };
+}
+
+/** By event: those that came before their `wait`, numbered across all kinds. */
+export interface EarlyEvents {
+  [event: `early ${string}`]: BigList<readonly [number: number, payload: Buffer]>;
 }
 
 /** A step as clients see it. */
@@ -99,17 +107,6 @@ export interface Run<Result = unknown> {
   readonly startedAt: number;
   readonly endedAt?: number;
   readonly steps: readonly RunStep[];
-}
-
-/** Past either, each step is a row of its own, so that a turn costs the same however long the run is. */
-const inlineStepsMax = 8;
-const inlineBytesMax = 2048;
-
-export function spillIfLarge(run: RunRecord): void {
-  if (!Array.isArray(run.steps) || (run.steps.length <= inlineStepsMax && run.bytes <= inlineBytesMax)) return;
-  const rows = list<StepRecord>();
-  for (const step of run.steps) rows.push(step);
-  run.steps = rows;
 }
 
 export function viewOf({ status, result, stop, paused, version, endMs, steps }: RunRecord): Run {
@@ -145,7 +142,7 @@ const scratch = new Writer();
 export function encoded(value: unknown, what: string): Buffer {
   scratch.length = 0;
   const size = scratch.value(value, what, limits.eventBytes);
-  return Buffer.from(scratch.view().subarray(scratch.length - size));
+  return copyOf(scratch.buffer, scratch.length - size, scratch.length);
 }
 
 const keptTextMax = 2000;
@@ -165,5 +162,6 @@ export function keptError(error: Error, causesLeft = 3): KeptError {
 export function errorOf({ name, message, code, cause }: KeptError): Error {
   if (name === 'SlotmeshError') return new SlotmeshError(code as ErrorCode, message, 'unknown');
   const error = new (name === 'PermanentError' ? PermanentError : Error)(message, cause && { cause: errorOf(cause) });
-  return Object.assign(error, { name }, code !== undefined && { code });
+  // With our frames, it would be taken for our own fault if it is still unhandled when the function comes to rest.
+  return Object.assign(error, { name, stack: `${name}: ${message}` }, code !== undefined && { code });
 }

@@ -1,14 +1,17 @@
-import { messageOf, PermanentError } from '../../base/errors.ts';
+import { type Failure, messageOf, PermanentError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import type { Definition } from './definition.ts';
+import { type Definition, retryMark } from './definition.ts';
 import { awaitsOutside, Execution, type Recorder } from './execution.ts';
 import { Executions } from './executions.ts';
-import { type RunHost, runHost } from './host.ts';
-import { encoded, type RunRecord, spillIfLarge } from './record.ts';
+import { type Restart, type RunHost, runHost } from './host.ts';
+import { encoded, type RunRecord } from './record.ts';
 import { type Ctx, Steps } from './steps.ts';
+import { storedRun } from './stored-run.ts';
 
 /** Clients that wait for one run. Earlier ones have long since timed out and asked again. */
 const clientsMax = 1000;
+/** Of its outcome's copies for them, in one turn. */
+const toldBytesMax = limits.emitBytes / 4;
 
 /** One turn of a run. Its event has changed the record; this takes the function and the undos as far as they can go. */
 export class RunTurn {
@@ -26,16 +29,16 @@ export class RunTurn {
     this.#host = ctx[runHost];
     this.#executions = definition.executionsOn(this.#host);
     this.run = run;
-    this.steps = new Steps(definition, ctx, run);
+    this.steps = new Steps(definition, ctx, this.#host, run);
   }
 
   static start(definition: Definition, ctx: Ctx, payload: unknown): Promise<void> {
     const value = encoded(payload, 'payload');
-    const { span } = ctx[runHost];
-    ctx.state = {
-      id: ctx.id,
+    const { span, arrival, node } = ctx[runHost];
+    const isRetry = arrival.isAlone && !arrival.isTick;
+    const run: RunRecord = {
+      id: isRetry ? ctx.id + retryMark + node.newId() : ctx.id,
       version: definition.version,
-      ...(span && { parent: span }),
       status: 'running',
       stamp: '',
       activation: 0,
@@ -47,8 +50,10 @@ export class RunTurn {
       waits: [],
       due: [],
       waiters: [],
+      ...(span && { parent: span }),
+      ...((isRetry || arrival.caller) && { start: { id: arrival.id, isRetry } }),
     };
-    const turn = new RunTurn(definition, ctx, ctx.state);
+    const turn = new RunTurn(definition, ctx, run);
     if (definition.timeoutMs !== undefined) turn.steps.setTimer(0, ctx.now + definition.timeoutMs);
     turn.join();
     // With nothing to lose yet, the caller may as well hear of a function that cannot be run.
@@ -61,7 +66,6 @@ export class RunTurn {
     const waiter = this.#host.defer();
     if (!waiter) return;
     run.waiters.push(waiter);
-    if (run.status !== 'running') this.#tellWaiters();
     const isCrowded =
       run.waiters.length > clientsMax && run.waiters.filter(({ caller }) => !caller).length > clientsMax;
     if (isCrowded)
@@ -80,6 +84,16 @@ export class RunTurn {
     this.steps.endWaiting();
     const execution = this.#executions.get(this.#ctx.key);
     if (execution?.runId === run.id) execution.stopsFrom = run.stop.from;
+  }
+
+  /** With `isForced`, it waits for nothing that is under way, nor for code that matches its record. */
+  cancel(isForced: boolean): void {
+    const { run } = this;
+    this.stop('it was cancelled');
+    run.stop!.isCancelled = true;
+    if (!isForced) return;
+    run.stop!.isForced = true;
+    this.steps.abandon();
   }
 
   /** Call it last. With `isStrict`, code that cannot go on fails the event instead of pausing the run. */
@@ -109,9 +123,10 @@ export class RunTurn {
       step.woke = [++run.activation, now];
       await execution.wake(index, step, record);
     }
+    if (execution.unrecorded) throw execution.unrecorded.thrown;
     if (run.status === 'running' && !run.stop && !execution.isWaiting) execution.trouble ??= awaitsOutside;
     if (execution.trouble) this.#pause(execution.trouble, isStrict);
-    else if (run.paused) delete run.paused;
+    else if (run.paused) run.paused = undefined;
     this.#endTurn();
     this.#executions.keep(key, run, execution);
   }
@@ -124,14 +139,15 @@ export class RunTurn {
     return execution?.stamp === this.run.stamp && execution.isReady && !execution.trouble ? execution : undefined;
   }
 
-  #noteOutcome({ outcome, isPastLimit, failedSteps }: Execution): void {
+  #noteOutcome({ outcome, pastLimit, failedSteps }: Execution): void {
     const { run } = this;
     if (run.stop || run.status !== 'running') return;
-    const tooLong = (limit: string): string => `it is past the limit of ${limit} for one run; split it into several`;
-    if (isPastLimit) this.stop(tooLong(`${limits.runSteps} steps`));
-    else if (outcome && 'thrown' in outcome) this.stop(outcome.thrown, failedSteps.get(outcome.thrown as object));
+    const isPast = 'it is past the limit of';
+    if (pastLimit) this.stop(`${isPast} ${pastLimit}`);
+    else if (outcome && 'thrown' in outcome) this.stop(outcome.thrown, failedSteps?.get(outcome.thrown as object));
     else if (outcome) this.#return(outcome.value);
-    else if (run.bytes > limits.runBytes) this.stop(tooLong(`${limits.runBytes} bytes`));
+    else if (run.bytes > limits.runBytes)
+      this.stop(`${isPast} ${limits.runBytes} bytes for one run; split it into several`);
   }
 
   #return(value: unknown): void {
@@ -149,9 +165,9 @@ export class RunTurn {
     const { key } = this.#ctx;
     // A run can be cancelled without its function, unless that has yet to hear of something which it may want undone.
     const isOnlyTime = (index: number): boolean => ['sleep', 'wait'].includes(run.steps.at(index)!.kind);
-    if (run.stop?.isCancelled && run.due.length === 0 && run.ended.every(isOnlyTime)) {
+    if (run.stop?.isForced || (run.stop?.isCancelled && run.due.length === 0 && run.ended.every(isOnlyTime))) {
       run.ended = [];
-      delete run.paused;
+      run.paused = undefined;
       return;
     }
     const remedy = trouble === awaitsOutside ? '' : '; deploy code that matches its record, and retry this dead letter';
@@ -165,8 +181,9 @@ export class RunTurn {
     const { run } = this;
     const isStill = run.busy === 0 && run.ended.length === 0 && run.due.length === 0 && !run.paused;
     if (run.status === 'running' && run.stop && isStill && !this.steps.undoNext()) this.#end('failed');
-    if (run.status === 'running') spillIfLarge(run);
-    else if (run.busy === 0) this.#shed();
+    if (run.status !== 'running') this.#tellWaiters();
+    if (run.status !== 'running' && run.busy === 0) this.#shed();
+    this.#ctx.state = storedRun(run);
   }
 
   #end(status: 'done' | 'failed'): void {
@@ -175,19 +192,41 @@ export class RunTurn {
     run.endMs = this.#ctx.now;
     run.ended = [];
     this.steps.endWaiting();
-    this.#tellWaiters();
+    if (status === 'failed' && run.start?.isRetry) this.#host.reject(undefined, this.#failure(), this.#restart());
   }
 
   /** It will never be replayed again. Steps with rows of their own are not worth rewriting. */
   #shed(): void {
     const { run } = this;
     this.#executions.keep(this.#ctx.key, run, undefined);
-    if (Array.isArray(run.steps)) run.steps = run.steps.map(({ value: _, woke: __, ...step }) => step);
+    if (!Array.isArray(run.steps)) return;
+    for (const step of run.steps) {
+      step.woke = undefined;
+      if (step.kind !== 'start' || run.status === 'done') step.value = undefined;
+    }
   }
 
   #tellWaiters(): void {
-    const { waiters, result, stop } = this.run;
-    const outcome = result ?? ({ code: 'HANDLER_FAILED', message: stop!.message } as const);
-    for (const waiter of waiters.splice(0)) this.#host.resolve(waiter, outcome);
+    const { id, waiters, result, stop, start } = this.run;
+    // A turn has one letter at most, and a retry that fails has had its own.
+    let isLetterDue = !result && !start?.isRetry;
+    for (const waiter of waiters.splice(0, Math.ceil(toldBytesMax / (result ?? stop!.message).length))) {
+      const hasLetter: boolean = isLetterDue && waiter.caller !== undefined;
+      if (result) this.#host.resolve(waiter, result);
+      else this.#host.reject(waiter, this.#failure(), hasLetter ? this.#restart() : undefined);
+      isLetterDue &&= !hasLetter;
+    }
+    if (waiters.length > 0)
+      this.#ctx.emit(this.#definition.resume, { key: this.#ctx.key, run: id }, { replies: false });
+  }
+
+  #failure(): Failure {
+    return { code: 'HANDLER_FAILED', message: this.run.stop!.message };
+  }
+
+  #restart(): Restart {
+    const { start, steps } = this.run;
+    const event = this.#host.storedName(this.#definition.start.name);
+    return { event, id: start?.id ?? this.#host.arrival.id, payload: steps.at(0)!.value! };
   }
 }

@@ -4,16 +4,21 @@ import { list } from '../big-list.ts';
 import { defaultPolicy } from '../policy.ts';
 import type { Attempt, AttemptReply, Definition } from './definition.ts';
 import type { Request, StepCode } from './execution.ts';
-import { type Answer, type RunContext, type RunHost, runHost } from './host.ts';
+import type { Answer, RunContext, RunHost } from './host.ts';
 import type { KeptError, RunRecord, StepRecord } from './record.ts';
+import type { StoredRun } from './stored-run.ts';
 
-export type Ctx = RunContext<RunRecord | null>;
+export type Ctx = RunContext<StoredRun | null>;
 
 /** About what a step takes besides its value. */
 const stepBytes = 96;
 
 const keptFailure = ({ code, message }: Failure): KeptError => ({ name: 'SlotmeshError', code, message });
 const stopped: KeptError = keptFailure({ code: 'ABORTED', message: 'the run ended before it' });
+const abandoned: KeptError = keptFailure({
+  code: 'ABORTED',
+  message: 'the run was cancelled by force, and it may have happened',
+});
 
 /** Begins and ends a run's steps within one turn. It changes the record, and never runs the function. */
 export class Steps {
@@ -21,11 +26,13 @@ export class Steps {
   readonly #ctx: Ctx;
   readonly #host: RunHost;
   readonly #run: RunRecord;
+  /** By step: the number of the early event that it has taken in this turn. */
+  #taken: Map<number, number> | undefined;
 
-  constructor(definition: Definition, ctx: Ctx, run: RunRecord) {
+  constructor(definition: Definition, ctx: Ctx, host: RunHost, run: RunRecord) {
     this.#definition = definition;
     this.#ctx = ctx;
-    this.#host = ctx[runHost];
+    this.#host = host;
     this.#run = run;
   }
 
@@ -41,17 +48,16 @@ export class Steps {
     }
     step.startMs = this.#ctx.now;
     if (request.kind === 'step') run.due.push(index);
-    const early = request.kind === 'wait' ? run[`early ${step.name}`]?.shift() : undefined;
+    const early = request.kind === 'wait' ? run.early?.[`early ${step.name}`]?.shift() : undefined;
     if (early) {
-      run.bytes -= stepBytes + early.length;
-      this.#end(index, early);
+      this.#takeEarly(index, ...early);
       return;
     }
     if (request.kind === 'wait') run.waits.push(index);
     if ('untilMs' in request && request.untilMs !== undefined) this.setTimer(index, request.untilMs);
   }
 
-  attempt(index: number, { policy, stamp }: StepCode): void {
+  attempt(index: number, { policy }: StepCode): void {
     const { name, tries = 0, isInDoubt } = this.#at(index);
     const attempt: Attempt = {
       key: this.#ctx.key,
@@ -59,8 +65,8 @@ export class Steps {
       index,
       name,
       attempt: tries + 1,
+      stamp: this.#run.stamp,
       ...(policy !== defaultPolicy && { policy }),
-      ...(stamp && { stamp }),
       ...(isInDoubt && { isInDoubt }),
     };
     this.#call(index, this.#definition.attempt.name, attempt);
@@ -87,8 +93,10 @@ export class Steps {
       this.#end(index, payload);
       return;
     }
-    run[`early ${event}`] ??= list();
-    run[`early ${event}`]!.push(payload);
+    run.received = (run.received ?? 0) + 1;
+    run.early ??= {};
+    run.early[`early ${event}`] ??= list();
+    run.early[`early ${event}`]!.push([run.received, payload]);
     run.bytes += stepBytes + payload.length;
   }
 
@@ -140,7 +148,28 @@ export class Steps {
       // The function hears of a step's last failure, since what it does then may register an undo.
       if (hasTimer) this.#end(index, error ?? stopped, kind === 'step');
     }
-    for (const field in run) if (field.startsWith('early ')) delete run[field as `early ${string}`];
+    run.early = undefined;
+  }
+
+  /** Gives up the calls, undos and attempts that are under way, too. Their answers may still come, or never. */
+  abandon(): void {
+    const run = this.#run;
+    for (let index = 1; index < run.steps.length; index++) {
+      const { startMs, endMs } = this.#at(index);
+      if (startMs !== undefined && endMs === undefined) this.#end(index, abandoned);
+    }
+    run.busy = 0;
+    run.due = [];
+  }
+
+  /** Waits that begin together wake the function in the order in which their events came. */
+  #takeEarly(index: number, number: number, payload: Buffer): void {
+    const run = this.#run;
+    const taken = this.#taken ?? new Map<number, number>();
+    this.#taken = taken.set(index, number);
+    run.bytes -= stepBytes + payload.length;
+    this.#end(index, payload, false);
+    run.ended.splice(run.ended.findLastIndex((it) => (taken.get(it) ?? 0) < number) + 1, 0, index);
   }
 
   #takeAttempt(index: number, step: StepRecord, reply: AttemptReply): void {
@@ -168,7 +197,7 @@ export class Steps {
     step.endMs = this.#ctx.now;
     if (outcome instanceof Uint8Array) {
       this.#keep(step, outcome);
-      if (step.error) delete step.error;
+      if (step.error) step.error = undefined;
     } else if (outcome) step.error = outcome;
     if (step.kind === 'wait') run.waits = run.waits.filter((it) => it !== index);
     if (wakes && step.kind !== 'undo' && run.status === 'running') run.ended.push(index);

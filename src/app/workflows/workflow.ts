@@ -8,7 +8,8 @@ import { checkDurations } from '../windows/windowing.ts';
 import { attemptBinding } from './attempts.ts';
 import { Definition, type Wake } from './definition.ts';
 import { handlersOf, type Late, type LateContext } from './handlers.ts';
-import { type Run, type RunRecord, type RunStatus, viewOf } from './record.ts';
+import { type Run, type RunStatus, viewOf } from './record.ts';
+import { recordOf, type StoredRun } from './stored-run.ts';
 import type { Work } from './work.ts';
 
 export interface WorkflowOptions extends Pick<UnitOptions<unknown>, 'emits' | 'formerly'> {
@@ -69,16 +70,16 @@ export function workflow<Payload, Reply, Result extends [Reply] extends [never] 
   // Its flow has a reply now, whatever its type says.
   start.returns();
 
-  const definition = new Definition(name, fn, { version, timeoutMs, waitsFor });
+  const definition = new Definition(name, start, fn, { version, timeoutMs, waitsFor });
   const lateHandlers = new Map<string, Late>();
-  const runs = unit<RunRecord | null>(name, {
+  const runs = unit<StoredRun | null>(name, {
     state: () => null,
     indexes: { status: (run) => run?.status },
     idleMs: Math.max(1, retainMs),
     emits,
     formerly,
   });
-  for (const [event, handle] of handlersOf(definition, start, lateHandlers)) runs.on(event, handle as never);
+  for (const [event, handle] of handlersOf(definition, lateHandlers)) runs.on(event, handle as never);
   const bindings = runs.bindings.map((binding): Binding => {
     // A timer starts a new flow, but a run has one trace.
     const refine = binding.event === definition.wake ? ({ parent }: Wake) => ({ parent }) : undefined;
@@ -89,8 +90,8 @@ export function workflow<Payload, Reply, Result extends [Reply] extends [never] 
     ...rest,
     isWorkflow: true,
     bindings: [...bindings, attemptBinding(definition)],
-    idleSince: (run: RunRecord) => (run.busy === 0 ? run.endMs : undefined),
-    view: viewOf,
+    idleSince: (run: StoredRun) => run.idleSinceMs,
+    view: (run: StoredRun) => viewOf(recordOf(run)),
     late(event: AnyEvent, handler: Late) {
       if (!waitsFor.includes(event) || typeof handler !== 'function' || lateHandlers.has(event.name)) {
         throw refuse('.late takes an event of waitsFor, and a function, once for each event');

@@ -6,7 +6,7 @@ import { shown } from '../../app/name.ts';
 import { defaultPolicy } from '../../app/policy.ts';
 import { shownName } from '../../app/renames.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
-import type { RunRecord } from '../../app/workflows/record.ts';
+import type { StoredRun } from '../../app/workflows/stored-run.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
 import { toJson } from '../../base/json.ts';
 import { hasFields } from '../../base/plain.ts';
@@ -55,7 +55,7 @@ function stage(turn: Turn, repair: Repair): Repaired {
   const before = keyed.readToReplace();
   const [existed, inline] = [keyed.exists(), keyed.inlineTimer];
   const notes: string[] = [];
-  if (target.isWorkflow) requireAtRest(before as RunRecord | undefined);
+  if (target.isWorkflow) requireAtRest(before as StoredRun | undefined);
   if (repair.kind === 'delete') keyed.clear();
   else if (repair.kind === 'restore') keyed.state = savedState(turn, target, repair);
   else keyed.state = givenState(target, repair, before, notes);
@@ -82,9 +82,9 @@ export function repairedUnit({ units }: App, name: string, kind: Repair['kind'])
   return found;
 }
 
-/** Without its record a run's undos would never be sent. One that is paused may have no other way out. */
-function requireAtRest(run: RunRecord | undefined): void {
-  if (run?.status !== 'running' || run.paused !== undefined) return;
+/** Without its record a run's undos would never be sent, nor its callers answered. */
+function requireAtRest(run: StoredRun | undefined): void {
+  if (run?.status !== 'running') return;
   throw new SlotmeshError('BAD_INPUT', 'the run is under way; cancel it first, so that its undos are sent');
 }
 

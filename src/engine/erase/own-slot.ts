@@ -1,6 +1,6 @@
 // What a key's own slot holds of it.
 import { unit as declareUnit } from '../../app/unit.ts';
-import type { RunRecord } from '../../app/workflows/record.ts';
+import { recordOf, type StoredRun } from '../../app/workflows/stored-run.ts';
 import type { RowId } from '../../storage/contract.ts';
 import type { ErasedCounts } from '../../wire/erasure.ts';
 import { timerRowsOf } from '../admin/key-timers.ts';
@@ -114,8 +114,8 @@ function eraseState(parts: OwnSlotParts, batch: Batch, slot: number, name: strin
   if (!parts.rows.get(slot, Table.state, keyed.name)) return false;
   const staging = new Staging();
   const state = keyed.readToReplace();
-  const waiters = unit?.isWorkflow ? (state as RunRecord | undefined)?.waiters : undefined;
-  for (const waiter of waiters ?? []) parts.outcomes.eraseWaiter(batch, slot, waiter);
+  const waiters = unit?.isWorkflow && state ? recordOf(state as StoredRun).waiters : [];
+  for (const waiter of waiters) parts.outcomes.eraseWaiter(batch, slot, waiter);
   keyed.clear();
   keyed.stage(staging);
   staging.write(batch, slot);

@@ -1,7 +1,8 @@
 import type { Answer, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
-import { encode } from '../../base/codec.ts';
+import type { Failure } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
+import { Writer } from '../../base/writer.ts';
 import { encodeReport, erasedReport, type Report, readReport, Status, sourceOf } from '../../wire/answer.ts';
 import { type Entry, hopIdOf, lastingIdOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
 import { erasedFailure } from '../../wire/erasure.ts';
@@ -18,6 +19,7 @@ import type { Task } from './task.ts';
 import type { Output, Targets, Turn } from './turn.ts';
 
 const none: readonly never[] = [];
+const scratch = new Writer();
 const untimed = { feed: undefined, round: undefined };
 
 /** What an outgoing event takes over from the task that causes it. */
@@ -65,13 +67,16 @@ export class Outcomes {
       for (let each = reply; each; each = event.tracking === Tracking.all ? firstReply(each.next) : undefined) {
         replies.push(staged.subarray(each.start, each.end));
       }
+      // A run must not go on as if its call had been applied, unless the `.failed` handler has told it what to do.
+      const failure = event.caller && !reply && task.lastFailure ? failureOf(task.lastFailure) : undefined;
       const source = reply && sourceOf(event, task.key);
-      this.#report(batch, task, { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next, source });
+      const report = { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next, failure, source };
+      this.#report(batch, task, report);
     }
     // After the hop's own report, which writes its idempotency key.
     for (let output = outputs; output; output = output.next) {
       if (output.kind === 'resolve')
-        this.#resolve(batch, task, output.target, staged.subarray(output.start, output.end));
+        this.#resolve(batch, task, output.name, output.target, staged.subarray(output.start, output.end));
     }
     return outbox.lastNumber - before;
   }
@@ -80,12 +85,8 @@ export class Outcomes {
     const { timers, reports, deadLetters, idempotency } = this.#parts;
     if (task.timer !== undefined) timers.fired(batch, task);
     const { slot, idempotencyRow, origin, flow } = task.event;
-    const { code, message } = failure;
-    const report = {
-      ...unapplied(task.event, none),
-      failure: { code, message },
-      source: sourceOf(task.event, task.key),
-    };
+    const source = sourceOf(task.event, task.key);
+    const report = { ...unapplied(task.event, none), failure: failureOf(failure), source };
     if (task.event.caller) {
       // Whether this is a dead letter is for the run to say.
       this.#tell(
@@ -186,12 +187,18 @@ export class Outcomes {
         const call = { ...newFlow(task), tracking: Tracking.first, caller, parent };
         outbox.emit(batch, slot, target.slot, name, call, staged, start, end);
       } else if (kind === 'defer') {
-        if (tracking !== Tracking.none) next.push(name);
+        // A run counts every answer, also those that follow the reply.
+        if (tracking !== Tracking.none || task.event.caller) next.push(name);
       } else if (kind === 'own') {
         outbox.emit(batch, slot, target, name, { ...onward(task, Tracking.none), ...untimed }, staged, start, end);
       } else if (kind === 'alone') {
         const { event } = task;
-        const alone = { ...trace, only: name, firstId: lastingIdOf(event) };
+        const alone = {
+          ...trace,
+          only: name,
+          firstId: lastingIdOf(event),
+          tick: event.tick && { ...event.tick, schedule: '' },
+        };
         const number = outbox.emit(batch, slot, slot, event.name, alone, event.source, event.start, event.end);
         if (tracking !== Tracking.none) next.push(eventId(outbox.sender, number));
       } else if (kind === 'timer') timers.set(batch, slot, name, target, staged, start, end);
@@ -211,10 +218,17 @@ export class Outcomes {
   }
 
   /** Reports the hop that a run has stood for. */
-  #resolve(batch: Batch, task: Task, { waiter, failure }: Targets['resolve'], reply: Buffer): void {
+  #resolve(batch: Batch, task: Task, unit: string, target: Targets['resolve'], reply: Buffer): void {
+    const { deadLetters } = this.#parts;
+    const { waiter, failure, restart } = target;
+    const letter = restart && deadLetters.letterOfRun(batch, task, restart, { ...failure!, unit });
+    if (!waiter) {
+      deadLetters.write(batch, letter!);
+      return;
+    }
     const replies = failure ? none : [reply];
     const report = { id: waiter.id, first: false, applied: !failure, replies, next: none, failure, isOfRun: true };
-    this.#tell(batch, task, waiter, { ...report, source: sourceOf(task.event, task.key) });
+    this.#tell(batch, task, waiter, { ...report, source: sourceOf(task.event, task.key) }, letter);
   }
 
   /** Sends a report from the task's slot to whoever gathers those of a flow. */
@@ -237,8 +251,10 @@ export class Outcomes {
         ...(reply && { reply }),
         ...(failure && { failure, letter }),
       };
-      const bytes = encode(answer);
-      outbox.emit(batch, slot, caller.slot, caller.event, newFlow(task), bytes, 0, bytes.length);
+      scratch.length = 0;
+      const size = scratch.value(answer, 'an answer', Number.POSITIVE_INFINITY);
+      const { buffer, length } = scratch;
+      outbox.emit(batch, slot, caller.slot, caller.event, newFlow(task), buffer, length - size, length);
     } else if (idempotencyRow) {
       const bytes = encodeReport(report);
       const trace = { ...onward(task, Tracking.none), idempotencyRow };
@@ -251,6 +267,10 @@ function firstReply(outputs: Output | undefined): Output | undefined {
   let output = outputs;
   while (output && output.kind !== 'reply') output = output.next;
   return output;
+}
+
+function failureOf({ code, message }: EventFailure): Failure {
+  return { code, message };
 }
 
 function isFirst({ depth, idempotencyRow }: Entry): boolean {

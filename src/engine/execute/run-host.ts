@@ -1,9 +1,9 @@
 import type { AnyEvent } from '../../app/event.ts';
 import { storedName } from '../../app/renames.ts';
-import type { Caller, RunHost, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
+import type { Arrival, Caller, Restart, RunHost, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import { hopIdOf, ownEvents, Tracking } from '../../wire/entry.ts';
+import { hopIdOf, lastingIdOf, ownEvents, Tracking } from '../../wire/entry.ts';
 import { unitFailure } from './failures.ts';
 import { KeyedState } from './keyed-state.ts';
 import type { Task } from './task.ts';
@@ -23,6 +23,15 @@ export class HandlerRunHost implements RunHost {
 
   get node(): RunHost['node'] {
     return this.#turn.parts;
+  }
+
+  get arrival(): Arrival {
+    const { event } = this.#task;
+    return { id: lastingIdOf(event), caller: event.caller, isTick: !!event.tick, isAlone: event.only !== undefined };
+  }
+
+  get begun(): Promise<void> | undefined {
+    return this.#task.begun;
   }
 
   get span(): string | undefined {
@@ -61,10 +70,13 @@ export class HandlerRunHost implements RunHost {
     return caller ? { ...waiter, caller } : waiter;
   }
 
-  resolve(waiter: Waiter, outcome: Buffer | Failure): void {
-    const isReply = outcome instanceof Uint8Array;
-    if (isReply) this.#turn.staging.writer.raw(outcome);
-    this.#turn.add('resolve', '', { waiter, failure: isReply ? undefined : outcome }, isReply ? outcome.length : 0);
+  resolve(waiter: Waiter, reply: Buffer): void {
+    this.#turn.staging.writer.raw(reply);
+    this.#turn.add('resolve', this.#unit, { waiter }, reply.length);
+  }
+
+  reject(waiter: Waiter | undefined, failure: Failure, restart?: Restart): void {
+    this.#turn.add('resolve', this.#unit, { waiter, failure, restart }, 0);
   }
 
   logFailure(title: string, thrown: unknown): string {

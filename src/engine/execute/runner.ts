@@ -18,7 +18,6 @@ import { Turn, type TurnParts } from './turn.ts';
 
 /** Staged turns are committed once they hold this much, so that only one event can come near a record's limit. */
 const stagedBytesMax = 64 * 1024;
-const spareTurnsMax = 256;
 
 export interface RunnerParts {
   readonly clock: Clock;
@@ -42,8 +41,6 @@ export class Runner {
   readonly #parts: RunnerParts;
   /** The first `#staged` have succeeded and wait for their group. All are used again, unless a handler keeps one. */
   readonly #turns: Turn[] = [];
-  /** Those that have outlasted their batch and succeeded. A workflow's turns all do. */
-  readonly #spare: Turn[] = [];
   #staged = 0;
   #stagedBytes = 0;
 
@@ -66,8 +63,11 @@ export class Runner {
 
   /** A task that `hasStarted` keeps its queue waiting until it ends or backs off. */
   putAway(batch: Batch, task: Task, hasStarted: boolean): void {
-    const { idempotency, mailboxes, outcomes } = this.#parts;
+    const { idempotency, mailboxes, outcomes, turns } = this.#parts;
     idempotency.writeClaim(batch, task);
+    // It may wait for hours, and a run that is cancelled meanwhile must not make it after a move.
+    task.isUnbegun =
+      !hasStarted && !task.mayHaveRun && !!task.route?.isLimited && turns.routing.isAttempt(task.event.name);
     mailboxes.add(batch, task, hasStarted);
     outcomes.waiting(task);
   }
@@ -103,10 +103,7 @@ export class Runner {
       if (this.prompt) this.endPrompt(batch);
       batch.endEvent(turn.task.event.slot);
       this.commitStaged(batch);
-    } else {
-      this.#commit(batch, [turn], 1);
-      if (turn.isBrief && this.#spare.length < spareTurnsMax) this.#spare.push(turn);
-    }
+    } else this.#commit(batch, [turn], 1);
   }
 
   #takeTurn(batch: Batch, task: Task, profile: Profile): void {
@@ -115,6 +112,7 @@ export class Runner {
     const isSuspect = task.suspicion !== Suspicion.none;
     let promise: Promise<void> | undefined;
     task.profile = profile;
+    if (task.isUnbegun) this.#markBegun(batch, task);
     this.#parts.beat();
     try {
       promise = isSuspect ? this.#runSuspect(turn, task) : turn.run(task);
@@ -125,9 +123,15 @@ export class Runner {
     }
     if (promise && task.permits) this.#parts.turns.permits.release(task, promise);
     if (!promise) this.#stage(turn);
-    // A suspect must be marked as waiting before its handler goes on, and a brief one ends only after the promise queue.
-    else if (isSuspect || turn.isBrief) this.#leaveRunning(batch, new AsyncTurn(turn, promise));
+    // A suspect must be marked as waiting before its handler goes on.
+    else if (isSuspect) this.#leaveRunning(batch, new AsyncTurn(turn, promise));
     else this.prompt = new AsyncTurn(turn, promise);
+  }
+
+  #markBegun(batch: Batch, task: Task): void {
+    task.isUnbegun = false;
+    this.#parts.mailboxes.rewrite(batch, task);
+    task.begun = new Promise((resolve) => batch.outputsOf(task.event.slot).notices.push(resolve));
   }
 
   #runSuspect(turn: Turn, task: Task): Promise<void> | undefined {
@@ -145,7 +149,7 @@ export class Runner {
     if (!task.queue) this.putAway(batch, task, true);
     task.queue!.isBrief = started.turn.isBrief;
     this.#parts.running.add(started);
-    this.#turns[this.#staged] = this.#spare.pop() ?? new Turn(this.#parts.turns);
+    this.#turns[this.#staged] = new Turn(this.#parts.turns);
   }
 
   #commit(batch: Batch, turns: readonly Turn[], count: number): void {

@@ -10,6 +10,7 @@ import type { InboundQueue } from '../inbound/queue.ts';
 import type { Meter } from '../meter.ts';
 import type { WorkClass } from './run-queue.ts';
 import { Runner, type RunnerParts } from './runner.ts';
+import type { AsyncTurn } from './running.ts';
 import type { Task } from './task.ts';
 
 /**
@@ -25,6 +26,9 @@ const timedAloneTurns = 64;
 const movedUntriedMax = 4096;
 /** Steps of the promise queue for which a batch waits. Enough for a handler that awaits a dozen things which are ready. */
 const promptStepsMax = 32;
+
+/** What a batch waits for: the end of a brief turn, or else one step of the promise queue. */
+export type Pause = AsyncTurn | undefined;
 
 export interface SchedulerParts extends RunnerParts {
   readonly code: Code;
@@ -94,10 +98,10 @@ export class Scheduler {
   }
 
   /**
-   * Fills a batch, and returns whether the next could do more at once. Each yield asks for one step of the promise
-   * queue, and nothing else may happen meanwhile: an async handler that waits for nothing outside then needs no mailbox.
+   * Fills a batch, and returns whether the next could do more at once. Nothing but promise reactions may happen
+   * while it yields: an async handler that waits for nothing outside then needs no mailbox.
    */
-  *run(batch: Batch): Generator<void, boolean> {
+  *run(batch: Batch): Generator<Pause, boolean> {
     const { clock, code, admission, inbound, mailboxes, timers, running, poison } = this.#parts;
     this.#nowMs = clock.now();
     admission.expire(this.#nowMs);
@@ -133,7 +137,7 @@ export class Scheduler {
   }
 
   /** Returns whether the slice ran out before its source did. */
-  *#runSlice(batch: Batch, source: Source, extraMs = 0): Generator<void, boolean> {
+  *#runSlice(batch: Batch, source: Source, extraMs = 0): Generator<Pause, boolean> {
     const { clock, admission, poison } = this.#parts;
     const runner = this.#runner;
     const endMs = this.#nowMs + source.sliceMs + extraMs;
@@ -151,7 +155,8 @@ export class Scheduler {
         if (tasks[index]!.permits) this.#parts.turns.permits.release(tasks[index]!);
         while (runner.prompt) {
           poison.markWaiting();
-          for (let step = 0; step < promptStepsMax && !runner.prompt.hasEnded; step++) yield;
+          if (runner.prompt.turn.endsBriefly) yield runner.prompt;
+          for (let step = 0; step < promptStepsMax && !runner.prompt.hasEnded; step++) yield undefined;
           runner.endPrompt(batch);
         }
         runner.endEvent(batch, tasks[index]!);

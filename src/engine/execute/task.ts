@@ -16,7 +16,11 @@ export class Task {
   event: Entry;
   suspicion: Suspicion;
   /** Whether a crash or a move may have cut an earlier run of it short. */
-  readonly mayHaveRun: boolean;
+  mayHaveRun: boolean;
+  /** Whether its row says that it cannot have run. Only that of a step's attempt which waits for a permit does. */
+  isUnbegun = false;
+  /** Resolves once that row's correction is committed. */
+  begun: Promise<void> | undefined = undefined;
   /** Where it waits, if it is in a mailbox. */
   queue: MailQueue | undefined = undefined;
   /** The row of the timer that fired it. */

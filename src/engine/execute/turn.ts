@@ -3,7 +3,7 @@ import type { Recurrence } from '../../app/cron.ts';
 import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
-import type { Caller, Rehearsal, Waiter } from '../../app/workflows/host.ts';
+import type { Caller, Rehearsal, Restart, Waiter } from '../../app/workflows/host.ts';
 import { Bug, type Failure, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { tooLarge } from '../../base/plain.ts';
@@ -49,7 +49,8 @@ export interface Targets {
   call: { readonly slot: number; readonly caller: Caller; readonly parent: string | undefined };
   /** The name is the id of a hop that will report later. */
   defer: 0;
-  resolve: { readonly waiter: Waiter; readonly failure: Failure | undefined };
+  /** The name is the workflow's. */
+  resolve: { readonly waiter: Waiter | undefined; readonly failure?: Failure; readonly restart?: Restart | undefined };
 }
 
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
@@ -109,6 +110,11 @@ export class Turn {
   /** Whether the handler at work will end without anything from outside. */
   get isBrief(): boolean {
     return this.#step!.isBrief === true;
+  }
+
+  /** Whether that is so, and no other unit's handler follows. */
+  get endsBriefly(): boolean {
+    return this.isBrief && this.#step === this.task.route!.steps.at(-1);
   }
 
   /** About what it adds to a record. */

@@ -1,6 +1,6 @@
 import type { App } from '../../app/app.ts';
 import { shownNameIn } from '../../app/renames.ts';
-import type { UnwrittenLetter } from '../../app/workflows/host.ts';
+import type { Restart, UnwrittenLetter } from '../../app/workflows/host.ts';
 import { decode, encode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { eventId } from '../../base/ids.ts';
@@ -38,6 +38,8 @@ interface Kept {
   /** Among the slot's letters, by when their events first failed. */
   readonly place?: number;
 }
+
+type Cause = Pick<EventFailure, 'unit' | 'code' | 'message' | 'stack'>;
 
 type Stored = DeadLetter & { readonly payload: Buffer; readonly kept?: Kept };
 
@@ -115,7 +117,23 @@ export class DeadLetters {
     this.#count(batch, slot, 1);
   }
 
-  letterOf(batch: Batch, { event, key, tries }: Task, { unit, code, message, stack }: EventFailure): UnwrittenLetter {
+  /** For the start of a run that has failed in this task's turn. A retry goes to its workflow alone. */
+  letterOfRun(
+    batch: Batch,
+    { event, key }: Task,
+    { event: name, id, payload }: Restart,
+    cause: Cause,
+  ): UnwrittenLetter {
+    const start = {
+      ...event,
+      ...{ name, firstId: id, only: cause.unit, source: payload, start: 0, end: payload.length },
+      ...{ tracking: Tracking.none, idempotencyRow: undefined, tick: undefined },
+    };
+    return this.letterOf(batch, { event: start, key, tries: 1 }, cause);
+  }
+
+  letterOf(batch: Batch, { event, key, tries }: Pick<Task, 'event' | 'key' | 'tries'>, cause: Cause): UnwrittenLetter {
+    const { unit, code, message, stack } = cause;
     const { slot, name, parent, idempotencyRow, tracking, only, tick, source, start, end } = event;
     const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
     const letter = {

@@ -382,7 +382,7 @@ export class Mailboxes {
   }
 
   /** Returns the row's size. */
-  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer, retryMs }: Task): number {
+  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer, retryMs, isUnbegun }: Task): number {
     const writer = this.#writer;
     writer.length = 0;
     writer.text(event.sender);
@@ -390,7 +390,8 @@ export class Mailboxes {
     writeEntry(writer, event);
     writer.uint(tries);
     writer.text(timer ?? '');
-    if (retryMs > 0) writer.f64(retryMs);
+    if (retryMs > 0 || isUnbegun) writer.f64(retryMs);
+    if (isUnbegun) writer.u8(1);
     batch.put(mailbox.slot, Table.mail, rowOf(mailbox, number), writer.buffer, 0, writer.length);
     return writer.length;
   }
@@ -427,6 +428,8 @@ function read({ slot, name }: Mailbox, row: Buffer, suspicion: Suspicion): Task 
   task.tries = reader.uint();
   task.timer = reader.text() || undefined;
   task.retryMs = reader.done ? 0 : reader.f64();
+  task.isUnbegun = !reader.done;
+  task.mayHaveRun &&= !task.isUnbegun;
   task.key = name.startsWith('k') ? name.slice(1) : undefined;
   return task;
 }
