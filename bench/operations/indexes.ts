@@ -13,6 +13,11 @@ const rounds = 3;
 const top = 20;
 /** The steady load beside which queries are timed. */
 const writesPerSecond = 50_000;
+/** Requests for random keys: enough to meet the slots of every pair of nodes. */
+const probes = 200;
+/** Beside a build. A few, so that they time it and do not slow it. */
+const requestsInFlight = 4;
+const patienceMs = 120_000;
 
 /** The counter with one index and without. Both clusters are up, and take turns, so that they meet the same machine. */
 export const indexCost: Scenario = {
@@ -94,6 +99,17 @@ async function measure(servers: Servers, keys: number, seconds: number): Promise
     await Promise.all([ended, ask()]);
     return longestMs;
   };
+  /** From now: until every slot is served, and until the index answers. Between the two, requests go on. */
+  const firstAnswers = async (after: string): Promise<Record<string, number>> => {
+    const answering = msOf(() => client.count(app.counter, { by: 'total', timeoutMs: patienceMs }));
+    const servedMs = await msOf(() => Promise.all(Array.from({ length: probes }, () => traffic.request())));
+    const { longestMs } = await traffic.during(() => answering, requestsInFlight);
+    return {
+      [`${after}, until events are served, ms`]: servedMs,
+      [`${after}, until the index answers, ms`]: await answering,
+      [`${after}, longest request in between, ms`]: longestMs,
+    };
+  };
 
   await p50Beside(traffic.send(warmUpRuns * seconds));
   await p50Beside(steadily());
@@ -104,6 +120,7 @@ async function measure(servers: Servers, keys: number, seconds: number): Promise
     '20 from the middle, p50 ms': await p50Of(() => client.select(app.counter, { by: 'total', gte: 2, limit: top })),
     'count of a range, p50 ms': await p50Of(() => client.count(app.counter, { by: 'total', gte: 2, lt: 4 })),
     'peak MB a node': Math.max(...stopWatching()),
+    'index bytes a key': (await client.status()).nodes.reduce((sum, node) => sum + node.indexBytes!, 0) / keys,
   };
   await checkHighest();
 
@@ -112,7 +129,14 @@ async function measure(servers: Servers, keys: number, seconds: number): Promise
   const deploying = msOf(() => mesh.output(['deploy', file]));
   figures['longest query through a deploy, ms'] = await longestDuring(deploying);
   figures['that deploy, ms'] = await deploying;
-  figures['longest query after a kill, ms'] = await longestDuring(mesh.stop(mesh.nodes.at(-1)!, 'SIGKILL'));
+  await checkHighest();
+
+  await Promise.all(mesh.nodes.map((node) => mesh.stop(node, 'SIGKILL')));
+  for (const node of mesh.nodes) mesh.start(node);
+  Object.assign(figures, await firstAnswers('all restarted'));
+  await mesh.healthy();
+  await mesh.stop(mesh.nodes.at(-1)!, 'SIGKILL');
+  Object.assign(figures, await firstAnswers('one killed'));
   await checkHighest();
   deepStrictEqual(await client.count(app.counter, { by: 'total' }), keys, 'the index does not hold each key once');
   await client.close();

@@ -35,6 +35,8 @@ export function checkIndexes(unit: string, indexes: AnyIndexes, hasState: boolea
   for (const [name, index] of Object.entries(indexes)) {
     checkName(`unit "${unit}": an index's name`, name);
     if (typeof index !== 'function') throw refuse(`index "${name}" must be a function, found ${shown(index)}`);
+    // Nobody would await it, so its throw would be an unhandled rejection.
+    if (index.constructor.name === 'AsyncFunction') throw refuse(`index "${name}" must not be async: return its value`);
     if (!hasState) throw refuse(`index "${name}" needs a state; give the unit a \`state\` option`);
   }
 }

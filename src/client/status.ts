@@ -40,6 +40,8 @@ export interface Work extends Pace {
   /** Both are empty on any node but the timekeeper's. */
   readonly feeds: readonly FeedStatus[];
   readonly holdups: readonly Holdup[];
+  /** The memory that its indexes take. */
+  readonly indexBytes: number;
   /** Only the indexes that `status` has a note on. */
   readonly indexes: readonly IndexTrouble[];
 }

@@ -124,6 +124,7 @@ export class ClusterAnswers {
     return {
       feeds: feeds.sort((a, b) => b.heldMs - a.heldMs || a.name.localeCompare(b.name)).slice(0, feedsShown),
       holdups,
+      indexBytes: engine.indexes.bytes,
       indexes: engine.indexes.troubles,
       ...engine.meter.pace(),
       balance: this.#view.balance,

@@ -23,6 +23,8 @@ async function begin(limits = {}) {
   };
   const cluster = new SimulatedCluster(1, { app: (clock) => appOn(clock), settings: { slots: 16 }, hasOwnApp: true });
   cluster.limits = limits;
+  const lines = [];
+  cluster.trace = (line) => lines.push(line);
   await cluster.found(3);
   const client = await cluster.connect();
   const settle = (promise) => cluster.scheduler.settle(promise, 600_000);
@@ -41,7 +43,7 @@ async function begin(limits = {}) {
     expect(await settle(allPages(client, 'held', { by: 'n', ...query }))).toEqual(expected);
   }
   const notes = async () => (await settle(client.status())).notes.filter((note) => note.startsWith('index'));
-  return { cluster, client, settle, seen, appOn, put, expectSorted, notes };
+  return { cluster, client, settle, seen, appOn, put, expectSorted, notes, lines };
 }
 
 /** Overwrites or clears every third key. */
@@ -53,6 +55,8 @@ test('a query waits for a slow build, which status notes, and which misses none 
   expect(await notes()).toEqual([expect.stringMatching(/"n" of unit "held" is being built, with \d+ slots to go/)]);
   const hurried = client.count('held', { by: 'n', timeoutMs: 1500 });
   await expect(settle(hurried)).rejects.toThrow(/no answer in 1500 ms: .* is being built/);
+  await settle(put(changes.slice(0, 1)));
+  expect(await notes(), 'an event waits for no build').toEqual([expect.stringContaining('is being built')]);
   for (let at = 0; at < changes.length; at += 10) await settle(put(changes.slice(at, at + 10)));
   await expectSorted(-1);
   expect(await notes()).toEqual([]);
@@ -100,4 +104,15 @@ test('an index that does not fit in memory is noted and stays right, and its top
   const { rows } = await settle(client.select('held', { by: 'n', order: 'desc', limit: 1 }));
   expect(rows).toEqual([{ key: '0', state: { n: 1000 } }]);
   expect(seen.calls).toBeLessThan(keys / 2);
+});
+
+test('so is one that has no room for even one slot, until its keys are gone', async () => {
+  const { client, settle, put, expectSorted, notes, lines } = await begin({ indexBytes: 200 });
+  await expectSorted(1, { limit: keys });
+  expect(await notes()).toEqual([expect.stringMatching(/does not fit in memory, so queries read up to 16 slots/)]);
+  expect(lines.filter((line) => /indexes have outgrown .* unit "held" .*--state-memory-mb/.test(line))).toHaveLength(3);
+  for (const { indexBytes } of (await settle(client.status())).nodes) expect(indexBytes).toBeLessThanOrEqual(200);
+  await settle(put(Array.from({ length: keys }, (_, key) => [key, undefined])));
+  expect(await settle(client.count('held', { by: 'n' }))).toBe(0);
+  expect(await notes()).toEqual([]);
 });

@@ -128,6 +128,7 @@ describe('select and count', () => {
     expect((await failure(client.count('holder', { by: 'value', limit: 1 }))).code).toBe('BAD_INPUT');
     expect((await failure(client.count('holder', { by: 'other' }))).code).toBe('UNKNOWN_INDEX');
     expect(() => holder({ indexes: { value: 'value' } })).toThrow('index "value" must be a function');
+    expect(() => holder({ indexes: { value: async () => 1 } })).toThrow('index "value" must not be async');
     expect(() => holder({ indexes: [() => 1] })).toThrow('indexes must be an object');
     expect(() => holder({ state: undefined })).toThrow('needs a state');
   });
@@ -153,13 +154,15 @@ describe('an index follows the state', () => {
     }).on(Put, ({ value }, { state }) => {
       if (!state.items.has('apple')) state.items.set('apple', { count: 0 });
       state.items.get('apple').count += value;
-      state.log.push(value);
+      if (value > 1) state.log.push(value);
     });
     const { client } = await start([cart]);
     await putAll(client, { a: 2, b: 3 });
     await putAll(client, { a: 2 });
-    const { rows } = await client.select(cart, { by: 'apples', gte: 4 });
-    expect(rows).toEqual([{ key: 'a', state: { items: new Map([['apple', { count: 4 }]]), log: [2, 2] } }]);
+    // This changes one entry in place, and nothing else of the state.
+    await putAll(client, { a: 1 });
+    const { rows } = await client.select(cart, { by: 'apples', gte: 5 });
+    expect(rows).toEqual([{ key: 'a', state: { items: new Map([['apple', { count: 5 }]]), log: [2, 2] } }]);
     expect(await client.count(cart, { by: 'last', eq: 2 })).toBe(1);
   });
 

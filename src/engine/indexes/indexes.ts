@@ -20,7 +20,7 @@ const linesMax = 5;
 const linesPeriodMs = 10_000;
 /** They travel in the node's record. */
 const troublesMax = 20;
-const nearlyFull = 0.9;
+const evictionLinePeriodMs = 10 * 60_000;
 /** How long the indexes of a deploy are kept after their wait, in case that it still goes through. */
 const comingMs = 60_000;
 
@@ -53,6 +53,7 @@ export class Indexes {
   #sliceEndMs = 0;
   #lines = 0;
   #linesEndMs = 0;
+  #nextEvictionLineMs = 0;
 
   constructor(parts: IndexesParts) {
     this.#parts = parts;
@@ -60,16 +61,24 @@ export class Indexes {
       ...parts,
       seed: hashText(parts.incarnation) | 0,
       pause: () => this.#pause(),
-      isOverfull: (indexes) => this.#fullness(this.#coming.includes(indexes) ? this.#coming : this.#running) > 1,
+      isOverfull: (indexes) =>
+        bytesOf(this.#coming.includes(indexes) ? this.#coming : this.#running) > parts.limits.indexBytes,
       onFailure: (from, index, key, cause) => this.#logFailure(from, index, key, cause),
+      onEviction: (from) => this.#logEviction(from),
       onUnbuilt: () => void this.#build(),
     };
     this.followCode();
   }
 
+  /** The memory that all entries take. */
+  get bytes(): number {
+    return bytesOf(this.#all);
+  }
+
   get troubles(): IndexTrouble[] {
     // Where there is room again, the next query that needs an evicted slot keeps it.
-    const hasRoom = this.#fullness(this.#running) < nearlyFull;
+    const wantedBytes = this.#running.reduce((sum, { bytes, evictedBytes }) => sum + bytes + evictedBytes, 0);
+    const hasRoom = wantedBytes <= this.#parts.limits.indexBytes;
     return this.#running
       .flatMap((indexes) => indexes.troubles())
       .map((trouble) => (hasRoom ? { ...trouble, evicted: 0 } : trouble))
@@ -135,10 +144,6 @@ export class Indexes {
       .map((unit) => this.#all.find((it) => areSame(it.unit, unit)) ?? new UnitIndexes(unit, this.#unitParts));
   }
 
-  #fullness(ofOneApp: readonly UnitIndexes[]): number {
-    return ofOneApp.reduce((sum, { bytes }) => sum + bytes, 0) / this.#parts.limits.indexBytes;
-  }
-
   /** Drops all others. */
   #keep(running: UnitIndexes[], coming: UnitIndexes[]): void {
     const { served, rows } = this.#parts;
@@ -196,6 +201,19 @@ export class Indexes {
     const message = `index "${index}" of unit "${shownName(unit)}" leaves out key ${JSON.stringify(key)}: ${cause}`;
     log.warn({ unit: shownName(unit), index, key }, message);
   }
+
+  #logEviction({ unit }: UnitIndexes): void {
+    const { clock, log, limits } = this.#parts;
+    if (clock.now() < this.#nextEvictionLineMs) return;
+    this.#nextEvictionLineMs = clock.now() + evictionLinePeriodMs;
+    const cause = `indexes have outgrown their ${Math.ceil(limits.indexBytes / 2 ** 20)} MB of memory`;
+    const effect = `queries of unit "${shownName(unit)}" now read states, which is slow`;
+    log.warn({ unit: shownName(unit) }, `${cause}, so ${effect}; raise --state-memory-mb or add nodes`);
+  }
+}
+
+function bytesOf(all: readonly UnitIndexes[]): number {
+  return all.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
 /** Whether both are copies of what one call of `unit` made, and so read a state and index it alike. */

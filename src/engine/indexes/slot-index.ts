@@ -18,6 +18,8 @@ export interface Extent {
 export class SlotIndex extends SortedEntries {
   readonly slot: number;
   isEvicted = false;
+  /** What its entries took when they were evicted. */
+  evictedBytes = 0;
   /** Why keys are left out, by key. */
   failures: Map<string, string> | undefined;
   hasUnlistedFailures = false;
@@ -36,6 +38,7 @@ export class SlotIndex extends SortedEntries {
 
   evict(): void {
     if (this.count > 0) for (const rank of [0, this.count - 1]) this.#widen(this.entryAt(rank));
+    this.evictedBytes += this.bytes;
     this.clear();
     this.isEvicted = true;
   }

@@ -23,6 +23,7 @@ export interface UnitIndexesParts extends StateSource {
   /** Whether its entries, with those of its app's other units, take more memory than they may. */
   isOverfull(indexes: UnitIndexes): boolean;
   onFailure(from: UnitIndexes, index: string, key: string, cause: string): void;
+  onEviction(from: UnitIndexes): void;
   /** Some slot has joined `unbuilt`. */
   onUnbuilt(): void;
 }
@@ -66,6 +67,13 @@ export class UnitIndexes {
     this.#indexes = Object.entries(unit.indexes).map(([name, compute]) => {
       return { name, compute, bySlot: new Array(parts.slotCount).fill(undefined) };
     });
+  }
+
+  /** About what the entries that are not in memory would take. */
+  get evictedBytes(): number {
+    let bytes = 0;
+    for (const { bySlot } of this.#indexes) for (const index of bySlot) bytes += index?.evictedBytes ?? 0;
+    return bytes;
   }
 
   /** Nothing unless it is built. */
@@ -191,6 +199,7 @@ export class UnitIndexes {
       this.bytes -= bySlot[slot]?.bytes ?? 0;
       bySlot[slot]?.evict();
     }
+    this.#parts.onEviction(this);
   }
 }
 

@@ -88,6 +88,7 @@ export class Metrics {
     gauge('outbox_events', 'Emitted events not yet acknowledged by their owners.', ({ stats }) => stats.outboxEvents);
     gauge('dead_letters', 'Dead letters in the slots of this node.', ({ stats }) => stats.deadLetters);
     gauge('timers', 'Pending timers in the slots of this node.', ({ stats }) => stats.timers);
+    gauge('index_bytes', 'Memory that the indexes of this node take.', ({ indexes }) => indexes.bytes);
     gauge('slots_served', 'Slots for which this node takes events now.', ({ served }) => served.size);
   }
 
