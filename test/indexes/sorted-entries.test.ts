@@ -1,3 +1,4 @@
+import { strictEqual } from 'node:assert';
 import { expect, test } from 'vitest';
 import { viewOf } from '../../src/base/bytes.ts';
 import { seededRandom } from '../../src/base/random.ts';
@@ -16,6 +17,8 @@ test("a slot's entries stay those of a Map, in order, as they grow, move, change
       const value = random() < clearedShare ? undefined : random() < 0.7 ? below(50) : 'é'.repeat(below(5));
       entries.set(writer.value(value).key(key), time);
       model.set(key, { key, state: value, time });
+      for (const rank of entries.count > 0 ? [0, entries.count - 1] : [])
+        strictEqual(entries.textAt(rank), entries.entryAt(rank).toString('latin1'));
     }
     const expected = plainSelect([...model.values()], (value) => value, {});
     const found = Array.from({ length: entries.count }, (_, at) => [entries.keyAt(at), entries.lastEventMsAt(at)]);

@@ -6,6 +6,7 @@ import type { SlotIndex } from './slot-index.ts';
 export interface Head {
   readonly entries: SlotIndex;
   rank: number;
+  text: string;
 }
 
 /**
@@ -13,13 +14,16 @@ export interface Head {
  * entry that is taken. A head is valid until the next is asked for, and nothing may be written meanwhile.
  */
 export function* merged(slots: readonly SlotIndex[], range: EntryRange, isDescending: boolean): Generator<Head> {
-  const [from, before] = [viewOf(range.from), viewOf(range.before)];
+  const bound = viewOf(isDescending ? range.before : range.from);
+  const end = (isDescending ? range.from : range.before).toString('latin1');
   const step = isDescending ? -1 : 1;
-  const hasEntry = ({ entries, rank }: Head): boolean => rank >= 0 && rank < entries.count;
-  const precedes = (a: Head, b: Head): boolean => step * a.entries.compareTo(a.rank, b.entries, b.rank) < 0;
-  const heap = slots
-    .map((entries) => ({ entries, rank: isDescending ? entries.below(before) - 1 : entries.below(from) }))
-    .filter(hasEntry);
+  const hasEntry = (entries: SlotIndex, rank: number): boolean => rank >= 0 && rank < entries.count;
+  const precedes = (a: Head, b: Head): boolean => (isDescending ? a.text > b.text : a.text < b.text);
+  const heap: Head[] = [];
+  for (const entries of slots) {
+    const rank = entries.below(bound) - (isDescending ? 1 : 0);
+    if (hasEntry(entries, rank)) heap.push({ entries, rank, text: entries.textAt(rank) });
+  }
 
   function sink(start: number): void {
     const head = heap[start]!;
@@ -35,11 +39,11 @@ export function* merged(slots: readonly SlotIndex[], range: EntryRange, isDescen
 
   for (let place = (heap.length >> 1) - 1; place >= 0; place--) sink(place);
   for (let head = heap[0]; head; head = heap[0]) {
-    const { entries, rank } = head;
-    if (isDescending ? entries.compareWith(rank, from) < 0 : entries.compareWith(rank, before) >= 0) return;
+    if (isDescending ? head.text < end : head.text >= end) return;
     yield head;
     head.rank += step;
-    if (!hasEntry(head)) {
+    if (hasEntry(head.entries, head.rank)) head.text = head.entries.textAt(head.rank);
+    else {
       heap[0] = heap.at(-1)!;
       heap.pop();
     }

@@ -34,6 +34,9 @@ export class SortedEntries {
   #placeMask = 0;
   #wordsLeft = 0;
   #liveBytes = 0;
+  /** The first and the last entry, kept since a query of the top compares those of all slots and reads few others. */
+  #firstText: string | undefined;
+  #lastText: string | undefined;
   readonly #seed: number;
   readonly #tailBytes: number;
 
@@ -46,6 +49,7 @@ export class SortedEntries {
   clear(): void {
     [this.#buffer, this.#view] = [noBytes, noView];
     this.count = this.bytes = this.#liveBytes = this.#wordsLeft = 0;
+    this.#firstText = this.#lastText = undefined;
   }
 
   /** Replaces the key's entry. One without a value only removes it. */
@@ -70,16 +74,19 @@ export class SortedEntries {
     const { byteLength } = bound;
     if (this.count === 0 || byteLength === 0) return 0;
     if (bound.getUint8(0) === aboveAll) return this.count;
-    return this.compareWith(this.count - 1, bound) < 0 ? this.count : this.#rank(bound, 0, byteLength);
+    const isAbove = this.#compare(this.#placeOf(this.count - 1), bound, 0, byteLength) < 0;
+    return isAbove ? this.count : this.#rank(bound, 0, byteLength);
   }
 
-  compareWith(rank: number, bound: DataView): number {
-    return this.#compare(this.#placeOf(rank), bound, 0, bound.byteLength);
-  }
-
-  compareTo(rank: number, other: SortedEntries, otherRank: number): number {
-    const place = other.#placeOf(otherRank);
-    return this.#compare(this.#placeOf(rank), other.#view, place + headBytes, other.#view.getUint16(place, true));
+  /** The entry with a character for each byte. Such texts sort as their entries do. */
+  textAt(rank: number): string {
+    if (rank === 0) {
+      this.#firstText ??= this.#readText(rank);
+      return this.#firstText;
+    }
+    if (rank < this.count - 1) return this.#readText(rank);
+    this.#lastText ??= this.#readText(rank);
+    return this.#lastText;
   }
 
   /** A copy. */
@@ -95,6 +102,17 @@ export class SortedEntries {
 
   lastEventMsAt(rank: number): number {
     return this.#view.getFloat64(this.#endOf(this.#placeOf(rank)), true);
+  }
+
+  #readText(rank: number): string {
+    const place = this.#placeOf(rank);
+    return this.#buffer.toString('latin1', place + headBytes, this.#endOf(place));
+  }
+
+  /** An entry leaves this rank, or has come to it. */
+  #changeAt(rank: number): void {
+    if (rank === 0) this.#firstText = undefined;
+    if (rank === this.count - 1) this.#lastText = undefined;
   }
 
   #placeOf(rank: number): number {
@@ -115,12 +133,17 @@ export class SortedEntries {
     const from = this.#rank(view, place + headBytes, length);
     const below = this.#rank(source, 0, length);
     copyBytes(source, 0, keyStart, view, place + headBytes);
-    this.#move(from, below > from ? below - 1 : below, place);
+    const to = below > from ? below - 1 : below;
+    this.#move(from, to, place);
+    this.#changeAt(from);
+    this.#changeAt(to);
   }
 
   #remove(word: number, place: number): void {
     const length = this.#view.getUint16(place, true);
-    this.#move(this.#rank(this.#view, place + headBytes, length), this.count - 1, 0);
+    const rank = this.#rank(this.#view, place + headBytes, length);
+    this.#changeAt(rank);
+    this.#move(rank, this.count - 1, 0);
     this.#view.setInt32(word, removed, true);
     this.#liveBytes -= headBytes + length + this.#tailBytes;
     this.count--;
@@ -137,10 +160,12 @@ export class SortedEntries {
     view.setUint16(place + 2, keyStart, true);
     copyBytes(source, 0, length, view, place + headBytes);
     this.#enter(hash, place);
-    this.#move(this.count, this.#rank(source, 0, length), place);
+    const rank = this.#rank(source, 0, length);
+    this.#move(this.count, rank, place);
     this.#end += size;
     this.#liveBytes += size;
     this.count++;
+    this.#changeAt(rank);
     return place;
   }
 
