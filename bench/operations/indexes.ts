@@ -113,6 +113,8 @@ async function measure(servers: Servers, keys: number, seconds: number): Promise
 
   await p50Beside(traffic.send(warmUpRuns * seconds));
   await p50Beside(steadily());
+  // Few queries fit beside a load, too few for V8 to compile their code.
+  await oneByOne(highest)(2 * seconds);
   const figures: Record<string, number> = {
     'top 20, p50 ms': await p50Of(highest),
     'top 20 beside steady writes, p50 ms': await p50Beside(steadily()),
