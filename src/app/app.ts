@@ -6,11 +6,12 @@ import { noteOptions } from './options.ts';
 import { type Renamable, shownName } from './renames.ts';
 import type { Schedule } from './schedule.ts';
 import type { Topic } from './topic.ts';
-import type { Binding, UnitDefinition } from './unit.ts';
+import type { Binding, Tries, UnitDefinition } from './unit.ts';
 
 export interface Step extends Omit<Binding, 'event' | 'isQuery'> {
   readonly unit: UnitDefinition;
   readonly title?: string | undefined;
+  readonly tries?: Tries | undefined;
 }
 
 /** What happens to one kind of event. */

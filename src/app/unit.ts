@@ -38,11 +38,18 @@ export type FailedHandler<Payload, State, Reply> = (
   ctx: Context<State, Reply>,
 ) => void | Promise<void>;
 
+export interface Tries {
+  readonly attempt: number;
+  readonly attempts: number;
+}
+
 /** What a payload says about how its handler is run. */
 export interface Refinement {
   readonly policy?: Policy;
   /** Names the work in messages, in place of its unit and event. */
   readonly title?: string;
+  /** For the log, if each attempt is an event of its own. */
+  readonly tries?: Tries;
   /** The `traceparent` of the span that it follows from. */
   readonly parent?: string | undefined;
 }

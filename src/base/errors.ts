@@ -117,7 +117,9 @@ export function invariant(holds: unknown, claim: string): asserts holds {
 /** The text of whatever was thrown. */
 export function messageOf(thrown: unknown): string {
   try {
-    return thrown instanceof Error ? String(thrown.message) : String(thrown);
+    if (thrown instanceof Error) return String(thrown.message);
+    const isBare = thrown?.toString === Object.prototype.toString;
+    return isBare ? JSON.stringify(thrown) : String(thrown);
   } catch {
     return 'a value that cannot be printed';
   }

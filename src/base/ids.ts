@@ -28,9 +28,31 @@ export function keyedEventId(row: string, day: number, fingerprint: number | und
   return `i${digest(`${day} ${fingerprint} ${row}`)}`;
 }
 
-/** The id of a tick that stands for missed ones. The first of those may have run, under the timer's id, before a crash. */
-export function laterTickId(timer: string, dueMs: number): string {
-  return `s${digest(`${timer} ${dueMs}`)}`;
+// A restored cluster does again what its timers, schedules and runs did after the snapshot. So their events' ids are
+// derived from their causes, and not from their senders: an outside service must see the ids that it saw the first time.
+
+/** `schedule` is the id of its first setting. */
+export function tickId(schedule: string, dueMs: number): string {
+  return `s${digest(`${schedule} ${dueMs}`)}`;
+}
+
+/** With the name, since a restore may take the run back to before a race that then ends otherwise. */
+export function stepId(run: string, step: number, name: string): string {
+  return `w${digest(`${run} ${step} ${name}`)}`;
+}
+
+export function runCallId(run: string, step: number): string {
+  return `d${run}.${step}`;
+}
+
+/** For the events that a turn emits in a row, from its `place`th output. Each adds its own place to it. */
+export function derivedId(cause: string, place: number): string {
+  return `d${digest(`${cause} ${place}`)}`;
+}
+
+/** Whether an id, or that of a sender, is a timer's, a tick's or derived. */
+export function isRepeatable(id: string): boolean {
+  return id[0] === 't' || id[0] === 's' || id[0] === 'd';
 }
 
 function digest(text: string): string {
@@ -38,8 +60,10 @@ function digest(text: string): string {
 }
 
 /** The id of one unit's work on an event. Under format 1 all units showed the event's own. */
-export function unitCallId(event: string, unit: string): string {
-  return formatOne.test(event) ? event : `${event}-${hashText(unit).toString(36)}`;
+export function unitCallId(event: string, unit: string, name: string, key: string | undefined): string {
+  // Work that is done again may go otherwise, and must not take the id of another key's event.
+  const own = event[0] === 'd' ? `d${digest(`${event} ${name} ${key}`)}` : event;
+  return formatOne.test(event) ? event : `${own}-${hashText(unit).toString(36)}`;
 }
 
 /** The id of one handler's call for a window. Under format 1 a gap window's events all showed that of its close. */

@@ -15,6 +15,7 @@ import { closeWindows } from '../client/close-windows.ts';
 import { feedsOf } from '../client/feeds.ts';
 import { runOwnApp } from '../node/deploy/own-app.ts';
 import type { DeadLetter } from '../wire/calls.ts';
+import { FakeSteps } from './fake-steps.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
 import { SeenLetters } from './seen-letters.ts';
 import { TestClock } from './test-clock.ts';
@@ -85,11 +86,11 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
   const { now = Date.UTC(2030, 0, 1), graceMs = 1000, log = silentLog, holdWindows = false } = options;
   const clock = new TestClock(checkedMs('now', Number(now)));
   const publications: { topic: string; key: string; value: Buffer }[] = [];
-  const fakes = new Map<string, (attempt: never) => unknown>();
+  const fakes = new FakeSteps();
   const seen = new SeenLetters();
   const { host, world } = await startLoneNode(toRun(app, holdWindows), clock, log, {
     onPublish: (topic, key, value) => publications.push({ topic, key, value: Buffer.from(value) }),
-    rehearsal: { fakeOf: (workflow, step) => fakes.get(`${workflow}\n${step}`) },
+    rehearsal: fakes,
   });
   const { engine } = host.incarnation!;
   const clients: Client[] = [];
@@ -178,7 +179,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
           `fakeStep takes a workflow of the app, a step's name and a function, found ${shown(name)}`,
         );
       }
-      fakes.set(`${name}\n${step}`, fake);
+      fakes.set(name, step, fake);
     },
     closeWindows: () => closeWindows(client, host.app),
     async published<Value>({ name }: Topic<Value>) {

@@ -1,7 +1,7 @@
 // An entry is one event as it is sent, kept in an outbox or kept in a mailbox: a head, then the payload.
 import type { LatestTick } from '../app/cron.ts';
 import type { Caller } from '../app/workflows/host.ts';
-import { eventId, keyedEventId } from '../base/ids.ts';
+import { eventId, keyedEventId, runCallId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
 import { isRepair } from './repair.ts';
@@ -226,7 +226,8 @@ export function hopIdOf({ sender, number }: Entry): string {
   return eventId(sender, number);
 }
 
-export function firstIdOf({ idempotencyRow, day, fingerprint, firstId }: Entry): string | undefined {
+export function firstIdOf({ idempotencyRow, day, fingerprint, firstId, caller, depth }: Entry): string | undefined {
+  if (caller && depth === 1) return runCallId(caller.run, caller.index);
   return idempotencyRow && day !== undefined ? keyedEventId(idempotencyRow.name, day, fingerprint) : firstId;
 }
 

@@ -69,9 +69,9 @@ const Ask = event('ask', { key: 'key' }).returns();
 
 test('it waits for no handler or back-off, and those who wait for their events are told', async () => {
   const [started, never] = [gate(), gate()];
-  let signal: AbortSignal;
+  let signalOfAda: AbortSignal;
   const slow = unit('slow', { state: () => ({ n: 0 }) }).on(Work, async (_, ctx) => {
-    ({ signal } = ctx);
+    if (ctx.key === ada) signalOfAda = ctx.signal;
     started.open();
     await never.opened;
     ctx.state.n++;
@@ -91,7 +91,6 @@ test('it waits for no handler or back-off, and those who wait for their events a
   ].map(failure);
   await started.opened;
   await client.get(slow, ada);
-  const signalOfAda = signal;
 
   expect((await client.admin.erase(ada)).events).toBe(5);
   expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(calls.map(() => 'ERASED'));

@@ -229,3 +229,17 @@ test('a deploy that mends a throw begins nothing in the run that it failed', asy
   await t.advance(hour);
   expect([await statusOf(t, 'a'), log]).toEqual(['failed', ['slow']]);
 });
+
+test('a misspelt fake fails the step, which does not run', async () => {
+  const t = await start([workflow('wf', Place, (_, work) => work.step('charge', () => 'real'))]);
+  t.fakeStep('wf', 'chrage', () => 'fake');
+  await expect(t.client.request(Place, { id: 'a' })).rejects.toThrow('has faked "chrage"');
+});
+
+test.each([
+  ['{"status":402}', (_, work) => work.step('charge', () => Promise.reject({ status: 402 }))],
+  ['takes an event and { timeoutMs }', (_, work) => work.wait(Approved, 100)],
+])('a run fails with its cause: %s', async (cause, fn) => {
+  const t = await start([workflow('wf', Place, fn, { waitsFor: [Approved] })]);
+  await expect(t.client.request(Place, { id: 'a' })).rejects.toThrow(cause);
+});

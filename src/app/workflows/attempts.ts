@@ -1,7 +1,7 @@
 // A step's attempt is an event that the run calls, in its own slot. So it has a handler's timeout, `concurrency` and
 // hand-over, and its result is kept by the commit of its reply. The run itself waits between attempts, on a timer.
 import { messageOf, PermanentError } from '../../base/errors.ts';
-import { hashText } from '../../base/hash.ts';
+import { stepId } from '../../base/ids.ts';
 import { backOffMs, defaultPolicy } from '../policy.ts';
 import type { Binding } from '../unit.ts';
 import { type Attempt, type AttemptReply, type Definition, retryMark } from './definition.ts';
@@ -18,7 +18,8 @@ export function attemptBinding(definition: Definition): Binding {
     isQuery: false,
     isStateless: true,
     policy: defaultPolicy,
-    refine: ({ key, name, policy = defaultPolicy }: Attempt) => ({
+    refine: ({ key, name, attempt, policy = defaultPolicy }: Attempt) => ({
+      tries: { attempt, attempts: policy.attempts },
       policy: { ...policy, attempts: 1 },
       title: definition.titleOf(key, name),
     }),
@@ -42,8 +43,9 @@ async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise
 
   const fake = host.node.rehearsal?.fakeOf(definition.name, name);
   const given = {
-    // With the name, since a restore may take the run back to before a race that then ends otherwise.
-    id: `${run.split(retryMark)[0]}-${index}-${hashText(name).toString(36)}`,
+    get id() {
+      return stepId(run.split(retryMark)[0]!, index, name);
+    },
     attempt: attempt.attempt,
     get signal() {
       return ctx.signal;

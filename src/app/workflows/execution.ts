@@ -212,6 +212,7 @@ export class Execution {
   }
 
   #wait(event: AnyEvent, options: { readonly timeoutMs?: number } = {}): unknown {
+    if (typeof options !== 'object') throw new TypeError('work.wait takes an event and { timeoutMs }');
     const { timeoutMs = Number.POSITIVE_INFINITY } = options;
     if (!this.#definition.waitsFor.includes(event)) {
       throw new TypeError(`work.wait takes an event of the workflow's waitsFor, found ${shown(event?.name)}`);
@@ -287,7 +288,9 @@ export const awaitsOutside = 'its function awaits something other than `work`; m
 function differenceOf(recorded: StepRecord, asked: StepRecord): string | undefined {
   if (recorded.kind !== asked.kind || recorded.name !== asked.name) return `asks for ${titleOf(asked)}`;
   if (recorded.askedIn !== asked.askedIn) return 'asks for it without waiting for an earlier one';
-  return recorded.print === asked.print ? undefined : 'asks for it with another payload, or other random numbers';
+  return recorded.print === asked.print
+    ? undefined
+    : 'asks for it with another payload, as when it uses Date.now or Math.random in place of work.now and work.random';
 }
 
 function titleOf({ kind, name }: StepRecord): string {

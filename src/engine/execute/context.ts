@@ -67,7 +67,8 @@ export class HandlerContext implements Ctx {
   }
 
   get id(): string {
-    return unitCallId(lastingIdOf(this.#task.event), this.#keyed.unit.name);
+    const { event, key } = this.#task;
+    return unitCallId(lastingIdOf(event), this.#keyed.unit.name, event.name, key);
   }
 
   get now(): number {

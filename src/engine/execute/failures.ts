@@ -102,10 +102,12 @@ export class FailureLog {
 
   /** One that `isHandled` leaves no dead letter. */
   add(
-    { event, key, tries, route }: Task,
-    { unit: stored, message, stack, attempts, step }: EventFailure,
+    { event, key, tries: made, route }: Task,
+    { unit: stored, message, stack, attempts: allowed, step, thrown }: EventFailure,
     isHandled = !!(step?.failed || event.caller),
   ): void {
+    const own = thrown instanceof PermanentError ? undefined : step?.tries;
+    const { attempt: tries, attempts } = own ?? { attempt: step?.tries?.attempt ?? made, attempts: allowed };
     const unit = route?.steps.find((step) => step.unit.name === stored)?.unit.declaredAs ?? stored;
     const eventName = shownName(route?.event ?? event);
     if (this.#kinds.size === 0) this.#periodEndMs = this.#clock.now() + periodMs;
@@ -113,7 +115,14 @@ export class FailureLog {
     const kind = this.#kinds.get(name) ?? { unit, event: eventName, count: 0 };
     this.#kinds.set(name, kind);
     if (++kind.count > linesMax) return;
-    const fields = { unit, event: eventName, key, eventId: lastingIdOf(event), attempt: tries, attempts, stack };
+    const fields = {
+      unit,
+      event: eventName,
+      key,
+      eventId: lastingIdOf(event),
+      ...(tries > 0 && { attempt: tries, attempts }),
+      stack,
+    };
     if (tries < attempts) this.#log.warn(fields, `${message}; it will be tried again`);
     else if (isHandled) this.#log.warn(fields, message);
     else this.#log.error(fields, message);

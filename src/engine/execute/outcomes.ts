@@ -1,6 +1,6 @@
 import type { Answer, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
-import { eventId } from '../../base/ids.ts';
+import { derivedId, eventId, isRepeatable } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import { Writer } from '../../base/writer.ts';
 import { encodeReport, erasedReport, type Report, readReport, Status, sourceOf } from '../../wire/answer.ts';
@@ -174,14 +174,17 @@ export class Outcomes {
     const { slot } = task.event;
     const trace = onward(task, tracking);
     const next: string[] = [];
+    const cause = repeatableCauseOf(task);
+    let place = 0;
+    const named = (it: Trace): Trace => (cause ? { ...it, firstId: derivedId(cause, place++) } : it);
     for (let output = outputs; output; output = output.next) {
       const { kind, name, target, start, end } = output;
       if (kind === 'emit') {
         const first = outbox.lastNumber + 1;
-        outbox.emitRun(batch, slot, output, staged, trace);
+        outbox.emitRun(batch, slot, output, staged, named(trace));
         if (tracking === Tracking.none) continue;
         for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
-      } else if (kind === 'aside') outbox.emitRun(batch, slot, output, staged, onward(task, Tracking.none));
+      } else if (kind === 'aside') outbox.emitRun(batch, slot, output, staged, named(onward(task, Tracking.none)));
       else if (kind === 'call') {
         const { caller, parent } = target;
         const call = { ...newFlow(task), tracking: Tracking.first, caller, parent };
@@ -267,6 +270,12 @@ function firstReply(outputs: Output | undefined): Output | undefined {
   let output = outputs;
   while (output && output.kind !== 'reply') output = output.next;
   return output;
+}
+
+/** Nothing for a window's close, which emits too much for an id to be derived for each. */
+function repeatableCauseOf({ event, route }: Task): string | undefined {
+  const isRepeated = event.caller !== undefined || isRepeatable(event.firstId ?? event.sender);
+  return isRepeated && !route!.event.isPrivate ? `${lastingIdOf(event)} ${event.only}` : undefined;
 }
 
 function failureOf({ code, message }: EventFailure): Failure {

@@ -94,8 +94,8 @@ export class Routing {
 
 function refine(task: Task, route: Route): void {
   const step = route.steps[0]!;
-  const { policy = step.policy, title, parent } = step.refine!(task.payload as never);
-  task.route = { ...route, steps: [{ ...step, policy, title }], isLimited: policy.limit !== undefined };
+  const { policy = step.policy, title, tries, parent } = step.refine!(task.payload as never);
+  task.route = { ...route, steps: [{ ...step, policy, title, tries }], isLimited: policy.limit !== undefined };
   if (parent) task.event = { ...task.event, parent };
 }
 

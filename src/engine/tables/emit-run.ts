@@ -13,6 +13,11 @@ export interface StagedRun {
   readonly end: number;
 }
 
+/** That of one event of a run. */
+export function traceAt(trace: Trace, place: number): Trace {
+  return trace.firstId === undefined ? trace : { ...trace, firstId: `${trace.firstId}.${place}` };
+}
+
 /** An outbox note that holds a whole run. */
 export function runNote({ name, count, start, end }: StagedRun, staged: Buffer, trace: Trace): Buffer {
   const writer = new Writer(end - start + 1024);
@@ -29,17 +34,24 @@ export class EmitRun {
   /** Of the next event. */
   number: number;
   readonly last: number;
+  readonly #first: number;
   readonly #reader: Reader;
+  readonly #name: string;
+  readonly #trace: Trace;
+  /** Which all share, unless each has an id of its own. */
   readonly #head: Buffer;
 
   constructor(note: Buffer, last: number) {
     this.#reader = new Reader(note, 2);
     const entry = new Entry(this.#reader, 0, '', last);
+    this.#name = note.toString('utf8', entry.start, entry.end);
+    this.#trace = entry;
     const head = new Writer();
-    writeHead(head, note.toString('utf8', entry.start, entry.end), entry);
+    writeHead(head, this.#name, entry);
     this.#head = head.view();
     this.last = last;
     this.number = last - this.#reader.uint() + 1;
+    this.#first = this.number;
   }
 
   get isOver(): boolean {
@@ -57,7 +69,8 @@ export class EmitRun {
     const slot = reader.u16();
     const start = reader.skip(reader.uint());
     writer.u16(slot);
-    writer.raw(this.#head);
+    if (this.#trace.firstId === undefined) writer.raw(this.#head);
+    else writeHead(writer, this.#name, traceAt(this.#trace, this.number - this.#first));
     writer.bytes(reader.buffer, start, reader.at);
     this.number++;
     return slot;

@@ -9,7 +9,7 @@ import { Entry, isClient, type Trace, writeHead } from '../../wire/entry.ts';
 import type { Limits } from '../admission.ts';
 import type { Batch, Outputs } from '../batch.ts';
 import type { Counter, InFlightCounts } from '../in-flight.ts';
-import { EmitRun, runNote, type StagedRun, singleNotes } from './emit-run.ts';
+import { EmitRun, runNote, type StagedRun, singleNotes, traceAt } from './emit-run.ts';
 
 /** A slot's outbox notes of an earlier owner. Nobody raises that sender's low watermark now, so they are dropped by name. */
 interface Legacy {
@@ -138,10 +138,11 @@ export class Outbox {
   /** Puts a run of events in the outbox of slot `from`. */
   emitRun(batch: Batch, from: number, staged: StagedRun, source: Buffer, trace: Trace): void {
     if (staged.count <= this.#limits.burst) {
-      for (const reader = new Reader(source, staged.start, staged.end); !reader.done; ) {
+      const reader = new Reader(source, staged.start, staged.end);
+      for (let place = 0; !reader.done; place++) {
         const to = reader.u16();
         const start = reader.skip(reader.uint());
-        this.emit(batch, from, to, staged.name, trace, source, start, reader.at);
+        this.emit(batch, from, to, staged.name, traceAt(trace, place), source, start, reader.at);
       }
       return;
     }

@@ -1,5 +1,5 @@
 // A timer's row holds its time, the id of its setting, and its firing: an event's name, the payload and, for a
-// schedule, its cron expression and zone.
+// schedule, its cron expression and zone. After its first tick, a schedule's also holds the id of its first setting.
 import { type Recurrence, recurrenceOf } from '../../app/cron.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
 import { limits } from '../../base/limits.ts';
@@ -15,6 +15,7 @@ export interface TimerRow {
   /** Encoded. */
   readonly payload: Buffer;
   readonly recurrence: Recurrence | undefined;
+  readonly firstId?: string | undefined;
 }
 
 export function writeFiring(writer: Writer, event: string, payload: unknown, recurrence?: Recurrence): void {
@@ -39,7 +40,8 @@ export function readWhen(reader: Reader): number | Alarm {
 export function readTimerRow(row: Buffer): TimerRow {
   const reader = new Reader(row);
   const [when, sender, number] = [readWhen(reader), reader.text(), reader.uint()];
-  const [firing, event, payload] = [row.subarray(reader.at), reader.text(), reader.bytes()];
+  const [start, event, payload] = [reader.at, reader.text(), reader.bytes()];
   const recurrence = reader.done ? undefined : recurrenceOf({ cron: reader.text(), timeZone: reader.text() });
-  return { when, sender, number, firing, event, payload, recurrence };
+  const firing = row.subarray(start, reader.at);
+  return { when, sender, number, firing, event, payload, recurrence, firstId: reader.done ? undefined : reader.text() };
 }

@@ -1,7 +1,7 @@
 import type { Recurrence } from '../../app/cron.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
 import { SlotmeshError } from '../../base/errors.ts';
-import { eventId, laterTickId } from '../../base/ids.ts';
+import { eventId, tickId } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
@@ -141,8 +141,17 @@ export class Timers {
     source: Buffer,
     start: number,
     end: number,
+    firstId?: string,
   ): void {
-    this.#write(batch, slot, name, { when, sender: this.#sender, number: ++this.#lastNumber }, source, start, end);
+    this.#write(
+      batch,
+      slot,
+      name,
+      { when, sender: this.#sender, number: ++this.#lastNumber, firstId },
+      source,
+      start,
+      end,
+    );
     this.#track(slot, name, when, this.#sender, this.#lastNumber);
   }
 
@@ -163,9 +172,10 @@ export class Timers {
   /** Call it when a timer's event has ended or gone on. A schedule then waits for its next tick. */
   fired(batch: Batch, { timer: name = '', event: { slot, tick } }: Task): void {
     const row = tick && this.#byName.has(name) ? this.#read(slot, name) : undefined;
-    if (row?.recurrence)
-      this.set(batch, slot, name, row.recurrence.next(tick!.dueMs), row.firing, 0, row.firing.length);
-    else this.cancel(batch, name);
+    if (row?.recurrence) {
+      const { recurrence, firing, firstId = eventId(row.sender, row.number) } = row;
+      this.set(batch, slot, name, recurrence.next(tick!.dueMs), firing, 0, firing.length, firstId);
+    } else this.cancel(batch, name);
   }
 
   cancel(batch: Batch, name: string): void {
@@ -312,7 +322,7 @@ export class Timers {
     batch: Batch,
     slot: number,
     name: string,
-    { when, sender, number }: Pick<TimerRow, 'when' | 'sender' | 'number'>,
+    { when, sender, number, firstId }: Pick<TimerRow, 'when' | 'sender' | 'number' | 'firstId'>,
     source: Buffer,
     start: number,
     end: number,
@@ -323,11 +333,12 @@ export class Timers {
     writer.text(sender);
     writer.uint(number);
     writer.raw(source, start, end);
+    if (firstId) writer.text(firstId);
     batch.put(slot, Table.timer, name, writer.buffer, 0, writer.length);
   }
 
   #taskOf({ slot, name, sender, number, firesMs, alarm }: Timer): Task {
-    const { event, payload, recurrence } = this.#read(slot, name);
+    const { event, payload, recurrence, firstId } = this.#read(slot, name);
     const writer = this.#writer;
     writer.length = 0;
     const round = this.#parts.localTime.stamp;
@@ -335,11 +346,7 @@ export class Timers {
     let trace: Trace = round === undefined ? newFlow : { ...newFlow, round, feed: feedTag(0, !!alarm) };
     if (recurrence) {
       const tick = { ...recurrence.latest(firesMs, earliestWall(this.#parts.clock)), schedule: '' };
-      trace = {
-        ...trace,
-        tick,
-        firstId: tick.missed > 0 ? laterTickId(eventId(sender, number), tick.dueMs) : undefined,
-      };
+      trace = { ...trace, tick, firstId: tickId(firstId ?? eventId(sender, number), tick.dueMs) };
     }
     writeHead(writer, event, trace);
     writer.bytes(payload);
