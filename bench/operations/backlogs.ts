@@ -21,6 +21,8 @@ export interface Backlog {
   readonly computeMs?: number;
   /** It has no set-up, so its first run meets code that V8 has not compiled yet. It is run and reported twice. */
   readonly startsCold?: boolean;
+  /** Its timers are set again as they fire. */
+  readonly keepsTimers?: boolean;
   /** Resolves as the work begins. `sent` resolves once the cluster has taken all of it. */
   begin(mesh: LoadedMesh, keys: number): Promise<{ sent?: Promise<unknown> }>;
 }
@@ -42,12 +44,12 @@ const slowHandlers: Backlog = {
 };
 
 /** One timer for each key, all due at the same instant. */
-function timers(name: string, keys: number, { computeMs = 0, restarts = false } = {}): Backlog {
+function timers(name: string, keys: number, { computeMs = 0, restarts = false, isSchedule = false } = {}): Backlog {
   async function begin(mesh: LoadedMesh, count: number): Promise<object> {
     const restartsMs = restarts ? setUpMs.restarts + count * setUpMs.eachRestartedTimer : 0;
-    const dueMs = Math.round(Date.now() + setUpMs.timers + count * setUpMs.eachTimer + restartsMs);
-    function* settings(): Iterable<{ job: Job; dueMs: number }> {
-      for (const job of jobsOf(count, dueMs, computeMs)) yield { job, dueMs };
+    const dueMs = 1000 * Math.ceil((Date.now() + setUpMs.timers + count * setUpMs.eachTimer + restartsMs) / 1000);
+    function* settings(): Iterable<{ job: Job; dueMs: number; isSchedule: boolean }> {
+      for (const job of jobsOf(count, dueMs, computeMs)) yield { job, dueMs, isSchedule };
     }
     await mesh.runAll(mesh.app.Arm, settings());
     for (const node of restarts ? mesh.nodes : []) {
@@ -60,7 +62,7 @@ function timers(name: string, keys: number, { computeMs = 0, restarts = false } 
     await sleep(leftMs);
     return {};
   }
-  return { name, keys, eventsPerKey: 1, computeMs, begin };
+  return { name, keys, eventsPerKey: 1, computeMs, begin, keepsTimers: isSchedule };
 }
 
 const burst: Backlog = {
@@ -78,6 +80,7 @@ export const backlogs: readonly Backlog[] = [
   slowHandlers,
   timers('slow-timers', 9000, { computeMs: 15 }),
   timers('due-timers', 1_000_000),
+  timers('due-schedules', 1_000_000, { isSchedule: true }),
   timers('restarted-timers', 1_000_000, { restarts: true }),
   burst,
 ];

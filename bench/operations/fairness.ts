@@ -41,7 +41,9 @@ export const fairness: readonly Scenario[] = backlogs.map((backlog) => ({
     const runOnce = async () => {
       const { sent } = await backlog.begin(mesh, keys);
       const beginMs = performance.now();
-      const ended = Promise.resolve(sent).then(() => whenIdle(other));
+      const ended = Promise.resolve(sent).then(() =>
+        backlog.keepsTimers ? whenHandled(other, keys) : whenIdle(other),
+      );
       const probed = probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended);
       const [latenciesMs, endMs, livesNow] = await Promise.all([probed, ended, livesOf(other)]);
       lives ??= livesNow;
@@ -101,6 +103,14 @@ async function whenIdle(client: Client): Promise<number> {
   const isIdle = async (): Promise<boolean> =>
     (await client.status()).nodes.every(({ backlog, timers }) => backlog === 0 && timers === 0);
   await until('the end of the backlog', isIdle, { patienceMs, pollMs: endPollMs });
+  return performance.now();
+}
+
+/** Gives the time at which so many more events had run. Requests count too, but are one in a thousand. */
+async function whenHandled(client: Client, count: number): Promise<number> {
+  const handled = async (): Promise<number> => (await client.status()).nodes.reduce((sum, it) => sum + it.handled!, 0);
+  const goal = (await handled()) + count;
+  await until('the end of the backlog', async () => (await handled()) >= goal, { patienceMs, pollMs: endPollMs });
   return performance.now();
 }
 

@@ -32,7 +32,7 @@ export async function compareWorkflows(args: readonly string[]): Promise<void> {
       '--widths <list>',
       'runs in flight',
       (list) => list.split(',').map(wholeNumber),
-      [1, 16, 64, 256, 1024, 4096],
+      [1, 64, 256, 1024, 4096, 8192],
     )
     .option('--seconds <n>', 'length of each timed run', positive, 3)
     .option('--rounds <n>', 'times to run every system, in turn; figures are medians', wholeNumber, 1);
