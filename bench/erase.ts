@@ -3,9 +3,12 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { event } from '../src/app/event.ts';
 import { Cluster } from '../test/cluster/harness/cluster.ts';
 import { bytesIn } from '../test/erasing/folders.ts';
-import { Forget, Save } from './apps/profiles.ts';
+
+const Save = event<{ key: string; text: string }>('save', { key: 'key' }).returns<boolean>();
+const Forget = event<{ key: string }>('forget', { key: 'key' });
 
 const [keyCount = 1_000_000, memoryMb = 160] = process.argv.slice(2).map(Number);
 const text = randomBytes(50).toString('hex');
