@@ -1,4 +1,5 @@
 import type { UnitDefinition } from '../../app/unit.ts';
+import { decodePooled } from '../../base/codec.ts';
 import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
@@ -188,7 +189,7 @@ export class KeyedState {
   }
 
   #decoded(row: Reader, version: number): unknown {
-    const state = row.value();
+    const state = this.unit.isWorkflow ? decodePooled(row.bytes()) : row.value();
     const deleted = row.done ? undefined : row.value<string[]>();
     return this.unit.defaults?.fill(this.#migrated(state, version), deleted);
   }
