@@ -1,15 +1,15 @@
 import { invariant } from '../../base/errors.ts';
-import { Reader } from '../../base/reader.ts';
 import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
-import { Entry, hopIdOf, Tracking, writeEntry } from '../../wire/entry.ts';
+import { type Entry, hopIdOf, Tracking } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import type { Batch } from '../batch.ts';
 import type { Routing } from '../execute/routing.ts';
 import { RunQueue, type WorkClass } from '../execute/run-queue.ts';
-import { Task } from '../execute/task.ts';
+import type { Task } from '../execute/task.ts';
 import type { InFlightCounts } from '../in-flight.ts';
+import { readMail, rowOf, writeMail } from './mail-row.ts';
 import { hasRunnable, isFree, lengthFor, type Mail, type Mailbox, type MailQueue } from './mailbox.ts';
 import { type Rows, separator, Table } from './rows.ts';
 import { unitOfTimer } from './timers.ts';
@@ -119,7 +119,7 @@ export class Mailboxes {
       if (queue.state === 'blocked') continue;
       const { mailbox, first } = queue;
       const row = this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, first.number))!;
-      const task = read(mailbox, row, first.suspicion);
+      const task = readMail(mailbox, row, first.suspicion);
       task.queue = queue;
       if (task.event.tick && mailbox.ticks?.get(tickNameOf(task)) === first.number)
         mailbox.ticks.delete(tickNameOf(task));
@@ -190,7 +190,7 @@ export class Mailboxes {
     });
     for (const { mailbox, number, value } of numbered.sort((a, b) => a.number - b.number)) {
       mailbox.end = number + 1;
-      const task = read(mailbox, value, Suspicion.crashOrHang);
+      const task = readMail(mailbox, value, Suspicion.crashOrHang);
       const queue = this.#append(mailbox, number, task, value.length);
       const leftMs = task.retryMs - earliestWall(this.#parts.clock);
       if (task.tries === 0) noteTick(mailbox, number, task);
@@ -216,7 +216,7 @@ export class Mailboxes {
       const [queue] = mailbox.queues;
       if (!queue || !routing.isAttempt(queue.event)) return mailbox.name === `k${key}`;
       const row = rows.get(slot, Table.mail, rowOf(mailbox, queue.first.number))!;
-      return read(mailbox, row, Suspicion.none).event.caller?.key === key;
+      return readMail(mailbox, row, Suspicion.none).event.caller?.key === key;
     });
   }
 
@@ -234,7 +234,7 @@ export class Mailboxes {
         for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) {
           const row = mail.namesSender && this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, mail.number));
           if (!row) continue;
-          const task = read(mailbox, row, mail.suspicion);
+          const task = readMail(mailbox, row, mail.suspicion);
           const event = change(task.event);
           if (event === task.event) continue;
           if (event.tick) mailbox.ticks?.delete(tickNameOf(task));
@@ -258,7 +258,7 @@ export class Mailboxes {
       this.#end(queue);
       for (let mail: Mail | undefined = queue.first; mail; mail = mail.next) {
         const name = rowOf(mailbox, mail.number);
-        const task = read(mailbox, this.#parts.rows.get(slot, Table.mail, name)!, mail.suspicion);
+        const task = readMail(mailbox, this.#parts.rows.get(slot, Table.mail, name)!, mail.suspicion);
         if (stays(task)) this.#append(mailbox, mail.number, task, this.#write(batch, mailbox, mail.number, task));
         else batch.delete(slot, Table.mail, name);
         batch.splitIfLarge(slot);
@@ -350,7 +350,7 @@ export class Mailboxes {
       number === undefined ? undefined : this.#parts.rows.get(mailbox.slot, Table.mail, rowOf(mailbox, number));
     if (!row) return false;
     const { tick } = task.event;
-    const missed = read(mailbox, row, Suspicion.none).event.tick!.missed + 1 + tick!.missed;
+    const missed = readMail(mailbox, row, Suspicion.none).event.tick!.missed + 1 + tick!.missed;
     task.event = { ...task.event, tick: { ...tick!, missed } };
     this.#write(batch, mailbox, number!, task);
     return true;
@@ -382,16 +382,10 @@ export class Mailboxes {
   }
 
   /** Returns the row's size. */
-  #write(batch: Batch, mailbox: Mailbox, number: number, { event, tries, timer, retryMs, isUnbegun }: Task): number {
+  #write(batch: Batch, mailbox: Mailbox, number: number, task: Task): number {
     const writer = this.#writer;
     writer.length = 0;
-    writer.text(event.sender);
-    writer.uint(event.number);
-    writeEntry(writer, event);
-    writer.uint(tries);
-    writer.text(timer ?? '');
-    if (retryMs > 0 || isUnbegun) writer.f64(retryMs);
-    if (isUnbegun) writer.u8(1);
+    writeMail(writer, task);
     batch.put(mailbox.slot, Table.mail, rowOf(mailbox, number), writer.buffer, 0, writer.length);
     return writer.length;
   }
@@ -415,21 +409,4 @@ function noteTick(mailbox: Mailbox, number: number, task: Task): void {
 
 function isAwaited({ first, mailbox }: MailQueue): boolean {
   return first.isAwaited || first.number < mailbox.awaitedEnd;
-}
-
-function rowOf({ name }: Mailbox, number: number): string {
-  return name + separator + number;
-}
-
-function read({ slot, name }: Mailbox, row: Buffer, suspicion: Suspicion): Task {
-  const reader = new Reader(row);
-  const [sender, number] = [reader.text(), reader.uint()];
-  const task = new Task(new Entry(reader, slot, sender, number), suspicion);
-  task.tries = reader.uint();
-  task.timer = reader.text() || undefined;
-  task.retryMs = reader.done ? 0 : reader.f64();
-  task.isUnbegun = !reader.done;
-  task.mayHaveRun &&= !task.isUnbegun;
-  task.key = name.startsWith('k') ? name.slice(1) : undefined;
-  return task;
 }
