@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Manifest } from '../app/manifest.ts';
+import { type Manifest, placed } from '../app/manifest.ts';
 import type { Renames } from '../app/renames.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { restoredSender } from '../base/ids.ts';
@@ -203,9 +203,12 @@ async function inherit(
   await merge(tokens.filter(({ isRevoked }) => isRevoked));
   if (tokensVoidBeforeMs > 0)
     await values.change<number>(voidBeforeKey, (own = 0) => Math.max(own, tokensVoidBeforeMs));
-  if (renames.length > 0) await values.change<Renames>(renamesKey, (own = []) => restoredRenames(own, renames));
-  // A cluster that has no code yet checks its first against the snapshot's.
-  if (manifest) await values.change<Manifest>(manifestKey, (own = manifest) => own);
+  const renamed =
+    renames.length > 0 && (await values.change<Renames>(renamesKey, (own = []) => restoredRenames(own, renames)));
+  // A cluster that has no code yet checks its first against the snapshot's. One that has now keeps its data elsewhere.
+  if (manifest) {
+    await values.change<Manifest>(manifestKey, (own = manifest) => (renamed ? placed(own, renamesIn(renamed)) : own));
+  }
   const { epoch } = await values.change(originKey, () => restoredOrigin(cluster, clusters));
   try {
     await merge(tokens);

@@ -175,7 +175,8 @@ export class Node {
     if (this.#starting || !this.host.incarnation || this.#closing) return;
     this.#starting = this.runOwnApp(this.host.app).catch(async (error: unknown) => {
       if (!(error instanceof SlotmeshError)) throw error;
-      await this.#shut(false, failureOf(error, error.code));
+      // It is a member by now, and perhaps one of two voters, whose crash would stop the other.
+      await this.#shut(true, failureOf(error, error.code));
     });
   }
 

@@ -85,7 +85,7 @@ test.concurrent("a node's own APP is checked as it starts or joins, and renames 
   expect([await add(restored), await add(cluster)]).toEqual([4, 1]);
 
   const joiner = await restored.join('j', { app: writeApp(cluster, 'stranger') });
+  await joiner.says(/unit "third" is gone, but it has states/);
   expect(await joiner.ended).toBe(1);
-  expect(joiner.log).toMatch(/unit "third" is gone, but it has states/);
   expect(await add(restored)).toBe(5);
 });
