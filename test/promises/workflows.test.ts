@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { Execution } from '../../src/app/workflows/execution.ts';
 import { Steps } from '../../src/app/workflows/steps.ts';
-import { hashText } from '../../src/base/hash.ts';
+import { stepId } from '../../src/base/ids.ts';
 import { Timers } from '../../src/engine/tables/timers.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { appOn } from './app.ts';
@@ -53,9 +53,13 @@ test('runs and schedules go on after a crash of every node', () => expect(throug
 
 test('the checks find an undo that is skipped', async () => {
   const { undoNext } = Steps.prototype;
+  // Many calls find nothing to undo. The seed repeats itself, so a first run shows one that does.
+  const spy = vi.spyOn(Steps.prototype, 'undoNext');
+  await (await ordering(2)).scheduler.run(1000);
+  const skipped = spy.mock.results.findIndex(({ value }) => value);
   let count = 0;
-  vi.spyOn(Steps.prototype, 'undoNext').mockImplementation(function (this: Steps) {
-    return ++count !== 5 && undoNext.call(this);
+  spy.mockImplementation(function (this: Steps) {
+    return count++ !== skipped && undoNext.call(this);
   });
   await expect(throughACrash()).rejects.toThrow(/stock was made or lost|its money was kept/);
 });
@@ -64,7 +68,7 @@ test('the checks find a kept step that runs again', async () => {
   // A replay calls the function of each step that has ended, as well as giving its result.
   const { wake } = Execution.prototype;
   vi.spyOn(Execution.prototype, 'wake').mockImplementation(function (this: Execution, index, step, recorder) {
-    const again = { id: `${this.runId}-${index}-${hashText(step.name).toString(36)}`, attempt: 2 };
+    const again = { id: stepId(this.runId, index, step.name), attempt: 2 };
     if (!this.isReady) void Promise.resolve(this.codeOf(index)?.fn(again)).catch(() => {});
     return wake.call(this, index, step, recorder);
   });
