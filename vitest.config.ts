@@ -1,6 +1,12 @@
+import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
-import { defineConfig, type Plugin } from 'vitest/config';
+import {
+  defineConfig,
+  type TestProjectInlineConfiguration,
+  type TestUserConfig,
+  type ViteUserConfig,
+} from 'vitest/config';
+import { compiledImports, copy } from './test/compile-modules.ts';
 
 const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -19,75 +25,57 @@ const longSimulations = [
   'test/balancing/balancer.test.ts',
 ];
 
-/**
- * Vitest turns each use of an import into a call of a getter, which slows the files that compute for long. It is given
- * each of these as one module. Throughout it, `import.meta.url` is that of the test file.
- */
-function bundled(files: string[]): Plugin {
-  const paths = new Set(files.map(path));
+/** These spy on a module's export, or read source lines from a stack. Only Vitest's own loader allows that. */
+const needingLoader = ['test/storage/purge.test.ts', 'test/isolation/failures.test.ts'];
+
+const workerFlags = [
+  // The simulations make much garbage that lives for a few steps.
+  '--max-semi-space-size=64',
+  // Each test takes other paths, so V8's eager optimising would be a third of a worker's CPU.
+  '--interrupt-budget=600000',
+  '--max-inlined-bytecode-size-cumulative=200',
+];
+
+const sharingWorkers = { isolate: false, setupFiles: 'test/restore.ts' };
+
+function project(
+  name: string,
+  options: TestUserConfig,
+  loading: ViteUserConfig = { plugins: [compiledImports] },
+): TestProjectInlineConfiguration {
   return {
-    name: 'bundled',
-    enforce: 'pre',
-    async load(id) {
-      if (!paths.has(id)) return undefined;
-      const { outputFiles } = await build({
-        entryPoints: [id],
-        outfile: id.replace(/\.ts$/, '.js'),
-        write: false,
-        bundle: true,
-        platform: 'node',
-        format: 'esm',
-        packages: 'external',
-        sourcemap: 'external',
-      });
-      const [map, code] = outputFiles.map(({ text }) => text);
-      return { code: code!, map };
+    ...loading,
+    test: {
+      name,
+      server: { deps: { external: [new RegExp(basename(copy))] } },
+      testTimeout: 60_000,
+      hookTimeout: 60_000,
+      execArgv: workerFlags,
+      ...options,
     },
   };
 }
 
-const sharingWorkers = { isolate: false, setupFiles: 'test/restore.ts' };
-
 export default defineConfig({
-  resolve: { alias },
   test: {
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
-    // A test of real processes keeps about one core busy.
-    maxWorkers: 2,
-    // The simulations make much garbage that lives for a few steps.
-    execArgv: ['--max-semi-space-size=64'],
+    globalSetup: 'test/compile-modules.ts',
+    // The copy is compiled once, and would not follow a change.
+    watch: false,
+    // A test of real processes keeps about one core busy, between waits that a third worker fills.
+    maxWorkers: 3,
     // They run in the order of their names, which puts the longest files first and the shortest last.
     projects: [
-      {
-        extends: true,
-        plugins: [bundled(longSimulations)],
-        test: { name: 'long', include: longSimulations, testTimeout: 240_000 },
-      },
-      {
-        extends: true,
-        test: {
-          name: 'processes',
-          include: [withProcesses],
-          // Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
-          testTimeout: 180_000,
-          globalSetup: 'test/bundle-command.ts',
-          ...sharingWorkers,
-        },
-      },
-      {
-        extends: true,
-        test: { name: 'separate', include: ['test/**/*.test.ts'], exclude: [inProcess, withProcesses] },
-      },
-      {
-        extends: true,
-        test: {
-          name: 'shared',
-          include: [inProcess],
-          exclude: longSimulations,
-          ...sharingWorkers,
-        },
-      },
+      project('long', { include: longSimulations, testTimeout: 240_000 }),
+      project('processes', {
+        include: [withProcesses],
+        // Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
+        testTimeout: 180_000,
+        globalSetup: 'test/bundle-command.ts',
+        ...sharingWorkers,
+      }),
+      project('separate', { include: ['test/**/*.test.ts'], exclude: [inProcess, withProcesses] }),
+      project('shared', { include: [inProcess], exclude: [...longSimulations, ...needingLoader], ...sharingWorkers }),
+      project('through-loader', { include: needingLoader, ...sharingWorkers }, { resolve: { alias } }),
     ],
   },
 });

@@ -2,8 +2,9 @@
 // by one. So most start a copy of dist/ that is in few files. The examples' tests run dist/ itself.
 import { cp, mkdir, mkdtemp, readFile, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { build, type Plugin } from 'esbuild';
+import { loadAsIfAt } from './compile-modules.ts';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 
@@ -30,12 +31,10 @@ function placedIn(copy: string): Plugin {
   return {
     name: 'placed-in',
     setup(bundler) {
-      bundler.onLoad({ filter: /\.js$/ }, async ({ path }) => {
+      bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
         const own = relative(root, path);
         if (!own.startsWith('dist')) return undefined;
-        const url = JSON.stringify(pathToFileURL(own === linksToPackage ? path : join(copy, own)));
-        // Not where it is quoted, as by the code that compiles apps.
-        return { contents: (await readFile(path, 'utf8')).replace(/(?<!')import\.meta\.url/g, () => url) };
+        return loadAsIfAt(own === linksToPackage ? path : join(copy, own), path);
       });
     },
   };

@@ -12,7 +12,6 @@ import { seededRandom } from '../../src/base/random.ts';
 import { timekeeperSlot } from '../../src/wire/event-time.ts';
 import { all } from '../app/rig.ts';
 import { lettersOf } from '../cluster/harness/calls.ts';
-import { briefRunFlags } from '../cluster/harness/node-process.ts';
 import { test } from '../cluster/harness/test.ts';
 import { until } from '../cluster/harness/until.ts';
 
@@ -22,7 +21,7 @@ const firstMs = Date.UTC(2026, 2, 3);
 /** Each half of the lines must be far more than a pipe holds, so that once the first is written, most of it is sent. */
 async function runWithKill(onTestFinished, example: string, flags: string[], lines: string[]) {
   const args = ['dist/cli/main.js', 'run', `examples/${example}/app.ts`, '-', '--nodes', '3', '--slots', '64'];
-  const child = spawn(process.execPath, [...briefRunFlags, ...args, ...flags]);
+  const child = spawn(process.execPath, [...args, ...flags]);
   onTestFinished(() => void child.kill());
   const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
   const half = lines.length >> 1;

@@ -23,11 +23,14 @@ async function found(cluster, flags = []) {
 }
 
 /** Keeps eight calls going, each to a key of its own, and returns what stops them and gives their numbers. */
-function load(call) {
+function load(cluster, call) {
   let isOn = true;
   const counts = Array.from({ length: 8 }, async (_, worker) => {
     let count = 0;
-    while (isOn) expect(await call(`key-${worker}`, count)).toBe(++count);
+    while (isOn) {
+      expect(await call(`key-${worker}`, count)).toBe(++count);
+      await cluster.giveWay();
+    }
     return count;
   });
   const all = Promise.all(counts);
@@ -44,7 +47,7 @@ test.concurrent('a rolling restart that goes by /readyz fails no call, and finis
   const { nodes, callersWith } = await found(cluster);
   const callers = callersWith(makeToken(cluster.secret));
   const pool = new Set(callers);
-  const stop = load(async (key, count) => (await [...pool][count % pool.size].post('add', { key })).body);
+  const stop = load(cluster, async (key, count) => (await [...pool][count % pool.size].post('add', { key })).body);
   for (const [at, node] of nodes.entries()) {
     const caller = callers[at];
     const stream = await caller.stream('/topics/notes');
@@ -132,7 +135,7 @@ test.concurrent('the secret is rotated under load with no failed call, and takes
   const client = await connect(nodes[0].address, { secretFile });
   cluster.onClose(() => client.close({ timeoutMs: 0 }));
   let caller = oldCaller;
-  const stop = load(async (key, count) =>
+  const stop = load(cluster, async (key, count) =>
     count % 2 ? client.request(Add, { key }) : (await caller.post('add', { key })).body,
   );
 

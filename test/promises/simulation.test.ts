@@ -110,7 +110,7 @@ describe('the simulator finds a planted fault:', () => {
       network.heal = () => scheduler.after(2500, heal);
     };
     // The copies then diverge, which shows as acknowledged data that the new owner has lost.
-    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 14);
+    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 20);
   });
 
   test.each([

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type ClusterStatus, connect } from 'slotmesh';
 import { briefRunFlags, commandFile, NodeProcess } from './node-process.ts';
 import { loopback, reservePort } from './ports.ts';
@@ -32,6 +33,8 @@ export interface Output {
 
 /** Short, so that a node which does not answer costs a poll and not the whole wait. */
 const statusMs = 3000;
+/** Calls go on while a node starts, with pauses this long at most. */
+const [giveWayMaxMs, giveWayStepMs] = [400, 25];
 
 /**
  * Real `slotmesh node` processes, with a secret and a temporary folder of their own.
@@ -186,6 +189,13 @@ export class Cluster {
       if ((await this.client.where(`${prefix}-${number}`)).owner === id) return `${prefix}-${number}`;
     }
     throw new Error(`node ${id} owns no key`);
+  }
+
+  /** For a load to await between its calls. It takes all the CPU that it is left, and would hold up a node's start. */
+  async giveWay(): Promise<void> {
+    for (let ms = 0; ms < giveWayMaxMs && this.nodes.some(({ isStarting }) => isStarting); ms += giveWayStepMs) {
+      await sleep(giveWayStepMs);
+    }
   }
 
   /** Runs the task once the nodes have ended, before tasks that were given earlier. */

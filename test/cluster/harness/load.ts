@@ -28,8 +28,6 @@ const crates = 400;
 const cratesAtOnce = 10;
 /** A sequence moves to a new key after this many steps, so that sequences visit all slots and stay short. */
 const stepsPerKey = 40;
-/** Calls go on while a node starts, with up to this many rests between their rounds. */
-const restsWhileStartingMax = 16;
 
 /**
  * Steady calls of every kind on `programs/app.ts`, whose exact results are known.
@@ -139,12 +137,9 @@ export class Load {
     return this.#resting;
   }
 
-  /** A load takes all the CPU that it is left, and would hold up the start for which its test is waiting. */
   async #pause(): Promise<void> {
-    for (let rests = 0; rests < restsWhileStartingMax; rests++) {
-      await sleep(this.#options.restMs ?? 25);
-      if (!this.#cluster.nodes.some(({ isStarting }) => isStarting)) return;
-    }
+    await sleep(this.#options.restMs ?? 25);
+    await this.#cluster.giveWay();
   }
 
   /** Gives nothing for an event that was blamed for a kill. */
