@@ -52,7 +52,7 @@ export function Browse({ app, place }: { app: Reading<AppOutline>; place: Query 
             <hr />
             <Field label="Equal to" name="eq" value={eq} hint={'"text" or ["pro"]'} />
             <Field label="At least" name="gte" value={gte} hint="0.8" />
-            <Field label="At most" name="lte" value={lte} hint={'{"date":"2030-01-31"}'} />
+            <Field label="At most" name="lte" value={lte} hint={'{"$date":"2030-01-31"}'} />
           </>
         )}
       </Search>

@@ -20,9 +20,15 @@ export class Defaults {
     return state;
   }
 
-  /** The fields of `state()` that the state lacks, if any. Call it as the state is stored. */
-  lackedBy(state: unknown): string[] | undefined {
-    return this.#isSurelyWhole(state) ? undefined : this.#lacked(state);
+  /**
+   * The fields of `state()` that the state lacks, if any. Call it as the state is stored. Those that were `deleted`
+   * before stay so, also while code runs that does not know them.
+   */
+  lackedBy(state: unknown, deleted: readonly string[] | undefined): string[] | undefined {
+    const lacked = this.#isSurelyWhole(state) ? undefined : this.#lacked(state);
+    if (!deleted || !isPlain(state)) return lacked;
+    const all = new Set([...deleted.filter((name) => !Object.hasOwn(state, name)), ...(lacked ?? [])]);
+    return all.size > 0 ? [...all] : undefined;
   }
 
   /** Changes a state that was just read, and returns it. `deleted` is what `lackedBy` gave when it was stored. */

@@ -17,6 +17,8 @@ export interface Declared {
   readonly span?: string;
   /** The events, by their stored names, that a window keeps until it closes. */
   readonly keeps?: readonly string[];
+  /** A join's left and right event, by their stored names. */
+  readonly sides?: readonly string[];
 }
 
 export type Manifest = readonly Declared[];
@@ -53,13 +55,15 @@ export function manifestOf(app: App, renames: Renames): Manifest {
   });
   const units = [...app.units.values()].map((unit): Declared => {
     const { state, version, migrate, windows, isWorkflow, bindings } = unit;
+    const taken = bindings.flatMap(({ event }) => places.get(event.name) ?? []);
     return {
       ...named('unit', unit),
       ...(state && { version }),
       ...(state && migrate && { migrates: true }),
       ...(isWorkflow && { isWorkflow }),
       ...(windows && { span: windows.signature }),
-      ...(windows?.keepsEvents && { keeps: bindings.flatMap(({ event }) => places.get(event.name) ?? []) }),
+      ...(windows?.keepsEvents && { keeps: taken }),
+      ...(windows?.hasSides && { sides: taken }),
     };
   });
   const topics = [...app.topics.values()].map((topic) => named('topic', topic));
@@ -162,6 +166,10 @@ function misread(old: Declared, heir: Declared): Risk[] {
   if (old.keeps?.some((event) => !heir.keeps?.includes(event))) {
     const change = `${unit} no longer takes an event that it keeps until a window closes`;
     risks.push({ search: { of: 'open-windows', name }, change, remedy: 'keep its .on' });
+  }
+  if (old.sides?.some((event, side) => event !== heir.sides?.[side])) {
+    const change = `${unit} has another left or right event`;
+    risks.push({ search: { of: 'open-windows', name }, change, remedy: ownName });
   }
   if (version < old.version!) {
     risks.push({

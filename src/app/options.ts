@@ -43,6 +43,15 @@ export function refuseUnknown<Options extends object>(
   if (note) throw new SlotmeshError(code, note);
 }
 
+/** For options that narrow what is read or destroyed. A variable that is unset by mistake must not choose everything. */
+export function refuseUndefined<Options extends object>(
+  options: Options,
+  names: readonly (keyof Options & string)[],
+): void {
+  const unset = names.find((name) => name in options && options[name] === undefined);
+  if (unset) throw new SlotmeshError('BAD_INPUT', `"${unset}" is undefined; leave it out to choose all`, 'not-applied');
+}
+
 function notesOn(what: string, options: object | undefined, known: object): string[] {
   const names = Object.keys(known);
   const hint = (option: string): string =>

@@ -101,6 +101,8 @@ export interface WindowControls {
   readonly emitsKept: boolean;
   /** Whether it keeps its events, under their names, until a window closes. */
   readonly keepsEvents: boolean;
+  /** Whether it keeps them by the place of their kind among its handlers, as a join does. */
+  readonly hasSides: boolean;
   /** Nothing unless it closes by a clock of event time. */
   clocked(): Clocked | undefined;
   /** The same unit, but only `end` closes its windows. */

@@ -36,13 +36,31 @@ export function tickId(schedule: string, dueMs: number): string {
   return `s${digest(`${schedule} ${dueMs}`)}`;
 }
 
+/** The id of a failed run's start, as a dead letter. The run that its retry starts has the same ids as this one. */
+export function restartId(run: string): string {
+  return `r${firstRunOf(run)}`;
+}
+
+export function restartedRun(event: string): string | undefined {
+  return event[0] === 'r' ? event.slice(1) : undefined;
+}
+
+/** The id of a run that takes a failed one's place. It must not be given the late answers of that one. */
+export function laterRunId(first: string, unique: string): string {
+  return `${first}~${unique}`;
+}
+
+export function firstRunOf(run: string): string {
+  return run.includes('~') ? run.slice(0, run.indexOf('~')) : run;
+}
+
 /** With the name, since a restore may take the run back to before a race that then ends otherwise. */
 export function stepId(run: string, step: number, name: string): string {
-  return `w${digest(`${run} ${step} ${name}`)}`;
+  return `w${digest(`${firstRunOf(run)} ${step} ${name}`)}`;
 }
 
 export function runCallId(run: string, step: number): string {
-  return `d${run}.${step}`;
+  return `d${firstRunOf(run)}.${step}`;
 }
 
 /** For the events that a turn emits in a row, from its `place`th output. Each adds its own place to it. */

@@ -3,7 +3,6 @@ import { type Key, toKey } from '../app/event.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
-import { toJson } from '../base/json.ts';
 import { randomId } from '../base/random.ts';
 import type { Command } from '../topology/change.ts';
 import { decodeTopology } from '../topology/encoding.ts';
@@ -11,7 +10,7 @@ import type { Topology } from '../topology/topology.ts';
 import type { LetterRetry } from '../wire/calls.ts';
 import { timekeeperSlot } from '../wire/event-time.ts';
 import type { LetterFilter } from '../wire/letter-filter.ts';
-import type { PendingTimer, Repaired } from '../wire/repair.ts';
+import { expectedJsonOf, type PendingTimer, type Repaired } from '../wire/repair.ts';
 import { removeLetter, removeLetters } from './dead-letters.ts';
 import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, type DeployOptions, deploy, rollback } from './deploying.ts';
@@ -86,7 +85,7 @@ export class Admin {
     state: NoInfer<Fetched<State>>,
     options?: SetOptions,
   ): Promise<Repaired> {
-    const condition = options?.expected !== undefined && { expectedJson: toJson(options.expected) };
+    const condition = options && 'expected' in options && { expectedJson: expectedJsonOf(options.expected) };
     const change = { kind: 'set', state, isJson: options?.json === true, ...condition } as const;
     return repair(this.#posting, unit, key, change, options);
   }

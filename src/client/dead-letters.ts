@@ -1,6 +1,7 @@
 // Choosing dead letters, and retrying or dropping the chosen ones.
 import { toKey } from '../app/event.ts';
 import { shown } from '../app/name.ts';
+import { refuseUndefined } from '../app/options.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
 import { randomId } from '../base/random.ts';
@@ -92,6 +93,7 @@ async function chosenIds(peers: Peers, choice: LetterChoice, wait?: WaitOptions)
 function strictChoiceOf(filter: LetterFilter): LetterChoice {
   const isObject = typeof filter === 'object' && filter !== null && !Array.isArray(filter);
   const stray = isObject ? Object.keys(filter).find((name) => !letterFields.some((it) => it === name)) : filter;
+  if (isObject) refuseUndefined(filter, letterFields);
   if (isObject && stray === undefined) return choiceOf(filter);
   const wanted = `an object with some of ${letterFields.join(', ')}`;
   throw new SlotmeshError('BAD_INPUT', `a filter of dead letters is ${wanted}, found ${shown(stray)}`);

@@ -1,6 +1,7 @@
 // Erasing keys: first from what the slots hold, and then from the nodes' files. Every step may be made again, and none
 // leaves a record of a key.
 import { type Key, toKey } from '../app/event.ts';
+import { refuseUndefined } from '../app/options.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
@@ -19,7 +20,7 @@ export interface EraseOptions extends WaitOptions {
   readonly units?: readonly Named<UnitDefinition>[] | undefined;
 }
 
-/** What `admin.erase` resolves with. After a failure or a move, the counts may miss what an earlier try removed. */
+/** What `admin.erase` resolves with. After a move or a crash of the key's owner, the counts may miss what an earlier try removed. */
 export interface Erased extends Readonly<ErasedCounts> {
   /** The members that are down. Each erases when it returns, before it serves. */
   readonly away: readonly string[];
@@ -38,9 +39,13 @@ export async function erase(
   peers: Peers,
   operator: Operator,
   given: Key | readonly Key[],
-  { units: named, ...wait }: EraseOptions = {},
+  options: EraseOptions = {},
 ): Promise<Erased> {
+  refuseUndefined(options, ['units']);
+  const { units: named, ...wait } = options;
   const keys = [...new Set([given].flat().map((key) => toKey(key)))];
+  // Keyless events publish under it.
+  if (keys.includes('')) throw new SlotmeshError('BAD_INPUT', 'the key to erase is empty');
   if (named !== undefined && !(Array.isArray(named) && named.length > 0)) {
     throw new SlotmeshError('BAD_INPUT', '"units" must list at least one unit; leave it out to erase all');
   }

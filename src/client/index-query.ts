@@ -1,6 +1,7 @@
 // From the options of `select` and `count` to a range of entries, and the cursors that lead from page to page.
 import type { AnyIndexes, Bound, IndexValue } from '../app/indexes.ts';
 import { shown } from '../app/name.ts';
+import { refuseUndefined } from '../app/options.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { hashBytes, hashText } from '../base/hash.ts';
 import { limits } from '../base/limits.ts';
@@ -43,6 +44,7 @@ export function checkQuery(options: CountOptions, known: readonly string[]): voi
   if (typeof options?.by !== 'string') throw refusal(`by must name an index, found ${shown(options?.by)}`);
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown !== undefined) throw refusal(`unknown option ${shown(unknown)}: there are ${known.join(', ')}`);
+  refuseUndefined(options, ['eq']);
 }
 
 export function rangeOf(options: CountOptions): EntryRange {
@@ -90,10 +92,10 @@ export function entryOfCursor(unit: string, options: SelectOptions): Buffer {
   throw refusal(`${shown(after)} is not a cursor of this unit, index and order; pass that of the page before`);
 }
 
-/** A bound as the command and HTTP take it. JSON has no dates, so one is written `{"date":"2030-01-31T12:00:00Z"}`. */
+/** A bound as the command and HTTP take it. JSON has no dates, so one is written `{"$date":"2030-01-31T12:00:00Z"}`. */
 export function boundFromJson(name: string, json: string): IndexValue {
   try {
-    return JSON.parse(json, (_, value) => (typeof value?.date === 'string' ? dateOf(value.date) : value));
+    return JSON.parse(json, (_, value) => (typeof value?.$date === 'string' ? dateOf(value.$date) : value));
   } catch {
     throw refusal(`${name} must be JSON, such as 5, "text" with its quotes, or ["pro",5]; found ${shown(json)}`);
   }

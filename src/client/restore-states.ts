@@ -2,6 +2,7 @@
 import { setMaxListeners } from 'node:events';
 import { type Key, toKey } from '../app/event.ts';
 import { shown } from '../app/name.ts';
+import { refuseUndefined } from '../app/options.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { slotOf } from '../base/hash.ts';
@@ -58,6 +59,7 @@ export async function restoreStates(
   options: RestoreStatesOptions,
 ): Promise<RestoredStates> {
   const units = [options?.unit].flat().map(nameOf);
+  refuseUndefined(options, ['key']);
   const keys = options?.key === undefined ? undefined : new Set([options.key].flat().map((key) => toKey(key)));
   // Each of many calls at once listens to it.
   const signal = AbortSignal.any(options?.signal ? [options.signal] : []);
@@ -79,6 +81,19 @@ export async function restoreStates(
 interface Choice {
   readonly units: readonly string[];
   readonly keys: ReadonlySet<string> | undefined;
+}
+
+/** The names that a unit's rows may have in a snapshot, which may be of a cluster with other renames. */
+function savedNames({ manifest, renames = [] }: SnapshotHead, names: readonly string[]): readonly string[] {
+  for (const name of names) {
+    const declared = manifest?.find((it) => it.kind === 'unit' && it.name === name);
+    const saved = declared
+      ? (declared.storedAs ?? name)
+      : renames.find((it) => it[0] === 'unit' && it[1] === name)?.[2];
+    if (saved !== undefined) return [saved];
+  }
+  // Format 1 names no units, and later code may have dropped this one and kept its rows.
+  return names;
 }
 
 class StateRestore {
@@ -111,7 +126,7 @@ class StateRestore {
     const { units, keys } = this.#choice;
     const [first = ''] = keys ?? [];
     const slot = this.#slotOf(first);
-    const storedAs = await Promise.all(
+    const names = await Promise.all(
       units.map((unit) => this.#peers.askOwner('restoredUnit', { slot, unit }, this.#wait)),
     );
     const missing = new Set(keys);
@@ -120,8 +135,7 @@ class StateRestore {
       if (part.kind === 'head') {
         head = part;
         for (const [at, unit] of units.entries()) {
-          const renamed = part.renames?.find(([kind, name]) => kind === 'unit' && name === unit);
-          this.#unitsBySavedName.set(renamed?.[2] ?? storedAs[at]!, unit);
+          for (const name of savedNames(head, names[at]!)) this.#unitsBySavedName.set(name, unit);
         }
       } else if (keys && head) for (const { key } of await this.#statesIn(part.rows, head)) missing.delete(key);
     }

@@ -111,7 +111,7 @@ function selectOperation(name: string, indexes: readonly string[]): Json {
     return { ...parameter(field, 'query', description), schema };
   };
   const bound = (field: string, meaning: string): Json =>
-    parameter(field, 'query', `${meaning} As JSON, with \`{"date":"2030-01-31T12:00:00Z"}\` for a Date.`);
+    parameter(field, 'query', `${meaning} As JSON, with \`{"$date":"2030-01-31T12:00:00Z"}\` for a Date.`);
   const rows = { type: 'array', items: objectOf({ key: text, state: {} }) };
   return {
     operationId: `select-${identifier(name)}`,

@@ -98,7 +98,9 @@ export class Purging {
     const [epoch, incarnation] = [purgeEpochOf(topology), this.#parts.incarnation()];
     const kept = discardStale(topology, self, storage, incarnation);
     if (incarnation && kept.length > 0) {
-      this.#delay = { cause: `has ${kept.length} slots that are not in sync yet`, isAtWork: true };
+      const isAtWork = kept.some((slot) => incarnation.isClaimed(slot));
+      const why = isAtWork ? 'are not in sync yet' : 'wait for a node with an up-to-date copy';
+      this.#delay = { cause: `has ${kept.length} slots that ${why}`, isAtWork };
       incarnation.dropAbandonedClaims();
       return copiesPollMs;
     }

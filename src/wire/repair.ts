@@ -1,6 +1,7 @@
 // A repair is an event of the cluster's own, which a holder of the secret sends to one unit of one key. Being an event,
 // it takes its turn among the key's others and is applied once, however often it is sent.
 import type { Failure } from '../base/errors.ts';
+import { toJson } from '../base/json.ts';
 import { limits } from '../base/limits.ts';
 
 /** The unit is in the event's name, because that is all that a mailbox knows of what an event waits for. */
@@ -15,6 +16,9 @@ export type Change =
   /** A row of a snapshot, and the ids under which its collections were uploaded. */
   | { readonly kind: 'restore'; readonly row: Buffer; readonly ids: readonly string[] }
   | { readonly kind: 'delete' };
+
+/** Empty for a key with no state. */
+export const expectedJsonOf = (state: unknown): string => (state === undefined ? '' : toJson(state));
 
 export type Repair = Change & { readonly key: string };
 

@@ -14,8 +14,8 @@ export type SavedCollection = readonly [id: string, entries: number];
 
 /** For holders of the secret only. */
 export interface SavedStateCalls {
-  /** The name under which the unit's rows are stored. Fails if its states cannot be restored. */
-  restoredUnit(args: { slot: number; unit: string }): Promise<string>;
+  /** All names that the unit has had, its present one first. Fails if its states cannot be restored. */
+  restoredUnit(args: { slot: number; unit: string }): Promise<string[]>;
   /** For each row its collections, or `null` if it holds no state. */
   savedCollections(args: {
     slot: number;

@@ -243,3 +243,30 @@ test.each([
   const t = await start([workflow('wf', Place, fn, { waitsFor: [Approved] })]);
   await expect(t.client.request(Place, { id: 'a' })).rejects.toThrow(cause);
 });
+
+const undoing = (Undo) =>
+  workflow('wf', Place, (order, work) => {
+    work.undo(Undo, order);
+    refuse('declined');
+  });
+
+test('two workflows that fail on one undo leave a dead letter each', async () => {
+  const t = await start([
+    undoing(Child),
+    ...['bill', 'ship'].map((name) => workflow(name, Child, () => refuse('down'))),
+  ]);
+  await t.client.send(Place, { id: 'a' });
+  await t.advance(second);
+  expect((await t.deadLetters()).map(({ unit }) => unit).sort()).toEqual(['bill', 'ship']);
+});
+
+test('the retry of an undo runs the failed workflows that it calls anew, with the same ids', async () => {
+  const ids = [];
+  const wire = (_, work) => work.step('wire', ({ id }) => ids.push(id) < 2 && refuse('the answer was lost'));
+  const refund = workflow('refund', Child, (order, work) => work.call(Release, order));
+  const t = await start([undoing(Child), refund, workflow('transfer', Release, wire)]);
+  await t.client.send(Place, { id: 'a' });
+  await t.advance(second);
+  await retryAll(t);
+  expect([ids, await statusOf(t, 'a', 'refund'), await letters(t)]).toEqual([[ids[0], ids[0]], 'done', []]);
+});

@@ -26,6 +26,7 @@ test('after erase, a marker is in no file of any data folder or of a new snapsho
   for (const place of [/slots\/\d+\.log/, /slots\/store/, /damaged/]) expect(places).toMatch(place);
   await away.terminate();
 
+  expect(await cluster.command('erase', 'person', bob)).toMatchObject({ status: 2 });
   const { status, stdout, stderr } = await cluster.command('erase', ada, '--json');
   expect([status, JSON.parse(stdout)]).toEqual([
     0,

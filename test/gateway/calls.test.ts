@@ -76,11 +76,20 @@ test('keys are found by an index, a page at a time, and bad parameters are refus
   expect(body).toEqual({ rows: [row(9003), row(9002)], cursor: expect.any(String) });
   expect(await ask(`${top}&order=desc&after=${body.cursor}`)).toEqual({ status: 200, body: { rows: [row(9001)] } });
   expect((await ask(`${top}&count=true`)).body).toEqual({ count: 3 });
-  expect((await ask({ by: 'dated', eq: '["a&b", {"date":"1970-01-01T00:00:09.002Z"}]' })).body.rows).toEqual([
+  expect((await ask({ by: 'dated', eq: '["a&b", {"$date":"1970-01-01T00:00:09.002Z"}]' })).body.rows).toEqual([
     row(9002),
   ]);
   expect(await ask('by=m')).toEqual(failure(404, 'UNKNOWN_INDEX', 'has n, dated'));
-  const bad = ['eq=pro', 'eq=', 'eq=null', 'lt={"date":"1970-01-01T00:00"}', 'limit=ten', 'after=x', 'desc=no', 'ge=1'];
+  const bad = [
+    'eq=pro',
+    'eq=',
+    'eq=null',
+    'lt={"$date":"1970-01-01T00:00"}',
+    'limit=ten',
+    'after=x',
+    'desc=no',
+    'ge=1',
+  ];
   for (const parameter of [...bad, 'gt=1&gt=2', 'key=one']) {
     expect(await ask(`by=n&${parameter}`), parameter).toEqual(failure(400, 'BAD_INPUT'));
   }

@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { LoggedStorage } from '../../src/storage/logged-storage.ts';
 import { isAlive, memberOf } from '../../src/topology/topology.ts';
+import { failure, gate } from '../app/rig.ts';
 import people, { leaveTraces, Order, person, SignUp } from '../erasing/units.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 
@@ -135,4 +136,33 @@ test('erasures that run at once share their purges', async () => {
   expect(purges.mock.calls.length).toBeLessThan(3 + 3 * 5);
   purges.mockRestore();
   expect(cluster.filesHolding('@example.com')).toEqual([]);
+});
+
+test('an erasure that meets a dead backup counts what its first try removed', async () => {
+  const { client, run, backup } = await peopled();
+  backup.kill();
+  expect(await run(client.admin.erase(ada))).toMatchObject({ states: 1, timers: 1 });
+});
+
+test('an erasure times out, and says why, if an old copy must be kept for a slot with no live one', async () => {
+  const { cluster, scheduler, client, run, backup } = await peopled(5);
+  const { slot } = await run(client.where(ada));
+  backup.kill();
+  await run(client.request(SignUp, { key: ada }));
+  await scheduler.run(3000);
+  const { purge } = LoggedStorage.prototype;
+  const copied = gate();
+  vi.spyOn(LoggedStorage.prototype, 'purge').mockImplementation(async function (epoch) {
+    await copied.opened;
+    return purge.call(this, epoch);
+  });
+  const before = cluster.latest!.values.get('purge');
+  const erased = failure(client.admin.erase(ada));
+  await scheduler.until(() => cluster.latest!.values.get('purge') !== before);
+  for (const id of cluster.latest!.inSync[slot]!) cluster.machine(id).kill();
+  await scheduler.run(8000);
+  backup.start();
+  await scheduler.run(3000);
+  copied.open();
+  expect((await run(erased)).message).toContain('wait for a node with an up-to-date copy');
 });

@@ -170,6 +170,7 @@ export interface Layout {
   /** Differs for two layouts that cannot read each other's entries. Messages show it. */
   readonly signature: string;
   readonly keepsEvents?: boolean;
+  readonly hasSides?: boolean;
   /** The end of the first window that an event of this time could be in. */
   firstEnd(time: number): number;
   /** The earliest start of a window that an event of this time or later could open. */

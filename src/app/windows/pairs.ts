@@ -34,6 +34,7 @@ const sides = [0, 1] as const;
 /** A join's events, kept while a partner can come. What it closes is the span in which those events' times lie. */
 export class Pairs implements Layout {
   readonly signature: string;
+  readonly hasSides = true;
   readonly #withinMs: number;
   readonly #bucketMs: number;
   readonly #stepMs: number;

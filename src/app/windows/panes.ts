@@ -82,7 +82,7 @@ export class Panes implements Rules {
   }
 
   #noteDeleted(pane: Pane): void {
-    const deleted = this.layout.defaults.lackedBy(pane.state);
+    const deleted = this.layout.defaults.lackedBy(pane.state, pane.deleted);
     if (deleted) pane.deleted = deleted;
     else if (pane.deleted) delete pane.deleted;
   }

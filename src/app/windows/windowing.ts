@@ -128,6 +128,7 @@ export class Windowing {
       end: this.#end,
       closeName: this.#close.name,
       emitsKept,
+      hasSides: layout.hasSides === true,
       keepsEvents: layout.keepsEvents === true,
       clocked: () =>
         this.#isTimed && !isHeld

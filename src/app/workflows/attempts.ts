@@ -4,7 +4,7 @@ import { messageOf, PermanentError } from '../../base/errors.ts';
 import { stepId } from '../../base/ids.ts';
 import { backOffMs, defaultPolicy } from '../policy.ts';
 import type { Binding } from '../unit.ts';
-import { type Attempt, type AttemptReply, type Definition, retryMark } from './definition.ts';
+import type { Attempt, AttemptReply, Definition } from './definition.ts';
 import { Execution } from './execution.ts';
 import { type RunContext, runHost } from './host.ts';
 import { encoded, keptError } from './record.ts';
@@ -44,7 +44,7 @@ async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise
   const fake = host.node.rehearsal?.fakeOf(definition.name, name);
   const given = {
     get id() {
-      return stepId(run.split(retryMark)[0]!, index, name);
+      return stepId(run, index, name);
     },
     attempt: attempt.attempt,
     get signal() {

@@ -11,9 +11,6 @@ export interface OfRun {
   readonly run: string;
 }
 
-/** Follows the first run's id in that of a retried start. Their steps have the same ids. */
-export const retryMark = '~';
-
 export interface Wake extends OfRun {
   /** Of the step whose timer it is. 0 is the run's own timeout. */
   readonly index: number;

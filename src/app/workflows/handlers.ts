@@ -32,10 +32,10 @@ export function handlersOf(
     const turn = turnOf(ctx);
     if (!turn) return RunTurn.start(definition, ctx, payload);
     const { id, status } = turn.run;
-    const { isTick, isAlone, caller } = ctx[runHost].arrival;
+    const { isTick, isAgain, caller } = ctx[runHost].arrival;
     // These mean a new run. Joining would lose a tick, and leave a run waiting for itself.
     const isNext = isTick || (caller?.run === id && caller.event === ctx[runHost].storedName(definition.answer.name));
-    if (status !== 'running' && (isNext || (isAlone && status === 'failed'))) {
+    if (status !== 'running' && (isNext || (isAgain && status === 'failed'))) {
       if (turn.run.waiters.length === 0) return RunTurn.start(definition, ctx, payload);
       return ctx[timing].sendAlone();
     }

@@ -55,8 +55,8 @@ export interface Arrival {
   readonly id: string;
   readonly caller: Caller | undefined;
   readonly isTick: boolean;
-  /** Whether it is for this unit only, because the others have had it. */
-  readonly isAlone: boolean;
+  /** Whether a dead letter's retry has sent it, or a run that such a retry has started. */
+  readonly isAgain: boolean;
 }
 
 /** What the test kit changes. */

@@ -75,8 +75,8 @@ export interface RunRecord {
   early?: EarlyEvents | undefined;
   /** How many events have come early. */
   received?: number;
-  /** If its failure may be a dead letter: the id of the event that started it, and whether that was one before. */
-  readonly start?: { readonly id: string; readonly isRetry: boolean };
+  /** Whether a dead letter's retry has started it, so that its failure is one again. */
+  readonly isRetry?: boolean;
 }
 
 /** By event: those that came before their `wait`, numbered across all kinds. */
@@ -107,6 +107,12 @@ export interface Run<Result = unknown> {
   readonly startedAt: number;
   readonly endedAt?: number;
   readonly steps: readonly RunStep[];
+}
+
+/** Whether the run has been given such an event and not taken it, or may yet send one as an undo. */
+export function holdsEvent({ early, steps }: RunRecord, event: string): boolean {
+  if (early?.[`early ${event}`]?.length) return true;
+  return [...steps].some(({ kind, name, startMs }) => kind === 'undo' && name === event && startMs === undefined);
 }
 
 export function viewOf({ status, result, stop, paused, version, endMs, steps }: RunRecord): Run {

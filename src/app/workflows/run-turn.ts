@@ -1,6 +1,7 @@
 import { type Failure, messageOf, PermanentError } from '../../base/errors.ts';
+import { laterRunId, restartedRun, restartId } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
-import { type Definition, retryMark } from './definition.ts';
+import type { Definition } from './definition.ts';
 import { awaitsOutside, Execution, type Recorder } from './execution.ts';
 import { Executions } from './executions.ts';
 import { type Restart, type RunHost, runHost } from './host.ts';
@@ -35,9 +36,9 @@ export class RunTurn {
   static start(definition: Definition, ctx: Ctx, payload: unknown): Promise<void> {
     const value = encoded(payload, 'payload');
     const { span, arrival, node } = ctx[runHost];
-    const isRetry = arrival.isAlone && !arrival.isTick;
+    const restarted = restartedRun(arrival.id);
     const run: RunRecord = {
-      id: isRetry ? ctx.id + retryMark + node.newId() : ctx.id,
+      id: arrival.isAgain ? laterRunId(restarted ?? ctx.id, node.newId()) : ctx.id,
       version: definition.version,
       status: 'running',
       stamp: '',
@@ -51,7 +52,7 @@ export class RunTurn {
       due: [],
       waiters: [],
       ...(span && { parent: span }),
-      ...((isRetry || arrival.caller) && { start: { id: arrival.id, isRetry } }),
+      ...(restarted !== undefined && { isRetry: true }),
     };
     const turn = new RunTurn(definition, ctx, run);
     if (definition.timeoutMs !== undefined) turn.steps.setTimer(0, ctx.now + definition.timeoutMs);
@@ -192,7 +193,7 @@ export class RunTurn {
     run.endMs = this.#ctx.now;
     run.ended = [];
     this.steps.endWaiting();
-    if (status === 'failed' && run.start?.isRetry) this.#host.reject(undefined, this.#failure(), this.#restart());
+    if (status === 'failed' && run.isRetry) this.#host.reject(undefined, this.#failure(), this.#restart());
   }
 
   /** It will never be replayed again. Steps with rows of their own are not worth rewriting. */
@@ -207,9 +208,9 @@ export class RunTurn {
   }
 
   #tellWaiters(): void {
-    const { id, waiters, result, stop, start } = this.run;
+    const { id, waiters, result, stop, isRetry } = this.run;
     // A turn has one letter at most, and a retry that fails has had its own.
-    let isLetterDue = !result && !start?.isRetry;
+    let isLetterDue = !result && !isRetry;
     for (const waiter of waiters.splice(0, Math.ceil(toldBytesMax / (result ?? stop!.message).length))) {
       const hasLetter: boolean = isLetterDue && waiter.caller !== undefined;
       if (result) this.#host.resolve(waiter, result);
@@ -225,8 +226,8 @@ export class RunTurn {
   }
 
   #restart(): Restart {
-    const { start, steps } = this.run;
+    const { id, steps } = this.run;
     const event = this.#host.storedName(this.#definition.start.name);
-    return { event, id: start?.id ?? this.#host.arrival.id, payload: steps.at(0)!.value! };
+    return { event, id: restartId(id), payload: steps.at(0)!.value! };
   }
 }

@@ -47,8 +47,9 @@ export function define(command: Command): void {
 
 function deadLetters(flags: LetterFlags): Promise<void> {
   const { retry, drop, retryAll, dropAll, event, unit, key, match } = flags;
-  const filter = { id: retry ?? drop, event, unit, key, match };
-  const isNarrowed = Object.values(filter).some(Boolean);
+  const given = Object.entries({ id: retry ?? drop, event, unit, key, match }).filter(([, it]) => it !== undefined);
+  const filter: LetterFilter = Object.fromEntries(given);
+  const isNarrowed = given.length > 0;
   const none = isNarrowed ? 'no dead letter fits the filters' : 'there are no dead letters';
   return withClient(flags, async (client, wait) => {
     if (retry || retryAll) {

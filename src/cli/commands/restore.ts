@@ -45,7 +45,12 @@ async function restore(file: string, flags: RestoreFlags): Promise<void> {
 async function restoreStates(read: SnapshotReader, unit: string[], flags: RestoreFlags): Promise<void> {
   const { restored, time } = await withClient(flags, (client, wait) => {
     showProgress('restoring');
-    return client.admin.restoreStates(read, { ...wait, unit, key: flags.key, onFailure: noteFailure });
+    return client.admin.restoreStates(read, {
+      ...wait,
+      unit,
+      ...(flags.key !== undefined && { key: flags.key }),
+      onFailure: noteFailure,
+    });
   });
   note(`restored ${counted(restored, 'state')} from the snapshot of ${new Date(time).toISOString()}`);
 }

@@ -20,7 +20,7 @@ interface SelectFlags extends ClientFlags, Bounds {
 }
 
 const meanings = {
-  eq: 'only this value, or arrays that start with this one; a Date is {"date":"2030-01-31T12:00:00Z"}',
+  eq: 'only this value, or arrays that start with this one; a Date is {"$date":"2030-01-31T12:00:00Z"}',
   gt: 'only values above this',
   gte: 'only this value and those above',
   lt: 'only values below this',
@@ -41,7 +41,8 @@ export function define(command: Command): void {
   addClientFlags(command).action((unit: string, flags: SelectFlags) =>
     withClient(flags, async (client, wait) => {
       const { by, desc, limit, after } = flags;
-      const query = { by, ...Object.fromEntries(boundNames.map((name) => [name, flags[name]?.value])), ...wait };
+      const bounds = boundNames.flatMap((name) => (flags[name] ? [[name, flags[name].value]] : []));
+      const query = { by, ...Object.fromEntries(bounds), ...wait };
       if (flags.count) return printValue(await client.count(unit, query));
       const { rows, cursor } = await client.select(unit, { ...query, order: desc ? 'desc' : 'asc', limit, after });
       await printRows(rows, flags, columnsOf);

@@ -2,6 +2,8 @@ import type { Search } from '../../app/manifest.ts';
 import { shown } from '../../app/name.ts';
 import { unit } from '../../app/unit.ts';
 import { holdsWindows } from '../../app/windows/ledger.ts';
+import { holdsEvent } from '../../app/workflows/record.ts';
+import { recordOf, type StoredRun } from '../../app/workflows/stored-run.ts';
 import { decode } from '../../base/codec.ts';
 import { Reader } from '../../base/reader.ts';
 import type { Page, Row, RowId } from '../../storage/contract.ts';
@@ -25,7 +27,7 @@ const keyIn = ({ name }: Row): string => name.slice(name.indexOf(separator) + 1)
 
 /** Looks for the data that new code would strand. It reads rows as they are, since the code that wrote them may be gone. */
 export function censusCalls(parts: ReadsParts & { readonly outbox: Outbox }): CensusCalls {
-  const { clock, storage, rows, served, mailboxes, outbox } = parts;
+  const { clock, code, storage, rows, served, mailboxes, outbox } = parts;
   const reader = new KeyedState(unit('census'), 0, '', parts);
 
   /** What `describe` first says of a row of the table, among those of one unit or topic if `owner` is given. */
@@ -80,6 +82,7 @@ export function censusCalls(parts: ReadsParts & { readonly outbox: Outbox }): Ce
             undefined,
             (row) => !isAppSchedule(row) && eventOf(slot, row) === name && 'pending timers',
           )) ??
+          (await inRuns(slot, name)) ??
           first(
             slot,
             Table.letter,
@@ -88,6 +91,22 @@ export function censusCalls(parts: ReadsParts & { readonly outbox: Outbox }): Ce
           )
         );
     }
+  }
+
+  async function inRuns(slot: number, event: string): Promise<string | undefined> {
+    for (const workflow of code.app.units.values()) {
+      if (!workflow.isWorkflow) continue;
+      const found = await first(slot, Table.state, workflow.name, (row) => {
+        const stored = reader.peek(row.value).state() as StoredRun | undefined;
+        if (stored?.status !== 'running' || !stored.packed) return false;
+        const whole = new KeyedState(workflow, slot, keyIn(row), parts).state as StoredRun | null;
+        return (
+          !!whole && holdsEvent(recordOf(whole), event) && `events or undos in runs, as for key ${shown(keyIn(row))}`
+        );
+      });
+      if (found) return found;
+    }
+    return undefined;
   }
 
   function eventOf(slot: number, timer: Row): string | undefined {

@@ -1,3 +1,4 @@
+import { aliasesOf, shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { SavedCollection, SavedRow, SavedStateCalls } from '../../wire/saved-states.ts';
@@ -24,7 +25,10 @@ export function savedStateCalls(parts: RepairsParts): SavedStateCalls {
   }
 
   return {
-    restoredUnit: async ({ slot, unit }) => (await unitIn(slot, unit)).name,
+    async restoredUnit({ slot, unit: name }) {
+      const present = shownName(await unitIn(slot, name));
+      return [present, ...aliasesOf(code.app.units, present)];
+    },
 
     async savedCollections({ slot, unit: name, rows: saved }) {
       const unit = await unitIn(slot, name);

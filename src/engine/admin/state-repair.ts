@@ -8,9 +8,8 @@ import { shownName } from '../../app/renames.ts';
 import { type UnitDefinition, unit } from '../../app/unit.ts';
 import type { StoredRun } from '../../app/workflows/stored-run.ts';
 import { Bug, failureOf, SlotmeshError } from '../../base/errors.ts';
-import { toJson } from '../../base/json.ts';
 import { hasFields } from '../../base/plain.ts';
-import { type Repair, type Repaired, type RepairReply, unitOfRepair } from '../../wire/repair.ts';
+import { expectedJsonOf, type Repair, type Repaired, type RepairReply, unitOfRepair } from '../../wire/repair.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
 import { entryCount, fetched } from '../execute/stored-collections.ts';
@@ -94,7 +93,7 @@ function givenState(
   before: unknown,
   notes: string[],
 ): unknown {
-  if (repair.expectedJson !== undefined && (before === undefined || toJson(fetched(before)) !== repair.expectedJson)) {
+  if (repair.expectedJson !== undefined && expectedJsonOf(fetched(before)) !== repair.expectedJson) {
     throw new SlotmeshError('STATE_CHANGED', 'the state has changed since it was read; read it again');
   }
   const defaults = target.defaults!;
@@ -102,7 +101,7 @@ function givenState(
   const given = repair.isJson ? fromJson(repair.state, examples, notes) : repair.state;
   requireLikeness(target, given, examples);
   // A field that is left out would be stored as deleted, and its next `+=` would give NaN.
-  const lacked = defaults.lackedBy(given);
+  const lacked = defaults.lackedBy(given, undefined);
   if (lacked) notes.push(`the fields that were left out have their defaults: ${lacked.join(', ')}`);
   const known = examples.filter(hasFields).flatMap(Object.keys);
   const added = lacked ? Object.keys(given as object).filter((field) => !known.includes(field)) : [];

@@ -3,7 +3,14 @@ import { SlotmeshError } from '../../base/errors.ts';
 import { type Cancel, sleep } from '../../base/world.ts';
 import type { Connection } from '../../wire/connection.ts';
 import type { Entry } from '../../wire/entry.ts';
-import { type ErasureCalls, type ErasureSteps, encodeKeyTag, keyTagOf, noneErased } from '../../wire/erasure.ts';
+import {
+  type ErasedCounts,
+  type ErasureCalls,
+  type ErasureSteps,
+  encodeKeyTag,
+  keyTagOf,
+  noneErased,
+} from '../../wire/erasure.ts';
 import { partitionOf } from '../../wire/partitions.ts';
 import { emptyTrash, walkRows, writeInSlot } from '../admin/row-walks.ts';
 import type { Routing } from '../execute/routing.ts';
@@ -33,6 +40,9 @@ export function erasureCalls(parts: ErasureParts): ErasureCalls & ErasureSteps {
     served.require(slot);
     return code.whenCurrent(() => new Scope(routing, units));
   };
+
+  /** By the key's tag: what tries that failed have removed, which the next would not find. */
+  const unfinished = new Map<number, ErasedCounts>();
 
   /** Resolves only if every slot has had the step. */
   async function askOwners<Answer extends { slots: number[] }>(
@@ -71,8 +81,10 @@ export function erasureCalls(parts: ErasureParts): ErasureCalls & ErasureSteps {
 
   return {
     async eraseKey({ slot, key, units }) {
-      const erasure = { slot, key, scope: await scopeOf(slot, units), counts: noneErased() };
-      const { scope, counts } = erasure;
+      const scope = await scopeOf(slot, units);
+      const counts = unfinished.get(keyTagOf(key)) ?? noneErased();
+      const erasure = { slot, key, scope, counts };
+      unfinished.set(keyTagOf(key), counts);
       if (parts.owners.addresses.includes('')) throw new SlotmeshError('REFUSED', 'some slots have no live owner');
       const opening = served.openingOf(slot);
       let lift: Cancel | undefined;
@@ -97,6 +109,7 @@ export function erasureCalls(parts: ErasureParts): ErasureCalls & ErasureSteps {
       await writeInSlot(parts, slot, () => {
         if (served.openingOf(slot) !== opening) throw new SlotmeshError('REFUSED', `slot ${slot} has moved`);
       });
+      unfinished.delete(keyTagOf(key));
       return { counts, partitions: answers.flatMap(({ partitions }) => partitions) };
     },
 

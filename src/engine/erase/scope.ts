@@ -1,6 +1,6 @@
 import { unknownName } from '../../app/app.ts';
 import { storedName } from '../../app/renames.ts';
-import { type Entry, Tracking } from '../../wire/entry.ts';
+import { type Entry, firstIdOf, Tracking } from '../../wire/entry.ts';
 import type { ErasedUnits } from '../../wire/erasure.ts';
 import type { Routing } from '../execute/routing.ts';
 import { eventOfIdRow } from '../tables/idempotency.ts';
@@ -51,6 +51,12 @@ export class Scope {
     const firstHop = idempotencyRow?.first === false ? eventOfIdRow(idempotencyRow.name, key) : undefined;
     const awaiting = caller?.key === key ? caller.event : firstHop;
     if (awaiting === undefined || !this.touches(awaiting)) return event;
-    return { ...event, tracking: Tracking.none, caller: undefined, idempotencyRow: undefined };
+    return {
+      ...event,
+      tracking: Tracking.none,
+      caller: undefined,
+      idempotencyRow: undefined,
+      firstId: firstIdOf(event),
+    };
   }
 }

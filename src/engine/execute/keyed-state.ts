@@ -45,6 +45,8 @@ export class KeyedState {
   #inlineTimer: InlineTimer | undefined;
   #exists = false;
   #state: unknown;
+  /** The fields that its row says were deleted. */
+  #deleted: readonly string[] | undefined;
 
   constructor(unit: UnitDefinition, slot: number, key: string, source: StateSource) {
     this.unit = unit;
@@ -99,6 +101,7 @@ export class KeyedState {
     this.exists();
     this.#exists = false;
     this.#state = undefined;
+    this.#deleted = undefined;
     this.#inlineTimer = undefined;
   }
 
@@ -190,8 +193,8 @@ export class KeyedState {
 
   #decoded(row: Reader, version: number): unknown {
     const state = this.unit.isWorkflow ? decodePooled(row.bytes()) : row.value();
-    const deleted = row.done ? undefined : row.value<string[]>();
-    return this.unit.defaults?.fill(this.#migrated(state, version), deleted);
+    this.#deleted = row.done ? undefined : row.value<string[]>();
+    return this.unit.defaults?.fill(this.#migrated(state, version), this.#deleted);
   }
 
   #stageState(staging: Staging): Outline[] | undefined {
@@ -212,7 +215,7 @@ export class KeyedState {
     if (timed) writer.f64(sinceMs);
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
     writer.value(state, 'state', limits.stateBytes);
-    const deleted = this.unit.defaults!.lackedBy(this.#state);
+    const deleted = this.unit.defaults!.lackedBy(this.#state, this.#deleted);
     if (deleted) writer.value(deleted, 'state', limits.stateBytes);
     const stored = this.#stored;
     if (!stored || !staging.dropIfSame(start, stored, this.#storedStart, this.#storedEnd)) {

@@ -2,6 +2,7 @@ import type { AnyEvent } from '../../app/event.ts';
 import { storedName } from '../../app/renames.ts';
 import type { Arrival, Caller, Restart, RunHost, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
+import { firstRunOf, restartedRun } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
 import { hopIdOf, lastingIdOf, ownEvents, Tracking } from '../../wire/entry.ts';
 import { unitFailure } from './failures.ts';
@@ -27,7 +28,10 @@ export class HandlerRunHost implements RunHost {
 
   get arrival(): Arrival {
     const { event } = this.#task;
-    return { id: lastingIdOf(event), caller: event.caller, isTick: !!event.tick, isAlone: event.only !== undefined };
+    const { caller, tick } = event;
+    const id = lastingIdOf(event);
+    const isAgain = caller ? firstRunOf(caller.run) !== caller.run : restartedRun(id) !== undefined;
+    return { id, caller, isTick: tick !== undefined, isAgain };
   }
 
   get begun(): Promise<void> | undefined {

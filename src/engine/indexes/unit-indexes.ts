@@ -160,27 +160,21 @@ export class UnitIndexes {
     this.unbuilt.delete(slot);
   }
 
-  /** The functions see the state as a reader would: decoded, migrated, and a copy that they cannot harm. */
+  /** Each function sees the state as a reader would: decoded, migrated, and a copy of its own. */
   #index(slot: number, key: string, row: Buffer | undefined, start: number, end: number): void {
-    let state: unknown;
-    let lastEventMs = Number.POSITIVE_INFINITY;
-    let unreadable: string | undefined;
-    if (row) {
-      const keyed = new KeyedState(this.unit, slot, key, this.#parts);
-      try {
-        state = keyed.decode(row, start, end);
-        lastEventMs = keyed.lastEventMs ?? lastEventMs;
-      } catch (thrown) {
-        unreadable = causeOf('it cannot be read: ', thrown);
-      }
-    }
     let hasForgottenFailures = false;
     for (const { name, compute, bySlot } of this.#indexes) {
       const index = bySlot[slot]!;
-      const cause = row ? (unreadable ?? writeValue(compute, state)) : undefined;
+      const keyed = new KeyedState(this.unit, slot, key, this.#parts);
+      let cause: string | undefined;
+      try {
+        cause = row && writeValue(compute, keyed.decode(row, start, end));
+      } catch (thrown) {
+        cause = causeOf('it cannot be read: ', thrown);
+      }
       if (!row || cause !== undefined) entry.value(undefined);
       this.bytes -= index.bytes;
-      index.set(entry.key(key), lastEventMs);
+      index.set(entry.key(key), keyed.lastEventMs ?? Number.POSITIVE_INFINITY);
       this.bytes += index.bytes;
       if (cause !== undefined) {
         if (index.failures?.get(key) !== cause) this.#parts.onFailure(this, name, key, cause);

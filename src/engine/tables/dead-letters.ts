@@ -3,6 +3,7 @@ import { shownNameIn } from '../../app/renames.ts';
 import type { Restart, UnwrittenLetter } from '../../app/workflows/host.ts';
 import { decode, encode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
+import { hashText } from '../../base/hash.ts';
 import { eventId } from '../../base/ids.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
@@ -64,14 +65,22 @@ function shownLetter(row: Row, { routes, units }: App): Stored {
   return { ...letter, event: shownNameIn(routes, letter.event), unit: letter.unit && shownNameIn(units, letter.unit) };
 }
 
+function shownChoice({ event, unit, ...rest }: LetterChoice, { routes, units }: App): LetterChoice {
+  return {
+    ...rest,
+    event: event?.map((it) => shownNameIn(routes, it)),
+    unit: unit?.map((it) => shownNameIn(units, it)),
+  };
+}
+
 export function chosenLetter(row: Row, choice: LetterChoice, app: App): DeadLetter[] {
   const { kept: _, ...letter } = shownLetter(row, app);
-  return isChosen(letter, choice) ? [{ ...letter, payload: decode(letter.payload) }] : [];
+  return isChosen(letter, shownChoice(choice, app)) ? [{ ...letter, payload: decode(letter.payload) }] : [];
 }
 
 export function chosenPlace(row: Row, choice: LetterChoice, app: App): LetterPlace[] {
   const letter = shownLetter(row, app);
-  return isChosen(letter, choice) ? [[letter.id, placeOf(letter)]] : [];
+  return isChosen(letter, shownChoice(choice, app)) ? [[letter.id, placeOf(letter)]] : [];
 }
 
 export function isLetterOf(row: Row, key: string): boolean {
@@ -127,15 +136,25 @@ export class DeadLetters {
     const start = {
       ...event,
       ...{ name, firstId: id, only: cause.unit, source: payload, start: 0, end: payload.length },
-      ...{ tracking: Tracking.none, idempotencyRow: undefined, tick: undefined },
+      ...{ tracking: Tracking.none, idempotencyRow: undefined, tick: undefined, caller: undefined },
     };
-    return this.letterOf(batch, { event: start, key, tries: 1 }, cause);
+    // Several workflows may fail in one turn.
+    return this.letterOf(batch, { event: start, key, tries: 1 }, cause, `.${hashText(cause.unit!).toString(36)}`);
   }
 
-  letterOf(batch: Batch, { event, key, tries }: Pick<Task, 'event' | 'key' | 'tries'>, cause: Cause): UnwrittenLetter {
+  letterOf(
+    batch: Batch,
+    { event, key, tries }: Pick<Task, 'event' | 'key' | 'tries'>,
+    cause: Cause,
+    idEnd = '',
+  ): UnwrittenLetter {
     const { unit, code, message, stack } = cause;
     const { slot, name, parent, idempotencyRow, tracking, only, tick, source, start, end } = event;
-    const [id, payload, time] = [`${slot}-${hopIdOf(event)}`, source.subarray(start, end), this.#parts.clock.wall()];
+    const [id, payload, time] = [
+      `${slot}-${hopIdOf(event)}${idEnd}`,
+      source.subarray(start, end),
+      this.#parts.clock.wall(),
+    ];
     const letter = {
       id,
       event: name,

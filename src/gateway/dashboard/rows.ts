@@ -41,9 +41,9 @@ export async function browse<State, Summary>(
     const count = isAll && rows.length <= rowsShown ? rows.length : undefined;
     return { rows: rows.slice(0, rowsShown).sort((a, b) => (a.key < b.key ? -1 : 1)), count };
   }
-  const bounds = boundNames.map((name) => {
+  const bounds = boundNames.flatMap((name) => {
     const json = queryOf(exchange, name);
-    return [name, json === undefined ? json : boundFromJson(name, json)];
+    return json === undefined ? [] : [[name, boundFromJson(name, json)]];
   });
   const query = { by, ...Object.fromEntries(bounds), ...wait };
   const [{ rows, cursor }, count] = await Promise.all([
