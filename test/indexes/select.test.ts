@@ -54,7 +54,8 @@ describe('select and count', () => {
     const property = fc.asyncProperty(fc.array(put, { minLength: 20, maxLength: 40 }), query, async (puts, asked) => {
       await client.sendAll(Put, puts);
       const [first, one, second, other, order, limit] = asked;
-      const range = { by: 'value', [first]: one, [second]: other };
+      const { eq, ...open } = { by: 'value', [first]: one, [second]: other };
+      const range = eq === undefined ? open : { ...open, eq };
       const expected = plainSelect(await all(client.scan(held)), held.indexes.value, { ...range, order });
       expect(await allPages(client, held, { ...range, order, limit })).toEqual(expected);
       expect(await client.count(held, range)).toBe(expected.length);
