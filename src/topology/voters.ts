@@ -21,7 +21,9 @@ export function nextVoters({ members, voters }: Topology): Voter[] | undefined {
   const isReplaceable = spare !== undefined && weakestWorth < worth(spare) && !isInGrace(seated(weakest));
   if (weakestWorth > 0 && voters.length < target && added) return added;
   if (weakestWorth > 0 && voters.length <= target && !isReplaceable) return undefined;
-  // Dropping a voter before adding its successor never needs more live nodes than the other way round.
+  // A voter that still answers stays until its successor is in, so that one failure meanwhile costs no quorum.
+  if (added && voters.length <= target && liveCount(members, [weakest]) > 0) return added;
+  // Dropping a dead one first never needs more live nodes than the other way round.
   const rest = voters.filter((voter) => voter !== weakest);
   return liveCount(members, rest) >= majorityOf(rest) ? rest : added;
 }

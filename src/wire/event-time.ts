@@ -66,7 +66,7 @@ export interface Sighting {
   readonly number: number;
   /** Known only where its events enter. */
   event: string | undefined;
-  /** The round in which the first came. */
+  /** The round in which the first came, or that time if the node had heard of none. */
   readonly round: number;
   times: Times | undefined;
 }

@@ -58,7 +58,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const ids = ['n0', 'n1', 'n2'];
   await cluster.found(ids, setup, Object.fromEntries(ids.map((id) => [id, { env: { ...disks?.envOf(id) } }])));
   // Its own source, as its draws come in no fixed order and must not change the choice of faults.
-  const stage = await stageOf(cluster, seededRandom(~seed), timeoutMs);
+  const stage = { ...(await stageOf(cluster, seededRandom(~seed), timeoutMs)), hasErasures: true };
   await stage.deploy(1);
   const features = new FeatureLoad(stage, { keys: 12, restMaxMs: 200, keepsDiary: true });
   await features.start();

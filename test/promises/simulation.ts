@@ -78,11 +78,15 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     const faults = new Faults(cluster, clients[0]!);
     const snapshots = (options.snapshots ?? seed % 4 === 0) ? await Snapshots.of(cluster, workload) : undefined;
     const struck: string[] = [];
-    const features = new FeatureLoad(stageOf(cluster, clients[1]!), {
-      keys: 1,
-      restMaxMs: 500,
-      keepsDiary: seed % 3 === 0,
-    });
+    const hasErasures = options.erasures ?? (seed % 5 === 3 && !options.faults);
+    const features = new FeatureLoad(
+      { ...stageOf(cluster, clients[1]!), hasErasures },
+      {
+        keys: 1,
+        restMaxMs: 500,
+        keepsDiary: seed % 3 === 0,
+      },
+    );
     await scheduler.settle(features.start());
     const feeds =
       (options.feeds ?? seed % 4 === 2)
@@ -97,14 +101,13 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       : undefined;
     if (indexes) await scheduler.settle(indexes.start());
     const payments = new Payments(cluster, clients, provider);
-    const erasures =
-      (options.erasures ?? (seed % 5 === 3 && !options.faults))
-        ? new ErasureLoad(
-            stageOf(cluster, await cluster.connect()),
-            (text, away) => cluster.filesHolding(text, away),
-            1000,
-          )
-        : undefined;
+    const erasures = hasErasures
+      ? new ErasureLoad(
+          stageOf(cluster, await cluster.connect()),
+          (text, away) => cluster.filesHolding(text, away),
+          1000,
+        )
+      : undefined;
     workload.start();
     if (seed % 2 === 1) payments.start();
     const strikes = pick(2, 3, 4, 6);

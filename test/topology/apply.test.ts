@@ -202,6 +202,18 @@ test.each([
   ).toBe(expected);
 });
 
+test('a voter that leaves keeps its vote until its successor has one', () => {
+  const members = [...'abcd'].map((id) => identity(id, {}));
+  const founding = foundTopology('cluster', foundingSettings({ slots: 8 }), members, members.slice(0, 3).map(voterOf));
+  let topology = { ...founding, members: founding.members.map((it) => ({ ...it, departing: it.id === 'b' })) };
+  const steps = [];
+  for (let voters = nextVoters(topology); voters; voters = nextVoters(topology)) {
+    steps.push(voters.map(({ id }) => id).join(''));
+    topology = { ...topology, voters };
+  }
+  expect(steps).toEqual(['abcd', 'acd']);
+});
+
 test('a topology comes back whole from about nine bytes a slot', () => {
   const value = new Map([['when', new Date(5)]]);
   const set = command({ kind: 'set', key: '__proto__', expected: undefined, value });

@@ -39,7 +39,8 @@ export class FeedRegistry {
     let feed = sender.feeds.get(number);
     // On a later hop, they may be what is left of one that ended under an earlier timekeeper.
     if (!feed && (number <= sender.lastNumber || event === undefined)) return;
-    feed ??= this.#add(beginning(undefined, client, number, round || wallMs));
+    feed ??= this.#add(beginning(undefined, client, number, round));
+    feed.beganBy(round);
     feed.stored.event ??= event;
     if (times) feed.see(times, wallMs);
     this.#dropOvertaken(feed);

@@ -68,6 +68,12 @@ export class Feed {
     return { atMs: this.#isClear ? Infinity : atMs, untilMs: timeMs - latenessMs };
   }
 
+  /** Its first report may have been held up by an outage, and then tells of too late a start. */
+  beganBy(startMs: number): void {
+    const { stored } = this;
+    if (!stored.hasTime) stored.atMs = Math.min(stored.atMs, startMs);
+  }
+
   see(times: Times, wallMs: number): void {
     this.#seen = joined(this.#seen, times);
     this.#latestMs = Math.max(this.#latestMs, times.latestMs);

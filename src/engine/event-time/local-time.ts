@@ -182,7 +182,8 @@ export class LocalTime {
       client,
       number,
       event: undefined,
-      round: this.round,
+      // A node that has just started takes events in before it hears of any round.
+      round: this.round || earliestWall(this.#clock),
       times: undefined,
     };
     if (this.#sightings.size < sightingsMax) this.#sightings.set(name, sighting);

@@ -65,13 +65,18 @@ export class MendedKey {
   }
 
   async #restore(): Promise<void> {
-    const { client, patient } = this.#stage;
+    const { client, patient, hasErasures } = this.#stage;
     const { parts, state } = this.#saved!;
     async function* read(): AsyncGenerator<SnapshotPart> {
       yield* parts;
     }
     this.#state = state;
-    strictEqual((await client.admin.restoreStates(read, { ...patient, unit: jotter, key: this.#key })).restored, 1);
+    const restore = (): Promise<{ restored: number }> =>
+      client.admin.restoreStates(read, { ...patient, unit: jotter, key: this.#key }).catch((error) => {
+        if (hasErasures && error.message.includes('restore it again')) return restore();
+        throw error;
+      });
+    strictEqual((await restore()).restored, 1);
     this.totals.liveRestores++;
   }
 }

@@ -7,6 +7,8 @@ export interface Stage {
   readonly random: Random;
   /** Longer than any run of faults. */
   readonly patient: { readonly timeoutMs: number };
+  /** Whether keys are being erased, which fails a restore of a collection in the same slot. */
+  readonly hasErasures?: boolean;
   /** True time, in ms. */
   now(): number;
   /** The same, from the epoch. */
