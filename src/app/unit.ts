@@ -77,6 +77,8 @@ export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = A
   readonly idleMs: number | undefined;
   /** When a state began to be idle, if that is not at its last event. Nothing while it must be kept. */
   readonly idleSince?: ((state: never) => number | undefined) | undefined;
+  /** All states for which this holds have the same values in its indexes, and none is idle. */
+  readonly isSteady?: ((state: never) => boolean) | undefined;
   readonly isWorkflow?: boolean;
   readonly emits: readonly AnyEvent[];
   readonly version: number;

@@ -63,10 +63,18 @@ export class Batch {
     if (table === Table.state) this.#tellOfState(slot, name, source, start, end);
   }
 
-  putState(slot: number, unit: string, key: string, source: Buffer, start: number, end: number): void {
+  putState(
+    slot: number,
+    unit: string,
+    key: string,
+    source: Buffer,
+    start: number,
+    end: number,
+    keepsIndexes = false,
+  ): void {
     this.#journal.writeBatchOf(slot).put(slot, Table.state, stateName.set(unit, key), source, start, end);
     if (this.#rows.isWatched) this.#rows.changed(unit + separator + key);
-    this.#rows.onState?.(slot, unit, key, source, start, end);
+    if (!keepsIndexes) this.#rows.onState?.(slot, unit, key, source, start, end);
   }
 
   putValue(slot: number, table: number, name: string, value: unknown): void {

@@ -91,6 +91,7 @@ export function workflow<Payload, Reply, Result extends [Reply] extends [never] 
     isWorkflow: true,
     bindings: [...bindings, attemptBinding(definition)],
     idleSince: (run: StoredRun) => run.idleSinceMs,
+    isSteady: (run: StoredRun | null) => run?.status === 'running',
     view: (run: StoredRun) => viewOf(recordOf(run)),
     late(event: AnyEvent, handler: Late) {
       if (!waitsFor.includes(event) || typeof handler !== 'function' || lateHandlers.has(event.name)) {

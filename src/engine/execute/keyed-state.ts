@@ -44,6 +44,7 @@ export class KeyedState {
   #lastEventMs: number | undefined;
   #inlineTimer: InlineTimer | undefined;
   #exists = false;
+  #wasSteady = false;
   #state: unknown;
   /** The fields that its row says were deleted. */
   #deleted: readonly string[] | undefined;
@@ -188,6 +189,7 @@ export class KeyedState {
     const version = this.#readKnownHead(row);
     if (this.#isIdle()) return;
     this.#state = this.#decoded(row, version);
+    this.#wasSteady = this.unit.isSteady?.(this.#state as never) === true;
     this.#exists = true;
   }
 
@@ -219,7 +221,7 @@ export class KeyedState {
     if (deleted) writer.value(deleted, 'state', limits.stateBytes);
     const stored = this.#stored;
     if (!stored || !staging.dropIfSame(start, stored, this.#storedStart, this.#storedEnd)) {
-      staging.putState(this.unit.name, this.#key, start);
+      staging.putState(this.unit.name, this.#key, start, this.#wasSteady && this.unit.isSteady!(this.#state as never));
     }
     return outlines;
   }

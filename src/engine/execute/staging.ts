@@ -12,6 +12,8 @@ class Write {
   start = 0;
   /** -1 deletes the row. */
   end = 0;
+  /** For a state: whether its indexes are known to stay as they are. */
+  keepsIndexes = false;
 }
 
 /** About what a record spends on a row besides its name and value. */
@@ -63,8 +65,9 @@ export class Staging {
     this.#add(table, name, undefined, start, this.writer.length);
   }
 
-  putState(unit: string, key: string, start: number): void {
+  putState(unit: string, key: string, start: number, keepsIndexes: boolean): void {
     this.#add(Table.state, unit, key, start, this.writer.length);
+    this.#writes[this.#count - 1]!.keepsIndexes = keepsIndexes;
   }
 
   delete(table: number, name: string): void {
@@ -74,10 +77,10 @@ export class Staging {
   write(batch: Batch, slot: number): void {
     const { buffer } = this.writer;
     for (let index = 0; index < this.#count; index++) {
-      const { table, name, key, start, end } = this.#writes[index]!;
+      const { table, name, key, start, end, keepsIndexes } = this.#writes[index]!;
       if (end < 0) batch.delete(slot, table, name);
       else if (key === undefined) batch.put(slot, table, name, buffer, start, end);
-      else batch.putState(slot, name, key, buffer, start, end);
+      else batch.putState(slot, name, key, buffer, start, end, keepsIndexes);
     }
   }
 

@@ -274,7 +274,7 @@ export class MemtablePartition {
     // What the prefix loses goes to the start of every name.
     const lostStart = this.#prefixStart + prefixLength;
     const lost = this.start - lostStart;
-    const image = Buffer.alloc(this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0));
+    const image = Buffer.allocUnsafe(this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0)).fill(0);
     const target = viewOf(image);
     image[0] = prefixLength;
     let at = 1 + this.#bytes.copy(image, 1, this.#prefixStart, lostStart);
