@@ -27,13 +27,9 @@ export class Executions {
   /** Without an execution, it only forgets the key's. */
   keep(key: string, run: RunRecord, execution: Execution | undefined): void {
     const isLong = Executions.isLong(run);
-    const [home, other] = isLong ? [this.#long, this.#short] : [this.#short, this.#long];
-    const isWanted = run.busy > 0 || (isLong && run.status === 'running');
-    other.delete(key);
-    if (!execution || execution.trouble || !isWanted) home.delete(key);
-    else if (isLong || home.get(key) !== execution || run.bytes > executionBytes) {
-      home.delete(key);
-      home.set(key, execution, { size: executionBytes + run.bytes });
-    }
+    this.#short.delete(key);
+    this.#long.delete(key);
+    if (!execution || execution.trouble || (run.busy === 0 && !(isLong && run.status === 'running'))) return;
+    (isLong ? this.#long : this.#short).set(key, execution, { size: executionBytes + run.bytes });
   }
 }

@@ -135,8 +135,16 @@ export class DeadLetters {
   ): UnwrittenLetter {
     const start = {
       ...event,
-      ...{ name, firstId: id, only: cause.unit, source: payload, start: 0, end: payload.length },
-      ...{ tracking: Tracking.none, idempotencyRow: undefined, tick: undefined, caller: undefined },
+      name,
+      firstId: id,
+      only: cause.unit,
+      source: payload,
+      start: 0,
+      end: payload.length,
+      tracking: Tracking.none,
+      idempotencyRow: undefined,
+      tick: undefined,
+      caller: undefined,
     };
     // Several workflows may fail in one turn.
     return this.letterOf(batch, { event: start, key, tries: 1 }, cause, `.${hashText(cause.unit!).toString(36)}`);
