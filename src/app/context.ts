@@ -17,6 +17,8 @@ export interface QueryContext<State> {
   readonly key: string;
   /** An idempotency key for outside calls: one for each event, unit and firing, and the same on every re-run or retry. */
   readonly id: string;
+  /** The subject of the grant under which this flow began. `undefined` for timers, and for callers without a grant. */
+  readonly subject: string | undefined;
   /** The owner's wall clock, in epoch milliseconds. */
   readonly now: number;
   /** The event's own time if it names one, else `now`. For a schedule's tick, when that was due. */

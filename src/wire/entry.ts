@@ -55,6 +55,8 @@ export interface Trace {
   readonly caller?: Caller | undefined;
   /** If a schedule has sent it. */
   readonly tick?: Tick | undefined;
+  /** That of the grant under which its flow began. */
+  readonly subject?: string | undefined;
 }
 
 /** A feed's number among its client's, from 1, and whether the event is part of a backlog. Number 0 is no feed. */
@@ -94,7 +96,7 @@ export function isOwnEvent(name: string): boolean {
 const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;
 /** In place of the tracking, this says that a second byte follows the name, with the tracking and these flags. */
 const moreFlags = 3;
-const More = { feed: 4, round: 8, only: 16, caller: 32, tick: 64 } as const;
+const More = { feed: 4, round: 8, only: 16, caller: 32, tick: 64, subject: 128 } as const;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
   const { depth, idempotencyKey, day, idempotencyRow, parent, firstId, feed, round, only, caller, tick } = trace;
@@ -106,7 +108,8 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     (round === undefined ? 0 : More.round) |
     (only === undefined ? 0 : More.only) |
     (caller ? More.caller : 0) |
-    (tick ? More.tick : 0);
+    (tick ? More.tick : 0) |
+    (trace.subject === undefined ? 0 : More.subject);
   writer.u8((more ? moreFlags : trace.tracking) | (depth > 0 ? Flag.hop : 0) | rare);
   writer.text(name);
   if (more) {
@@ -116,6 +119,7 @@ export function writeHead(writer: Writer, name: string, trace: Trace): void {
     if (only !== undefined) writer.text(only);
     if (caller) writeCaller(writer, caller);
     if (tick) writeTick(writer, tick);
+    if (trace.subject !== undefined) writer.text(trace.subject);
   }
   writer.uint(trace.barrier);
   if (depth > 0) {
@@ -180,6 +184,7 @@ export class Entry implements Trace {
   readonly only: string | undefined;
   readonly caller: Caller | undefined;
   readonly tick: Tick | undefined;
+  readonly subject: string | undefined;
   readonly source: Buffer;
   readonly start: number;
   readonly end: number;
@@ -199,6 +204,7 @@ export class Entry implements Trace {
     this.only = more & More.only ? reader.text() : undefined;
     this.caller = more & More.caller ? readCaller(reader, previous?.caller) : undefined;
     this.tick = more & More.tick ? { dueMs: reader.f64(), missed: reader.uint(), schedule: reader.text() } : undefined;
+    this.subject = more & More.subject ? reader.text(previous?.subject) : undefined;
     this.barrier = reader.uint();
     this.depth = isHop ? reader.uint() : 0;
     this.origin = isHop ? reader.text(previous?.origin) : sender;

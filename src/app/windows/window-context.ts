@@ -2,7 +2,7 @@ import { windowCallId } from '../../base/ids.ts';
 import type { Context, HandlerLog } from '../context.ts';
 import type { Pane } from './ledger.ts';
 
-type Shared = 'key' | 'id' | 'now' | 'state' | 'signal' | 'log' | 'publish' | 'attempt' | 'get';
+type Shared = 'key' | 'id' | 'subject' | 'now' | 'state' | 'signal' | 'log' | 'publish' | 'attempt' | 'get';
 
 /** What a window's handlers see. `state` is that of this key and this window. */
 export interface WindowContext<State> extends Pick<Context<State>, Shared> {
@@ -63,6 +63,10 @@ export class PaneContext implements CloseContext<unknown> {
   /** One event may run a handler for several windows, so the event's own id would not tell the calls apart. */
   get id(): string {
     return windowCallId(this.#ctx.id, this.start, this.#keptEvent);
+  }
+
+  get subject(): string | undefined {
+    return this.#ctx.subject;
   }
 
   get now(): number {

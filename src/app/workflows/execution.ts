@@ -128,7 +128,7 @@ export class Execution {
     return this.#rest();
   }
 
-  async #replay({ version, activation: last }: RunRecord, recorder: Recorder | undefined): Promise<void> {
+  async #replay({ version, subject, activation: last }: RunRecord, recorder: Recorder | undefined): Promise<void> {
     const steps = this.#recorded;
     const wakers: number[] = [];
     for (const [index, { woke }] of steps.entries()) if (woke) wakers[woke[0]] = index;
@@ -136,7 +136,7 @@ export class Execution {
       this.trouble = `it began under version ${version}, and the code has version ${this.#definition.version}`;
     } else {
       this.#begin(0, steps[0]!.startMs!, last === 0 ? recorder : undefined);
-      void this.#call(decode(steps[0]!.value!), version);
+      void this.#call(decode(steps[0]!.value!), this.#work(version, subject));
       await this.#rest();
     }
     for (let next = 1; next <= last && !this.trouble; next++) {
@@ -146,9 +146,9 @@ export class Execution {
     this.isReady = true;
   }
 
-  async #call(payload: unknown, version: number): Promise<void> {
+  async #call(payload: unknown, work: Work): Promise<void> {
     try {
-      this.outcome = { value: await this.#definition.fn(payload as never, this.#work(version)) };
+      this.outcome = { value: await this.#definition.fn(payload as never, work) };
     } catch (thrown) {
       this.outcome = { thrown };
     }
@@ -177,9 +177,10 @@ export class Execution {
   }
 
   /** Its members work when destructured. */
-  #work(version: number): Work {
+  #work(version: number, subject: string | undefined): Work {
     return {
       key: this.#key,
+      subject,
       version,
       call: (event, payload) => this.#ask(this.#sending('call', event, payload)) as never,
       undo: (event, payload) => void this.#ask(this.#sending('undo', event, payload)),

@@ -13,7 +13,7 @@ import type { Ctx } from './steps.ts';
 import { recordOf } from './stored-run.ts';
 
 /** What `.late` sees. */
-export type LateContext = Pick<Context<never>, 'key' | 'id' | 'now' | 'log' | 'emit' | 'publish'>;
+export type LateContext = Pick<Context<never>, 'key' | 'id' | 'subject' | 'now' | 'log' | 'emit' | 'publish'>;
 
 export type Late = (payload: never, ctx: LateContext) => unknown;
 
@@ -85,8 +85,8 @@ export function handlersOf(
     }
     const late = isOpen ? undefined : lateHandlers.get(event.name);
     if (late) {
-      const { key, id, now, log, emit, publish } = ctx;
-      const result = late(payload as never, { key, id, now, log, emit, publish });
+      const { key, id, subject, now, log, emit, publish } = ctx;
+      const result = late(payload as never, { key, id, subject, now, log, emit, publish });
       if (!(result instanceof Promise)) return undefined;
       result.catch(() => {});
       throw new TypeError('a .late handler cannot be async; emit an event for such work');

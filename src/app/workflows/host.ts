@@ -13,6 +13,12 @@ export interface Caller {
   readonly index: number;
 }
 
+/** What a run's calls take over from its start, whatever has woken it since. */
+export interface Inherited {
+  readonly parent?: string | undefined;
+  readonly subject?: string | undefined;
+}
+
 /** A dead letter that was not written, because its failure went to a run. */
 export interface UnwrittenLetter {
   readonly slot: number;
@@ -47,6 +53,7 @@ export interface Restart {
   readonly event: string;
   readonly id: string;
   readonly payload: Buffer;
+  readonly subject: string | undefined;
 }
 
 /** How a turn's event has come. */
@@ -78,7 +85,7 @@ export interface RunHost {
   /** The name under which an event is stored and sent, whatever it is called now. It outlives the turn. */
   readonly storedName: (event: string) => string;
   /** Starts a flow whose hops answer the caller. Throws only for a payload that cannot be stored. */
-  call(event: string, payload: unknown, caller: Omit<Caller, 'slot'>, parent: string | undefined): void;
+  call(event: string, payload: unknown, caller: Omit<Caller, 'slot'>, inherited: Inherited): void;
   /** Keeps this event's flow open until `resolve`. Nothing if nobody waits for it. */
   defer(): Waiter | undefined;
   /** Ends a flow that was deferred, with an encoded reply. */

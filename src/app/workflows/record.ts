@@ -48,6 +48,8 @@ export interface RunRecord {
   readonly version: number;
   /** The `traceparent` under which all its spans go. */
   readonly parent?: string;
+  /** That of the event which started it. */
+  readonly subject?: string;
   status: RunStatus;
   /** Changes whenever the function goes on. One in memory with another stamp is ahead of the record, or behind it. */
   stamp: string;

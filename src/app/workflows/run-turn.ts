@@ -52,6 +52,7 @@ export class RunTurn {
       due: [],
       waiters: [],
       ...(span && { parent: span }),
+      ...(ctx.subject !== undefined && { subject: ctx.subject }),
       ...(restarted !== undefined && { isRetry: true }),
     };
     const turn = new RunTurn(definition, ctx, run);
@@ -226,8 +227,8 @@ export class RunTurn {
   }
 
   #restart(): Restart {
-    const { id, steps } = this.run;
+    const { id, steps, subject } = this.run;
     const event = this.#host.storedName(this.#definition.start.name);
-    return { event, id: restartId(id), payload: steps.at(0)!.value! };
+    return { event, id: restartId(id), payload: steps.at(0)!.value!, subject };
   }
 }

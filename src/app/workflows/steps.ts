@@ -209,8 +209,8 @@ export class Steps {
   }
 
   #call(index: number, event: string, payload: unknown): void {
-    const { id: run, parent } = this.#run;
-    this.#host.call(event, payload, { event: this.#definition.answer.name, key: this.#ctx.key, run, index }, parent);
+    const caller = { event: this.#definition.answer.name, key: this.#ctx.key, run: this.#run.id, index };
+    this.#host.call(event, payload, caller, this.#run);
     this.#run.busy++;
   }
 

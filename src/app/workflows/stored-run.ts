@@ -26,7 +26,7 @@ const writer = new Writer();
 const reader = new Reader(Buffer.alloc(0));
 
 export function storedRun(run: RunRecord): StoredRun {
-  const { status, endMs, result, early, parent, stop, undoing, paused, received, isRetry } = run;
+  const { status, endMs, result, early, parent, subject, stop, undoing, paused, received, isRetry } = run;
   const steps = spilledIfLarge(run);
   writer.length = 0;
   writer.text(run.id);
@@ -36,8 +36,8 @@ export function storedRun(run: RunRecord): StoredRun {
   writeAll(run.waiters, writeValue);
   writer.f64(endMs ?? 0);
   writer.bytes(result ?? none);
-  const isPlain = (parent ?? stop ?? undoing ?? paused ?? received ?? isRetry) === undefined;
-  writeValue(isPlain ? null : { parent, stop, undoing, paused, received, isRetry });
+  const isPlain = (parent ?? subject ?? stop ?? undoing ?? paused ?? received ?? isRetry) === undefined;
+  writeValue(isPlain ? null : { parent, subject, stop, undoing, paused, received, isRetry });
   if (Array.isArray(steps)) writeAll(steps, writeStep);
   const isIdle = endMs !== undefined && run.busy === 0 && run.waiters.length === 0;
   const packed = writer.take();

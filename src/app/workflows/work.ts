@@ -14,6 +14,8 @@ export interface StepAttempt {
 export interface Work {
   /** The key that names the run. */
   readonly key: string;
+  /** The subject of the grant under which the run was started, if it was. */
+  readonly subject: string | undefined;
   /** The workflow's `version` when this run began. */
   readonly version: number;
   /**

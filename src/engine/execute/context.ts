@@ -71,6 +71,10 @@ export class HandlerContext implements Ctx {
     return unitCallId(lastingIdOf(event), this.#keyed.unit.name, event.name, key);
   }
 
+  get subject(): string | undefined {
+    return this.#task.event.subject;
+  }
+
   get now(): number {
     // The turn goes on to other events.
     this.#now ??= this.#ended ? this.#turn.parts.clock.wall() : this.#turn.now;

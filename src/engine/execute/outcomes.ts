@@ -186,8 +186,8 @@ export class Outcomes {
         for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
       } else if (kind === 'aside') outbox.emitRun(batch, slot, output, staged, named(onward(task, Tracking.none)));
       else if (kind === 'call') {
-        const { caller, parent } = target;
-        const call = { ...newFlow(task), tracking: Tracking.first, caller, parent };
+        const { caller, parent, subject } = target;
+        const call = { ...newFlow(task), tracking: Tracking.first, caller, parent, subject };
         outbox.emit(batch, slot, target.slot, name, call, staged, start, end);
       } else if (kind === 'defer') {
         // A run counts every answer, also those that follow the reply.
@@ -292,7 +292,7 @@ function unapplied(event: Entry, next: readonly string[]): Report {
 
 /** The trace of an event that this one causes. */
 function onward({ event, span }: Cause, tracking: Tracking): Trace {
-  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round, caller } = event;
+  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round, caller, subject } = event;
   const followed =
     idempotencyRow && tracking !== Tracking.none
       ? { slot: idempotencyRow.slot, name: idempotencyRow.name, first: false }
@@ -309,6 +309,7 @@ function onward({ event, span }: Cause, tracking: Tracking): Trace {
     feed: round === undefined ? undefined : feed,
     round,
     caller: tracking === Tracking.none ? undefined : caller,
+    subject,
   };
 }
 

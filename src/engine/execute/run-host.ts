@@ -1,6 +1,14 @@
 import type { AnyEvent } from '../../app/event.ts';
 import { storedName } from '../../app/renames.ts';
-import type { Arrival, Caller, Restart, RunHost, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
+import type {
+  Arrival,
+  Caller,
+  Inherited,
+  Restart,
+  RunHost,
+  UnwrittenLetter,
+  Waiter,
+} from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
 import { firstRunOf, restartedRun } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
@@ -51,13 +59,13 @@ export class HandlerRunHost implements RunHost {
     return storedName.bind(undefined, routes);
   }
 
-  call(given: string, payload: unknown, from: Omit<Caller, 'slot'>, parent: string | undefined): void {
+  call(given: string, payload: unknown, from: Omit<Caller, 'slot'>, { parent, subject }: Inherited): void {
     const { staging, parts } = this.#turn;
     const { slot, name } = this.#task.event;
     const { routes } = parts.routing.app;
     const event = storedName(routes, given);
     const caller = { slot, event: storedName(routes, from.event), key: from.key, run: from.run, index: from.index };
-    const target = { slot: this.#slotOf(event, payload) ?? slot, caller, parent };
+    const target = { slot: this.#slotOf(event, payload) ?? slot, caller, parent, subject };
     this.#turn.add('call', event, target, staging.writer.value(payload, 'payload', limits.eventBytes));
     if (!parts.localTime.isOn) return;
     parts.localTime.learn(name, event);

@@ -3,7 +3,7 @@ import type { Recurrence } from '../../app/cron.ts';
 import { shownName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import type { Alarm } from '../../app/windows/event-time.ts';
-import type { Caller, Rehearsal, Restart, Waiter } from '../../app/workflows/host.ts';
+import type { Caller, Inherited, Rehearsal, Restart, Waiter } from '../../app/workflows/host.ts';
 import { Bug, type Failure, SlotmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { tooLarge } from '../../base/plain.ts';
@@ -46,7 +46,7 @@ export interface Targets {
   cancel: 0;
   /** The name is the unit to which the event goes once more. */
   alone: 0;
-  call: { readonly slot: number; readonly caller: Caller; readonly parent: string | undefined };
+  call: { readonly slot: number; readonly caller: Caller } & Inherited;
   /** The name is the id of a hop that will report later. */
   defer: 0;
   /** The name is the workflow's. */

@@ -48,7 +48,9 @@ function checkClientEvent({
   sender,
   start,
   end,
+  subject,
 }: Entry): void {
+  check(subject === undefined, 'a client named a subject');
   check(
     depth === 0 && origin === sender && !idempotencyRow && round === undefined && only === undefined,
     'a client sent a hop',

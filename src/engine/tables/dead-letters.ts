@@ -36,6 +36,7 @@ interface Kept {
   readonly tracking?: Tracking;
   readonly only?: string | undefined;
   readonly tick?: Tick | undefined;
+  readonly subject?: string | undefined;
   /** Among the slot's letters, by when their events first failed. */
   readonly place?: number;
 }
@@ -130,7 +131,7 @@ export class DeadLetters {
   letterOfRun(
     batch: Batch,
     { event, key }: Task,
-    { event: name, id, payload }: Restart,
+    { event: name, id, payload, subject }: Restart,
     cause: Cause,
   ): UnwrittenLetter {
     const start = {
@@ -145,6 +146,7 @@ export class DeadLetters {
       idempotencyRow: undefined,
       tick: undefined,
       caller: undefined,
+      subject,
     };
     // Several workflows may fail in one turn.
     return this.letterOf(batch, { event: start, key, tries: 1 }, cause, `.${hashText(cause.unit!).toString(36)}`);
@@ -157,7 +159,7 @@ export class DeadLetters {
     idEnd = '',
   ): UnwrittenLetter {
     const { unit, code, message, stack } = cause;
-    const { slot, name, parent, idempotencyRow, tracking, only, tick, source, start, end } = event;
+    const { slot, name, parent, idempotencyRow, tracking, only, tick, subject, source, start, end } = event;
     const [id, payload, time] = [
       `${slot}-${hopIdOf(event)}${idEnd}`,
       source.subarray(start, end),
@@ -184,6 +186,7 @@ export class DeadLetters {
       tracking,
       place,
       ...(only && { only }),
+      ...(subject !== undefined && { subject }),
       ...(tick && { tick: { ...tick, schedule: '' } }),
     };
     return { slot, row: encode({ ...letter, kept } satisfies Stored) };
@@ -258,6 +261,7 @@ export class DeadLetters {
       parent: kept.parent,
       only: kept.only,
       tick: kept.tick,
+      subject: kept.subject,
       firstId: kept.firstId ?? failed,
     };
     const held = new Writer(16);
