@@ -6,12 +6,10 @@ import { noteOptions } from './options.ts';
 import { type Renamable, shownName } from './renames.ts';
 import type { Schedule } from './schedule.ts';
 import type { Topic } from './topic.ts';
-import type { Binding, Tries, UnitDefinition } from './unit.ts';
+import type { Binding, Description, UnitDefinition } from './unit.ts';
 
-export interface Step extends Omit<Binding, 'event' | 'isQuery'> {
+export interface Step extends Omit<Binding, 'event' | 'isQuery'>, Description {
   readonly unit: UnitDefinition;
-  readonly title?: string | undefined;
-  readonly tries?: Tries | undefined;
 }
 
 /** What happens to one kind of event. */

@@ -1,4 +1,6 @@
 import { SlotmeshError } from '../base/errors.ts';
+import type { Reader } from '../base/reader.ts';
+import type { Writer } from '../base/writer.ts';
 import type { Context, Frozen, QueryContext } from './context.ts';
 import { Defaults } from './defaults.ts';
 import type { AnyEvent, EventType } from './event.ts';
@@ -45,13 +47,17 @@ export interface Tries {
 
 /** What a payload says about how its handler is run. */
 export interface Refinement {
-  readonly policy?: Policy;
+  readonly policy?: Policy | undefined;
+  /** The `traceparent` of the span that it follows from. */
+  readonly parent?: string | undefined;
+}
+
+/** What a payload says about its handler's failure. */
+export interface Description {
   /** Names the work in messages, in place of its unit and event. */
   readonly title?: string;
   /** For the log, if each attempt is an event of its own. */
   readonly tries?: Tries;
-  /** The `traceparent` of the span that it follows from. */
-  readonly parent?: string | undefined;
 }
 
 /** One `.on` or `.query`. */
@@ -65,8 +71,15 @@ export interface Binding {
   readonly isBrief?: boolean;
   /** Runs without the unit's state, and so needs no key. */
   readonly isStateless?: boolean;
-  /** For a private event. */
+  /** These two are for private events. */
   readonly refine?: ((payload: never) => Refinement) | undefined;
+  readonly describe?: ((payload: never) => Description) | undefined;
+}
+
+/** Takes the place of `Writer.value` and `Reader.value`. What it writes is MessagePack too, for code that lacks it. */
+export interface StateCodec {
+  write(writer: Writer, state: never): void;
+  read(reader: Reader): unknown;
 }
 
 /** What a node needs of a unit. */
@@ -77,6 +90,8 @@ export interface UnitDefinition<State = unknown, Declared extends AnyIndexes = A
   readonly idleMs: number | undefined;
   /** When a state began to be idle, if that is not at its last event. Nothing while it must be kept. */
   readonly idleSince?: ((state: never) => number | undefined) | undefined;
+  /** For states that have a quicker encoding than the general one. */
+  readonly codec?: StateCodec | undefined;
   /** All states for which this holds have the same values in its indexes, and none is idle. */
   readonly isSteady?: ((state: never) => boolean) | undefined;
   readonly isWorkflow?: boolean;

@@ -11,9 +11,6 @@ const flat = new Packr({ ...options, useRecords: false, variableMapSize: true })
 /** Writes objects as records, which leaves MessagePack's maps to Map. */
 const rich = new Packr({ ...options, useRecords: true });
 
-/** Reads what `flat` wrote, and gives bytes as views of its input. */
-const viewing = new Packr({ ...options, useRecords: false, copyBuffers: false });
-
 /** Precedes a value written by `rich`. MessagePack itself never uses this byte. */
 export const richMark = 0xc1;
 
@@ -57,11 +54,6 @@ export function decode<T = unknown>(bytes: Buffer, start = 0, end: number = byte
     // Reported below, as is an empty value.
   }
   throw new SlotmeshError('BAD_FRAME', 'a value could not be decoded');
-}
-
-/** For a value of our own, with no Map, whose Buffers may share memory with others'. It saves a run 8% of its CPU. */
-export function decodePooled<T = unknown>(bytes: Buffer): T {
-  return viewing.unpack(Buffer.from(bytes)) as T;
 }
 
 /** What storing the value and reading it again would give. */

@@ -44,6 +44,19 @@ test('a value that was peeked at stays as it is while its partition grows', asyn
   expect(reader.buffer.toString('utf8', reader.at, reader.end)).toBe('kept');
 });
 
+test('a scan goes on rightly after the last row has grown where it is', async () => {
+  const rig = await new Rig(1, roomy).open();
+  // These leave dead bytes, so the partition gets room to spare.
+  for (const length of [900, 0]) rig.put(1, 'a', 'x'.repeat(length));
+  rig.put(1, 'a', 'x'.repeat(1200));
+  for (const name of ['b', 'c']) rig.put(1, name);
+  const { next } = await rig.storage.scan({ slot: 1, maxBytes: 1 }, (page) => page);
+  rig.put(1, 'c', 'a longer value');
+  rig.put(1, 'd');
+  const { rows } = await rig.storage.scan({ slot: 1, after: next, maxBytes: 1000 }, (page) => page);
+  expect(rows.map(({ name, value }) => `${name}: ${value}`)).toEqual(['b: value', 'c: a longer value', 'd: value']);
+});
+
 /** A read that reaches a damaged store throws, which tells where a row is. */
 function isInMemory(rig: Rig, slot: number, name: string): boolean {
   try {

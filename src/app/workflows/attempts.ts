@@ -2,25 +2,62 @@
 // hand-over, and its result is kept by the commit of its reply. The run itself waits between attempts, on a timer.
 import { messageOf, PermanentError } from '../../base/errors.ts';
 import { stepId } from '../../base/ids.ts';
-import { backOffMs, defaultPolicy } from '../policy.ts';
+import { backOffMs, defaultPolicy, type Policy } from '../policy.ts';
 import type { Binding } from '../unit.ts';
 import type { Attempt, AttemptReply, Definition } from './definition.ts';
 import { Execution } from './execution.ts';
 import { type RunContext, runHost } from './host.ts';
 import { encoded, keptError } from './record.ts';
 import { recordOf, type StoredRun } from './stored-run.ts';
+import type { StepAttempt } from './work.ts';
 
 type Ctx = RunContext<unknown> & { reply(value: AttemptReply): void };
+
+/**
+ * What a step's function gets. Its costly members are made on demand, and are its own so that it can be spread. All
+ * share their getters: V8 makes those of a literal in the old space, where they would keep the whole turn alive.
+ */
+class GivenAttempt implements StepAttempt {
+  declare readonly id: string;
+  declare readonly signal: AbortSignal;
+  readonly attempt: number;
+  readonly #of: Attempt;
+  readonly #ctx: Ctx;
+
+  static readonly #id = {
+    enumerable: true,
+    get(this: GivenAttempt): string {
+      return stepId(this.#of.run, this.#of.index, this.#of.name);
+    },
+  };
+
+  static readonly #signal = {
+    enumerable: true,
+    get(this: GivenAttempt): AbortSignal {
+      return this.#ctx.signal;
+    },
+  };
+
+  constructor(of: Attempt, ctx: Ctx) {
+    this.attempt = of.attempt;
+    this.#of = of;
+    this.#ctx = ctx;
+    Object.defineProperty(this, 'id', GivenAttempt.#id);
+    Object.defineProperty(this, 'signal', GivenAttempt.#signal);
+  }
+}
+
+const once = (policy: Policy): Policy => ({ ...policy, attempts: 1 });
 
 export function attemptBinding(definition: Definition): Binding {
   return {
     event: definition.attempt,
     isQuery: false,
     isStateless: true,
-    policy: defaultPolicy,
-    refine: ({ key, name, attempt, policy = defaultPolicy }: Attempt) => ({
+    policy: once(defaultPolicy),
+    refine: ({ policy }: Attempt) => ({ policy: policy && once(policy) }),
+    describe: ({ key, name, attempt, policy = defaultPolicy }: Attempt) => ({
       tries: { attempt, attempts: policy.attempts },
-      policy: { ...policy, attempts: 1 },
       title: definition.titleOf(key, name),
     }),
     handler: (attempt: Attempt, ctx: Ctx) => make(definition, attempt, ctx),
@@ -29,7 +66,7 @@ export function attemptBinding(definition: Definition): Binding {
 }
 
 async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise<void> {
-  const { key, run, index, name, stamp } = attempt;
+  const { key, index, name, stamp } = attempt;
   const host = ctx[runHost];
   if (host.begun) await host.begun;
   let execution = definition.executionsOn(host).get(key);
@@ -42,15 +79,7 @@ async function make(definition: Definition, attempt: Attempt, ctx: Ctx): Promise
   if (execution.stopsFrom < Number.POSITIVE_INFINITY && !mayHaveRun) return ctx.reply({ skipped: 'stopping' });
 
   const fake = host.node.rehearsal?.fakeOf(definition.name, name);
-  const given = {
-    get id() {
-      return stepId(run, index, name);
-    },
-    attempt: attempt.attempt,
-    get signal() {
-      return ctx.signal;
-    },
-  };
+  const given = new GivenAttempt(attempt, ctx);
   const result = await execution.outside(() => (fake ? fake({ ...given, key } as never) : code.fn(given)));
   try {
     ctx.reply({ value: encoded(result, 'result') });

@@ -30,17 +30,32 @@ export type Request = { readonly name: string } & (
 /** Takes a step that is not in the record yet. */
 export type Recorder = (step: StepRecord, request: Request) => void;
 
-interface Pending {
-  resolve(value: unknown): void;
-  reject(error: Error): void;
+/** A step that the function has asked for, and not heard the end of. */
+class Pending {
   readonly code: StepCode | undefined;
+  readonly promise: Promise<unknown>;
+  resolve!: (value: unknown) => void;
+  #reject!: (error: Error) => void;
+
+  constructor(code: StepCode | undefined) {
+    this.code = code;
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  reject(error: Error): void {
+    // The function may await it later, or never.
+    this.promise.catch(() => {});
+    this.#reject(error);
+  }
 }
 
 /** Half of what one event may send, which leaves room for the rest of its turn. */
 const callBytesMax = limits.emitBytes / 2;
 
 const never = (): Promise<never> => new Promise(() => {});
-const ignore = (): void => {};
 
 /**
  * A run's function, in memory. It is woken for one ended step at a time, and comes to rest before the next. Each such
@@ -58,6 +73,8 @@ export class Execution {
   /** Why it cannot go on. Nothing that it asks for counts from then on. */
   trouble: string | undefined;
   outcome: { readonly value: unknown } | { readonly thrown: unknown } | undefined;
+  /** What it counts for in `Executions`. */
+  keptBytes = 0;
   /** The limit that it has passed. */
   pastLimit: string | undefined;
   /** What its recorder threw, which must fail the turn and not reach the function. */
@@ -69,7 +86,9 @@ export class Execution {
   readonly #key: string;
   readonly #clock: Clock;
   readonly #storedName: RunHost['storedName'];
-  readonly #pending = new Map<number, Pending>();
+  /** By index. */
+  readonly #pending: (Pending | undefined)[] = [];
+  #pendingCount = 0;
   #recorded: readonly StepRecord[];
   #recorder: Recorder | undefined;
   /** The index of the next step. */
@@ -96,11 +115,11 @@ export class Execution {
 
   /** Whether it waits for anything that can wake it. */
   get isWaiting(): boolean {
-    return this.#pending.size > 0;
+    return this.#pendingCount > 0;
   }
 
   codeOf(index: number): StepCode | undefined {
-    return this.#pending.get(index)?.code;
+    return this.#pending[index]?.code;
   }
 
   /** Runs a step's function, which must not use `work`. */
@@ -116,8 +135,9 @@ export class Execution {
 
   /** Gives the function what a step ended with. */
   wake(index: number, { kind, name, value, error, woke }: StepRecord, recorder: Recorder | undefined): Promise<void> {
-    const pending = this.#pending.get(index)!;
-    this.#pending.delete(index);
+    const pending = this.#pending[index]!;
+    this.#pending[index] = undefined;
+    this.#pendingCount--;
     if (!error) pending.resolve(value && decode(value));
     else {
       const thrown = errorOf(error);
@@ -163,8 +183,11 @@ export class Execution {
     this.#isAwake = true;
   }
 
-  async #rest(): Promise<void> {
-    await new Promise<void>((resolve) => this.#clock.atRest(resolve));
+  #rest(): Promise<void> {
+    return new Promise((resolve) => this.#clock.atRest(() => resolve(this.#endActivation())));
+  }
+
+  #endActivation(): void {
     this.#isAwake = false;
     this.#recorder = undefined;
     const recorded = this.#recorded[this.#next];
@@ -259,20 +282,16 @@ export class Execution {
       return never();
     }
     this.#next++;
-    let promise: Promise<unknown> | undefined;
-    if (kind !== 'undo') {
-      const code = fn && { fn, policy: policy! };
-      promise = new Promise((resolve, reject) => this.#pending.set(index, { resolve, reject, code }));
-      // The function may await it later, or never.
-      promise.catch(ignore);
-    }
+    const pending = kind === 'undo' ? undefined : new Pending(fn && { fn, policy: policy! });
+    this.#pending[index] = pending;
+    if (pending) this.#pendingCount++;
     try {
       if (!recorded) this.#recorder!(step, request);
     } catch (thrown) {
       this.unrecorded = { thrown };
       this.trouble = messageOf(thrown);
     }
-    return promise;
+    return pending?.promise;
   }
 
   #requireAwake(member: string): void {

@@ -27,9 +27,16 @@ export class Executions {
   /** Without an execution, it only forgets the key's. */
   keep(key: string, run: RunRecord, execution: Execution | undefined): void {
     const isLong = Executions.isLong(run);
-    this.#short.delete(key);
-    this.#long.delete(key);
-    if (!execution || execution.trouble || (run.busy === 0 && !(isLong && run.status === 'running'))) return;
-    (isLong ? this.#long : this.#short).set(key, execution, { size: executionBytes + run.bytes });
+    const [own, other] = isLong ? [this.#long, this.#short] : [this.#short, this.#long];
+    other.delete(key);
+    if (!execution || execution.trouble || (run.busy === 0 && !(isLong && run.status === 'running'))) {
+      own.delete(key);
+      return;
+    }
+    // The cache takes no new size for a value that it has. In coarse steps, a turn seldom has to take it out.
+    const size = executionBytes * (1 + Math.round(run.bytes / executionBytes));
+    if (size !== execution.keptBytes) own.delete(key);
+    execution.keptBytes = size;
+    own.set(key, execution, { size });
   }
 }

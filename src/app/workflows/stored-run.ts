@@ -8,7 +8,7 @@ import type { EarlyEvents, RunRecord, RunStatus, StepRecord } from './record.ts'
 export interface StoredRun extends EarlyEvents {
   readonly status: RunStatus;
   /** Once it has ended and nothing more can come for it. */
-  readonly idleSinceMs?: number;
+  readonly idleSinceMs?: number | undefined;
   readonly packed: Buffer;
   /** Unless they are packed. */
   readonly steps?: BigList<StepRecord>;
@@ -40,8 +40,7 @@ export function storedRun(run: RunRecord): StoredRun {
   writeValue(isPlain ? null : { parent, subject, stop, undoing, paused, received, isRetry });
   if (Array.isArray(steps)) writeAll(steps, writeStep);
   const isIdle = endMs !== undefined && run.busy === 0 && run.waiters.length === 0;
-  const packed = writer.take();
-  const stored = isIdle ? { status, idleSinceMs: endMs, packed } : { status, packed };
+  const stored = { status, idleSinceMs: isIdle ? endMs : undefined, packed: writer.take() };
   return Array.isArray(steps) && !early ? stored : { ...stored, ...early, ...(!Array.isArray(steps) && { steps }) };
 }
 

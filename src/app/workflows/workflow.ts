@@ -9,6 +9,7 @@ import { attemptBinding } from './attempts.ts';
 import { Definition, type Wake } from './definition.ts';
 import { handlersOf, type Late, type LateContext } from './handlers.ts';
 import { type Run, type RunStatus, viewOf } from './record.ts';
+import { runCodec } from './run-codec.ts';
 import { recordOf, type StoredRun } from './stored-run.ts';
 import type { Work } from './work.ts';
 
@@ -89,6 +90,7 @@ export function workflow<Payload, Reply, Result extends [Reply] extends [never] 
   const made = {
     ...rest,
     isWorkflow: true,
+    codec: runCodec,
     bindings: [...bindings, attemptBinding(definition)],
     idleSince: (run: StoredRun) => run.idleSinceMs,
     isSteady: (run: StoredRun | null) => run?.status === 'running',

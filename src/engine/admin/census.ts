@@ -97,7 +97,7 @@ export function censusCalls(parts: ReadsParts & { readonly outbox: Outbox }): Ce
     for (const workflow of code.app.units.values()) {
       if (!workflow.isWorkflow) continue;
       const found = await first(slot, Table.state, workflow.name, (row) => {
-        const stored = reader.peek(row.value).state() as StoredRun | undefined;
+        const stored = reader.peek(row.value, workflow.codec).state() as StoredRun | undefined;
         if (stored?.status !== 'running' || !stored.packed) return false;
         const whole = new KeyedState(workflow, slot, keyIn(row), parts).state as StoredRun | null;
         return (

@@ -1,5 +1,6 @@
 import type { Step } from '../../app/app.ts';
 import { shownName } from '../../app/renames.ts';
+import { decode } from '../../base/codec.ts';
 import { type Failure, messageOf, PermanentError, SlotmeshError } from '../../base/errors.ts';
 import { framesOf } from '../../base/stack.ts';
 import type { Clock, Log } from '../../base/world.ts';
@@ -25,7 +26,8 @@ const causesMax = 5;
 const linesMax = 5;
 const periodMs = 10_000;
 
-export function unitFailure(step: Step, { event, key, route, lastFailure }: Task, thrown: unknown): EventFailure {
+export function unitFailure(failed: Step, { event, key, route, lastFailure }: Task, thrown: unknown): EventFailure {
+  const step = { ...failed, ...failed.describe?.(decode<never>(event.source, event.start, event.end)) };
   const { unit, title, policy } = step;
   const chain = withCauses(thrown);
   let cause = '';

@@ -1,5 +1,4 @@
-import type { UnitDefinition } from '../../app/unit.ts';
-import { decodePooled } from '../../base/codec.ts';
+import type { StateCodec, UnitDefinition } from '../../app/unit.ts';
 import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
 import { type Clock, earliestWall } from '../../base/world.ts';
@@ -138,9 +137,9 @@ export class KeyedState {
   }
 
   /** Any unit's row as it is: its version, and its state without collections. */
-  peek(stored: Buffer): { version: number; state(): unknown } {
+  peek(stored: Buffer, codec?: StateCodec): { version: number; state(): unknown } {
     const reader = new Reader(stored);
-    return { version: this.#readHead(reader), state: () => reader.value() };
+    return { version: this.#readHead(reader), state: () => (codec ? codec.read(reader) : reader.value()) };
   }
 
   /** What a row of a snapshot says before its state. This object is of no further use. */
@@ -194,7 +193,7 @@ export class KeyedState {
   }
 
   #decoded(row: Reader, version: number): unknown {
-    const state = this.unit.isWorkflow ? decodePooled(row.bytes()) : row.value();
+    const state = this.unit.codec ? this.unit.codec.read(row) : row.value();
     this.#deleted = row.done ? undefined : row.value<string[]>();
     return this.unit.defaults?.fill(this.#migrated(state, version), this.#deleted);
   }
@@ -216,7 +215,8 @@ export class KeyedState {
     if (this.#inlineTimer) writeInlineTimer(writer, this.#inlineTimer);
     if (timed) writer.f64(sinceMs);
     if (outlines) writer.value(outlines, 'state', limits.stateBytes);
-    writer.value(state, 'state', limits.stateBytes);
+    if (this.unit.codec) this.unit.codec.write(writer, state as never);
+    else writer.value(state, 'state', limits.stateBytes);
     const deleted = this.unit.defaults!.lackedBy(this.#state, this.#deleted);
     if (deleted) writer.value(deleted, 'state', limits.stateBytes);
     const stored = this.#stored;

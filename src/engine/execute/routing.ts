@@ -94,8 +94,8 @@ export class Routing {
 
 function refine(task: Task, route: Route): void {
   const step = route.steps[0]!;
-  const { policy = step.policy, title, tries, parent } = step.refine!(task.payload as never);
-  task.route = { ...route, steps: [{ ...step, policy, title, tries }], isLimited: policy.limit !== undefined };
+  const { policy, parent } = step.refine!(task.payload as never);
+  if (policy) task.route = { ...route, steps: [{ ...step, policy }], isLimited: policy.limit !== undefined };
   if (parent) task.event = { ...task.event, parent };
 }
 

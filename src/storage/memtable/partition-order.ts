@@ -1,4 +1,4 @@
-import { nameStartOf, State, stateOf, valueStartOf } from './packed-row.ts';
+import { endOf, nameStartOf, State, stateOf, valueStartOf } from './packed-row.ts';
 import type { MemtablePartition } from './partition.ts';
 
 /** Up to this many new rows are put in order one by one, which spares a pass over a long partition. */
@@ -6,8 +6,8 @@ const insertionsMax = 64;
 
 interface Order {
   readonly rows: number[];
-  /** The partition's rows from here on are not among them yet. */
-  end: number;
+  /** The partition's rows after this one are not among them yet. It may grow, so its end is not kept. */
+  last: number | undefined;
 }
 
 /** Kept from one page of a scan to the next. Rows never move within a partition, so an order only needs adding to. */
@@ -23,16 +23,16 @@ export function* inOrder(partition: MemtablePartition, after: Buffer | undefined
 }
 
 function sorted(partition: MemtablePartition): readonly number[] {
-  const order = orders.get(partition) ?? { rows: [], end: partition.start };
+  const order = orders.get(partition) ?? { rows: [], last: undefined };
   const { rows } = order;
-  const added = partition.rows(order.end);
+  const added = partition.rows(order.last && endOf(partition.view, order.last));
   if (rows.length > 0 && added.length <= insertionsMax) {
     for (const row of added) rows.splice(firstAfter(partition, rows, partition.name(row)), 0, row);
   } else {
     for (const row of added) rows.push(row);
     rows.sort((a, b) => compare(partition.view, a, b));
   }
-  order.end = partition.end;
+  order.last = added.at(-1) ?? order.last;
   orders.set(partition, order);
   return rows;
 }

@@ -243,12 +243,12 @@ export class MemtablePartition {
     const old = view.getInt32(entry, true) & this.#rowMask;
     const unused = old === 0 ? -1 : roomOf(view, old) - valueLength;
     const fits = old !== 0 && (valueLength < 0 || (unused >= 0 && unused <= State.unusedMax));
-    if (!fits && (this.end + bytesFor(source) > this.#bytes.length || (old === 0 && this.#entriesLeft === 0))) {
-      return false;
-    }
-    if (old !== 0) this.#setState(old, State.moved);
+    // The last row grows where it is, so a new one that is written a few times leaves no dead copies.
+    const grows = old !== 0 && unused < 0 && endOf(view, old) === this.end;
+    const row = fits || grows ? old : this.end;
+    if (!fits && (row + bytesFor(source) > this.#bytes.length || (old === 0 && this.#entriesLeft === 0))) return false;
+    if (old !== 0) this.#setState(old, row === old ? 0 : State.moved);
     else this.#entriesLeft--;
-    const row = fits ? old : this.end;
     if (!fits) {
       // A value that has changed its size once is likely to do so again.
       const room = Math.max(valueLength, 0) + (old === 0 ? 0 : growingRoomFor(valueLength));
