@@ -28,6 +28,7 @@ import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
 import { allSlots, cellOf, type Named, nameOf, scanStates, watchState } from './reading.ts';
 import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
+import { Sessions, sessionsOf } from './sessions.ts';
 import { acknowledged, settle } from './settling.ts';
 import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
 import { stream } from './stream.ts';
@@ -48,6 +49,7 @@ export class Client {
   readonly admin: Admin;
   readonly [feedsOf]: Feeds;
   readonly [failuresOf]: Failures;
+  readonly [sessionsOf]: Sessions;
   readonly #peers: Peers;
   readonly #sender: Sender;
   readonly #posting: Posting;
@@ -70,6 +72,7 @@ export class Client {
     this.#sender = new Sender(peers);
     this[failuresOf] = this.#sender.failures;
     this[feedsOf] = new Feeds(peers);
+    this[sessionsOf] = new Sessions(this.#sender, peers.id);
     this.#posting = new Posting(this.#sender, this[feedsOf], peers.world);
     this.#gets = new Gets(peers);
     this.admin = new Admin(peers, this.#sender, this.#posting);

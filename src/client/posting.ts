@@ -165,7 +165,7 @@ export class Posting {
   }
 }
 
-function idOf(options: CallOptions | undefined): string | undefined {
+export function idOf(options: CallOptions | undefined): string | undefined {
   const id: unknown = options?.id;
   if (id === undefined) return undefined;
   if (typeof id === 'string' && /^[^\0\p{Cs}]+$/u.test(id) && Buffer.byteLength(id) <= limits.nameBytes) return id;

@@ -43,6 +43,7 @@ import { Meter } from './meter.ts';
 import { Opening } from './opening.ts';
 import { Owners } from './owners.ts';
 import { Served } from './served.ts';
+import { sessionRoutes } from './sessions/routes.ts';
 import { AppSchedules } from './tables/app-schedules.ts';
 import { DeadLetters } from './tables/dead-letters.ts';
 import { Idempotency } from './tables/idempotency.ts';
@@ -318,7 +319,7 @@ function partsOf(
   const meter = new Meter(clock, slotCount);
   const localTime = new LocalTime(clock, code);
   const inFlight = new InFlightCounts(clock, localTime);
-  const routing = new Routing(code, slotCount, sourceBatchRoute(code, clock));
+  const routing = new Routing(code, slotCount, [sourceBatchRoute(code, clock), ...sessionRoutes]);
   const poison = new PoisonCheck(storage, supervision.guard);
   const failures = new FailureLog(clock, log);
 
@@ -330,7 +331,7 @@ function partsOf(
   const permits = new Permits({ clock, owners, mailboxes });
   const topics = new Topics(clock, rows, code, supervision.onPublish);
   const reports = new Reports(clock, sender, limits.reportBytes);
-  const idempotency = new Idempotency(clock, rows, reports);
+  const idempotency = new Idempotency(clock, rows, reports, mailboxes);
   const onProgress = (backlogged: readonly string[]): void => {
     admission.hearOfBacklog(backlogged);
     loop.retry('admission');

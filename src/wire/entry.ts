@@ -5,6 +5,7 @@ import { eventId, keyedEventId, runCallId } from '../base/ids.ts';
 import type { Reader } from '../base/reader.ts';
 import type { Writer } from '../base/writer.ts';
 import { isRepair } from './repair.ts';
+import { gatewayEvent, sessionEvent } from './session.ts';
 
 /** Which of a flow's replies its client waits for. */
 export const Tracking = { none: 0, first: 1, all: 2 } as const;
@@ -82,6 +83,8 @@ export const ownEvents = {
   retried: '$retried',
   /** The dead letter of a failure that went to a run, which has no use for it. */
   letter: '$letter',
+  /** Asks for the answer that an idempotency key has had, and runs nothing. Its payload is the event's name and key. */
+  again: '$again',
   /** Many emitted events in one outbox note. It is never sent. */
   run: '$run',
   /** A batch from a source connector. Unlike the others, it is run by a unit. */
@@ -90,7 +93,11 @@ export const ownEvents = {
 
 /** Whether no unit takes it. */
 export function isOwnEvent(name: string): boolean {
-  return name.startsWith('$') && name !== ownEvents.feed && !isRepair(name);
+  return name.startsWith('$') && name !== ownEvents.feed && !isOfSessions(name) && !isRepair(name);
+}
+
+export function isOfSessions(name: string): boolean {
+  return name === sessionEvent || name === gatewayEvent;
 }
 
 const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, parent: 32, firstId: 64, day: 128 } as const;

@@ -4,6 +4,9 @@ import type { Row, RowId } from '../../storage/contract.ts';
 import type { Batch } from '../batch.ts';
 import { KeyedState } from '../execute/keyed-state.ts';
 import { Staging } from '../execute/staging.ts';
+import { gatewayLeases } from '../sessions/gateway-lease.ts';
+import { hasSessionsRow } from '../sessions/routes.ts';
+import { sessions } from '../sessions/state.ts';
 import { hasExpired } from '../tables/idempotency.ts';
 import { separator, Table } from '../tables/rows.ts';
 import type { ReadsParts } from './reads.ts';
@@ -14,6 +17,8 @@ const pagePauseMs = 50;
 /** Most slots have nothing to sweep, and waking up costs more than finding that out. So a few share a pause. */
 const slotsPerPause = 4;
 const slotsPauseMs = 1000;
+
+const ownUnits = new Map([sessions, gatewayLeases].map((unit) => [unit.name, unit]));
 
 /**
  * Frees the disk of what no longer counts: idle states, expired idempotency keys and cleared collections. Readers
@@ -57,9 +62,11 @@ export class Sweeper {
       const value = rows.get(slot, row.table, row.name);
       if (value && isExpired({ ...row, value })) remove(batch, row);
     });
-    if ([...code.app.units.values()].some(({ idleMs }) => idleMs !== undefined)) {
+    const hasIdleUnits = [...code.app.units.values()].some(({ idleMs }) => idleMs !== undefined);
+    if (hasIdleUnits || rows.get(slot, Table.slot, hasSessionsRow(slot))) {
       const isIdle = (row: Row): boolean => this.#idleState(slot, row.name, row.value) !== undefined;
-      await walkRows(this.#parts, { slot, table: Table.state, pauseMs: pagePauseMs }, isIdle, (batch, { name }) => {
+      const walk = { slot, table: Table.state, prefix: hasIdleUnits ? '' : '$', pauseMs: pagePauseMs };
+      await walkRows(this.#parts, walk, isIdle, (batch, { name }) => {
         const staging = new Staging();
         this.#idleState(slot, name, rows.get(slot, Table.state, name))?.stage(staging);
         staging.write(batch, slot);
@@ -72,7 +79,8 @@ export class Sweeper {
   #idleState(slot: number, name: string, value: Buffer | undefined): KeyedState | undefined {
     const { code, mailboxes } = this.#parts;
     const split = name.indexOf(separator);
-    const [unit, key] = [code.app.units.get(name.slice(0, split)), name.slice(split + 1)];
+    const [unitName, key] = [name.slice(0, split), name.slice(split + 1)];
+    const unit = code.app.units.get(unitName) ?? ownUnits.get(unitName);
     if (unit?.idleMs === undefined || !value || mailboxes.holds(slot, key)) return undefined;
     const state = new KeyedState(unit, slot, key, this.#parts);
     return state.readIfIdle(value) ? state : undefined;

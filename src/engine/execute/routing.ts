@@ -4,7 +4,7 @@ import { decode } from '../../base/codec.ts';
 import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import { slotOf } from '../../base/hash.ts';
 import { limits } from '../../base/limits.ts';
-import { isOwnEvent, ownEvents } from '../../wire/entry.ts';
+import { isOwnEvent } from '../../wire/entry.ts';
 import { isRepair } from '../../wire/repair.ts';
 import { repairRoute } from '../admin/state-repair.ts';
 import type { Code } from '../code.ts';
@@ -16,13 +16,14 @@ import type { Task } from './task.ts';
 export class Routing {
   readonly slotCount: number;
   readonly #code: Code;
-  readonly #sourceBatchRoute: Route;
+  /** Those of the units that every node has, whatever its app. */
+  readonly own: ReadonlyMap<string, Route>;
   #lastKeyless = 0;
 
-  constructor(code: Code, slotCount: number, sourceBatchRoute: Route) {
+  constructor(code: Code, slotCount: number, own: readonly Route[]) {
     this.#code = code;
     this.slotCount = slotCount;
-    this.#sourceBatchRoute = sourceBatchRoute;
+    this.own = new Map(own.map((route) => [route.event.name, route]));
   }
 
   get app(): App {
@@ -30,7 +31,7 @@ export class Routing {
   }
 
   routeOf(name: string): Route | undefined {
-    const route = this.app.routes.get(name) ?? (name === ownEvents.feed ? this.#sourceBatchRoute : undefined);
+    const route = this.app.routes.get(name) ?? this.own.get(name);
     return route ?? (isRepair(name) ? repairRoute(name) : undefined);
   }
 
@@ -42,7 +43,7 @@ export class Routing {
 
   /** The slot for an event that a handler sends. Throws if the app could not take it. */
   target(event: AnyEvent, payload: unknown): number {
-    const known = this.app.routes.get(event?.name)?.event;
+    const known = (this.app.routes.get(event?.name) ?? this.own.get(event?.name))?.event;
     if (!known) throw unknownEvent(this.app, event?.name);
     timeOf(known, payload);
     return this.#slotFor(keyOf(known, payload));

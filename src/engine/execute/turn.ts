@@ -9,7 +9,7 @@ import { limits } from '../../base/limits.ts';
 import { tooLarge } from '../../base/plain.ts';
 import type { Tracer } from '../../base/tracer.ts';
 import type { Cancel, Log } from '../../base/world.ts';
-import { lastingIdOf } from '../../wire/entry.ts';
+import { lastingIdOf, type Trace } from '../../wire/entry.ts';
 import type { Permits } from '../concurrency/permits.ts';
 import type { LocalTime } from '../event-time/local-time.ts';
 import type { Owners } from '../owners.ts';
@@ -47,6 +47,10 @@ export interface Targets {
   /** The name is the unit to which the event goes once more. */
   alone: 0;
   call: { readonly slot: number; readonly caller: Caller } & Inherited;
+  /** An event that takes over less from its cause than others do. */
+  relay: { readonly slot: number; readonly trace: Partial<Trace> };
+  /** Comes first, and has no name. The flow begins anew with the event that is relayed, or ends with this failure. */
+  handOver: Failure | undefined;
   /** The name is the id of a hop that will report later. */
   defer: 0;
   /** The name is the workflow's. */

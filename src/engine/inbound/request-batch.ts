@@ -3,7 +3,7 @@ import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
 import { traceparentOf } from '../../base/tracer.ts';
 import type { Link } from '../../base/world.ts';
-import { Entry, isClient, ownEvents } from '../../wire/entry.ts';
+import { Entry, isClient, isOfSessions, ownEvents } from '../../wire/entry.ts';
 import { type EventsHead, frameEventsMax, readEventsHead } from '../../wire/events-frame.ts';
 import { isRepair, payloadBytesMax } from '../../wire/repair.ts';
 
@@ -57,7 +57,7 @@ function checkClientEvent({
   );
   check(firstId === undefined || /^(.*)\.\d{1,16}$/.exec(firstId)?.[1] === sender, "a client used another's id");
   check(
-    !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed || isRepair(name),
+    !name.startsWith('$') || name === ownEvents.void || name === ownEvents.feed || isOfSessions(name) || isRepair(name),
     'a client sent an event of the cluster',
   );
   check(

@@ -8,7 +8,7 @@ import { fingerprintOf } from '../../base/fingerprint.ts';
 import { limits } from '../../base/limits.ts';
 import type { Clock, Role } from '../../base/world.ts';
 import { Arena } from '../../delivery/pending-event.ts';
-import { type Entry, hopIdOf, ownEvents } from '../../wire/entry.ts';
+import { type Entry, hopIdOf, isOfSessions, ownEvents } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
 import { isRepair, repairEvent, unitOfRepair } from '../../wire/repair.ts';
 import type { Code } from '../code.ts';
@@ -23,7 +23,7 @@ export type Checked = Entry | EventFailure;
 
 const forbidden: EventFailure = {
   code: 'FORBIDDEN',
-  message: "changing a state needs the cluster's secret, not a token",
+  message: "changing a state, or sending for a grant, needs the cluster's secret, not a token",
   unit: undefined,
   attempts: 1,
 };
@@ -50,7 +50,7 @@ export class Validation {
     const entry = name === sent.name ? sent : { ...sent, name };
     const { day } = entry;
     if (!event && name !== ownEvents.void && name !== ownEvents.feed) {
-      if (!isRepair(name)) return rejection(entry, unknownEvent(app, name));
+      if (!isRepair(name) && !isOfSessions(name)) return rejection(entry, unknownEvent(app, name));
       if (role !== 'secret') return forbidden;
     }
     if (!event?.schema && day === undefined) return entry;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { shown } from '../../app/name.ts';
-import { encode } from '../../base/codec.ts';
+import { decode, encode } from '../../base/codec.ts';
 import type { Failure } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
@@ -8,10 +8,20 @@ import { type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { erasedReport, type Report, readReport, Status, sourceOf, writeReport } from '../../wire/answer.ts';
-import { hopIdOf, type IdempotencyRow, idempotencyKeepMs, spellingOf, type Trace, Tracking } from '../../wire/entry.ts';
+import {
+  hopIdOf,
+  type IdempotencyRow,
+  idempotencyKeepMs,
+  ownEvents,
+  spellingOf,
+  type Trace,
+  Tracking,
+} from '../../wire/entry.ts';
 import { erasedFailure, keyTagBytes } from '../../wire/erasure.ts';
+import { givenId, keepMsOf } from '../../wire/session.ts';
 import type { Batch } from '../batch.ts';
 import type { Task } from '../execute/task.ts';
+import type { Mailboxes } from './mailboxes.ts';
 import type { Reports } from './reports.ts';
 import { type Rows, separator, Table } from './rows.ts';
 
@@ -66,14 +76,23 @@ function erasedRow({ slot, name }: IdempotencyRow): IdempotencyRow {
 /** Lasts as long as the slot has such rows. It spares other slots the hash. */
 const anyErasedRow = (slot: number): IdempotencyRow => ({ slot, name: `$erased in ${slot}`, first: true });
 
+const answerLost: Failure = { code: 'NO_REPLY', message: 'the call was taken once, and its answer is no longer kept' };
+
+/** The event and key under which the task's idempotency key is kept. */
+function addressOf({ event, key }: Task): [event: string, key: string | undefined] {
+  return event.name === ownEvents.again ? decode(event.source, event.start, event.end) : [event.name, key];
+}
+
 /** Idempotency keys. The slot of a flow's first event keeps the flow's reports, and plays them to every caller. */
 export class Idempotency {
   readonly #clock: Clock;
   readonly #rows: Rows;
   readonly #out: Reports;
+  readonly #mailboxes: Pick<Mailboxes, 'ahead'>;
   readonly #writer = new Writer();
 
-  constructor(clock: Clock, rows: Rows, reports: Reports) {
+  constructor(clock: Clock, rows: Rows, reports: Reports, mailboxes: Pick<Mailboxes, 'ahead'>) {
+    this.#mailboxes = mailboxes;
     this.#clock = clock;
     this.#rows = rows;
     this.#out = reports;
@@ -83,6 +102,14 @@ export class Idempotency {
   claim(batch: Batch, task: Task): boolean {
     const { event } = task;
     const { slot, origin, flow, tracking, fingerprint } = event;
+    const isAgain = event.name === ownEvents.again;
+    const passingMs = keepMsOf(event.idempotencyKey!);
+    if (passingMs !== undefined && tracking === Tracking.none) {
+      // Its session sees to it that it comes once, and it has no reply to keep.
+      this.#giveVerdict(batch, task, undefined);
+      task.event = { ...event, idempotencyKey: undefined };
+      return !isAgain;
+    }
     const [idempotencyRow, head] = this.#find(task);
     const caller: Caller = [origin, flow, tracking];
     if (head?.fingerprint !== undefined && head.fingerprint !== (fingerprint ?? head.fingerprint)) {
@@ -90,15 +117,22 @@ export class Idempotency {
       return false;
     }
     if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, task, undefined);
-    if (!head && this.#wasErased(idempotencyRow)) {
-      if (tracking !== Tracking.none) this.#tell(batch, slot, caller, erasedReport(hopIdOf(event)));
+    const wasErased = !head && this.#wasErased(idempotencyRow);
+    if (wasErased || (!head && isAgain)) {
+      const report = { ...erasedReport(hopIdOf(event)), ...(!wasErased && { failure: answerLost }) };
+      if (tracking !== Tracking.none) this.#tell(batch, slot, caller, report);
       return false;
     }
     if (!head) {
       // A later caller may want more replies than this one does.
-      const wanted = tracking !== Tracking.none || task.route?.event.hasReply ? Tracking.all : tracking;
-      task.event = { ...event, idempotencyKey: undefined, idempotencyRow, tracking: wanted };
-      task.claim = this.#newHead([caller], fingerprint);
+      const mayWantAll = passingMs === undefined && (tracking !== Tracking.none || task.route?.event.hasReply);
+      task.event = {
+        ...event,
+        idempotencyKey: undefined,
+        idempotencyRow,
+        tracking: mayWantAll ? Tracking.all : tracking,
+      };
+      task.claim = this.#newHead([caller], fingerprint, passingMs);
       return true;
     }
     if (head.sole) this.#tell(batch, slot, caller, head.sole);
@@ -185,8 +219,9 @@ export class Idempotency {
   /** The report of an event in its key's own slot. If it `isAnswered` with that report, its caller need not be sent it. */
   addOwn(batch: Batch, task: Task, report: Report, isAnswered: boolean): void {
     const { claim, event } = task;
-    if (claim && isAnswered && report.next.length === 0 && !report.failure) {
+    if (claim && report.next.length === 0 && !report.failure) {
       this.#putHead(batch, event.idempotencyRow!, { ...claim, callers: [], sole: report });
+      if (!isAnswered) this.#tell(batch, event.slot, claim.callers[0]!, report);
       return;
     }
     this.writeClaim(batch, task);
@@ -206,8 +241,9 @@ export class Idempotency {
     }
   }
 
-  #find({ event, key = '' }: Task): [IdempotencyRow, Head | undefined] {
-    const { slot, name, idempotencyKey } = event;
+  #find(task: Task): [IdempotencyRow, Head | undefined] {
+    const { slot, idempotencyKey, subject } = task.event;
+    const [name, key = ''] = addressOf(task);
     const idempotencyRowOf = (id: string): IdempotencyRow => ({
       slot,
       name: name + separator + key + separator + id + separator,
@@ -216,7 +252,7 @@ export class Idempotency {
     const idempotencyRow = idempotencyRowOf(idempotencyKey!);
     const head = this.#head(idempotencyRow);
     const spelling = spellingOf(idempotencyKey!);
-    if (head || spelling === idempotencyKey) return [idempotencyRow, head];
+    if (head || spelling === idempotencyKey || subject !== undefined) return [idempotencyRow, head];
     // Format 1 kept a call's id and an item's under one name.
     const older = this.#head(idempotencyRowOf(spelling));
     return older && older.fingerprint === undefined ? [idempotencyRowOf(spelling), older] : [idempotencyRow, undefined];
@@ -227,20 +263,32 @@ export class Idempotency {
   }
 
   #refuse(batch: Batch, task: Task): void {
-    const { key } = task;
-    const { name, idempotencyKey, depth } = task.event;
+    const [name, key] = addressOf(task);
+    const { idempotencyKey, depth } = task.event;
     const event = `"${name}"${key === undefined ? '' : ` and key ${shown(key)}`}`;
-    const message = `the id ${shown(spellingOf(idempotencyKey!))} was used for ${event} with another payload; send that one, or take a new id`;
+    const message = `the id ${shown(givenId(idempotencyKey!))} was used for ${event} with another payload; send that one, or take a new id`;
     const failure = { code: 'ID_REUSED', message: message.toWellFormed() } as const;
     if (depth === 0) task.answer(Status.rejected, encode(failure));
     else this.#giveVerdict(batch, task, failure);
   }
 
   /** For an event that was passed on, whose caller had its answer before the idempotency key was looked at. */
-  #giveVerdict(batch: Batch, { event, key }: Task, failure: Failure | undefined): void {
-    const { slot, origin, flow } = event;
-    const report = { id: hopIdOf(event), first: true, applied: false, replies: [], next: [], failure, isVerdict: true };
-    this.#out.add(batch, slot, origin, flow, { ...report, source: failure && sourceOf(event, key) });
+  #giveVerdict(batch: Batch, task: Task, failure: Failure | undefined): void {
+    const { slot, origin, flow, subject } = task.event;
+    // A hop is never refused, so the gateway must hear of a backlog to slow the subject that feeds it.
+    const waiting = subject === undefined ? 0 : this.#mailboxes.ahead(task);
+    const replies = waiting > 0 ? [encode(waiting)] : [];
+    const report = {
+      id: hopIdOf(task.event),
+      first: true,
+      applied: false,
+      replies,
+      next: [],
+      failure,
+      isVerdict: true,
+    };
+    const [name, key] = addressOf(task);
+    this.#out.add(batch, slot, origin, flow, { ...report, source: failure && sourceOf({ name }, key) });
   }
 
   /** Those that have rows of their own, in order. */
@@ -289,8 +337,8 @@ export class Idempotency {
     batch.put(slot, Table.once, name, writer.buffer, 0, writer.length);
   }
 
-  #newHead(callers: Head['callers'], fingerprint: number | undefined): Head {
-    return { untilMs: this.#clock.wall() + idempotencyKeepMs, fingerprint, reports: 0, callers, sole: undefined };
+  #newHead(callers: Head['callers'], fingerprint: number | undefined, keepMs = idempotencyKeepMs): Head {
+    return { untilMs: this.#clock.wall() + keepMs, fingerprint, reports: 0, callers, sole: undefined };
   }
 
   #head({ slot, name }: IdempotencyRow): Head | undefined {

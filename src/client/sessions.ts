@@ -1,0 +1,107 @@
+import { createHash } from 'node:crypto';
+import { type AnyEvent, event } from '../app/event.ts';
+import { shown } from '../app/name.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { checkPlain } from '../base/plain.ts';
+import type { Cancel } from '../base/world.ts';
+import { Tracking } from '../wire/entry.ts';
+import type { Grant } from '../wire/grant.ts';
+import {
+  type Attempted,
+  type Call,
+  type GatewayMessage,
+  gatewayEvent,
+  passingKey,
+  type SessionMessage,
+  sessionEvent,
+  subjectKey,
+} from '../wire/session.ts';
+import { Completion } from './completion.ts';
+import { aborted, timeoutOf } from './deadline.ts';
+import { type CallOptions, idOf } from './posting.ts';
+import type { Sender } from './sender.ts';
+
+/** How a gateway reaches its client's `Sessions`. */
+export const sessionsOf = Symbol('sessions');
+
+/** Hears once how a message has ended. */
+export interface Answered {
+  /** Without a value, the flow has ended with no reply. That of a `send` is how many events its key had waiting. */
+  resolve(reply?: { readonly value: unknown }): void;
+  reject(error: SlotmeshError): void;
+}
+
+/** A reply is kept this much longer than its call's timeout, for clocks that differ. */
+const keepMarginMs = 60_000;
+
+const ownEvent = (name: string, key: string): AnyEvent => ({ ...event<never>('own', { key: key as never }), name });
+const [SessionEvent, GatewayEvent] = [ownEvent(sessionEvent, 'session'), ownEvent(gatewayEvent, 'gateway')];
+
+/** Sends what the holders of grants ask for through their sessions, which check it. Only a holder of the secret may. */
+export class Sessions {
+  readonly #sender: Sender;
+  readonly #id: string;
+  #lastLone = 0;
+
+  constructor(sender: Sender, clientId: string) {
+    this.#sender = sender;
+    this.#id = clientId;
+  }
+
+  /** Returns what gives it up. It is not known then whether it has been applied. */
+  post(message: SessionMessage | GatewayMessage, timeoutMs: number, answered: Answered, parent?: string): Cancel {
+    const sender = this.#sender;
+    const type = message.kind === 'renew' ? GatewayEvent : SessionEvent;
+    const completion = sender.start(new Answering(Tracking.first, Math.min(timeoutMs, sender.resendMaxMs)));
+    const pending = sender.post(type, message, completion, answered, undefined, parent);
+    return () => sender.giveUp(pending, aborted());
+  }
+
+  /** A call that belongs to no page, as over HTTP. It fails as the client's own do. */
+  async call(kind: Call['kind'], grant: Grant, name: string, payload: unknown, options: CallOptions): Promise<unknown> {
+    const { subject } = grant;
+    const timeoutMs = timeoutOf(options);
+    const idempotencyKey = idempotencyKeyOf(subject, options, `${this.#id}.${++this.#lastLone}`, timeoutMs);
+    const message = { kind, session: digestOf(subject), subject, idempotencyKey, ...attempted(grant, name, payload) };
+    const reply = await new Promise<Parameters<Answered['resolve']>[0]>((resolve, reject) => {
+      this.post(message, timeoutMs, { resolve, reject }, options.traceparent);
+    });
+    if (!reply && kind === 'request') throw noReply();
+    return reply?.value;
+  }
+}
+
+class Answering extends Completion<Answered> {
+  reply(answered: Answered, value: unknown): void {
+    answered.resolve({ value });
+  }
+
+  end(answered: Answered): void {
+    answered.resolve();
+  }
+
+  fail(answered: Answered, error: SlotmeshError): void {
+    answered.reject(error.code === 'NO_REPLY' ? errorFrom(error, 'unknown') : error);
+  }
+}
+
+export const noReply = (): SlotmeshError => new SlotmeshError('NO_REPLY', 'the flow ended without a reply', 'applied');
+
+/** Throws if no key could make it allowed. So a name outside the grant tells nothing of the app. */
+export function attempted({ send }: Grant, name: string, payload: unknown, bytesMax = limits.eventBytes): Attempted {
+  const rules = send.filter((rule) => rule.name === name);
+  if (rules.length === 0) throw new SlotmeshError('FORBIDDEN', `the grant does not allow sending ${shown(name)}`);
+  checkPlain(payload, 'payload', bytesMax);
+  return { event: name, payload, rules };
+}
+
+export function idempotencyKeyOf(subject: string, options: CallOptions, unique: string, timeoutMs: number): string {
+  const id = idOf(options);
+  return id === undefined ? passingKey(unique, timeoutMs + keepMarginMs) : subjectKey(id, digestOf(subject));
+}
+
+/** Keeps a subject out of the names of rows, where erasing its key would not find it. */
+export function digestOf(text: string): string {
+  return createHash('sha256').update(text).digest().toString('base64url', 0, 16);
+}

@@ -1,0 +1,93 @@
+// What a gateway sends for those who hold a grant. `docs/architecture.md` says why their calls take this extra hop.
+import type { Failure } from '../base/errors.ts';
+import type { Rule } from './grant.ts';
+
+export const sessionEvent = '$session';
+export const gatewayEvent = '$gateway';
+
+/** Twice as long as a page may send a call again. */
+export const sessionKeepMs = 2 * 3_600_000;
+/** A gateway that has not renewed its lease for so long is taken to have lost its pages. */
+export const gatewayLeaseMs = 3000;
+/** How long a page has to connect again before it counts as gone. Several of its tries fit. */
+export const graceMs = 4000;
+/** The events that one session may have waiting for its end. */
+export const leavesMax = 16;
+
+/** An event as the holder of a grant has sent it. */
+export interface Attempted {
+  readonly event: string;
+  readonly payload: unknown;
+  /** Those of the grant's rules that name the event. */
+  readonly rules: readonly Rule[];
+}
+
+export interface Call extends Attempted {
+  readonly kind: 'send' | 'request';
+  /** From `subjectKey` or `passingKey`. */
+  readonly idempotencyKey: string;
+}
+
+/** What a page asks for. Each has a number, and takes effect once and in their order. */
+export type Numbered =
+  | Call
+  | ({ readonly kind: 'onLeave' } & Attempted)
+  | { readonly kind: 'cancelLeave'; readonly leave: number }
+  | { readonly kind: 'close' };
+
+export interface Sent {
+  /** The key of the session's state. */
+  readonly session: string;
+  readonly subject: string;
+  /** Counts the page's connections. */
+  readonly connection: number;
+  /** The id of the gateway's lease. */
+  readonly gateway: string;
+  /** The page has finished with every number below this. */
+  readonly lowWatermark: number;
+}
+
+export type SessionMessage =
+  | (Sent & Numbered & { readonly number: number })
+  /** `confirmed` is the highest number of a leave that the page knows to be registered. */
+  | (Sent & { readonly kind: 'attach'; readonly confirmed: number })
+  /** A call over HTTP, which leaves no state. */
+  | (Pick<Sent, 'session' | 'subject'> & Call & { readonly number?: undefined })
+  /** From the gateway, with the connection that it has lost; or from its lease, without. */
+  | { readonly kind: 'detach'; readonly session: string; readonly gateway: string; readonly connection?: number }
+  | { readonly kind: 'gone'; readonly session: string };
+
+/** The reply to all but calls. */
+export interface SessionReply {
+  /** The leaves with numbers up to this have been sent. */
+  readonly sentThrough: number;
+  readonly failure?: Failure | undefined;
+}
+
+export type GatewayMessage = { readonly gateway: string } & (
+  | { readonly kind: 'renew' | 'expire' }
+  | { readonly kind: 'add' | 'remove'; readonly session: string }
+);
+
+// These idempotency keys end in a character that no id may hold, and unlike those of `callKey`, not in an index.
+
+/** For an `id` that a caller has chosen. */
+export function subjectKey(id: string, subjectDigest: string): string {
+  return `${id}@${subjectDigest}\0`;
+}
+
+/** For a call without one. Its reply is kept only for as long as it may be asked for again. */
+export function passingKey(unique: string, keepMs: number): string {
+  return `${unique}#${Math.ceil(keepMs)}\0`;
+}
+
+/** Nothing unless it is a `passingKey`. */
+export function keepMsOf(idempotencyKey: string): number | undefined {
+  const digits = idempotencyKey.endsWith('\0') ? /#(\d+)\0$/.exec(idempotencyKey)?.[1] : undefined;
+  return digits === undefined ? undefined : Number(digits);
+}
+
+/** The id as its caller has given it. */
+export function givenId(idempotencyKey: string): string {
+  return idempotencyKey.replace(/(?:@[\w-]+)?\0$/, '');
+}
