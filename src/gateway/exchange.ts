@@ -4,6 +4,7 @@ import { getQueryParam } from 'hono/utils/url';
 import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
+import type { FanOut } from './fan-out/fan-out.ts';
 
 /** One call and its answer. */
 export interface Exchange {
@@ -28,6 +29,7 @@ export function queryNamesOf({ incoming, path }: Exchange): string[] {
 /** What a route is given once its caller has been let in. */
 export interface Visit {
   readonly client: Client;
+  readonly fanOut: FanOut;
   /** Whether the caller's credential still holds. */
   isAllowed(): boolean;
 }

@@ -2,12 +2,14 @@ import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Server as SecureServer } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
+import { systemClock } from '../base/system.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import { Access } from './access.ts';
 import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
 import { answerFailure, type Exchange, HttpError } from './exchange.ts';
+import { FanOut } from './fan-out/fan-out.ts';
 import type { Route } from './route.ts';
 import { Router } from './router.ts';
 import { guardedRoutes, openRoutes } from './routes.ts';
@@ -37,6 +39,8 @@ export class Gateway {
   #server: Server | undefined;
   #connecting: Promise<void> | undefined;
   #client: Client | undefined;
+  /** There once `#client` is. */
+  #fanOut: FanOut | undefined;
   #lastCallMs = Number.NEGATIVE_INFINITY;
   #inFlight = 0;
   #isStopping = false;
@@ -91,6 +95,7 @@ export class Gateway {
     await waitWhile(() => this.#inFlight > 0, startMs + drainMaxMs);
     this.#closing.abort();
     await this.#connecting;
+    this.#fanOut?.close();
     await this.#client?.close({ timeoutMs: 0 });
     // The calls that have just failed, and answers that are still being written.
     let connections = this.#server ? 1 : 0;
@@ -112,6 +117,7 @@ export class Gateway {
       // A node can lose its place again before its client is through.
       this.#client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
     }
+    if (this.#client) this.#fanOut = new FanOut(this.#client, systemClock);
   }
 
   #router(): Router {
@@ -160,7 +166,7 @@ export class Gateway {
     const client = this.#client;
     if (!client) return this.#serveOnceJoined(exchange, serve);
     this.#lastCallMs = performance.now();
-    return serve(exchange, { client, isAllowed: () => !this.#access.refusal(exchange) });
+    return serve(exchange, { client, fanOut: this.#fanOut!, isAllowed: () => !this.#access.refusal(exchange) });
   }
 
   async #serveOnceJoined(exchange: Exchange, serve: Route['serve']): Promise<unknown> {
