@@ -10,7 +10,11 @@ import { compiledImports, copy } from './test/compile-modules.ts';
 
 const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
 
-const alias = { 'slotmesh/testing': path('src/testing/index.ts'), slotmesh: path('src/index.ts') };
+const alias = {
+  'slotmesh/testing': path('src/testing/index.ts'),
+  'slotmesh/web': path('src/web/index.ts'),
+  slotmesh: path('src/index.ts'),
+};
 
 /** These leave no state behind, so they share their workers, which then load and warm up the source once. */
 const inProcess =

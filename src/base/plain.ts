@@ -28,6 +28,12 @@ export function checkPlain(value: unknown, what: 'state' | (string & {}), maxByt
   }
 }
 
+/** Like `checkPlain`. Returns about how many bytes the value takes. */
+export function plainBytes(value: unknown, what: string, maxBytes: number): number {
+  checkPlain(value, what, maxBytes);
+  return maxBytes - bytesLeft;
+}
+
 /** Whether it is an object as a literal makes it. */
 export function hasFields(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
@@ -72,8 +78,8 @@ function visitObject(value: object, depth: number): void {
       }
     } else if (prototype === Set.prototype) {
       for (const item of value as Set<unknown>) visit(item, depth);
-    } else if (prototype === Uint8Array.prototype || prototype === Buffer.prototype) {
-      bytesLeft -= (value as Uint8Array).length;
+    } else if (value instanceof Uint8Array) {
+      bytesLeft -= value.length;
     } else if (prototype !== Date.prototype) {
       throw notPlain(prototype === null ? 'object without a prototype' : value.constructor?.name || 'class instance');
     }

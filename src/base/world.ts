@@ -83,12 +83,12 @@ export interface Durable {
   write(bytes: Uint8Array): Promise<void>;
 }
 
-export function sleep(clock: Clock, delayMs: number): Promise<void> {
+export function sleep(clock: Pick<Clock, 'after'>, delayMs: number): Promise<void> {
   return new Promise((resolve) => clock.after(delayMs, resolve));
 }
 
 /** Runs the task again and again, a period apart. */
-export function every(clock: Clock, periodMs: number, task: () => void): Cancel {
+export function every(clock: Pick<Clock, 'after'>, periodMs: number, task: () => void): Cancel {
   const run = (): void => {
     cancel = clock.after(periodMs, run);
     task();

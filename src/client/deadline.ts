@@ -31,7 +31,7 @@ export class Deadline {
   /** Gives a call that has made progress its time anew, unless its caller has set a limit. */
   readonly renew: () => void;
 
-  constructor(clock: Clock, options: WaitOptions | undefined) {
+  constructor(clock: Pick<Clock, 'after'>, options: WaitOptions | undefined) {
     const timeoutMs = timeoutOf(options);
     const timeOut = (): void => {
       const trouble = this.trouble ? `: ${this.trouble}` : '';
@@ -49,6 +49,11 @@ export class Deadline {
     signal?.addEventListener('abort', abort);
     this.#stops.push(() => signal?.removeEventListener('abort', abort));
     if (signal?.aborted) this.end(aborted('not-applied'));
+  }
+
+  /** For one that has not ended yet. */
+  onEnd(listener: (reason: SlotmeshError) => void): void {
+    this.#waiters.add(listener);
   }
 
   /** The promise's result, unless the deadline ends first. */

@@ -2,8 +2,6 @@ import { createHash } from 'node:crypto';
 import { type AnyEvent, event } from '../app/event.ts';
 import { shown } from '../app/name.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
-import { limits } from '../base/limits.ts';
-import { checkPlain } from '../base/plain.ts';
 import type { Cancel } from '../base/world.ts';
 import { Tracking } from '../wire/entry.ts';
 import type { Grant } from '../wire/grant.ts';
@@ -89,10 +87,9 @@ class Answering extends Completion<Answered> {
 export const noReply = (): SlotmeshError => new SlotmeshError('NO_REPLY', 'the flow ended without a reply', 'applied');
 
 /** Throws if no key could make it allowed. So a name outside the grant tells nothing of the app. */
-export function attempted({ send }: Grant, name: string, payload: unknown, bytesMax = limits.eventBytes): Attempted {
+export function attempted({ send }: Grant, name: string, payload: unknown): Attempted {
   const rules = send.filter((rule) => rule.name === name);
   if (rules.length === 0) throw new SlotmeshError('FORBIDDEN', `the grant does not allow sending ${shown(name)}`);
-  checkPlain(payload, 'payload', bytesMax);
   return { event: name, payload, rules };
 }
 

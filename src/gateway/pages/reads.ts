@@ -1,0 +1,159 @@
+import { type Key, toKey } from '../../app/event.ts';
+import { shown } from '../../app/name.ts';
+import { SlotmeshError } from '../../base/errors.ts';
+import { allows, type Rule } from '../../wire/grant.ts';
+import { type PageItem, pack } from '../../wire/page-messages.ts';
+import type { Listener, Listening } from '../fan-out/listener.ts';
+import type { Admitted } from './parts.ts';
+import { readValue } from './reader.ts';
+
+export type ReadItem = Extract<PageItem, readonly ['get' | 'watch' | 'subscribe', ...unknown[]]>;
+
+/** Starting a stream costs about as much as this many calls. */
+const streamCalls = 4;
+
+/** Each item is packed once, for all the pages that get it. */
+const packedItems = new WeakMap<object, string>();
+
+function packOnce(item: object): string {
+  let packed = packedItems.get(item);
+  if (packed === undefined) {
+    packed = pack(item);
+    packedItems.set(item, packed);
+  }
+  return packed;
+}
+
+interface Target {
+  readonly verb: 'read' | 'subscribe';
+  readonly name: string;
+  readonly key: string | undefined;
+}
+
+class PageStream implements Listener<object> {
+  listening!: Listening;
+  isPaused = false;
+  readonly target: Target;
+  readonly #page: Admitted;
+  readonly #head: string;
+  readonly onEnd: (error?: SlotmeshError) => void;
+
+  constructor(page: Admitted, id: number, target: Target, onEnd: PageStream['onEnd']) {
+    this.#page = page;
+    this.#head = `["item",${id},`;
+    this.target = target;
+    this.onEnd = onEnd;
+  }
+
+  get isReady(): boolean {
+    return !this.isPaused && this.#page.isReady;
+  }
+
+  onItem(item: object): void {
+    this.#page.tell(`${this.#head}${packOnce(item)}]`);
+  }
+}
+
+/** One connection's gets, watches and subscriptions. */
+export class PageReads {
+  /** The gets that have no answer yet. */
+  gets = 0;
+  readonly #page: Admitted;
+  readonly #streams = new Map<number, PageStream>();
+
+  constructor(page: Admitted) {
+    this.#page = page;
+  }
+
+  has(id: number): boolean {
+    return this.#streams.has(id);
+  }
+
+  take(item: ReadItem): void {
+    const [kind, id, name] = item;
+    const given = readValue(item[3]) as Key | undefined;
+    const key = kind === 'subscribe' && given === undefined ? undefined : toKey(given);
+    const target: Target = { verb: kind === 'subscribe' ? kind : 'read', name, key };
+    const refusal = this.#refusalOf(target);
+    if (refusal) throw refusal;
+    if (kind === 'get') this.#get(id, name, key!);
+    else this.#open(item, target);
+  }
+
+  #open(item: ReadItem, target: Target): void {
+    const [page, id, { name, key }] = [this.#page, item[1], target];
+    page.allowance.take('streams');
+    page.allowance.spend(streamCalls);
+    const stream = new PageStream(page, id, target, (error) => this.#end(id, error));
+    const { fanOut } = page.parts;
+    if (item[0] === 'subscribe') {
+      const [, , , , from, follow, skipExpired] = item;
+      // A later one is only to keep up with the topic's retention, so a page that does not read can do without.
+      let isFirst = true;
+      const onStart = (cursor: string): void => {
+        if (isFirst || page.isReady) page.tell(`["cursor",${id},"${cursor}"]`);
+        isFirst = false;
+      };
+      stream.listening = fanOut.subscribe(name, { key, from, follow, skipExpired, onStart }, stream);
+    } else stream.listening = fanOut.watch(name, key!, stream);
+    this.#streams.set(id, stream);
+  }
+
+  pause(id: number, isPaused: boolean): void {
+    const stream = this.#streams.get(id);
+    if (!stream) return;
+    stream.isPaused = isPaused;
+    if (stream.isReady) stream.listening.resume();
+  }
+
+  /** The page can take more again. */
+  resume(): void {
+    for (const stream of this.#streams.values()) if (stream.isReady) stream.listening.resume();
+  }
+
+  /** Ends the streams that a new grant does not allow. */
+  review(): void {
+    for (const [id, { target }] of this.#streams) {
+      const refusal = this.#refusalOf(target);
+      if (refusal) this.#end(id, refusal);
+    }
+  }
+
+  stop(id: number): void {
+    this.#streams.get(id)?.listening.stop();
+    if (this.#streams.delete(id)) this.#page.allowance.streams--;
+  }
+
+  close(): void {
+    for (const id of this.#streams.keys()) this.stop(id);
+  }
+
+  #end(id: number, error: SlotmeshError | undefined): void {
+    this.stop(id);
+    if (error) this.#page.fail(id, error);
+    else this.#page.done(id);
+  }
+
+  #get(id: number, unit: string, key: string): void {
+    const page = this.#page;
+    const end = (): void => {
+      this.gets--;
+      page.allowance.inFlight--;
+    };
+    this.gets++;
+    page.allowance.inFlight++;
+    page.parts.client
+      .get(unit, key)
+      .finally(end)
+      .then((state) => page.done(id, pack(state)))
+      .catch((error: unknown) => page.fail(id, error));
+  }
+
+  #refusalOf({ verb, name, key }: Target): SlotmeshError | undefined {
+    const rules: readonly Rule[] = this.#page.grant[verb];
+    if (allows(rules, name, key)) return undefined;
+    const what = `${verb === 'read' ? 'reading' : 'subscribing to'} ${shown(name)}`;
+    const keys = key === undefined ? 'for all keys' : `for the key ${shown(key)}`;
+    return new SlotmeshError('FORBIDDEN', `the grant does not allow ${what} ${keys}`);
+  }
+}

@@ -1,0 +1,206 @@
+import { type ErrorCode, errorFrom, SlotmeshError } from '../base/errors.ts';
+import { randomId, shuffled } from '../base/random.ts';
+import { type Cancel, every } from '../base/world.ts';
+import { type GatewayItem, type PageItem, pageLimits, pageProtocol } from '../wire/page-messages.ts';
+import { type TokenSource, Tokens } from './tokens.ts';
+import type { WebSocketLike, WebWorld } from './world.ts';
+
+export interface LinkListener {
+  /** Whether a silence must be noticed soon. */
+  readonly isWaiting: boolean;
+  readonly confirmedLeave: number | null;
+  /** A new connection, which knows nothing of what the last was asked. */
+  onReady(): void;
+  onItem(item: GatewayItem): void;
+  onLost(cause: SlotmeshError): void;
+  /** It tries no more. */
+  onEnd(cause: SlotmeshError): void;
+}
+
+const beatMs = 500;
+/** So many silent beats bring a ping. Proxies close a connection that is idle for 30 s or more. */
+const pingBeats = { waiting: 3, idle: 20 };
+/** For the answer to a ping or a hello. It doubles after each miss, since the answer may be behind a large message. */
+const answerBeats = { first: 4, max: 120 };
+/** The wait before a new connection is random, below a bound that doubles. The second is for an outage of over a minute. */
+const retryMs = { first: 100, max: 1500, late: 10_000 };
+const lateAfterTries = 80;
+/** How long `connect` keeps trying addresses where nothing listens. */
+const nobodyThereMs = 2000;
+/** Tokens that are refused or cannot be had, in a row. One node may be behind with a secret, or a server be restarting. */
+const tokenTriesMax = 6;
+/** No other node and no later try would answer otherwise. */
+const lasting: readonly ErrorCode[] = ['FORBIDDEN', 'REFUSED', 'BAD_FRAME', 'TOO_LARGE', 'BAD_SETTING'];
+
+/** Keeps one WebSocket open to one of the nodes, with a good token. */
+export class Link {
+  subject: string | null = null;
+  isReady = false;
+  /** Why it is not. */
+  trouble: SlotmeshError | undefined;
+
+  readonly #world: WebWorld;
+  readonly #urls: readonly string[];
+  readonly #tokens: Tokens;
+  readonly #listener: LinkListener;
+  readonly #session: string;
+  readonly #startMs: number;
+  readonly #stopBeat: Cancel;
+  #socket: WebSocketLike | undefined;
+  #connections = 0;
+  #failures = 0;
+  #tokenFailures = 0;
+  #silentBeats = 0;
+  /** The silent beat at which it last asked for an answer. */
+  #askedAt: number | undefined;
+  #answerBeats: number = answerBeats.first;
+  #isRenewing = false;
+  #cancelRetry: Cancel | undefined;
+  #isClosed = false;
+
+  constructor(world: WebWorld, urls: readonly string[], token: TokenSource, listener: LinkListener) {
+    this.#world = world;
+    this.#urls = shuffled(urls, world.random);
+    this.#tokens = new Tokens(token, world.clock);
+    this.#listener = listener;
+    this.#session = randomId(world.random) + randomId(world.random);
+    this.#startMs = world.clock.now();
+    this.#stopBeat = every(world.clock, beatMs, () => this.#beat());
+    void this.#open();
+  }
+
+  /** Takes items as JSON, each of which fits a message. */
+  send(items: readonly string[]): void {
+    let message = '';
+    for (const item of items) {
+      // No character takes more than three bytes.
+      if (message && 3 * (message.length + item.length + 2) > pageLimits.messageBytes) {
+        this.#socket?.send(`${message}]`);
+        message = '';
+      }
+      message += (message ? ',' : '[') + item;
+    }
+    if (message) this.#socket?.send(`${message}]`);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#stopBeat();
+    this.#cancelRetry?.();
+    this.#tokens.close();
+    this.#hangUp();
+  }
+
+  async #open(): Promise<void> {
+    try {
+      const token = await this.#tokens.get();
+      if (!this.#isClosed) this.#dial(token);
+    } catch (error) {
+      this.#lose(error instanceof SlotmeshError ? error : new SlotmeshError('BAD_SETTING', String(error)));
+    }
+  }
+
+  #dial(token: string): void {
+    const url = this.#urls[this.#connections++ % this.#urls.length]!;
+    const socket = this.#world.dial(url);
+    const on: WebSocketLike['addEventListener'] = (type, listener) =>
+      socket.addEventListener(type, (event) => socket === this.#socket && listener(event));
+    const lose = (): void => this.#lose(new SlotmeshError('UNREACHABLE', `no connection to ${url}`, 'not-applied'));
+    [this.#socket, this.#silentBeats, this.#askedAt] = [socket, 0, 2];
+    on('open', () => {
+      const { confirmedLeave } = this.#listener;
+      this.#say(['hello', pageProtocol, token, this.#session, this.#connections, this.subject, confirmedLeave]);
+    });
+    on('message', ({ data }) => {
+      [this.#silentBeats, this.#askedAt] = [0, undefined];
+      const items = itemsIn(data);
+      if (!items) this.#lose(new SlotmeshError('UNREACHABLE', `${url} is not a node`, 'not-applied'));
+      for (const item of items ?? []) if (socket === this.#socket) this.#take(item);
+    });
+    on('close', lose);
+    on('error', lose);
+  }
+
+  #take(item: GatewayItem): void {
+    if (item[0] === 'bye') this.#lose(errorFrom(item[1]));
+    else if (item[0] === 'ready') {
+      this.subject = item[1];
+      this.#tokens.accepted(item[2]);
+      this.#isRenewing = false;
+      this.#tokenFailures = 0;
+      if (this.isReady) return;
+      [this.isReady, this.trouble] = [true, undefined];
+      this.#listener.onReady();
+    } else if (item[0] !== 'pong') this.#listener.onItem(item);
+  }
+
+  #beat(): void {
+    if (!this.#socket) return;
+    const beats = ++this.#silentBeats;
+    if (this.#askedAt !== undefined && beats - this.#askedAt >= this.#answerBeats) {
+      this.#answerBeats = Math.min(2 * this.#answerBeats, answerBeats.max);
+      this.#lose(new SlotmeshError('UNREACHABLE', 'the node does not answer', 'not-applied'));
+    }
+    if (!this.isReady) return;
+    // Not as soon as it is ready: a node that takes it and drops it at once must not be dialled ever as fast.
+    this.#failures = 0;
+    if (this.#askedAt === undefined && beats >= (this.#listener.isWaiting ? pingBeats.waiting : pingBeats.idle)) {
+      this.#askedAt = beats;
+      this.#say(['ping']);
+      this.#answerBeats = Math.max(answerBeats.first, this.#answerBeats - 1);
+    }
+    if (this.#tokens.isDue && !this.#isRenewing) void this.#renew(this.#socket);
+  }
+
+  async #renew(socket: WebSocketLike | undefined): Promise<void> {
+    this.#isRenewing = true;
+    const token = await this.#tokens.get().catch(() => undefined);
+    if (token && socket === this.#socket) this.#say(['token', token]);
+  }
+
+  #say(item: PageItem): void {
+    this.send([JSON.stringify(item)]);
+  }
+
+  #hangUp(): void {
+    const socket = this.#socket;
+    [this.#socket, this.isReady] = [undefined, false];
+    socket?.close();
+  }
+
+  #lose(cause: SlotmeshError): void {
+    if (this.#isClosed) return;
+    const { clock, random } = this.#world;
+    this.#hangUp();
+    this.trouble = cause;
+    if (cause.code === 'UNAUTHORIZED') this.#tokens.refused();
+    if (this.#isFinal(cause)) {
+      this.close();
+      this.#listener.onEnd(cause);
+      return;
+    }
+    const failures = this.#failures++;
+    // Each node is tried once before the waits grow.
+    const bound = Math.min(retryMs.first * 2 ** Math.max(0, failures + 1 - this.#urls.length), retryMs.max);
+    this.#cancelRetry = clock.after(random() * (failures > lateAfterTries ? retryMs.late : bound), () => this.#open());
+    this.#listener.onLost(cause);
+  }
+
+  #isFinal({ code }: SlotmeshError): boolean {
+    const isFirst = this.subject === null;
+    if (code === 'UNAUTHORIZED')
+      return !this.#tokens.canRenew || ++this.#tokenFailures >= (isFirst ? 2 : tokenTriesMax);
+    if (lasting.includes(code)) return true;
+    const hasTriedAll = isFirst && code !== 'NOT_READY' && this.#connections >= this.#urls.length;
+    return hasTriedAll && (code === 'OVERLOADED' || this.#world.clock.now() - this.#startMs > nobodyThereMs);
+  }
+}
+
+function itemsIn(message: string): GatewayItem[] | undefined {
+  try {
+    const items: unknown = JSON.parse(message);
+    return Array.isArray(items) && items.every(Array.isArray) ? (items as never) : undefined;
+  } catch {
+    return undefined;
+  }
+}
