@@ -19,6 +19,7 @@ const ownNames = {
   slotmesh: 'src/index.ts',
   'slotmesh/connectors': 'src/connectors/index.ts',
   'slotmesh/testing': 'src/testing/index.ts',
+  'slotmesh/web': 'src/web/index.ts',
 };
 
 /** The compiled module that an import stands for, if it is one of the project's. */

@@ -7,6 +7,7 @@ import type { SimulatedClock } from '../simulator/clock.ts';
 import { eventTimeUnits } from './event-time/units.ts';
 import { diaryOf, editionAt } from './features/diary.ts';
 import { featureUnitsAt } from './features/units.ts';
+import { pageUnitsOf, Spoken } from './pages/units.ts';
 import { Provider, paymentUnitsOf } from './payments.ts';
 import { Bank } from './workflows/bank.ts';
 import { type CallBank, orderUnitsOf } from './workflows/units.ts';
@@ -100,7 +101,7 @@ export const bankOn =
     return serial;
   };
 
-export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank = new Bank()) =>
+export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank = new Bank(), newId?: () => string) =>
   defineApp({
     units: [
       logsOn(clock),
@@ -112,6 +113,7 @@ export const appOn = (clock: Clock, version = 1, provider = new Provider(), bank
       ...eventTimeUnits,
       ...orderUnitsOf(bankOn(clock, bank)),
       ...erasableUnits,
+      ...pageUnitsOf(newId),
     ],
-    topics: [Appended, diaryOf(editionAt(version)).Noted, SignedUp],
+    topics: [Appended, diaryOf(editionAt(version)).Noted, SignedUp, Spoken],
   });

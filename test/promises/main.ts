@@ -1,4 +1,4 @@
-// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--erasures] [--trace]
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--erasures] [--pages] [--trace]
 import { parseArgs } from 'node:util';
 import { simulate } from './simulation.ts';
 
@@ -9,6 +9,7 @@ const { values } = parseArgs({
     feeds: { type: 'boolean' },
     orders: { type: 'boolean' },
     erasures: { type: 'boolean' },
+    pages: { type: 'boolean' },
     trace: { type: 'boolean' },
   },
 });
@@ -16,6 +17,7 @@ const first = Number(values.seed ?? 1);
 const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
 const faults = new Map<string, number>();
 const totals = { failed: 0, calls: 0, closedEarly: 0, runs: 0, indexQueries: 0, simulatedMs: 0 };
+const ofPages = { calls: 0, heard: 0, connections: 0, tokens: 0, earlyLeaves: 0 };
 let seed = first;
 
 process.on('uncaughtException', (error) => {
@@ -25,11 +27,12 @@ process.on('uncaughtException', (error) => {
 
 for (; seed < first + count; seed++) {
   try {
-    const { trace, feeds, orders, erasures } = values;
-    const result = await simulate(seed, { trace, feeds, orders, erasures });
+    const { trace, feeds, orders, erasures, pages } = values;
+    const result = await simulate(seed, { trace, feeds, orders, erasures, pages });
     totals.closedEarly += result.closedEarly;
     totals.runs += result.runs;
     totals.indexQueries += result.indexQueries;
+    for (const name in result.pages) ofPages[name] += result.pages[name];
     totals.calls += result.calls;
     totals.simulatedMs += result.simulatedMs;
     for (const name of result.faults) faults.set(name, (faults.get(name) ?? 0) + 1);
@@ -46,6 +49,10 @@ console.log(`${totals.calls} calls answered in ${(totals.simulatedMs / 3_600_000
 console.log(`${totals.closedEarly} results of windows and joins came while their feeds ran`);
 console.log(`${totals.runs} runs of a workflow were done or undone, once`);
 console.log(`${totals.indexQueries} queries of indexes equalled a plain sort`);
+console.log(
+  `${ofPages.calls} calls of pages took effect once and in order, and ${ofPages.heard} publications reached them, through ` +
+    `${ofPages.connections} new connections and ${ofPages.tokens} tokens; ${ofPages.earlyLeaves} leaves were sent for a page that came back`,
+);
 console.log(
   `${struck.reduce((sum, [, times]) => sum + times, 0)} faults: ${struck.map(([name, times]) => `${times} ${name}`).join(', ')}`,
 );

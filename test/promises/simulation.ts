@@ -1,5 +1,5 @@
 import { ok } from 'node:assert';
-import { seededRandom } from '../../src/base/random.ts';
+import { randomId, seededRandom } from '../../src/base/random.ts';
 import type { Clock } from '../../src/base/world.ts';
 import { ErasureLoad } from '../erasing/erasure-load.ts';
 import type { SimulatedClock } from '../simulator/clock.ts';
@@ -11,6 +11,8 @@ import { Faults } from './faults.ts';
 import { FeatureLoad } from './features/feature-load.ts';
 import { IndexLoad } from './indexes/index-load.ts';
 import { withRatings } from './indexes/units.ts';
+import { PageLoad } from './pages/page-load.ts';
+import { pageStageOf } from './pages/stage.ts';
 import { Payments, Provider } from './payments.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
@@ -32,6 +34,8 @@ export interface SimulationOptions {
   readonly indexes?: boolean;
   /** Whether keys are erased. By default in one run of five, unless the faults are chosen. */
   readonly erasures?: boolean;
+  /** Whether pages call through gateways. By default in one run of five, unless the faults are chosen. */
+  readonly pages?: boolean;
   readonly trace?: boolean;
 }
 
@@ -44,6 +48,7 @@ export interface SimulationResult {
   /** Runs of a workflow that were done or undone. */
   readonly runs: number;
   readonly indexQueries: number;
+  readonly pages: PageLoad['totals'] | undefined;
   readonly simulatedMs: number;
   readonly steps: number;
 }
@@ -60,7 +65,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   const handlerMaxMs = pick(0, 0, 2, 15);
   const hasIndexes = options.indexes ?? (seed % 2 === 0 && !options.faults);
   const app = (clock: Clock, version: number) => {
-    const plain = appOn(clock, version, provider, bank);
+    const plain = appOn(clock, version, provider, bank, () => randomId(cluster.random));
     const whole = hasIndexes ? withRatings(plain, version) : plain;
     return costly(whole, clock as SimulatedClock, cluster.random, handlerMaxMs);
   };
@@ -100,6 +105,15 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       ? new IndexLoad(stageOf(cluster, clients[0]!), { keys: 14, writes: 2, restMaxMs: 700 })
       : undefined;
     if (indexes) await scheduler.settle(indexes.start());
+    const pages =
+      (options.pages ?? (seed % 5 === 1 && !options.faults))
+        ? new PageLoad(pageStageOf(cluster, stageOf(cluster, clients[0]!), seed % 4 === 3), {
+            pages: 2,
+            gapMaxMs: 500,
+            tokenLifeMs: 2000,
+          })
+        : undefined;
+    if (pages) await scheduler.settle(pages.start());
     const payments = new Payments(cluster, clients, provider);
     const erasures = hasErasures
       ? new ErasureLoad(
@@ -129,7 +143,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
     workload.stop();
     if (erasures) await scheduler.settle(erasures.finish(), 120_000);
     await scheduler.settle(
-      Promise.all([features.finish(), payments.finish(), feeds?.finish(), orders?.finish()]),
+      Promise.all([features.finish(), payments.finish(), feeds?.finish(), orders?.finish(), pages?.finish()]),
       120_000,
     );
     if (indexes) await scheduler.settle(indexes.finish(), 120_000);
@@ -143,6 +157,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       closedEarly: feeds?.closedEarly ?? 0,
       runs: orders ? orders.totals.done + orders.totals.undone : 0,
       indexQueries: indexes?.queries ?? 0,
+      pages: pages?.totals,
       simulatedMs: scheduler.nowMs,
       steps: scheduler.steps,
     };

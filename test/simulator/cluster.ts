@@ -28,6 +28,8 @@ export class SimulatedCluster {
   limits: Partial<Limits> = {};
   /** The newest topology that any node has seen. */
   latest: Topology | undefined;
+  /** Called whenever a machine has been started. */
+  onStart: ((machine: Machine) => void) | undefined;
   trace: ((line: string) => void) | undefined;
   readonly #options: ClusterOptions;
   #servers = '';

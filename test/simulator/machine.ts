@@ -122,6 +122,7 @@ export class Machine {
     Object.assign(this, { clock, endpoint, host, isRunning: true, failure: undefined });
     this.#membership = undefined;
     endpoint.listen('data', (link) => host.accept(link));
+    cluster.onStart?.(this);
     host.open().then(
       ({ identity, marks }) => {
         membership = new Membership(
