@@ -12,6 +12,7 @@ import { firesMsOf } from '../when.ts';
 import type { Definition } from './definition.ts';
 import type { RunHost } from './host.ts';
 import { encoded, errorOf, type RunRecord, type StepRecord } from './record.ts';
+import { RunWork } from './run-work.ts';
 import type { StepAttempt, Work } from './work.ts';
 
 /** What it takes to make an attempt at a step. */
@@ -55,6 +56,7 @@ class Pending {
 /** Half of what one event may send, which leaves room for the rest of its turn. */
 const callBytesMax = limits.emitBytes / 2;
 
+const noSteps: readonly StepRecord[] = [];
 const never = (): Promise<never> => new Promise(() => {});
 
 /**
@@ -156,17 +158,17 @@ export class Execution {
       this.trouble = `it began under version ${version}, and the code has version ${this.#definition.version}`;
     } else {
       this.#begin(0, steps[0]!.startMs!, last === 0 ? recorder : undefined);
-      void this.#call(decode(steps[0]!.value!), this.#work(version, subject));
+      void this.#run(decode(steps[0]!.value!), new RunWork(this, this.#key, subject, version));
       await this.#rest();
     }
     for (let next = 1; next <= last && !this.trouble; next++) {
       await this.wake(wakers[next]!, steps[wakers[next]!]!, next === last ? recorder : undefined);
     }
-    this.#recorded = [];
+    this.#recorded = noSteps;
     this.isReady = true;
   }
 
-  async #call(payload: unknown, work: Work): Promise<void> {
+  async #run(payload: unknown, work: Work): Promise<void> {
     try {
       this.outcome = { value: await this.#definition.fn(payload as never, work) };
     } catch (thrown) {
@@ -199,21 +201,20 @@ export class Execution {
     return 'value' in this.outcome ? 'returns before it' : `throws before it (${shown(String(this.outcome.thrown))})`;
   }
 
-  /** Its members work when destructured. */
-  #work(version: number, subject: string | undefined): Work {
-    return {
-      key: this.#key,
-      subject,
-      version,
-      call: (event, payload) => this.#ask(this.#sending('call', event, payload)) as never,
-      undo: (event, payload) => void this.#ask(this.#sending('undo', event, payload)),
-      step: (name, fn, options) => this.#step(name, fn, options) as never,
-      sleep: (until) =>
-        this.#ask({ kind: 'sleep', name: '', untilMs: firesMsOf('work.sleep', until, this.#nowMs) }) as never,
-      wait: (event, options) => this.#wait(event, options) as never,
-      now: () => this.#nowMs,
-      random: () => this.#random(),
-    };
+  call(event: AnyEvent, payload: unknown): unknown {
+    return this.#ask(this.#sending('call', event, payload));
+  }
+
+  undo(event: AnyEvent, payload: unknown): void {
+    void this.#ask(this.#sending('undo', event, payload));
+  }
+
+  sleep(until: number | Date): unknown {
+    return this.#ask({ kind: 'sleep', name: '', untilMs: firesMsOf('work.sleep', until, this.#nowMs) });
+  }
+
+  now(): number {
+    return this.#nowMs;
   }
 
   #sending(kind: 'call' | 'undo', event: AnyEvent, payload: unknown): Request {
@@ -226,7 +227,7 @@ export class Execution {
     };
   }
 
-  #step(name: string, fn: StepCode['fn'], options: PolicyOptions | undefined): unknown {
+  step(name: string, fn: StepCode['fn'], options: PolicyOptions | undefined): unknown {
     checkName("a step's name", name, 'INVALID_VALUE');
     if (typeof fn !== 'function') throw new TypeError(`step "${name}": work.step takes a name and a function`);
     if (!options) return this.#ask({ kind: 'step', name }, fn, defaultPolicy);
@@ -235,7 +236,7 @@ export class Execution {
     return this.#ask({ kind: 'step', name }, fn, policyOf(what, options, defaultPolicy, 'INVALID_VALUE'));
   }
 
-  #wait(event: AnyEvent, options: { readonly timeoutMs?: number } = {}): unknown {
+  wait(event: AnyEvent, options: { readonly timeoutMs?: number } = {}): unknown {
     if (typeof options !== 'object') throw new TypeError('work.wait takes an event and { timeoutMs }');
     const { timeoutMs = Number.POSITIVE_INFINITY } = options;
     if (!this.#definition.waitsFor.includes(event)) {
@@ -249,7 +250,7 @@ export class Execution {
   }
 
   /** A hash and not a seeded generator, whose few bits of state many runs would share. */
-  #random(): number {
+  random(): number {
     this.#requireAwake('random');
     return (
       createHash('sha256')

@@ -23,7 +23,7 @@ export function handlersOf(
 ): [AnyEvent, (payload: never, ctx: Ctx) => Done][] {
   /** Nothing if the key has no run, or another than the one that the event is for. */
   function turnOf(ctx: Ctx, of?: OfRun): RunTurn | undefined {
-    const run = ctx.state && recordOf(ctx.state);
+    const run = ctx.state && recordOf(ctx.state, of?.run);
     if (!run) ctx.clear();
     return run && (of?.run ?? run.id) === run.id ? new RunTurn(definition, ctx, run) : undefined;
   }

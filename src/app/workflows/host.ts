@@ -84,8 +84,8 @@ export interface RunHost {
   readonly begun: Promise<void> | undefined;
   /** The name under which an event is stored and sent, whatever it is called now. It outlives the turn. */
   readonly storedName: (event: string) => string;
-  /** Starts a flow whose hops answer the caller. Throws only for a payload that cannot be stored. */
-  call(event: string, payload: unknown, caller: Omit<Caller, 'slot'>, inherited: Inherited): void;
+  /** Starts a flow whose hops answer the caller. `bytes` is the payload, encoded. */
+  call(event: string, payload: unknown, bytes: Buffer, caller: Omit<Caller, 'slot'>, inherited: Inherited): void;
   /** Keeps this event's flow open until `resolve`. Nothing if nobody waits for it. */
   defer(): Waiter | undefined;
   /** Ends a flow that was deferred, with an encoded reply. */

@@ -4,7 +4,6 @@ import { type ErrorCode, PermanentError, SlotmeshError } from '../../base/errors
 import { limits } from '../../base/limits.ts';
 import { copyOf, Writer } from '../../base/writer.ts';
 import type { BigList } from '../big-list.ts';
-import type { Waiter } from './host.ts';
 
 export type StepKind = 'call' | 'step' | 'sleep' | 'wait' | 'undo';
 export type RunStatus = 'running' | 'done' | 'failed';
@@ -65,7 +64,8 @@ export interface RunRecord {
   ended: number[];
   waits: number[];
   due: number[];
-  waiters: Waiter[];
+  /** Each a `Waiter`, encoded: only the last turn needs more. */
+  waiters: Buffer[];
   /** Set once it is failing. From activation `from` on, the function can only register undos. */
   stop?: { readonly message: string; readonly from: number; isCancelled: boolean; isForced?: boolean };
   /** The index of the undo that was sent last. */

@@ -1,10 +1,11 @@
+import { decode } from '../../base/codec.ts';
 import { type Failure, messageOf, PermanentError } from '../../base/errors.ts';
 import { laterRunId, restartedRun, restartId } from '../../base/ids.ts';
 import { limits } from '../../base/limits.ts';
 import type { Definition } from './definition.ts';
 import { awaitsOutside, Execution, type Recorder } from './execution.ts';
 import { Executions } from './executions.ts';
-import { type Restart, type RunHost, runHost } from './host.ts';
+import { type Restart, type RunHost, runHost, type Waiter } from './host.ts';
 import { encoded, type RunRecord } from './record.ts';
 import { type Ctx, Steps } from './steps.ts';
 import { storedRun } from './stored-run.ts';
@@ -67,14 +68,10 @@ export class RunTurn {
     const { run } = this;
     const waiter = this.#host.defer();
     if (!waiter) return;
-    run.waiters.push(waiter);
-    const isCrowded =
-      run.waiters.length > clientsMax && run.waiters.filter(({ caller }) => !caller).length > clientsMax;
-    if (isCrowded)
-      run.waiters.splice(
-        run.waiters.findIndex(({ caller }) => !caller),
-        1,
-      );
+    run.waiters.push(encoded(waiter, 'a waiter'));
+    if (run.waiters.length <= clientsMax) return;
+    const clients = run.waiters.filter((it) => !decode<Waiter>(it).caller);
+    if (clients.length > clientsMax) run.waiters.splice(run.waiters.indexOf(clients[0]!), 1);
   }
 
   /** Fails the run, once the calls and attempts that are under way have ended. */
@@ -116,7 +113,7 @@ export class RunTurn {
     execution.stamp = run.stamp;
     if (!known) await execution.ready;
     while (!execution.trouble) {
-      for (const index of run.due.splice(0)) steps.attempt(index, execution.codeOf(index)!);
+      if (run.due.length > 0) for (const index of run.due.splice(0)) steps.attempt(index, execution.codeOf(index)!);
       this.#noteOutcome(execution);
       execution.stopsFrom = run.stop?.from ?? Number.POSITIVE_INFINITY;
       const index = run.status === 'running' ? run.ended.shift() : undefined;
@@ -201,6 +198,7 @@ export class RunTurn {
   #shed(): void {
     const { run } = this;
     this.#executions.keep(this.#ctx.key, run, undefined);
+    run.stamp = '';
     if (!Array.isArray(run.steps)) return;
     for (const step of run.steps) {
       step.woke = undefined;
@@ -212,7 +210,8 @@ export class RunTurn {
     const { id, waiters, result, stop, isRetry } = this.run;
     // A turn has one letter at most, and a retry that fails has had its own.
     let isLetterDue = !result && !isRetry;
-    for (const waiter of waiters.splice(0, Math.ceil(toldBytesMax / (result ?? stop!.message).length))) {
+    for (const bytes of waiters.splice(0, Math.ceil(toldBytesMax / (result ?? stop!.message).length))) {
+      const waiter = decode<Waiter>(bytes);
       const hasLetter: boolean = isLetterDue && waiter.caller !== undefined;
       if (result) this.#host.resolve(waiter, result);
       else this.#host.reject(waiter, this.#failure(), hasLetter ? this.#restart() : undefined);

@@ -5,7 +5,7 @@ import { defaultPolicy } from '../policy.ts';
 import type { Attempt, AttemptReply, Definition } from './definition.ts';
 import type { Request, StepCode } from './execution.ts';
 import type { Answer, RunContext, RunHost } from './host.ts';
-import type { KeptError, RunRecord, StepRecord } from './record.ts';
+import { encoded, type KeptError, type RunRecord, type StepRecord } from './record.ts';
 import type { StoredRun } from './stored-run.ts';
 
 export type Ctx = RunContext<StoredRun | null>;
@@ -39,7 +39,7 @@ export class Steps {
   begin(step: StepRecord, request: Request): void {
     const run = this.#run;
     const index = run.steps.length;
-    if (request.kind === 'call') this.#call(index, step.name, request.payload);
+    if (request.kind === 'call') this.#call(index, step.name, request.payload, request.bytes);
     run.steps.push(step);
     run.bytes += stepBytes;
     if (request.kind === 'undo') {
@@ -69,7 +69,7 @@ export class Steps {
       ...(policy !== defaultPolicy && { policy }),
       ...(isInDoubt && { isInDoubt }),
     };
-    this.#call(index, this.#definition.attempt.name, attempt);
+    this.#call(index, this.#definition.attempt.name, attempt, encoded(attempt, 'an attempt'));
   }
 
   /** Sends the next undo, if there is one. */
@@ -81,7 +81,7 @@ export class Steps {
     const step = this.#at(index);
     run.undoing = index;
     step.startMs = this.#ctx.now;
-    this.#call(index, step.name, decode(step.value!));
+    this.#call(index, step.name, decode(step.value!), step.value!);
     return true;
   }
 
@@ -208,9 +208,9 @@ export class Steps {
     this.#run.bytes += value.length;
   }
 
-  #call(index: number, event: string, payload: unknown): void {
+  #call(index: number, event: string, payload: unknown, bytes: Buffer): void {
     const caller = { event: this.#definition.answer.name, key: this.#ctx.key, run: this.#run.id, index };
-    this.#host.call(event, payload, caller, this.#run);
+    this.#host.call(event, payload, bytes, caller, this.#run);
     this.#run.busy++;
   }
 

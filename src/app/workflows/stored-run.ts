@@ -2,7 +2,6 @@
 import { Reader } from '../../base/reader.ts';
 import { Writer } from '../../base/writer.ts';
 import { type BigList, list } from '../big-list.ts';
-import type { Waiter } from './host.ts';
 import type { EarlyEvents, RunRecord, RunStatus, StepRecord } from './record.ts';
 
 export interface StoredRun extends EarlyEvents {
@@ -22,6 +21,9 @@ const kinds = ['start', 'call', 'step', 'sleep', 'wait', 'undo'] as const;
 /** Above a step's kind: which of its fields follow. */
 const Has = { kind: 7, startMs: 8, endMs: 16, woke: 32, value: 64, rare: 128 } as const;
 
+/** By index. Runs mostly take the same steps, so reading one makes no new texts. */
+const lastNames: string[] = [];
+
 const writer = new Writer();
 const reader = new Reader(Buffer.alloc(0));
 
@@ -31,9 +33,15 @@ export function storedRun(run: RunRecord): StoredRun {
   writer.length = 0;
   writer.text(run.id);
   writer.text(run.stamp);
-  for (const count of [run.version, run.activation, run.bytes, run.busy, run.timers]) writer.uint(count);
-  for (const indexes of [run.ended, run.waits, run.due]) writeAll(indexes, writeIndex);
-  writeAll(run.waiters, writeValue);
+  writer.uint(run.version);
+  writer.uint(run.activation);
+  writer.uint(run.bytes);
+  writer.uint(run.busy);
+  writer.uint(run.timers);
+  writeAll(run.ended, writeIndex);
+  writeAll(run.waits, writeIndex);
+  writeAll(run.due, writeIndex);
+  writeAll(run.waiters, writeBytes);
   writer.f64(endMs ?? 0);
   writer.bytes(result ?? none);
   const isPlain = (parent ?? subject ?? stop ?? undoing ?? paused ?? received ?? isRetry) === undefined;
@@ -44,11 +52,12 @@ export function storedRun(run: RunRecord): StoredRun {
   return Array.isArray(steps) && !early ? stored : { ...stored, ...early, ...(!Array.isArray(steps) && { steps }) };
 }
 
-export function recordOf(stored: StoredRun): RunRecord {
+/** Where the run's id is `likelyId`, that text is used and none is made. */
+export function recordOf(stored: StoredRun, likelyId?: string): RunRecord {
   reader.over(stored.packed, 0, stored.packed.length);
   const run: RunRecord = {
     status: stored.status,
-    id: reader.text(),
+    id: reader.text(likelyId),
     stamp: reader.text(),
     version: reader.uint(),
     activation: reader.uint(),
@@ -58,12 +67,13 @@ export function recordOf(stored: StoredRun): RunRecord {
     ended: readAll(readIndex),
     waits: readAll(readIndex),
     due: readAll(readIndex),
-    waiters: readAll(readValue<Waiter>),
+    waiters: readAll(readBytes),
     endMs: reader.f64() || undefined,
-    result: readBytes(),
+    result: readResult(),
     steps: [],
   };
-  Object.assign(run, readValue());
+  const rare = readValue();
+  if (rare) Object.assign(run, rare);
   run.steps = stored.steps ?? readAll(readStep);
   for (const field in stored) {
     if (field.startsWith('early ')) run.early = { ...run.early, [field]: stored[field as keyof EarlyEvents] };
@@ -103,11 +113,12 @@ function writeStep(step: StepRecord): void {
   if (isRare) writeValue([error ?? null, open ?? null, tries ?? 0, hasTimer === true, isInDoubt === true]);
 }
 
-function readStep(): StepRecord {
+function readStep(index: number): StepRecord {
   const has = reader.u8();
+  lastNames[index] = reader.text(lastNames[index]);
   const step: StepRecord = {
     kind: kinds[has & Has.kind]!,
-    name: reader.text(),
+    name: lastNames[index],
     print: reader.uint(),
     askedIn: reader.uint(),
     startMs: has & Has.startMs ? reader.f64() : undefined,
@@ -123,13 +134,15 @@ function readStep(): StepRecord {
 const none = Buffer.alloc(0);
 const writeIndex = (index: number): void => writer.uint(index);
 const readIndex = (): number => reader.uint();
+const writeBytes = (bytes: Buffer): void => writer.bytes(bytes);
+const readBytes = (): Buffer => reader.bytes();
 const writeValue = (value: unknown): void => void writer.value(value, 'a run', Number.POSITIVE_INFINITY);
 const readValue = <Value>(): Value => reader.value<Value>();
 
 /** No encoded value is empty. */
-function readBytes(): Buffer | undefined {
-  const bytes = reader.bytes();
-  return bytes.length > 0 ? bytes : undefined;
+function readResult(): Buffer | undefined {
+  const size = reader.uint();
+  return size > 0 ? reader.buffer.subarray(reader.skip(size), reader.at) : undefined;
 }
 
 function writeAll<Item>(items: readonly Item[], write: (item: Item) => void): void {
@@ -137,8 +150,9 @@ function writeAll<Item>(items: readonly Item[], write: (item: Item) => void): vo
   for (const item of items) write(item);
 }
 
-function readAll<Item>(read: () => Item): Item[] {
-  const items: Item[] = [];
-  for (let left = reader.uint(); left > 0; left--) items.push(read());
+function readAll<Item>(read: (index: number) => Item): Item[] {
+  // An empty array would grow to 17 places at its first item.
+  const items = new Array<Item>(reader.uint());
+  for (let index = 0; index < items.length; index++) items[index] = read(index);
   return items;
 }

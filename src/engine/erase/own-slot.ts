@@ -1,6 +1,7 @@
 // What a key's own slot holds of it.
 import { unit as declareUnit } from '../../app/unit.ts';
 import { recordOf, type StoredRun } from '../../app/workflows/stored-run.ts';
+import { decode } from '../../base/codec.ts';
 import type { RowId } from '../../storage/contract.ts';
 import type { ErasedCounts } from '../../wire/erasure.ts';
 import { timerRowsOf } from '../admin/key-timers.ts';
@@ -115,7 +116,7 @@ function eraseState(parts: OwnSlotParts, batch: Batch, slot: number, name: strin
   const staging = new Staging();
   const state = keyed.readToReplace();
   const waiters = unit?.isWorkflow && state ? recordOf(state as StoredRun).waiters : [];
-  for (const waiter of waiters) parts.outcomes.eraseWaiter(batch, slot, waiter);
+  for (const waiter of waiters) parts.outcomes.runs.eraseWaiter(batch, slot, decode(waiter));
   keyed.clear();
   keyed.stage(staging);
   staging.write(batch, slot);

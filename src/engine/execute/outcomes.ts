@@ -1,9 +1,7 @@
-import type { Answer, UnwrittenLetter, Waiter } from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
 import { derivedId, eventId, isRepeatable } from '../../base/ids.ts';
 import { Reader } from '../../base/reader.ts';
-import { Writer } from '../../base/writer.ts';
-import { encodeReport, erasedReport, type Report, readReport, Status, sourceOf } from '../../wire/answer.ts';
+import { encodeReport, type Report, readReport, Status, sourceOf } from '../../wire/answer.ts';
 import { type Entry, hopIdOf, lastingIdOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
 import { erasedFailure } from '../../wire/erasure.ts';
 import { isRepair } from '../../wire/repair.ts';
@@ -15,18 +13,13 @@ import type { Reports } from '../tables/reports.ts';
 import type { Timers } from '../tables/timers.ts';
 import type { Topics } from '../tables/topics.ts';
 import type { EventFailure } from './failures.ts';
+import { onward, tellClient } from './flows.ts';
+import { RunOutcomes } from './run-outcomes.ts';
 import type { Task } from './task.ts';
-import type { Output, Targets, Turn } from './turn.ts';
+import type { Output, Turn } from './turn.ts';
 
 const none: readonly never[] = [];
-const scratch = new Writer();
 const untimed = { feed: undefined, round: undefined };
-
-/** What an outgoing event takes over from the task that causes it. */
-interface Cause {
-  readonly event: Trace & { readonly slot: number };
-  readonly span?: string | undefined;
-}
 
 export interface OutcomesParts {
   readonly outbox: Outbox;
@@ -39,10 +32,12 @@ export interface OutcomesParts {
 
 /** Ends events: writes what their handlers asked for, and tells their senders and their clients. */
 export class Outcomes {
+  readonly runs: RunOutcomes;
   readonly #parts: OutcomesParts;
 
   constructor(parts: OutcomesParts) {
     this.#parts = parts;
+    this.runs = new RunOutcomes(parts);
   }
 
   /** Returns how many events it has put in the outbox. */
@@ -70,14 +65,13 @@ export class Outcomes {
       }
       // A run must not go on as if its call had been applied, unless the `.failed` handler has told it what to do.
       const failure = event.caller && !reply && task.lastFailure ? failureOf(task.lastFailure) : undefined;
-      const source = reply && sourceOf(event, task.key);
+      const source = reply && !event.caller ? sourceOf(event, task.key) : undefined;
       const report = { id: hopIdOf(event), first: isFirst(event), applied: true, replies, next, failure, source };
       this.#report(batch, task, report);
     }
     // After the hop's own report, which writes its idempotency key.
     for (let output = outputs; output; output = output.next) {
-      if (output.kind === 'resolve')
-        this.#resolve(batch, task, output.name, output.target, staged.subarray(output.start, output.end));
+      if (output.kind === 'resolve') this.runs.resolve(batch, task, output, staged);
     }
     return outbox.lastNumber - before;
   }
@@ -90,13 +84,8 @@ export class Outcomes {
     const report = { ...unapplied(task.event, none), failure: failureOf(failure), source };
     if (task.event.caller) {
       // Whether this is a dead letter is for the run to say.
-      this.#tell(
-        batch,
-        task,
-        task.event,
-        report,
-        task.route?.isQuery ? undefined : deadLetters.letterOf(batch, task, failure),
-      );
+      const letter = task.route?.isQuery ? undefined : deadLetters.letterOf(batch, task, failure);
+      this.runs.answer(batch, task, task.event, report, letter);
       this.waiting(task);
       return;
     }
@@ -112,18 +101,6 @@ export class Outcomes {
   erase(batch: Batch, task: Task): void {
     if (task.timer !== undefined) this.#parts.timers.cancel(batch, task.timer);
     this.#report(batch, task, { ...unapplied(task.event, none), failure: erasedFailure });
-  }
-
-  /** Tells one who waits for a run that is being erased. */
-  eraseWaiter(batch: Batch, slot: number, waiter: Waiter): void {
-    const report = { ...erasedReport(waiter.id), first: false, isOfRun: true };
-    const trace = { tracking: Tracking.none, depth: 0, origin: '', flow: 0, barrier: 0 };
-    this.#tell(
-      batch,
-      { event: { ...trace, slot, idempotencyKey: undefined, idempotencyRow: undefined } },
-      waiter,
-      report,
-    );
   }
 
   /** Sends an event on to its key's slot, as it is. */
@@ -186,11 +163,8 @@ export class Outcomes {
         if (tracking === Tracking.none) continue;
         for (let number = first; number <= outbox.lastNumber; number++) next.push(eventId(outbox.sender, number));
       } else if (kind === 'aside') outbox.emitRun(batch, slot, output, staged, named(onward(task, Tracking.none)));
-      else if (kind === 'call') {
-        const { caller, parent, subject } = target;
-        const call = { ...newFlow(task), tracking: Tracking.first, caller, parent, subject };
-        outbox.emit(batch, slot, target.slot, name, call, staged, start, end);
-      } else if (kind === 'defer') {
+      else if (kind === 'call') this.runs.call(batch, task, output, staged);
+      else if (kind === 'defer') {
         // A run counts every answer, also those that follow the reply.
         if (tracking !== Tracking.none || task.event.caller) next.push(name);
       } else if (kind === 'relay') {
@@ -221,57 +195,13 @@ export class Outcomes {
   }
 
   #report(batch: Batch, task: Task, report: Report): void {
-    const { slot, idempotencyRow, depth } = task.event;
+    const { slot, idempotencyRow, depth, caller } = task.event;
     const isAwaited = depth === 0 && task.isUnanswered;
     if (idempotencyRow?.slot === slot) this.#parts.idempotency.addOwn(batch, task, report, isAwaited);
-    else if (idempotencyRow || !isAwaited) this.#tell(batch, task, task.event, report);
+    else if (caller && !isAwaited) this.runs.answer(batch, task, task.event, report);
+    else if (idempotencyRow || !isAwaited) tellClient(this.#parts, batch, task, task.event, report);
     if (isAwaited) task.answer(Status.report, encodeReport(report));
     else this.waiting(task);
-  }
-
-  /** Reports the hop that a run has stood for. */
-  #resolve(batch: Batch, task: Task, unit: string, target: Targets['resolve'], reply: Buffer): void {
-    const { deadLetters } = this.#parts;
-    const { waiter, failure, restart } = target;
-    const letter = restart && deadLetters.letterOfRun(batch, task, restart, { ...failure!, unit });
-    if (!waiter) {
-      deadLetters.write(batch, letter!);
-      return;
-    }
-    const replies = failure ? none : [reply];
-    const report = { id: waiter.id, first: false, applied: !failure, replies, next: none, failure, isOfRun: true };
-    this.#tell(batch, task, waiter, { ...report, source: sourceOf(task.event, task.key) }, letter);
-  }
-
-  /** Sends a report from the task's slot to whoever gathers those of a flow. */
-  #tell(batch: Batch, task: Cause, to: Omit<Waiter, 'id'>, report: Report, letter?: UnwrittenLetter): void {
-    const { outbox, reports } = this.#parts;
-    const { caller, idempotencyRow, origin, flow, depth } = to;
-    const { slot } = task.event;
-    if (caller) {
-      const {
-        failure,
-        replies: [reply],
-        next,
-      } = report;
-      const answer: Answer = {
-        key: caller.key,
-        run: caller.run,
-        index: caller.index,
-        depth,
-        caused: next.length,
-        ...(reply && { reply }),
-        ...(failure && { failure, letter }),
-      };
-      scratch.length = 0;
-      const size = scratch.value(answer, 'an answer', Number.POSITIVE_INFINITY);
-      const { buffer, length } = scratch;
-      outbox.emit(batch, slot, caller.slot, caller.event, newFlow(task), buffer, length - size, length);
-    } else if (idempotencyRow) {
-      const bytes = encodeReport(report);
-      const trace = { ...onward(task, Tracking.none), idempotencyRow };
-      outbox.emit(batch, slot, idempotencyRow.slot, ownEvents.report, trace, bytes, 0, bytes.length);
-    } else if (origin !== '') reports.add(batch, slot, origin, flow, report);
   }
 }
 
@@ -297,32 +227,4 @@ function isFirst({ depth, idempotencyRow }: Entry): boolean {
 
 function unapplied(event: Entry, next: readonly string[]): Report {
   return { id: hopIdOf(event), first: isFirst(event), applied: false, replies: none, next };
-}
-
-/** The trace of an event that this one causes. */
-function onward({ event, span }: Cause, tracking: Tracking): Trace {
-  const { depth, origin, flow, barrier, idempotencyRow, parent, feed, round, caller, subject } = event;
-  const followed =
-    idempotencyRow && tracking !== Tracking.none
-      ? { slot: idempotencyRow.slot, name: idempotencyRow.name, first: false }
-      : undefined;
-  return {
-    tracking,
-    depth: depth + 1,
-    origin,
-    flow,
-    barrier,
-    idempotencyKey: undefined,
-    idempotencyRow: followed,
-    parent: span ?? parent,
-    feed: round === undefined ? undefined : feed,
-    round,
-    caller: tracking === Tracking.none ? undefined : caller,
-    subject,
-  };
-}
-
-/** The trace of a run's call or its answer. It counts as its origin's work, but hops and replies start afresh. */
-function newFlow(task: Cause): Trace {
-  return { ...onward(task, Tracking.none), depth: 1, flow: 0 };
 }

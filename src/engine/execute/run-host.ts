@@ -11,7 +11,6 @@ import type {
 } from '../../app/workflows/host.ts';
 import type { Failure } from '../../base/errors.ts';
 import { firstRunOf, restartedRun } from '../../base/ids.ts';
-import { limits } from '../../base/limits.ts';
 import { hopIdOf, lastingIdOf, ownEvents, Tracking } from '../../wire/entry.ts';
 import { unitFailure } from './failures.ts';
 import { KeyedState } from './keyed-state.ts';
@@ -59,14 +58,21 @@ export class HandlerRunHost implements RunHost {
     return storedName.bind(undefined, routes);
   }
 
-  call(given: string, payload: unknown, from: Omit<Caller, 'slot'>, { parent, subject }: Inherited): void {
+  call(
+    given: string,
+    payload: unknown,
+    bytes: Buffer,
+    from: Omit<Caller, 'slot'>,
+    { parent, subject }: Inherited,
+  ): void {
     const { staging, parts } = this.#turn;
     const { slot, name } = this.#task.event;
     const { routes } = parts.routing.app;
     const event = storedName(routes, given);
     const caller = { slot, event: storedName(routes, from.event), key: from.key, run: from.run, index: from.index };
     const target = { slot: this.#slotOf(event, payload) ?? slot, caller, parent, subject };
-    this.#turn.add('call', event, target, staging.writer.value(payload, 'payload', limits.eventBytes));
+    staging.writer.raw(bytes);
+    this.#turn.add('call', event, target, bytes.length);
     if (!parts.localTime.isOn) return;
     parts.localTime.learn(name, event);
     parts.localTime.learn(event, caller.event);

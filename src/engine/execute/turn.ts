@@ -60,7 +60,7 @@ export interface Targets {
 /** Something that a handler asked for, to be done if its event commits. Its bytes are in the turn's writer. */
 export type Output = { [Kind in keyof Targets]: OutputOf<Kind> }[keyof Targets];
 
-interface OutputOf<Kind extends keyof Targets> {
+export interface OutputOf<Kind extends keyof Targets> {
   readonly kind: Kind;
   readonly name: string;
   readonly target: Targets[Kind];
