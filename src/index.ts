@@ -30,6 +30,7 @@ export { type ConnectOptions, connect } from './client/connect.ts';
 export type { WaitOptions } from './client/deadline.ts';
 export type { Deployed, DeployOptions } from './client/deploying.ts';
 export type { Erased, EraseOptions } from './client/erasing.ts';
+export type { GrantedKeys, GrantOptions } from './client/grant.ts';
 export type { CountOptions, SelectOptions } from './client/index-query.ts';
 export type { CallOptions, SendAllOptions } from './client/posting.ts';
 export type { SetOptions } from './client/repairing.ts';

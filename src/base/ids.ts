@@ -73,6 +73,11 @@ export function isRepeatable(id: string): boolean {
   return id[0] === 't' || id[0] === 's' || id[0] === 'd';
 }
 
+/** Stands for a subject in the topology, which no erasure reaches. */
+export function subjectIdOf(subject: string): string {
+  return digest(subject).slice(0, 20);
+}
+
 function digest(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 32);
 }

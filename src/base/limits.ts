@@ -30,6 +30,8 @@ export const limits = {
   indexValueBytes: 2048,
   /** One page of a `select`. */
   selectRows: 10_000,
+  /** A grant's life, and so how long a subject's revocation must be remembered. */
+  grantLifeMs: 24 * 60 * 60 * 1000,
   /** Holds the largest record that one event can cause. */
   frameBytes: 64 * 1024 * 1024,
 } as const;

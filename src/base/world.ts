@@ -38,6 +38,8 @@ export interface Link {
   readonly role: Role;
   /** The token's id, where the role is `token`. */
   readonly tokenId?: string | undefined;
+  /** The fingerprint of the secret that its key comes from, on a link that was accepted over TLS. */
+  readonly secret?: string | undefined;
   /** Bytes sent and not yet taken by the network. */
   readonly backlogBytes: number;
   /** The frame belongs to the receiver and is never overwritten. A `SlotmeshError` thrown here closes the link. */

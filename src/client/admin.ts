@@ -15,6 +15,7 @@ import { removeLetter, removeLetters } from './dead-letters.ts';
 import type { WaitOptions } from './deadline.ts';
 import { type AppBundle, type Deployed, type DeployOptions, deploy, rollback } from './deploying.ts';
 import { type Erased, type EraseOptions, erase } from './erasing.ts';
+import { revokeSubject } from './grant.ts';
 import type { Peers } from './peers.ts';
 import type { CallOptions, Posting } from './posting.ts';
 import type { Named } from './reading.ts';
@@ -141,6 +142,16 @@ export class Admin {
   /** Forgets the letters that `retryDeadLetters` would retry. */
   dropDeadLetters(filter: LetterFilter, options?: WaitOptions): Promise<number> {
     return removeLetters(this.#peers, filter, undefined, options);
+  }
+
+  /**
+   * Ends the grants that a subject has been given so far, and the connections that use them. Later ones work.
+   *
+   * @example
+   * await client.admin.revokeSubject(user.id);
+   */
+  revokeSubject(subject: string | number, options?: WaitOptions): Promise<void> {
+    return revokeSubject(this.#peers, subject, options);
   }
 
   /** Lets go of a source or a named feed that will not return, so that it holds no window open any longer. */

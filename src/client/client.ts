@@ -13,6 +13,7 @@ import type { Filter } from '../directory/records.ts';
 import type { AppOutline, DeadLetter } from '../wire/calls.ts';
 import { eventIn } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
+import { checkGrantRequest } from '../wire/grant-request.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
@@ -21,6 +22,7 @@ import { closed, type WaitOptions } from './deadline.ts';
 import { type Failures, failuresOf } from './failures.ts';
 import { Feeds, feedsOf } from './feeds.ts';
 import { Gets } from './gets.ts';
+import type { GrantOptions } from './grant.ts';
 import type { CountOptions, SelectOptions } from './index-query.ts';
 import type { KeyFailureOptions } from './key-failures.ts';
 import { Peers } from './peers.ts';
@@ -259,6 +261,16 @@ export class Client {
    */
   deadLetters(options?: ListOptions): AsyncIterableIterator<DeadLetter> {
     return listLetters(this.#peers, options);
+  }
+
+  /**
+   * A token for a page or another runtime, which may do only what is listed, and only for a while.
+   *
+   * @example
+   * const token = await client.grant({ subject: user.id, expiresInMs: 600_000, send: [{ event: Say, key: roomId }] });
+   */
+  async grant(grant: GrantOptions, options?: WaitOptions): Promise<string> {
+    return this.#peers.askHolder('grant', checkGrantRequest(grant), options);
   }
 
   status(options?: WaitOptions): Promise<ClusterStatus> {

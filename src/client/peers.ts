@@ -7,6 +7,7 @@ import type { ArgsOf, Connection, ResultOf } from '../wire/connection.ts';
 import { Dialler } from '../wire/dialler.ts';
 import type { ErasureCalls, PurgeCalls } from '../wire/erasure.ts';
 import type { FeedCalls, TimekeepingCalls } from '../wire/event-time.ts';
+import type { GrantCalls } from '../wire/grant-request.ts';
 import type { IndexCalls } from '../wire/index-calls.ts';
 import type { TimerCalls } from '../wire/repair.ts';
 import type { SavedStateCalls } from '../wire/saved-states.ts';
@@ -24,7 +25,7 @@ type OwnerCalls = SlotCalls &
   FeedCalls &
   Pick<TimekeepingCalls, 'forgetFeed'>;
 type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls & PurgeCalls & CensusCalls;
-export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls;
+export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls & GrantCalls;
 
 const redialMs = 250;
 const retryFirstMs = 5;
@@ -161,7 +162,7 @@ export class Peers {
   }
 
   /** Asks a node that owns slots. One of capacity 0 need not have the app. */
-  askHolder<Name extends keyof NodeCalls>(
+  askHolder<Name extends keyof (NodeCalls & GrantCalls)>(
     method: Name,
     args: ArgsOf<Remote[Name]>,
     options: WaitOptions | undefined,

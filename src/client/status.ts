@@ -125,6 +125,8 @@ export interface ClusterAdminCalls {
   command(args: Command): Promise<void>;
   /** What `leave --force --accept-loss` of that node would leave. It changes nothing. */
   survivors(args: { node: string }): Promise<Survivors>;
+  /** Resolves with an epoch that shows it. `id` is that of the command. */
+  revokeSubject(args: { id: string; subjectId: string }): Promise<number>;
   /** The encoded topology. */
   topology(args: null): Uint8Array;
 }

@@ -202,6 +202,11 @@ export class Engine {
     return this.#parts.mailboxes.longest(count);
   }
 
+  /** Gives the app to a task, once that is the cluster's latest. */
+  withApp<Result>(task: (app: App) => Result): Result | Promise<Awaited<Result>> {
+    return this.#parts.code.whenCurrent(() => task(this.app));
+  }
+
   /** Takes an `events` frame. */
   receive(from: Connection<unknown>, frame: Buffer): void {
     const request = readRequestBatch(frame, from.link, this.#options.slotCount);

@@ -16,5 +16,8 @@ export function checkCommand(command: unknown): Command {
     if (fields[field] === undefined || typeof fields[field] === type) continue;
     throw new SlotmeshError('BAD_INPUT', `a command's "${field}" must be a ${type}`);
   }
+  if (fields.kind === 'revoke-subject' && !(typeof fields.subjectId === 'string' && Number.isFinite(fields.atMs))) {
+    throw new SlotmeshError('BAD_INPUT', 'a subject is revoked by admin.revokeSubject');
+  }
   return command as Command;
 }

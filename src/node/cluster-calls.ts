@@ -90,6 +90,11 @@ export class ClusterAnswers {
     };
     const admin: ClusterAdminCalls & DirectoryCalls = {
       command: (command) => this.#view.command(checkCommand(command)),
+      revokeSubject: async ({ id, subjectId }) => {
+        const atMs = Math.floor(this.#view.clock.wall());
+        await this.#view.command(checkCommand({ kind: 'revoke-subject', id, subjectId, atMs }));
+        return this.#topology.epoch;
+      },
       topology: () => encodeTopology(this.#topology),
       survivors: ({ node }) =>
         survivorsWithout(node, this.#topology, ({ address }, slots) =>

@@ -2,37 +2,38 @@ import { unwatchFile, watchFile } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
+import { revokedSubjectsIn } from '../topology/revoked-subjects.ts';
 import { revokedIn, tokensIn, voidBeforeIn } from '../topology/tokens.ts';
 import type { Topology } from '../topology/topology.ts';
-import { type Keyring, noRevocations } from '../wire/keyring.ts';
+import type { Keyring, Revocations } from '../wire/keyring.ts';
 import { loadSecrets } from '../wire/secret.ts';
 import { fingerprintOf } from '../wire/token.ts';
 
 /** Files are polled, because a mounted secret is replaced by swapping a link, which change notices miss. */
 const pollMs = 1000;
 
-/** Keeps what a node proves and accepts up to date: revoked tokens from the topology, secrets and certificates from files. */
+export function revocationsIn(topology: Topology): Revocations {
+  const { voidBeforeEpoch, entries } = revokedSubjectsIn(topology);
+  return {
+    revoked: new Set(revokedIn(topology)),
+    voidBeforeMs: voidBeforeIn(topology),
+    listed: new Set(tokensIn(topology)?.map(({ id }) => id)),
+    cluster: topology.cluster,
+    voidBeforeEpoch,
+    subjects: new Map(entries.map(([subjectId, epoch]) => [subjectId, epoch])),
+  };
+}
+
+/** Keeps a node's secrets and certificates up to date with their files. */
 export class Credentials {
   readonly #keys: Keyring;
   readonly #log: Log;
   readonly #files: { readonly path: string; readonly reread: () => void }[] = [];
-  #revocations = noRevocations;
 
   constructor(keys: Keyring, secretFile: string | undefined, log: Log) {
     this.#keys = keys;
     this.#log = log;
     if (secretFile !== undefined) this.follow(secretFile, () => this.#readSecrets(secretFile));
-  }
-
-  onTopology(topology: Topology): void {
-    const revocations = {
-      revoked: new Set(revokedIn(topology)),
-      voidBeforeMs: voidBeforeIn(topology),
-      listed: new Set(tokensIn(topology)?.map(({ id }) => id)),
-    };
-    if (isDeepStrictEqual(revocations, this.#revocations)) return;
-    this.#revocations = revocations;
-    this.#keys.replaceRevocations(revocations);
   }
 
   /** Calls `read` when the file changes. A file that is missing or half written changes nothing. */

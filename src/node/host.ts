@@ -17,7 +17,9 @@ import type { MembershipStatus } from '../topology/health.ts';
 import { switchesOf } from '../topology/releases.ts';
 import { type Identity, isAlive, liveMember, type Topology } from '../topology/topology.ts';
 import type { Methods } from '../wire/connection.ts';
+import type { Keyring } from '../wire/keyring.ts';
 import { ClusterAnswers } from './cluster-calls.ts';
+import { revocationsIn } from './credentials.ts';
 import { AppRecord } from './deploy/app-record.ts';
 import { DiskHealth } from './health/disk-health.ts';
 import { Incarnation } from './incarnation.ts';
@@ -45,6 +47,8 @@ export interface MembershipPort {
 
 export interface HostOptions {
   readonly world: World;
+  /** Signs grants, and is told of revocations. */
+  readonly keys: Keyring;
   readonly app: App;
   /** The app handles no event until it is given to `run`. */
   readonly holdsApp?: boolean;
@@ -194,6 +198,7 @@ export class Host implements MembershipObserver {
 
   onTopology(topology: Topology): void {
     this.topology = topology;
+    this.#options.keys.replaceRevocations(revocationsIn(topology));
     // First, since a restore's slots open with the topology that brings its renames.
     if (!isDeepStrictEqual(renamesIn(topology), this.#renames)) {
       this.#renames = renamesIn(topology);
@@ -301,7 +306,7 @@ export class Host implements MembershipObserver {
   }
 
   #startIncarnation(self: Identity, topology: Topology): void {
-    const { supervision, membership, resources, balance = true } = this.#options;
+    const { keys, supervision, membership, resources, balance = true } = this.#options;
     const world = { ...this.#options.world, clock: this.clock };
     const answers = new ClusterAnswers(
       {
@@ -322,7 +327,7 @@ export class Host implements MembershipObserver {
     const { open, admin } = answers.methods;
     const methods = { open, admin: { ...admin, ...this.#purging.methods, ...this.#options.adminMethods } };
     const app = underStoredNames(this.#app, this.#renames);
-    const parts = { world, self, supervision, arrange, methods, storage: this.#data.storage!, app };
+    const parts = { world, keys, self, supervision, arrange, methods, storage: this.#data.storage!, app };
     const incarnation: Incarnation = new Incarnation({ ...parts, switches: this.#switches }, topology);
     incarnation.journal.onFirstWrite = () => membership.served();
     this.#running = { incarnation, answers };

@@ -14,8 +14,10 @@ import { type Arrange, type Identity, isAlive, type Topology } from '../topology
 import type { ClientCalls, NodeCalls, Routes } from '../wire/calls.ts';
 import { type ArgsOf, Connection, type Methods } from '../wire/connection.ts';
 import { Dialler, relay } from '../wire/dialler.ts';
+import type { Keyring } from '../wire/keyring.ts';
 import { Kind } from '../wire/kinds.ts';
 import { localLink } from '../wire/local-link.ts';
+import { makeGrant } from './granting.ts';
 
 const tidyMs = 5000;
 const askOwnerMs = 2000;
@@ -24,6 +26,7 @@ const slowBackupsMs = 250;
 
 export interface IncarnationOptions {
   readonly world: World;
+  readonly keys: Keyring;
   readonly self: Identity;
   readonly storage: Storage;
   readonly app: App;
@@ -221,6 +224,14 @@ export class Incarnation {
       if (this.#slowBackups.length > 0) from.notify('slowBackups', this.#slowBackups);
       return this.#routes;
     };
-    return { hello, meet, routes: () => this.#routes };
+    const { world, keys } = this.#options;
+    const topology = (): Topology | undefined => (this.journal.hasLease ? this.#topology : undefined);
+    const granting = { clock: world.clock, keys, engine: this.engine, topology };
+    return {
+      hello,
+      meet,
+      routes: () => this.#routes,
+      grant: (request, from) => makeGrant(granting, request, from.link),
+    };
   }
 }

@@ -116,6 +116,7 @@ export class Node {
     const limits = { timers: timersMax(), indexBytes: memtableBytes };
     this.host = new Host({
       world: this.#world,
+      keys: thread.keys,
       app: adapt(app),
       holdsApp: hasOwnApp(config),
       keepsManifest: true,
@@ -145,7 +146,6 @@ export class Node {
     this.host.watchers.add(() => this.#deployment.update());
     if (hasOwnApp(config)) this.host.watchers.add(() => this.#startOwnApp());
     this.credentials = new Credentials(thread.keys, config.secretFile, log);
-    this.host.watchers.add((topology) => this.credentials.onTopology(topology));
   }
 
   /** A client whose events for this node skip the socket. Resolves once the node has joined. */

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { App } from '../app/app.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { seededRandom } from '../base/random.ts';
@@ -9,6 +10,7 @@ import { memoryStorage } from '../storage/open.ts';
 import { apply } from '../topology/apply.ts';
 import { foundTopology } from '../topology/members.ts';
 import { foundingSettings } from '../topology/settings.ts';
+import { Keyring } from '../wire/keyring.ts';
 import { localLink } from '../wire/local-link.ts';
 
 export const loneAddress = 'test:0';
@@ -27,6 +29,7 @@ export async function startLoneNode(
   const world: World = { clock, log, network, random: seededRandom(1) };
   const host: Host = new Host({
     world,
+    keys: new Keyring([randomUUID()]),
     app,
     supervision: { guard: (task) => task(), ...hooks, keepsTime: true },
     node: { id: 'test', host: 'test', zone: '', capacity: 1, address: loneAddress, folder: 'test' },

@@ -20,6 +20,8 @@ type CommandKind =
   | { readonly kind: 'swap'; readonly pairs: readonly (readonly [number, number])[] }
   /** Has every node rid its data folder of what was erased before. */
   | { readonly kind: 'purge' }
+  /** Ends the grants that a subject has been given so far. `atMs` says only when that may be forgotten. */
+  | { readonly kind: 'revoke-subject'; readonly subjectId: string; readonly atMs: number }
   /** Refused unless the key now holds `expected`. `undefined` stands for no value, on both sides. */
   | { readonly kind: 'set'; readonly key: string; readonly expected: unknown; readonly value: unknown };
 

@@ -7,10 +7,11 @@ import { swap } from '../placement/plan.ts';
 import type { Command } from './change.ts';
 import { replan, unlist, withMember, withPlan } from './members.ts';
 import { withPurge } from './purges.ts';
+import { revokedSubjectsKey, withSubjectRevoked } from './revoked-subjects.ts';
 import { dropCopies } from './slot-owners.ts';
 import { isAlive, isHolder, type Member, memberOf, type NodeId, type Stranded, type Topology } from './topology.ts';
 
-/** All of `values` together: they are written to the voters' disks with every change. */
+/** All of `values` but the revoked subjects, which have a bound of their own: all are written with every change. */
 export const valuesBytesMax = 64 * 1024;
 
 type Of<Kind> = Extract<Command, { kind: Kind }>;
@@ -27,6 +28,8 @@ export function applyCommand(topology: Topology, command: Command): Topology {
       return setValue(topology, command);
     case 'purge':
       return withPurge(topology);
+    case 'revoke-subject':
+      return withSubjectRevoked(topology, command.subjectId, command.atMs);
     default:
       throw new SlotmeshError('BAD_INPUT', 'the keeper does not know this command; upgrade every node first');
   }
@@ -80,7 +83,7 @@ function setValue(topology: Topology, { key, expected, value }: Of<'set'>): Topo
   const values = new Map(topology.values);
   if (value === undefined) values.delete(key);
   else values.set(key, value);
-  if (encode(values).length > valuesBytesMax) {
+  if (encode(new Map([...values].filter(([name]) => name !== revokedSubjectsKey))).length > valuesBytesMax) {
     throw new SlotmeshError('TOO_LARGE', `"${key}" would take the cluster's values over ${valuesBytesMax} bytes`);
   }
   // The first deploy gives every node code to run.

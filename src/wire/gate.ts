@@ -60,7 +60,11 @@ export class Gate {
       return;
     }
     this.#lobby.leave(arrival);
-    const link = new SocketLink(credential.role, credential.role === 'token' ? credential.id : undefined);
+    const link = new SocketLink(
+      credential.role,
+      credential.role === 'token' ? credential.id : undefined,
+      credential.secret,
+    );
     this.#links.set(link, identity);
     socket.on('close', () => this.#links.delete(link));
     link.attach(socket, formatAddress({ host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 }));

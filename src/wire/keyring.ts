@@ -1,27 +1,53 @@
+import { isDeepStrictEqual } from 'node:util';
 import { SlotmeshError } from '../base/errors.ts';
+import { subjectIdOf } from '../base/ids.ts';
 import type { Cancel, Channel } from '../base/world.ts';
+import type { Grant } from './grant.ts';
+import {
+  type GrantKey,
+  grantKeyOf,
+  isGrant,
+  openGrant,
+  type Provenance,
+  type SignedGrant,
+  signGrant,
+} from './grant-token.ts';
 import { identityOf } from './handshake.ts';
 import { checkSecret } from './secret.ts';
-import { type Credential, derive, madeAtMs, verifyToken } from './token.ts';
+import { type Credential, derive, fingerprintOf, madeAtMs, parseToken, verifyToken } from './token.ts';
 
-/** Which genuine tokens are refused. */
+/** Which genuine tokens and grants are refused. */
 export interface Revocations {
   readonly revoked: ReadonlySet<string>;
   /** Those made before this time are refused too, unless they are listed. */
   readonly voidBeforeMs: number;
   readonly listed: ReadonlySet<string>;
+  /** Grants are good only in the cluster that made them. Empty until the node has joined. */
+  readonly cluster: string;
+  /** Grants of earlier epochs than these are refused: everyone's, and by its id, a subject's. */
+  readonly voidBeforeEpoch: number;
+  readonly subjects: ReadonlyMap<string, number>;
 }
 
-export const noRevocations: Revocations = { revoked: new Set(), voidBeforeMs: 0, listed: new Set() };
+export const noRevocations: Revocations = {
+  revoked: new Set(),
+  voidBeforeMs: 0,
+  listed: new Set(),
+  cluster: '',
+  voidBeforeEpoch: 0,
+  subjects: new Map(),
+};
 
 /** Whom a node lets in. It can change while the node runs, which closes the links that no longer qualify. */
 export class Keyring {
-  #secrets: readonly string[];
+  #secrets: readonly string[] = [];
+  /** By the fingerprint of each secret. A key is made when it is first needed. */
+  #grantKeys = new Map<string, { readonly secret: string; key?: GrantKey }>();
   #revocations = noRevocations;
   readonly #watchers = new Set<() => void>();
 
   constructor(secrets: readonly string[]) {
-    this.#secrets = checkSecrets(secrets);
+    this.replaceSecrets(secrets);
   }
 
   /** `tlsNetwork(keyring)` dials with these, in order, as they are at the time. */
@@ -31,10 +57,12 @@ export class Keyring {
 
   replaceSecrets(secrets: readonly string[]): void {
     this.#secrets = checkSecrets(secrets);
+    this.#grantKeys = new Map(this.#secrets.map((secret) => [fingerprintOf(secret), { secret }]));
     this.#announce();
   }
 
   replaceRevocations(revocations: Revocations): void {
+    if (isDeepStrictEqual(revocations, this.#revocations)) return;
     this.#revocations = revocations;
     this.#announce();
   }
@@ -51,13 +79,50 @@ export class Keyring {
   }
 
   /** What a dialler who claims this identity must hold, if it may open the channel at all. */
-  credentialFor(identity: string, channel: Channel): Credential | undefined {
+  credentialFor(identity: string, channel: Channel): (Credential & { readonly secret: string }) | undefined {
     const [role, id = ''] = identity.split('.');
     const isAllowed = role === 'secret' || (role === 'token' && channel === 'data' && !this.#refuses(id));
     if (!isAllowed) return undefined;
     return this.#secrets
-      .map((secret) => derive(secret, role, id))
+      .map((secret) => ({ ...derive(secret, role, id), secret: fingerprintOf(secret) }))
       .find((credential) => identityOf(credential, channel) === identity);
+  }
+
+  /** A grant's token. It is signed with its maker's secret, or the current one, and so falls with that. */
+  async signGrant(
+    grant: Grant & Omit<Provenance, 'secret'>,
+    secret: string = fingerprintOf(this.#secrets[0]!),
+  ): Promise<string> {
+    return signGrant({ ...grant, secret }, this.#grantKey(secret));
+  }
+
+  /** Rejects with `UNAUTHORIZED` and the cause, which never quotes the token. */
+  async verifyGrant(text: string, wallMs: number): Promise<SignedGrant> {
+    if (typeof text !== 'string' || text === '') throw unauthorized('the token is missing; client.grant makes one');
+    if (!isGrant(text) && parseToken(text)) {
+      throw unauthorized("that is a server's token, which no page may hold; give it one from client.grant");
+    }
+    const opened = await openGrant(text, (secret) => this.#grantKey(secret));
+    if (!opened) throw unauthorized("the token is malformed or altered, or not this cluster's");
+    const grant = { ...opened, subjectId: subjectIdOf(opened.subject) };
+    const refusal = this.refusalOf(grant, wallMs);
+    if (refusal) throw refusal;
+    return grant;
+  }
+
+  /** Why a grant that `verifyGrant` gave has ended since, if it has. */
+  refusalOf(grant: SignedGrant, wallMs: number): SlotmeshError | undefined {
+    const { cluster, voidBeforeEpoch, subjects } = this.#revocations;
+    if (wallMs >= grant.untilMs) return unauthorized('the token has expired');
+    if (cluster === '') return new SlotmeshError('NOT_READY', 'the node has yet to learn which grants are revoked');
+    if (grant.cluster !== cluster) return unauthorized("the token is another cluster's, or older than a restore");
+    if (grant.epoch < Math.max(voidBeforeEpoch, subjects.get(grant.subjectId) ?? 0)) {
+      return unauthorized('the token is revoked');
+    }
+    if (!this.#grantKeys.has(grant.secret) || (grant.tokenId !== undefined && this.#refuses(grant.tokenId))) {
+      return unauthorized('the token is revoked, with the token or secret that made it');
+    }
+    return undefined;
   }
 
   /** Calls back after each change. */
@@ -71,10 +136,19 @@ export class Keyring {
     return revoked.has(tokenId) || (madeAtMs(tokenId) < voidBeforeMs && !listed.has(tokenId));
   }
 
+  #grantKey(fingerprint: string): GrantKey {
+    const held = this.#grantKeys.get(fingerprint);
+    if (!held) throw unauthorized("the token is altered, another cluster's, or revoked with the secret that made it");
+    held.key ??= grantKeyOf(held.secret);
+    return held.key;
+  }
+
   #announce(): void {
     for (const watcher of this.#watchers) watcher();
   }
 }
+
+const unauthorized = (message: string): SlotmeshError => new SlotmeshError('UNAUTHORIZED', message, 'not-applied');
 
 export function checkSecrets(secrets: readonly string[]): string[] {
   if (secrets.length === 0) throw new SlotmeshError('BAD_SETTING', 'at least one secret is needed');

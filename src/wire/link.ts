@@ -13,6 +13,7 @@ const keepAliveMs = 10_000;
 export class SocketLink implements Link {
   readonly role: Role;
   readonly tokenId: string | undefined;
+  readonly secret: string | undefined;
   onFrame: (frame: Buffer) => void = () => {};
   onClose: (cause?: SlotmeshError) => void = () => {};
   /** Stops the connecting, if the link closes before it has a socket or anything to send. */
@@ -28,9 +29,10 @@ export class SocketLink implements Link {
   #framesInTick = 0;
   #isClosed = false;
 
-  constructor(role: Role, tokenId?: string) {
+  constructor(role: Role, tokenId?: string, secret?: string) {
     this.role = role;
     this.tokenId = tokenId;
+    this.secret = secret;
   }
 
   get backlogBytes(): number {

@@ -3,6 +3,7 @@ import tls from 'node:tls';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Channel, Link, Network } from '../base/world.ts';
 import { parseAddress, reasonOf, unreachable } from './address.ts';
+import { isGrant } from './grant-token.ts';
 import { greeting, handshakeMs, identityOf, protocolVersion, readGreeting, tlsSettings } from './handshake.ts';
 import { checkSecrets } from './keyring.ts';
 import { SocketLink } from './link.ts';
@@ -24,6 +25,10 @@ export function tlsNetwork(credentials: Credentials): Network {
 
 function keysOf(credentials: Credentials): Credential[] {
   if ('secrets' in credentials) return checkSecrets(credentials.secrets).map((secret) => derive(secret, 'secret'));
+  if (isGrant(credentials.token)) {
+    const advice = "use connect from 'slotmesh/web', or send it as a bearer token, to a node's HTTP port";
+    throw new SlotmeshError('FORBIDDEN', `a grant cannot open the data port; ${advice}`, 'not-applied');
+  }
   const token = parseToken(credentials.token);
   if (!token) throw new SlotmeshError('UNAUTHORIZED', 'that is not a whole token; make one with: slotmesh token');
   return [token];

@@ -21,6 +21,8 @@ export class Scheduler {
   afterStep: () => void = () => {};
   /** They belong to the step under way, and run once its promise reactions have. */
   readonly resting: (() => void)[] = [];
+  /** Real work, such as WebCrypto's, for which time stands still. */
+  readonly outside: Promise<unknown>[] = [];
   readonly #heap: Timer[] = [];
   #order = 0;
 
@@ -74,6 +76,10 @@ export class Scheduler {
           if (this.resting.length > 0) {
             for (const task of this.resting.splice(0)) task();
             void resolved.then(drained);
+            return;
+          }
+          if (this.outside.length > 0) {
+            void Promise.allSettled(this.outside.splice(0)).then(drained);
             return;
           }
           this.afterStep();

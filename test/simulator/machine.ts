@@ -11,6 +11,7 @@ import { SimulatedClock } from './clock.ts';
 import type { SimulatedCluster } from './cluster.ts';
 import type { SimulatedDisk } from './disk.ts';
 import { emptyFolder, type SimulatedFolder } from './folder.ts';
+import { SimulatedKeyring } from './keyring.ts';
 import type { Endpoint } from './network.ts';
 
 export interface MachineOptions {
@@ -43,6 +44,7 @@ export class Machine {
   clock!: SimulatedClock;
   endpoint!: Endpoint;
   host!: Host;
+  keys!: SimulatedKeyring;
   isRunning = false;
   isRemoved = false;
   failure: Failure | undefined;
@@ -89,8 +91,10 @@ export class Machine {
     const endpoint = network.attach(this.address, clock);
     const world = { clock, random, network: endpoint, log: this.#log() };
     let membership: Membership;
+    this.keys = new SimulatedKeyring(clock);
     const host = new Host({
       world,
+      keys: this.keys,
       app: hasOwnApp === false ? defineApp({ units: [] }) : app(clock, 1),
       supervision: { guard: (task) => task(), limits: cluster.limits },
       node: { id, address: this.address, folder: folder.id, host: this.id, zone: '', capacity, hasOwnApp },

@@ -13,6 +13,7 @@ interface TokenFlags extends ClientFlags {
   readonly name?: string;
   readonly list?: boolean;
   readonly revoke?: string[];
+  readonly revokeSubject?: string[];
   readonly prune?: boolean;
 }
 
@@ -27,6 +28,14 @@ export function define(command: Command): void {
     .addOption(new Option('--list', 'list the tokens instead').conflicts(['name', 'revoke', 'prune']))
     .addOption(choosing('--revoke <name|id|token>', 'have every node refuse a token').conflicts(['name', 'prune']))
     .addOption(
+      choosing('--revoke-subject <id>', 'end the grants that a subject has been given so far').conflicts([
+        'name',
+        'list',
+        'revoke',
+        'prune',
+      ]),
+    )
+    .addOption(
       new OptionWithoutVariable('--prune', 'forget the tokens of secrets that have been rotated out').conflicts('name'),
     );
   addClientFlags(command).action(async (given: TokenFlags, self: Command) => {
@@ -35,6 +44,7 @@ export function define(command: Command): void {
     if (flags.token !== undefined)
       throw usageError("a token cannot make, list or revoke tokens; give the cluster's secret");
     if (flags.list) await list(flags);
+    else if (flags.revokeSubject) await revokeSubjects(flags, flags.revokeSubject);
     else if (flags.prune) await prune(flags);
     else if (flags.revoke === undefined) await make(flags, self.getOptionValueSource('cluster') === 'default');
     else await revoke(flags, flags.revoke);
@@ -90,6 +100,15 @@ function revoke(flags: TokenFlags, named: readonly string[]): Promise<void> {
         if (!(error instanceof SlotmeshError && error.code === 'NOT_FOUND')) throw error;
         noteFailure(error);
       }
+    }
+  });
+}
+
+function revokeSubjects(flags: TokenFlags, subjects: readonly string[]): Promise<void> {
+  return withClient(flags, async (client, wait) => {
+    for (const subject of subjects) {
+      await client.admin.revokeSubject(subject, wait);
+      note(`revoked the grants of ${JSON.stringify(subject)}`);
     }
   });
 }
