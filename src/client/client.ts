@@ -21,13 +21,14 @@ import { type ListOptions, listLetters } from './dead-letters.ts';
 import { closed, type WaitOptions } from './deadline.ts';
 import { type Failures, failuresOf } from './failures.ts';
 import { Feeds, feedsOf } from './feeds.ts';
+import { Following, followingOf } from './following.ts';
 import { Gets } from './gets.ts';
 import type { GrantOptions } from './grant.ts';
 import type { CountOptions, SelectOptions } from './index-query.ts';
 import type { KeyFailureOptions } from './key-failures.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
-import { allSlots, cellOf, type Named, nameOf, scanStates, watchState } from './reading.ts';
+import { allSlots, cellOf, type Named, nameOf, scanStates } from './reading.ts';
 import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
 import { Sessions, sessionsOf } from './sessions.ts';
@@ -35,6 +36,7 @@ import { acknowledged, settle } from './settling.ts';
 import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
 import { stream } from './stream.ts';
 import { type Publication, type SubscribeOptions, Subscription } from './subscription.ts';
+import { watchState } from './watching.ts';
 
 /** How long `close` waits for events that have no answer yet. */
 const drainMs = 5000;
@@ -51,6 +53,7 @@ export class Client {
   readonly admin: Admin;
   readonly [feedsOf]: Feeds;
   readonly [failuresOf]: Failures;
+  readonly [followingOf]: Following;
   readonly [sessionsOf]: Sessions;
   readonly #peers: Peers;
   readonly #sender: Sender;
@@ -74,6 +77,7 @@ export class Client {
     this.#sender = new Sender(peers);
     this[failuresOf] = this.#sender.failures;
     this[feedsOf] = new Feeds(peers);
+    this[followingOf] = new Following(peers);
     this[sessionsOf] = new Sessions(this.#sender, peers.id);
     this.#posting = new Posting(this.#sender, this[feedsOf], peers.world);
     this.#gets = new Gets(peers);
@@ -231,7 +235,7 @@ export class Client {
     key: Key,
     options?: WaitOptions,
   ): AsyncIterableIterator<Fetched<State> | undefined> {
-    return watchState(this.#peers, unit, key, options);
+    return watchState(this[followingOf], nameOf(unit), key, options);
   }
 
   /**
@@ -245,7 +249,7 @@ export class Client {
     options: SubscribeOptions = {},
   ): AsyncIterableIterator<Publication<Value>> {
     return stream(options.signal, true, (signal) => {
-      const subscription = new Subscription<Value>(this.#peers, nameOf(topic), { ...options, signal });
+      const subscription = new Subscription<Value>(this[followingOf], nameOf(topic), { ...options, signal });
       // What this client sends from here on comes after `now`. A caller with `onStart` sees to that itself.
       const release = (options.from ?? 'now') === 'now' && !options.onStart ? this.#sender.producer.hold() : () => {};
       subscription.started.then(release, release);

@@ -65,20 +65,3 @@ export function scanStates<State>(
     failures.end('the scan gave every other key', 'not-applied');
   });
 }
-
-export function watchState<State>(
-  peers: Peers,
-  unit: Named<UnitDefinition<State>>,
-  key: Key,
-  options: WaitOptions | undefined,
-): AsyncIterableIterator<Fetched<State> | undefined> {
-  const ask = (stamp: string, signal: AbortSignal) =>
-    peers.askOwner('watch', { ...cellOf(peers, unit, key), stamp }, { ...options, signal });
-  return stream(options?.signal, true, async function* (signal) {
-    for (let known = ''; ; ) {
-      const { stamp, state } = await ask(known, signal);
-      if (stamp !== known) yield state as Fetched<State> | undefined;
-      known = stamp;
-    }
-  });
-}

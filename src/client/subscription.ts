@@ -1,11 +1,11 @@
 import { type Key, toKey } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import type { Publications } from '../wire/calls.ts';
-import { expiredCursor, type Lineage, type Place, placeBefore, resumption, type Span } from '../wire/generations.ts';
-import { partitionOf, partitionSlot, partitions } from '../wire/partitions.ts';
+import { expiredCursor, type Place, placeBefore, resumption } from '../wire/generations.ts';
+import { partitionOf, partitions } from '../wire/partitions.ts';
 import { Cursor } from './cursor.ts';
 import type { WaitOptions } from './deadline.ts';
-import type { Peers } from './peers.ts';
+import { type Extent, type Following, longer } from './following.ts';
 import { Pool } from './stream.ts';
 
 export interface SubscribeOptions extends WaitOptions {
@@ -30,46 +30,35 @@ export interface Publication<Value> {
 /** One reading of a topic. It asks for more only as the caller takes it, and holds its own place. */
 export class Subscription<Value> {
   /** Resolves once its starting place is fixed. */
-  readonly started: Promise<{ span: Span; lineage: Lineage }[]>;
-  readonly #peers: Peers;
-  /** Its stored name, once the subscription has started. */
-  #topic: string;
+  readonly started: Promise<Extent>;
+  readonly #following: Following;
   readonly #options: SubscribeOptions;
 
-  constructor(peers: Peers, topic: string, options: SubscribeOptions) {
-    this.#peers = peers;
-    this.#topic = topic;
+  constructor(following: Following, topic: string, options: SubscribeOptions) {
+    this.#following = following;
     this.#options = options;
-    this.started = this.#spans();
+    this.started = following.extent(topic, options);
   }
 
   async *read(): AsyncGenerator<Publication<Value>, void> {
-    const { follow = true, skipExpired } = this.#options;
+    const { follow = true } = this.#options;
     const key = this.#options.key === undefined ? undefined : toKey(this.#options.key);
-    const wanted = key === undefined ? partitions : [partitionOf(key)];
-    const answers = await this.started;
-    const spans = answers.map(({ span }) => span);
-    // They differ only if a restore has come between them.
-    let lineage = answers.map((answer) => answer.lineage).reduce(longer);
-    const cursor = this.#firstCursor(spans, lineage);
-    const unread = wanted.filter((partition) => {
-      const span = spans[partition]!;
-      const resumed = resumption(span, lineage, cursor.place(partition));
-      if (!resumed && !skipExpired) throw expiredCursor();
-      if (!resumed) cursor.move(partition, placeBefore(span, span.first));
-      return follow || (resumed?.chunk ?? span.first) < span.end;
-    });
+    const keys = key === undefined ? undefined : [key];
+    const extent = await this.started;
+    const { cursor, unread } = startIn(extent, key, this.#options);
+    let { lineage } = extent;
     this.#options.onStart?.(cursor.text());
 
     const pool = new Pool<[number, Publications]>();
     const ask = (partition: number, from: Place): void => {
-      const reading = this.#peers.askOwner('read', { ...this.#address(partition), from, key }, this.#options);
+      const reading = this.#following.read(extent.topic, partition, { from, keys, waits: true }, this.#options);
       pool.add(reading.then((publications) => [partition, publications]));
     };
     for (const partition of unread) ask(partition, cursor.place(partition));
     while (pool.size > 0) {
       const [partition, { items, next, lineage: theirs }] = await pool.take();
-      if (follow || (next && next.chunk < spans[partition]!.end)) ask(partition, next ?? cursor.place(partition));
+      if (follow || (next && next.chunk < extent.spans[partition]!.end))
+        ask(partition, next ?? cursor.place(partition));
       if (!next) continue;
       if (longer(lineage, theirs) !== lineage) {
         lineage = theirs;
@@ -82,31 +71,31 @@ export class Subscription<Value> {
       cursor.move(partition, next);
     }
   }
-
-  async #spans(): Promise<{ span: Span; lineage: Lineage }[]> {
-    const ask = (partition: number) => this.#peers.askOwner('span', this.#address(partition), this.#options);
-    const answers = await Promise.all(partitions.map(ask));
-    const renamed = answers.find(({ storedAs }) => storedAs !== this.#topic);
-    if (!renamed) return answers;
-    this.#topic = renamed.storedAs;
-    return this.#spans();
-  }
-
-  #firstCursor(spans: readonly Span[], { clusters }: Lineage): Cursor {
-    const { from = 'now' } = this.#options;
-    if (from === 'now' || from === 'start') {
-      const places = spans.map((span) => placeBefore(span, from === 'now' ? span.end : span.first));
-      return new Cursor(this.#topic, clusters, places);
-    }
-    const cursor = Cursor.parse(this.#topic, from);
-    cursor.carryOver(clusters);
-    return cursor;
-  }
-
-  #address(partition: number): { slot: number; topic: string; partition: number } {
-    const topic = this.#topic;
-    return { slot: partitionSlot(topic, partition, this.#peers.routes.owners.length), topic, partition };
-  }
 }
 
-const longer = (a: Lineage, b: Lineage): Lineage => (b.clusters.length > a.clusters.length ? b : a);
+/** Where a subscription starts, and the partitions that it has to read. Throws if it cannot start there. */
+export function startIn(
+  extent: Extent,
+  key: string | undefined,
+  { from = 'now', follow = true, skipExpired }: Pick<SubscribeOptions, 'from' | 'follow' | 'skipExpired'>,
+): { cursor: Cursor; unread: number[] } {
+  const cursor = cursorAt(extent, from);
+  const unread = (key === undefined ? partitions : [partitionOf(key)]).filter((partition) => {
+    const span = extent.spans[partition]!;
+    const resumed = resumption(span, extent.lineage, cursor.place(partition));
+    if (!resumed && !skipExpired) throw expiredCursor();
+    if (!resumed) cursor.move(partition, placeBefore(span, span.first));
+    return follow || (resumed?.chunk ?? span.first) < span.end;
+  });
+  return { cursor, unread };
+}
+
+export function cursorAt({ topic, spans, lineage }: Extent, from: string): Cursor {
+  if (from === 'now' || from === 'start') {
+    const places = spans.map((span) => placeBefore(span, from === 'now' ? span.end : span.first));
+    return new Cursor(topic, lineage.clusters, places);
+  }
+  const cursor = Cursor.parse(topic, from);
+  cursor.carryOver(lineage.clusters);
+  return cursor;
+}

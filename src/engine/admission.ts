@@ -16,6 +16,8 @@ export const defaultLimits = {
   recordBytes: 2 * 1024 * 1024,
   /** Reads that may wait for a batch. Their clients ask again. */
   reads: 200_000,
+  /** About the bytes that name the changed entries of one watched key. A watcher who lacks more gets the whole state. */
+  changeLogSize: 1024 * 1024,
   /** Past this many waiting bytes in all, or this long a wait, a client's events are refused rather than held. */
   inboundBytes: 64 * 1024 * 1024,
   inboundWaitMs: 2000,

@@ -59,8 +59,8 @@ export class Batch {
 
   put(slot: number, table: number, name: string, source: Buffer, start = 0, end: number = source.length): void {
     this.#journal.writeBatchOf(slot).put(slot, table, name, source, start, end);
-    this.#rows.changed(name);
     if (table === Table.state) this.#tellOfState(slot, name, source, start, end);
+    else if (table === Table.entry) this.#rows.watcher?.onEntry(slot, name);
   }
 
   putState(
@@ -73,7 +73,7 @@ export class Batch {
     keepsIndexes = false,
   ): void {
     this.#journal.writeBatchOf(slot).put(slot, Table.state, stateName.set(unit, key), source, start, end);
-    if (this.#rows.isWatched) this.#rows.changed(unit + separator + key);
+    this.#rows.watcher?.onState(slot, unit, key);
     if (!keepsIndexes) this.#rows.onState?.(slot, unit, key, source, start, end);
   }
 
@@ -83,8 +83,8 @@ export class Batch {
 
   delete(slot: number, table: number, name: string): void {
     this.#journal.writeBatchOf(slot).delete(slot, table, name);
-    this.#rows.changed(name);
     if (table === Table.state) this.#tellOfState(slot, name, undefined, 0, 0);
+    else if (table === Table.entry) this.#rows.watcher?.onEntry(slot, name);
   }
 
   note(kind: NoteKind, slot: number, sender: string, number: number, source: Buffer, start: number, end: number): void {
@@ -154,6 +154,7 @@ export class Batch {
 
   #tellOfState(slot: number, name: string, row: Buffer | undefined, start: number, end: number): void {
     const split = name.indexOf(separator);
+    this.#rows.watcher?.onState(slot, name.slice(0, split), name.slice(split + 1));
     this.#rows.onState?.(slot, name.slice(0, split), name.slice(split + 1), row, start, end);
   }
 

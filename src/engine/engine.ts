@@ -16,6 +16,7 @@ import { slotRepairs } from './admin/repairs.ts';
 import { savedStateCalls } from './admin/saved-states.ts';
 import { settleCall } from './admin/settling.ts';
 import { Sweeper } from './admin/sweeper.ts';
+import { topicReads } from './admin/topic-reads.ts';
 import { Admission, defaultLimits, type Limits } from './admission.ts';
 import { BatchLoop } from './batch-loop.ts';
 import { Code } from './code.ts';
@@ -53,6 +54,7 @@ import { Reports } from './tables/reports.ts';
 import { Rows } from './tables/rows.ts';
 import { Timers } from './tables/timers.ts';
 import { type OnPublish, Topics } from './tables/topics.ts';
+import { Watches } from './watch/watches.ts';
 
 const choresMs = 1000;
 
@@ -137,9 +139,12 @@ export class Engine {
       acknowledge: ({ client, reportBatch }) => reports.acknowledge(client, reportBatch),
       settle: settleCall({ ...parts, steadiness }),
     };
+    const watches = new Watches(parts);
     const open = {
       ...own,
       ...slotReads(parts),
+      ...topicReads(parts),
+      ...watches.calls,
       ...indexCalls(parts),
       ...keyCalls(code, validation, options.slotCount),
       ...this.timekeeping.open,
@@ -158,7 +163,7 @@ export class Engine {
     };
     const sweeper = new Sweeper(parts);
     void sweeper.run();
-    this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop()];
+    this.#stops = [every(clock, choresMs, () => this.#doChores()), () => sweeper.stop(), () => watches.close()];
   }
 
   /** Under its stored names. */

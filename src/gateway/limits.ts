@@ -18,8 +18,8 @@ export const httpLimits = {
   keepAliveMs: 75_000,
   /** Leaves descriptors for the node's own links and files. */
   connections: 10_000,
-  /** Each holds up to a page of publications for every partition of its topic. */
-  streams: 1000,
+  /** Each costs little more than its socket. Below `connections`, so that calls and health checks still get in. */
+  streams: 9000,
   /** Below the idle timeouts of common proxies. */
   heartbeatMs: 15_000,
   /** A stream whose reader takes nothing for this long is dropped. It can resume by its last id. */

@@ -1,7 +1,8 @@
-import { once } from 'node:events';
 import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
+import type { Publication } from '../client/subscription.ts';
 import { bodyOf, type Exchange, queryOf, statusOf, type Visit, writeHead } from './exchange.ts';
+import type { Listener, Listening } from './fan-out/listener.ts';
 import type { HttpLimits } from './limits.ts';
 
 export const topicsPath = '/topics/:name';
@@ -25,10 +26,86 @@ export function askBack(exchange: Exchange, error: SlotmeshError): boolean {
   return true;
 }
 
+/** Each publication is encoded once, for all the streams that get it. */
+const messages = new WeakMap<Publication<unknown>, Buffer>();
+
+function messageOf(publication: Publication<unknown>): Buffer {
+  let message = messages.get(publication);
+  if (!message) {
+    message = Buffer.from(`id: ${publication.cursor}\ndata: ${toJson(publication)}\n\n`);
+    messages.set(publication, message);
+  }
+  return message;
+}
+
+/** One reader's stream. While its socket is full it is given nothing: the topic itself is the buffer. */
+class TopicStream implements Listener<Publication<unknown>> {
+  readonly visit: Visit;
+  /** With the error, if there was one. */
+  readonly ended: Promise<SlotmeshError | undefined>;
+  readonly #exchange: Exchange;
+  readonly #limits: HttpLimits;
+  readonly #listening: Listening;
+  #end!: (error: SlotmeshError | undefined) => void;
+  #stall: NodeJS.Timeout | undefined;
+
+  constructor(exchange: Exchange, visit: Visit, limits: HttpLimits) {
+    const key = queryOf(exchange, 'key');
+    const from = lastIdOf(exchange) || queryOf(exchange, 'from') || 'now';
+    const onStart = (cursor: string): void => this.#tell(cursor);
+    this.visit = visit;
+    this.#exchange = exchange;
+    this.#limits = limits;
+    this.ended = new Promise((resolve) => {
+      this.#end = resolve;
+    });
+    this.#listening = visit.fanOut.subscribe(exchange.params.name!, { key, from, onStart }, this);
+    exchange.outgoing.on('close', () => this.onEnd());
+  }
+
+  get isReady(): boolean {
+    return this.#stall === undefined;
+  }
+
+  onItem(publication: Publication<unknown>): void {
+    this.#write(messageOf(publication));
+  }
+
+  onEnd(error?: SlotmeshError): void {
+    clearTimeout(this.#stall);
+    this.#listening.stop();
+    this.#end(error);
+  }
+
+  beat(): void {
+    if (this.#exchange.outgoing.headersSent && this.isReady) this.#write(':\n\n');
+  }
+
+  /** With this id, a reader who is cut off before the next publication misses none. */
+  #tell(cursor: string): void {
+    const exchange = this.#exchange;
+    const isFirst = !exchange.outgoing.headersSent;
+    if (isFirst) writeHead(exchange, 200, streamHeaders);
+    if (exchange.incoming.method === 'HEAD') this.onEnd();
+    else this.#write(isFirst ? opening(cursor) : `id: ${cursor}\n\n`);
+  }
+
+  #write(message: string | Buffer): void {
+    const { outgoing } = this.#exchange;
+    if (outgoing.write(message)) return;
+    this.#stall = setTimeout(() => this.onEnd(), this.#limits.stalledMs);
+    outgoing.once('drain', () => {
+      clearTimeout(this.#stall);
+      this.#stall = undefined;
+      this.#listening.resume();
+    });
+  }
+}
+
 /** `GET /topics/NAME`, as server-sent events. */
 export class TopicStreams {
   readonly #limits: HttpLimits;
-  readonly #open = new Map<AbortController, Visit>();
+  readonly #open = new Set<TopicStream>();
   #isClosed = false;
 
   constructor(limits: HttpLimits) {
@@ -41,65 +118,35 @@ export class TopicStreams {
 
   /** Ends the streams whose credentials no longer hold. */
   review(): void {
-    for (const [ending, visit] of this.#open) {
-      if (!visit.isAllowed())
-        ending.abort(new SlotmeshError('UNAUTHORIZED', 'the token or session has been withdrawn'));
-    }
+    for (const stream of this.#open) if (!stream.visit.isAllowed()) stream.onEnd(withdrawn());
   }
 
   /** Readers go on by themselves at another node. */
   close(): void {
     this.#isClosed = true;
-    for (const ending of this.#open.keys()) ending.abort();
+    for (const stream of this.#open) stream.onEnd();
   }
 
   async serve(exchange: Exchange, visit: Visit): Promise<void> {
     const { outgoing } = exchange;
-    if (this.#isClosed) throw new SlotmeshError('CLOSED', 'this node is stopping; use another');
+    if (this.#isClosed) throw stopping();
     if (this.#open.size >= this.#limits.streams) {
       throw new SlotmeshError('OVERLOADED', `this node has ${this.#open.size} streams open; use another`);
     }
-    const ending = new AbortController();
-    this.#open.set(ending, visit);
-    outgoing.once('close', () => ending.abort());
-    const heartbeat = setInterval(() => {
-      if (!visit.isAllowed()) this.review();
-      else if (outgoing.headersSent && !outgoing.writableNeedDrain) outgoing.write(':\n\n');
-    }, this.#limits.heartbeatMs);
-    try {
-      await this.#pump(exchange, visit, ending);
-    } catch (thrown) {
-      const error = ending.signal.reason instanceof SlotmeshError ? ending.signal.reason : thrown;
-      if (!outgoing.headersSent) throw error;
-      if (error instanceof SlotmeshError && error.code !== 'ABORTED') outgoing.write(errorEvent(error));
-    } finally {
-      clearInterval(heartbeat);
-      this.#open.delete(ending);
-    }
+    const stream = new TopicStream(exchange, visit, this.#limits);
+    const beat = (): void => (visit.isAllowed() ? stream.beat() : stream.onEnd(withdrawn()));
+    const heartbeat = setInterval(beat, this.#limits.heartbeatMs);
+    this.#open.add(stream);
+    const error = await stream.ended;
+    this.#open.delete(stream);
+    clearInterval(heartbeat);
+    if (!outgoing.headersSent) throw error ?? stopping();
+    if (error) outgoing.write(errorEvent(error));
     // A reader who takes nothing would hold the socket for ever.
     if (outgoing.writableNeedDrain) outgoing.destroy();
     else outgoing.end();
   }
-
-  async #pump(exchange: Exchange, { client }: Visit, ending: AbortController): Promise<void> {
-    const { incoming, outgoing, params } = exchange;
-    const { signal } = ending;
-    const publications = client.subscribe(params.name!, {
-      signal,
-      key: queryOf(exchange, 'key'),
-      from: lastIdOf(exchange) || queryOf(exchange, 'from') || 'now',
-      // With this id, a reader who is cut off before the first publication misses none.
-      onStart: (cursor) => {
-        writeHead(exchange, 200, streamHeaders);
-        if (incoming.method === 'HEAD') ending.abort();
-        else outgoing.write(opening(cursor));
-      },
-    });
-    for await (const publication of publications) {
-      if (outgoing.write(`id: ${publication.cursor}\ndata: ${toJson(publication)}\n\n`)) continue;
-      // Nothing more is fetched meanwhile: the topic itself is the buffer.
-      const timer = setTimeout(() => ending.abort(), this.#limits.stalledMs);
-      await once(outgoing, 'drain', { signal }).finally(() => clearTimeout(timer));
-    }
-  }
 }
+
+const stopping = (): SlotmeshError => new SlotmeshError('CLOSED', 'this node is stopping; use another');
+const withdrawn = (): SlotmeshError => new SlotmeshError('UNAUTHORIZED', 'the token or session has been withdrawn');

@@ -1,5 +1,6 @@
 // The calls on a data link. Events do not go this way: they have frames of their own.
 import type { ErrorCode, Failure } from '../base/errors.ts';
+import type { StateChange } from '../base/state-change.ts';
 import type { Suspicion } from './events-frame.ts';
 import type { Lineage, Place, Span } from './generations.ts';
 import type { LetterChoice, LetterPlace } from './letter-filter.ts';
@@ -73,7 +74,22 @@ export interface Publications {
   readonly items: readonly (readonly [key: string, value: Buffer, chunk: number, index: number])[];
   /** Nothing if there was no chunk to read. */
   readonly next: Place | undefined;
+  readonly span: Span;
   readonly lineage: Lineage;
+}
+
+export interface PartitionName {
+  readonly slot: number;
+  readonly topic: string;
+  readonly partition: number;
+}
+
+export interface PartitionRead {
+  readonly from: Place;
+  /** Only what these published. */
+  readonly keys: readonly string[] | undefined;
+  /** Whether to wait a while if there is nothing new. */
+  readonly waits: boolean;
 }
 
 export interface PageOf<Item, After = string> {
@@ -97,6 +113,27 @@ export interface StateName {
   readonly slot: number;
   readonly unit: string;
   readonly key: string;
+}
+
+export interface StateWatch {
+  /** A call ends the wait of the one that this watcher made before. */
+  readonly watcher: string;
+  /** Of the state that the watcher has. Empty if it has none. */
+  readonly stamp: string;
+  /** How long to wait at most for the state to differ from that. */
+  readonly waitMs: number;
+  /** Asks for the whole state as well, at once. */
+  readonly wantsWhole: boolean;
+}
+
+export interface StateNews {
+  readonly stamp: string;
+  /** From the watcher's state to this one, if they differ. */
+  readonly change?: StateChange | undefined;
+  /** If it was wanted, and `change` is not the whole state already. */
+  readonly whole?: StateChange | undefined;
+  /** Whether the next change may build on this state. */
+  readonly isBase?: boolean;
 }
 
 export type ScannedKey = { readonly key: string } & ({ readonly state: unknown } | { readonly failure: Failure });
@@ -126,25 +163,13 @@ export interface SlotCalls {
   peek(args: StateName): Promise<unknown>;
   /** A `Got` for each of the first states, as many as fit. */
   getMany(args: { names: readonly StateName[] }): Promise<Buffer>;
-  /** Waits a while for the state to differ from the one with this stamp. Leaves `state` out if it does not. */
-  watch(args: { slot: number; unit: string; key: string; stamp: string }): Promise<{ stamp: string; state?: unknown }>;
+  watch(args: StateName & StateWatch): Promise<StateNews>;
   scan(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<ScannedKey>>;
   /** The keys for which a window unit has a window open. */
   openWindows(args: { slot: number; unit: string; after: string | undefined }): Promise<PageOf<{ key: string }>>;
   /** If the topic is stored under another name, the span means nothing: ask again with that one. */
-  span(args: {
-    slot: number;
-    topic: string;
-    partition: number;
-  }): Promise<{ span: Span; lineage: Lineage; storedAs: string }>;
-  /** Waits a while if there is nothing new. */
-  read(args: {
-    slot: number;
-    topic: string;
-    partition: number;
-    from: Place;
-    key: string | undefined;
-  }): Promise<Publications>;
+  span(args: PartitionName): Promise<{ span: Span; lineage: Lineage; storedAs: string }>;
+  read(args: PartitionName & PartitionRead): Promise<Publications>;
   letters(args: LetterRange): Promise<PageOf<DeadLetter>>;
   letterPlaces(args: LetterRange): Promise<PageOf<LetterPlace>>;
 }

@@ -3,7 +3,6 @@ import { toKey } from '../../app/event.ts';
 import { storedName } from '../../app/renames.ts';
 import type { UnitDefinition } from '../../app/unit.ts';
 import { type Failure, failureOf, SlotmeshError } from '../../base/errors.ts';
-import { hashBytes } from '../../base/hash.ts';
 import { limits } from '../../base/limits.ts';
 import type { Cancel, Clock } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
@@ -18,7 +17,6 @@ import {
   type SlotCalls,
   type StateName,
 } from '../../wire/calls.ts';
-import { partitionName } from '../../wire/partitions.ts';
 import type { Batch } from '../batch.ts';
 import type { BatchLoop } from '../batch-loop.ts';
 import type { Code } from '../code.ts';
@@ -34,7 +32,7 @@ import { guarded, stateOf, UnreadableState } from './shown-state.ts';
 const pageBytes = 128 * 1024;
 /** A `getMany` stops here. Its client asks for the rest one by one. */
 const manyBytesMax = 4 * 1024 * 1024;
-/** How long a call waits for news before it answers that there is none. Also how late a watcher sees a key go idle. */
+/** How long a call waits for news before it answers that there is none. */
 const waitMs = 2000;
 /** How long a read waits for earlier events. By then most callers have given up, and the others ask again. */
 export const catchUpMs = 60_000;
@@ -63,15 +61,15 @@ export function news(clock: Clock, listen: (listener: () => void) => Cancel, for
   });
 }
 
-/** Clients' reads of a slot. None is answered before all that it saw is committed. */
-export function slotReads(parts: ReadsParts): SlotCalls {
-  const { clock, code, rows: stored, storage, journal, served, loop, topics, mailboxes } = parts;
-  const inSlot = <Result>(slot: number, read: () => Result): Promise<Result> =>
-    loop.read(slot, () => {
-      served.require(slot);
-      return read();
-    });
+export function unitOf({ app }: Code, name: string): UnitDefinition {
+  const unit = name === sources.name ? sources : app.units.get(name);
+  if (!unit) throw unknownName('unit', name, app.units.keys());
+  return unit;
+}
 
+/** Clients' reads of a slot. None is answered before all that it saw is committed. */
+export function slotReads(parts: ReadsParts): Omit<SlotCalls, 'watch' | 'span' | 'read'> {
+  const { clock, code, rows: stored, storage, journal, served, loop, mailboxes } = parts;
   const storedUnit = (name: string): string => storedName(code.app.units, name);
 
   /** Waits until the events that were committed before now have had their turn. */
@@ -84,17 +82,6 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     served.require(slot);
     const behind = mailboxes.before(slot, unit, key);
     return behind.length === 0 || news(clock, (listener) => mailboxes.catchUp(behind, unit, listener), forMs);
-  }
-
-  /** Reads; if `isNews` says that nothing has changed, waits for the row to be written and reads once more. */
-  async function whenNews<Result>(slot: number, row: string, read: () => Result, isNews: (result: Result) => boolean) {
-    let written: Promise<unknown> | undefined;
-    const result = await inSlot(slot, () => {
-      const first = read();
-      if (!isNews(first)) written = news(clock, (listener) => stored.watch(row, listener));
-      return first;
-    });
-    return written ? written.then(() => inSlot(slot, read)) : result;
   }
 
   /** A page of the rows whose names start with `prefix`. `after` and `next` leave the prefix out. */
@@ -130,7 +117,7 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     ifUnreadable?: (key: string, failure: Failure) => Item,
   ): Promise<PageOf<Item>> {
     served.require(slot);
-    const unit = unitOf(name);
+    const unit = unitOf(code, name);
     if (after === undefined) await caughtUp(slot, name);
     const prefix = stateRowName(unit.name, '');
     return page({ slot, table: Table.state, prefix, after }, (row) => {
@@ -152,20 +139,9 @@ export function slotReads(parts: ReadsParts): SlotCalls {
     return page({ slot, table: Table.letter, prefix: `${slot}-`, after }, itemsOf);
   }
 
-  function unitOf(name: string): UnitDefinition {
-    const unit = name === sources.name ? sources : code.app.units.get(name);
-    if (!unit) throw unknownName('unit', name, code.app.units.keys());
-    return unit;
-  }
-
-  function partitionOf(topic: string, partition: number): string {
-    if (!code.app.topics.has(topic)) throw unknownName('topic', topic, code.app.topics.keys());
-    return partitionName(topic, partition);
-  }
-
   function get({ slot, unit, key }: StateName): unknown {
     served.require(slot);
-    return stateOf(new KeyedState(unitOf(unit), slot, toKey(key), parts), stored);
+    return stateOf(new KeyedState(unitOf(code, unit), slot, toKey(key), parts), stored);
   }
 
   function getMany({ lag }: Batch, names: readonly StateName[]): Buffer {
@@ -201,16 +177,6 @@ export function slotReads(parts: ReadsParts): SlotCalls {
 
     getMany: ({ names }) => loop.read(undefined, (batch) => getMany(batch, names)),
 
-    watch({ slot, unit, key, stamp: known }) {
-      const read = (): { stamp: string; state?: unknown } => {
-        const keyed = new KeyedState(unitOf(unit), slot, toKey(key), parts);
-        const row = guarded(keyed, () => keyed.exists()) && stored.get(slot, Table.state, keyed.name);
-        const stamp = row ? `${hashBytes(row, 1)}.${hashBytes(row, 2)}` : 'none';
-        return stamp === known ? { stamp } : { stamp, state: stateOf(keyed, stored) };
-      };
-      return whenNews(slot, stateRowName(storedUnit(unit), key), read, ({ stamp }) => stamp !== known);
-    },
-
     scan: (range) =>
       code.whenCurrent(() =>
         states<ScannedKey>(
@@ -222,22 +188,6 @@ export function slotReads(parts: ReadsParts): SlotCalls {
       ),
 
     openWindows: (range) => states(range, (key, { unit, state }) => (unit.windows?.areOpen(state) ? [{ key }] : [])),
-
-    span: ({ slot, topic, partition }) =>
-      inSlot(slot, () => ({
-        span: topics.span(slot, partitionOf(topic, partition)),
-        lineage: topics.lineage,
-        storedAs: storedName(code.app.topics, topic),
-      })),
-
-    read({ slot, topic, partition, from, key }) {
-      const read = () => {
-        if (storedName(code.app.topics, topic) === topic)
-          return topics.read(slot, partitionOf(topic, partition), from, key);
-        throw new SlotmeshError('UNKNOWN_TOPIC', `topic "${topic}" now has another's publications; subscribe again`);
-      };
-      return whenNews(slot, partitionName(topic, partition), read, ({ next }) => next !== undefined);
-    },
 
     letters: (range) => letters(range, (row) => chosenLetter(row, range.choice, code.app)),
 

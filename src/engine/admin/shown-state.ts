@@ -20,6 +20,11 @@ export class UnreadableState extends SlotmeshError {}
 /** A key's state as a client gets it. */
 export function stateOf(keyed: KeyedState, rows: Rows): unknown {
   const { view = fetched } = keyed.unit.windows ?? keyed.unit;
+  return shownBy(view, keyed, rows);
+}
+
+/** What `view` makes of the key's state, if it has one and that fits an answer. */
+export function shownBy<Shown>(view: (state: never) => Shown, keyed: KeyedState, rows: Rows): Shown | undefined {
   return guarded(keyed, () => {
     if (!keyed.exists()) return undefined;
     const before = rows.readBytes;

@@ -17,6 +17,10 @@ export function entryPrefix(id: string): string {
   return `${id}/`;
 }
 
+export function prefixOfEntry(row: string): string {
+  return row.slice(0, row.indexOf('/') + 1);
+}
+
 export function entryCount(outline: Outline): number {
   return outline[3] === Kind.map ? outline[4] : outline[5] - outline[4];
 }

@@ -1,7 +1,6 @@
 import { decode } from '../../base/codec.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import type { Reader } from '../../base/reader.ts';
-import type { Cancel } from '../../base/world.ts';
 import type { Storage } from '../../storage/contract.ts';
 import { RowName } from '../../storage/row-name.ts';
 import { SavedTable } from '../../wire/saved-states.ts';
@@ -38,25 +37,28 @@ export type StateListener = (
   end: number,
 ) => void;
 
+/** Told, within the batch, of each state and each entry of a collection that is written or deleted. */
+export interface RowWatcher {
+  onState(slot: number, unit: string, key: string): void;
+  onEntry(slot: number, name: string): void;
+}
+
 /** Reads rows, also those that the open batch has written. No two slots share a name. */
 export class Rows {
   /** The size of all that `get` has returned. */
   readBytes = 0;
   /** Set while some unit has indexes. */
   onState: StateListener | undefined;
+  /** Set while some key is watched. */
+  watcher: RowWatcher | undefined;
 
   /** `get` throws once `readBytes` is past it. */
   #readBytesMax = Number.POSITIVE_INFINITY;
   readonly #storage: Storage;
   readonly #name = new RowName(separator);
-  readonly #watchers = new Map<string, Set<() => void>>();
 
   constructor(storage: Storage) {
     this.#storage = storage;
-  }
-
-  get isWatched(): boolean {
-    return this.#watchers.size > 0;
   }
 
   get(slot: number, table: number, name: string): Buffer | undefined {
@@ -89,18 +91,5 @@ export class Rows {
   getValue<Value>(slot: number, table: number, name: string): Value | undefined {
     const bytes = this.get(slot, table, name);
     return bytes && decode<Value>(bytes);
-  }
-
-  /** Calls the listener, within the batch, whenever a row of this name is written. */
-  watch(name: string, listener: () => void): Cancel {
-    const listeners = this.#watchers.get(name) ?? new Set();
-    this.#watchers.set(name, listeners.add(listener));
-    return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.#watchers.delete(name);
-    };
-  }
-
-  changed(name: string): void {
-    if (this.#watchers.size > 0) for (const listener of this.#watchers.get(name) ?? []) listener();
   }
 }

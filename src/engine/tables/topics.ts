@@ -1,5 +1,5 @@
 import { Reader } from '../../base/reader.ts';
-import { type Clock, earliestWall } from '../../base/world.ts';
+import { type Cancel, type Clock, earliestWall } from '../../base/world.ts';
 import { Writer } from '../../base/writer.ts';
 import type { Row } from '../../storage/contract.ts';
 import { format1Tag } from '../../topology/lineage.ts';
@@ -53,6 +53,7 @@ export class Topics {
   readonly #onAdd: OnPublish | undefined;
   readonly #slotByPartition = new Map<string, number>();
   readonly #open = new Map<string, { readonly chunk: Writer; unit: string }>();
+  readonly #waiters = new Map<string, Set<() => void>>();
 
   constructor(clock: Clock, rows: Rows, code: Code, onAdd: OnPublish | undefined) {
     this.#onAdd = onAdd;
@@ -90,7 +91,8 @@ export class Topics {
     return continued(this.#stored(slot, name), this.lineage);
   }
 
-  read(slot: number, name: string, place: Place, key: string | undefined): Publications {
+  read(slot: number, name: string, place: Place, keys: readonly string[] | undefined): Publications {
+    const wanted = keys && new Set(keys);
     const { lineage } = this;
     const span = this.span(slot, name);
     const resumed = resumption(span, lineage, place);
@@ -106,12 +108,21 @@ export class Topics {
       for (let count = 0; !reader.done; ) {
         const [publisher, value] = [reader.text(), reader.bytes()];
         if (value.length > 0 || publisher === '') count++;
-        if (value.length === 0 || (chunk === from && count <= skipped) || (key ?? publisher) !== publisher) continue;
+        if (value.length === 0 || (chunk === from && count <= skipped) || wanted?.has(publisher) === false) continue;
         items.push(reader.done ? [publisher, value, chunk + 1, 0] : [publisher, value, chunk, count]);
       }
     }
     // A place that is past a loss stays as it is until something new is read: a later restore may bring more back.
-    return { items, next: chunk > from ? { generation, chunk, index: 0 } : undefined, lineage };
+    return { items, next: chunk > from ? { generation, chunk, index: 0 } : undefined, span, lineage };
+  }
+
+  /** Calls the listener, within the batch, whenever the partition may have more to read. */
+  onMore(name: string, listener: () => void): Cancel {
+    const listeners = this.#waiters.get(name) ?? new Set();
+    this.#waiters.set(name, listeners.add(listener));
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.#waiters.delete(name);
+    };
   }
 
   /** Of every topic that has this partition here, also of those that the app no longer has. */
@@ -170,7 +181,10 @@ export class Topics {
   }
 
   adopt(slot: number, rows: readonly Row[]): void {
-    for (const { name } of rows) this.#slotByPartition.set(name, slot);
+    for (const { name } of rows) {
+      this.#slotByPartition.set(name, slot);
+      this.#tellOfMore(name);
+    }
   }
 
   forget(slots: ReadonlySet<number>): void {
@@ -192,6 +206,11 @@ export class Topics {
     batch.put(slot, Table.publication, chunkRow(name, end), chunk.buffer, 0, chunk.length);
     batch.putValue(slot, Table.partition, name, { first, end: end + 1, generations } satisfies Span);
     this.#open.delete(name);
+    this.#tellOfMore(name);
+  }
+
+  #tellOfMore(name: string): void {
+    for (const listener of this.#waiters.get(name) ?? []) listener();
   }
 }
 
