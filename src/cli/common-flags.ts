@@ -2,10 +2,14 @@
 
 import { Argument, Option } from 'commander';
 import { dateOrders } from '../connectors/files/dates.ts';
-import { OptionWithoutVariable } from './flags.ts';
+import { list, OptionWithoutVariable } from './flags.ts';
 
 export function appArgument(name: '<app>' | '[app]' = '<app>'): Argument {
   return new Argument(name, 'a .ts, .js or .mjs file whose default export is an app');
+}
+
+export function httpOriginFlag(): Option {
+  return new Option('--http-origin <origin>', 'let pages of this origin connect; may be repeated').argParser(list);
 }
 
 export function secretFileFlag(): Option {

@@ -1,5 +1,5 @@
 import type { AnyEvent } from '../app/event.ts';
-import type { Log } from '../base/world.ts';
+import type { Clock, Log } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import type { LineRecord } from '../client/records.ts';
 import type { HistoryEntry } from '../topology/history.ts';
@@ -10,11 +10,15 @@ import type { Keyring } from '../wire/keyring.ts';
 export interface Backing {
   readonly id: string;
   readonly log: Log;
+  /** Its wall time is the cluster's. */
+  readonly clock: Clock;
   readonly keys: Keyring;
   /** Resolves once the node has joined, and so knows which tokens are revoked. */
   connect(signal: AbortSignal): Promise<Client>;
   /** Why callers should go to another node for now, if they should. */
   whyNotReady(): string | undefined;
+  /** Whether the node has lost touch with its cluster. */
+  isCutOff(): boolean;
   /** The event as this node's own app has it, if it has an app. */
   event(name: string): AnyEvent | undefined;
   topology(): Topology;

@@ -1,8 +1,9 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Server as SecureServer } from 'node:https';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
-import { systemClock } from '../base/system.ts';
+import { systemClock, systemRandom } from '../base/system.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import { Access } from './access.ts';
@@ -10,10 +11,13 @@ import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
 import { answerFailure, type Exchange, HttpError } from './exchange.ts';
 import { FanOut } from './fan-out/fan-out.ts';
+import { Pages } from './pages/pages.ts';
+import { PageSockets } from './pages/sockets.ts';
 import type { Route } from './route.ts';
 import { Router } from './router.ts';
 import { guardedRoutes, openRoutes } from './routes.ts';
 import { openServer, type ServerOptions, withCertificate } from './server.ts';
+import { Subjects, subjectLimits } from './subjects.ts';
 import { askBack, TopicStreams, topicsPath } from './topics.ts';
 
 /** A stopping node goes on taking calls until none has come for this long, which gives callers time to see `/readyz`. */
@@ -28,10 +32,17 @@ const hostShape = /^[\w.~%:[\]-]*$/;
 /** A proxy may send a whole URL in place of a path. */
 const origin = /^https?:\/\/[^/?]*\/?/i;
 
+export interface GatewayOptions extends ServerOptions {
+  /** Those whose pages may connect. */
+  readonly origins: readonly string[];
+  readonly subjectRate?: number | undefined;
+}
+
 /** A node's HTTP server. It calls the cluster through the node's own client, so any node answers for any key. */
 export class Gateway {
   readonly #backing: Backing;
-  readonly #options: ServerOptions;
+  readonly #options: GatewayOptions;
+  readonly #subjects: Subjects;
   readonly #access: Access;
   readonly #streams: TopicStreams;
   readonly #unwatchKeys: Cancel;
@@ -41,17 +52,27 @@ export class Gateway {
   #client: Client | undefined;
   /** There once `#client` is. */
   #fanOut: FanOut | undefined;
+  /** They have a client of their own, or they would wait behind bulk bodies. */
+  #pages: { readonly all: Pages; readonly client: Client } | undefined;
   #lastCallMs = Number.NEGATIVE_INFINITY;
   #inFlight = 0;
   #isStopping = false;
   readonly #tellIfStopping = (): boolean => this.#isStopping;
 
-  constructor(backing: Backing, options: ServerOptions) {
+  constructor(backing: Backing, options: GatewayOptions) {
     this.#backing = backing;
     this.#options = options;
     this.#access = new Access(backing.keys);
     this.#streams = new TopicStreams(options.limits);
-    this.#unwatchKeys = backing.keys.watch(() => this.#streams.review());
+    this.#subjects = new Subjects(backing.clock, { ...subjectLimits, rate: options.subjectRate ?? subjectLimits.rate });
+    this.#unwatchKeys = backing.keys.watch(() => {
+      this.#streams.review();
+      this.#pages?.all.review();
+    });
+  }
+
+  get pages(): number {
+    return this.#pages?.all.count ?? 0;
   }
 
   get streams(): number {
@@ -70,6 +91,8 @@ export class Gateway {
     const listener = (incoming: IncomingMessage, outgoing: ServerResponse): void =>
       void this.#answer(router, incoming, outgoing);
     const { server, port } = await openServer(this.#options, listener);
+    const sockets = new PageSockets(this.#options.origins);
+    server.on('upgrade', (incoming, socket, head) => sockets.upgrade(incoming, socket as Socket, head, this.#pages?.all));
     this.#server = server;
     this.#connecting = this.#connect();
     return port;
@@ -90,13 +113,14 @@ export class Gateway {
     };
     this.#isStopping = true;
     this.#streams.close();
+    this.#pages?.all.close();
     await waitWhile(() => performance.now() - this.#lastCallMs < lullMs, startMs + lingerMaxMs);
     this.#server?.close();
     await waitWhile(() => this.#inFlight > 0, startMs + drainMaxMs);
     this.#closing.abort();
     await this.#connecting;
     this.#fanOut?.close();
-    await this.#client?.close({ timeoutMs: 0 });
+    await Promise.all([this.#client, this.#pages?.client].map((client) => client?.close({ timeoutMs: 0 })));
     // The calls that have just failed, and answers that are still being written.
     let connections = this.#server ? 1 : 0;
     await waitWhile(() => {
@@ -112,12 +136,23 @@ export class Gateway {
   }
 
   async #connect(): Promise<void> {
-    const { signal } = this.#closing;
-    while (!this.#client && !signal.aborted) {
-      // A node can lose its place again before its client is through.
-      this.#client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
+    const [client, own] = await Promise.all([this.#newClient(), this.#newClient()]);
+    if (!client || !own || this.#isStopping) {
+      await Promise.all([client, own].map((it) => it?.close({ timeoutMs: 0 })));
+      return;
     }
-    if (this.#client) this.#fanOut = new FanOut(this.#client, systemClock);
+    const { clock, log, keys: grants, isCutOff } = this.#backing;
+    const [fanOut, subjects] = [new FanOut(client, systemClock), this.#subjects];
+    const all = new Pages({ clock, log, grants, isCutOff, fanOut, subjects, client: own, random: systemRandom });
+    [this.#client, this.#fanOut, this.#pages] = [client, fanOut, { all, client: own }];
+  }
+
+  async #newClient(): Promise<Client | undefined> {
+    const { signal } = this.#closing;
+    let client: Client | undefined;
+    // A node can lose its place again before its client is through.
+    while (!client && !signal.aborted) client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
+    return client;
   }
 
   #router(): Router {

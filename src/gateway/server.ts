@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { cannotListen, parseAddress } from '../wire/address.ts';
+import { pagePath } from '../wire/page-messages.ts';
 import { bodyOf, HttpError } from './exchange.ts';
 import type { HttpLimits } from './limits.ts';
 
@@ -22,6 +23,22 @@ export interface ServerOptions {
   readonly limits: HttpLimits;
 }
 
+/**
+ * Node.js gives every request with an `Upgrade` header to the listener for upgrades. Java's client sends `h2c` in it with
+ * ordinary calls, which must be answered as such.
+ */
+class Incoming extends http.IncomingMessage {
+  declare asksUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.asksUpgrade && this.url === pagePath && this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(asks: boolean) {
+    this.asksUpgrade = asks;
+  }
+}
+
 /** Resolves once it listens. */
 export async function openServer(
   { address, certificate, limits }: ServerOptions,
@@ -33,6 +50,7 @@ export async function openServer(
     keepAliveTimeout: limits.keepAliveMs,
     // Bodies are timed where they are read, since a bulk body may take any time.
     requestTimeout: 0,
+    IncomingMessage: Incoming,
   };
   const server = certificate
     ? withCertificate(certificate, (pem) =>

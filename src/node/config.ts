@@ -1,11 +1,12 @@
 import { availableParallelism, hostname } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { type App, defineApp, isApp } from '../app/app.ts';
-import { shown } from '../app/name.ts';
+import { checkNumber, shown } from '../app/name.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { systemClock } from '../base/system.ts';
 import type { Log } from '../base/world.ts';
-import type { ServerOptions } from '../gateway/server.ts';
+import type { GatewayOptions } from '../gateway/gateway.ts';
+import { originOf } from '../gateway/origins.ts';
 import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
 import { givenSettings } from '../topology/settings.ts';
 import type { Settings } from '../topology/topology.ts';
@@ -46,7 +47,7 @@ export interface NodeConfig {
   readonly etcd: EtcdConfig | undefined;
 }
 
-export type HttpConfig = Omit<ServerOptions, 'limits'>;
+export type HttpConfig = Omit<GatewayOptions, 'limits'>;
 
 /** Any less, and a long garbage collection could end a healthy node. */
 const stuckMinMs = 1000;
@@ -132,12 +133,16 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
   };
 }
 
-function httpOf({ http, httpCert: certFile, httpKey: keyFile }: NodeOptions): HttpConfig | undefined {
+function httpOf(options: NodeOptions): HttpConfig | undefined {
+  const { http, httpCert: certFile, httpKey: keyFile, httpOrigin = [], subjectRate } = options;
+  const origins = [httpOrigin].flat().map(originOf);
   demand(!certFile === !keyFile, 'HTTPS needs both --http-cert and --http-key');
   demand(!certFile || http !== undefined, 'a certificate is for the HTTP port; give --http HOST:PORT too');
+  demand(origins.length === 0 || http !== undefined, 'pages connect to the HTTP port; give --http HOST:PORT too');
+  checkNumber("a subject's rate", subjectRate, 1, 'BAD_SETTING');
   if (http === undefined) return undefined;
   const address = formatAddress(parseAddress(http, { anyPort: true }));
-  return { address, certificate: certFile && keyFile ? { certFile, keyFile } : undefined };
+  return { address, certificate: certFile && keyFile ? { certFile, keyFile } : undefined, origins, subjectRate };
 }
 
 function demand(holds: boolean, cause: string): void {

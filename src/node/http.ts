@@ -25,7 +25,8 @@ export interface HttpService {
 }
 
 /** Resolves once it listens. Call it before the node joins, so that it hears of every topology. */
-export async function serveHttp(node: Node, { address, certificate }: HttpConfig): Promise<HttpService> {
+export async function serveHttp(node: Node, options: HttpConfig): Promise<HttpService> {
+  const { address, certificate } = options;
   const { host, config, credentials } = node;
   const { keys } = node.thread;
   const readiness = new Readiness(config.id, host);
@@ -35,6 +36,7 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
     host,
     isReady: () => gateway.whyNotReady() === undefined,
     streams: () => gateway.streams,
+    pages: () => gateway.pages,
     secrets: () => keys.secrets.length,
   });
   const gateway: Gateway = new Gateway(
@@ -43,6 +45,8 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
       log: config.log,
       keys,
       readJson,
+      clock: host.clock,
+      isCutOff: () => !host.incarnation?.journal.hasLease,
       connect: (signal) => node.connect({ signal }),
       whyNotReady: () => readiness.whyNot(),
       event: (name) => host.app.routes.get(name)?.event,
@@ -52,7 +56,7 @@ export async function serveHttp(node: Node, { address, certificate }: HttpConfig
       onAnswered: (route, status, durationMs) => metrics.onAnswered(route, status, durationMs),
       readNdjson: (chunks, jsonSchema) => readNdjson(readLines(chunks), 'the body', shapeOf(jsonSchema)),
     },
-    { address, certificate, limits: httpLimits },
+    { ...options, limits: httpLimits },
   );
   host.watchers.add((topology) => history.record(topology, Date.now()));
   const port = await gateway.listen();

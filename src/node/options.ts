@@ -52,6 +52,10 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   /** PEM files, which make that port speak HTTPS. They are read again when they change. */
   readonly httpCert?: string | undefined;
   readonly httpKey?: string | undefined;
+  /** The origins of the pages that may connect to that port. None by default. */
+  readonly httpOrigin?: string | readonly string[] | undefined;
+  /** The calls a second that one subject's grants may make through this node, 1,000 by default. */
+  readonly subjectRate?: number | undefined;
   /** Takes the log lines instead of stderr. A pino logger fits. */
   readonly log?: Log | undefined;
   readonly logLevel?: LogLevel | undefined;

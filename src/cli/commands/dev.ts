@@ -4,7 +4,7 @@ import { defaultAddress } from '../../wire/address.ts';
 import { dashboardLink } from '../../wire/pass.ts';
 import { loadSecret } from '../../wire/secret.ts';
 import { newToken } from '../../wire/token.ts';
-import { acceptLossFlag, appArgument, secretFileFlag } from '../common-flags.ts';
+import { acceptLossFlag, appArgument, httpOriginFlag, secretFileFlag } from '../common-flags.ts';
 import { wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
 import { ifFree } from '../local/free-ports.ts';
@@ -31,6 +31,7 @@ export function define(command: Command): void {
     .addArgument(appArgument())
     .option('--listen <host:port>', "the first node's address", defaultAddress)
     .option('--http <host:port>', `the dashboard and the HTTP gateway (${usualHttp}, or else any free port)`)
+    .addOption(httpOriginFlag())
     .option('--nodes <n>', 'how many nodes to start, on consecutive ports', wholeNumber(1, processesMax), 1)
     .option('--data <dir>', 'keep the state here, for the next time; by default it is removed at the end')
     .addOption(acceptLossFlag())
@@ -39,7 +40,7 @@ export function define(command: Command): void {
   addFoundingFlags(command).action(develop);
 }
 
-async function develop(file: string, { nodes: count, http: wanted, ...options }: DevFlags): Promise<void> {
+async function develop(file: string, { nodes: count, http: wanted, httpOrigin, ...options }: DevFlags): Promise<void> {
   settingsOf(options);
   const addresses = portsFrom(options.listen, count);
   // A port that was asked for and is taken is left for the node to complain of.
@@ -49,7 +50,7 @@ async function develop(file: string, { nodes: count, http: wanted, ...options }:
   const scratch = options.data === undefined ? new Scratch() : undefined;
   try {
     const nodes = siblingsOf({ ...options, id: 'dev', data: options.data ?? scratch?.folder }, addresses);
-    nodes[0] = { ...nodes[0], http };
+    nodes[0] = { ...nodes[0], http, httpOrigin };
     const cluster = new LocalCluster(nodes, app, { reservesStdout: false, restarts: true, onSpawn: scratch?.adopt });
     const announce = (): void => {
       note(`${file} is running on ${counted(count, 'node')} at ${addresses[0]}; save to reload, Ctrl-C to stop`);

@@ -3,7 +3,7 @@ import { type CompiledApp, compileApp } from '../../node/deploy/compile-app.ts';
 import { logLevels } from '../../node/log.ts';
 import { parseCapacity } from '../../placement/capacity.ts';
 import { defaultAddress } from '../../wire/address.ts';
-import { acceptLossFlag, appArgument, secretFileFlag } from '../common-flags.ts';
+import { acceptLossFlag, appArgument, httpOriginFlag, secretFileFlag } from '../common-flags.ts';
 import { exitNow, exitStatus, onStopSignal } from '../exit.ts';
 import { labels, list, wholeNumber } from '../flags.ts';
 import { addFoundingFlags, settingsOf } from '../founding-flags.ts';
@@ -30,6 +30,8 @@ export function define(command: Command): void {
     .option('--http <host:port>', 'serve the HTTP gateway, metrics and the dashboard there')
     .option('--http-cert <file>', 'with --http-key, PEM files that make it HTTPS')
     .option('--http-key <file>', "the certificate's private key")
+    .addOption(httpOriginFlag())
+    .option('--subject-rate <n>', "the calls a second that one subject's grants may make here (1000)", wholeNumber(1))
     .option('--zone <name>', "a slot's copies go to different zones")
     .option('--no-balance', 'swap no hot slots for cold ones, anywhere in the cluster, while this node runs')
     .option('--label <key=value>', 'for find; may be repeated', labels)

@@ -21,6 +21,7 @@ export interface Measured {
   readonly host: Host;
   isReady(): boolean;
   streams(): number;
+  pages(): number;
   secrets(): number;
 }
 
@@ -63,6 +64,7 @@ export class Metrics {
     this.#measureEventTime();
     this.#gauge('ready', '1 while /readyz answers 200.', () => measured.isReady());
     this.#gauge('http_streams', 'Open streams of server-sent events.', measured.streams);
+    this.#gauge('web_connections', 'Open WebSockets of pages.', measured.pages);
     this.#gauge('secrets', 'Secrets that this node accepts. More than 1 during a rotation.', measured.secrets);
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 50 });
     for (const name of misnamed) this.#registry.removeSingleMetric(name);
