@@ -190,7 +190,7 @@ export class WebClient<App = AnyApp> {
     const session = this.#session;
     session.endStreams();
     // If it does not get through, the leaves are sent once the page is missed.
-    if (session.leaves.size > 0) void (async () => session.call('close', '', { timeoutMs }))().catch(() => {});
+    if (session.hasSent || session.leaves.size > 0) void (async () => session.call('close', '', { timeoutMs }))().catch(() => {});
     session.refusal ??= closed();
     await session.drain(timeoutMs);
     session.close();

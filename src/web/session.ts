@@ -46,6 +46,8 @@ export class Session implements LinkListener {
   confirmedLeave: number | null = null;
   readonly link: Link;
   lastId = 0;
+  /** Whether the nodes keep anything for it. */
+  hasSent = false;
   /** Why it takes no more calls. */
   refusal: SlotmeshError | undefined;
 
@@ -294,6 +296,7 @@ export class Session implements LinkListener {
         if (this.#inFlight >= pageLimits.callsInFlight || this.#holding.length > 0) break;
         this.#inFlight++;
         call.sends++;
+        this.hasSent ||= call.kind !== 'get';
         call.isSent = true;
         const timeoutMs = Math.max(0, Math.ceil(call.untilMs - nowMs));
         yield `["${call.kind}",${id}${call.kind === 'get' ? '' : `,${lowWatermark},${timeoutMs}`}${call.fields}]`;
