@@ -18,7 +18,7 @@ const alias = {
 
 /** These leave no state behind, so they share their workers, which then load and warm up the source once. */
 const inProcess =
-  'test/{access,agreement,app,balancing,base,bench,engine,indexes,isolation,keeper,leases,placement,promises,storage,topology,wire}/*.test.ts';
+  'test/{access,agreement,app,balancing,base,bench,engine,indexes,isolation,keeper,leases,placement,promises,storage,topology,web,wire}/*.test.ts';
 
 /** These start real processes and servers. They too share workers, but not with the tests that fake things. */
 const withProcesses = 'test/{cli,cluster,connectors,deploy,directory,etcd,examples,fixtures,gateway}/*.test.ts';

@@ -190,7 +190,8 @@ export class WebClient<App = AnyApp> {
     const session = this.#session;
     session.endStreams();
     // If it does not get through, the leaves are sent once the page is missed.
-    if (session.hasSent || session.leaves.size > 0) void (async () => session.call('close', '', { timeoutMs }))().catch(() => {});
+    const isKnown = session.leaves.size > 0 || (session.hasSent && session.state === 'connected');
+    if (isKnown) void (async () => session.call('close', '', { timeoutMs }))().catch(() => {});
     session.refusal ??= closed();
     await session.drain(timeoutMs);
     session.close();

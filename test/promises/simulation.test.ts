@@ -6,6 +6,7 @@ import { Reach } from '../../src/engine/event-time/reach.ts';
 import { Deduplicator } from '../../src/engine/inbound/deduplicator.ts';
 import { Indexes } from '../../src/engine/indexes/indexes.ts';
 import { UnitIndexes } from '../../src/engine/indexes/unit-indexes.ts';
+import { SessionTurn } from '../../src/engine/sessions/session-turn.ts';
 import { Backup } from '../../src/replication/backup.ts';
 import { Journal } from '../../src/replication/journal.ts';
 import { Log } from '../../src/storage/log/log.ts';
@@ -94,6 +95,15 @@ describe('the simulator finds a planted fault:', () => {
   test('a skipped duplicate check', async () => {
     vi.spyOn(Deduplicator.prototype, 'check').mockReturnValue(undefined);
     await expectBroken(lostOrRepeated, { faults: ['reset links'] });
+  });
+
+  test('a session that forgets which of its calls it has taken', async () => {
+    const { handle } = SessionTurn.prototype;
+    let shift = 0;
+    vi.spyOn(SessionTurn.prototype, 'handle').mockImplementation(function (this: SessionTurn, message) {
+      return handle.call(this, 'number' in message ? { ...message, number: ++shift } : message);
+    });
+    await expectBroken(/a page's call took effect twice/, { faults: ['reset links'], pages: true });
   });
 
   test('a skipped epoch check, which lets a replaced owner write to its backups', async () => {

@@ -144,6 +144,10 @@ class SimulatedLink implements Link {
     home.links.add(this);
   }
 
+  get to(): string {
+    return this.#to;
+  }
+
   connect(channel: Channel): void {
     this.#post({ open: channel }, 2 * this.#network.delayMs());
   }
