@@ -92,7 +92,9 @@ export class Gateway {
       void this.#answer(router, incoming, outgoing);
     const { server, port } = await openServer(this.#options, listener);
     const sockets = new PageSockets(this.#options.origins);
-    server.on('upgrade', (incoming, socket, head) => sockets.upgrade(incoming, socket as Socket, head, this.#pages?.all));
+    server.on('upgrade', (incoming, socket, head) =>
+      sockets.upgrade(incoming, socket as Socket, head, this.#pages?.all),
+    );
     this.#server = server;
     this.#connecting = this.#connect();
     return port;
@@ -151,7 +153,8 @@ export class Gateway {
     const { signal } = this.#closing;
     let client: Client | undefined;
     // A node can lose its place again before its client is through.
-    while (!client && !signal.aborted) client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
+    while (!client && !signal.aborted)
+      client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
     return client;
   }
 

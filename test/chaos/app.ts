@@ -5,6 +5,7 @@ import { eventTimeUnits } from '../promises/event-time/units.ts';
 import { diaryOf, editionAt } from '../promises/features/diary.ts';
 import { featureUnitsAt } from '../promises/features/units.ts';
 import { withRatings } from '../promises/indexes/units.ts';
+import { pageUnitsOf, Spoken } from '../promises/pages/units.ts';
 import { type CallBank, orderUnitsOf } from '../promises/workflows/units.ts';
 
 const callBank: CallBank = async (call) => {
@@ -27,8 +28,9 @@ export const appAt = (version: number, edition = editionAt(version)) => {
       ...eventTimeUnits,
       ...orderUnitsOf(callBank),
       ...erasableUnits,
+      ...pageUnitsOf(),
     ],
-    topics: [Echoes, Noted, SignedUp],
+    topics: [Echoes, Noted, SignedUp, Spoken],
   });
   return withRatings(app, version);
 };

@@ -13,11 +13,13 @@ import { ErasureLoad } from '../erasing/erasure-load.ts';
 import { FeedLoad } from '../promises/event-time/feed-load.ts';
 import { FeatureLoad } from '../promises/features/feature-load.ts';
 import { IndexLoad } from '../promises/indexes/index-load.ts';
+import { PageLoad } from '../promises/pages/page-load.ts';
 import { Bank } from '../promises/workflows/bank.ts';
 import { OrderLoad } from '../promises/workflows/order-load.ts';
 import { serveBank } from './bank.ts';
 import { choose, faultsOf, mended } from './faults.ts';
 import { countSpilledRows, hasCheckpointed, searchOf } from './folders.ts';
+import { pageStageOf } from './pages.ts';
 import { Snapshots } from './snapshots.ts';
 import { stageOf } from './stage.ts';
 
@@ -26,7 +28,7 @@ const timeoutMs = 120_000;
 /** A pair of deploys begins with the first fault, and again after this many. */
 const faultsPerUpgrade = 8;
 /** The least memory that a node takes, so that most of the bulky states spill. */
-const setup = { flags: ['--state-memory-mb', 16], isOptimised: true };
+const setup = { flags: ['--state-memory-mb', 16, '--http', '127.0.0.1:0'], isOptimised: true };
 /** A short run goes on for up to this long, until it has seen a checkpoint and a snapshot. */
 const overtimeMs = 5 * 60_000;
 
@@ -69,6 +71,8 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await orders.start();
   const indexes = new IndexLoad(stage, { keys: 3000, writes: 50, restMaxMs: 400 });
   await indexes.start();
+  const pages = new PageLoad(await pageStageOf(stage), { pages: 3, gapMaxMs: 1500, tokenLifeMs: 20_000 });
+  await pages.start();
   const load = await Load.start(cluster, { restMs: 2, timeoutMs, retriesBlamed: true, isBulky: true });
   const erasures = new ErasureLoad({ ...stage, client: await cluster.connect() }, searchOf(cluster), 30_000);
   const sampleSize = 1 + Math.ceil(minutes);
@@ -101,6 +105,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   await feeds.finish();
   await orders.finish();
   await indexes.finish();
+  await pages.finish();
   await load.finish();
   checkNodes();
 
@@ -117,6 +122,10 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     'ticks that were counted as missed': orders.totals.missed,
     'queries of indexes, each equal to a plain sort': indexes.queries,
     'keys erased, and then in no file of a node that serves': erasures.erased.length,
+    'calls of pages, each once and in order': pages.totals.calls,
+    'publications that reached them, with no gap': pages.totals.heard,
+    'their new connections': pages.totals.connections,
+    'leaves that were sent for a page that came back': pages.totals.earlyLeaves,
     'rows in the stores at the end': spilled,
     'nodes that took a checkpoint': checkpointed.size,
     'snapshots taken': snapshots.taken,

@@ -8,10 +8,12 @@ const Room = event<{ room: string; open: boolean }>('room', { key: 'room' });
 const Messages = topic<{ text: string }>('messages');
 const room = unit('room', { state: () => ({ seats: map<number>(), log: list<string>() }) });
 
-const web = await connect<{ TakeSeat: typeof TakeSeat; Room: typeof Room; Messages: typeof Messages; room: typeof room }>(
-  'https://a.example.com',
-  { token: async () => 'token' },
-);
+const web = await connect<{
+  TakeSeat: typeof TakeSeat;
+  Room: typeof Room;
+  Messages: typeof Messages;
+  room: typeof room;
+}>('https://a.example.com', { token: async () => 'token' });
 
 expectTypeOf(await web.request('take-seat', { room: 'a' })).toEqualTypeOf<number>();
 expectTypeOf(await web.get('room', 'a')).toEqualTypeOf<{ seats: Map<string, number>; log: string[] } | undefined>();

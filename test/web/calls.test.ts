@@ -82,13 +82,17 @@ test("one subject's ids meet neither another's nor a server's, and outlast its c
   const [ann, bob, annAgain] = [await open('ann'), await open('bob'), await open('ann')];
   const say = (caller, event = 'say', text = 'hi') => done(caller.request(event, { room: 'r1', text }, { id: 'k' }));
   const Say = await done(client.event('say'));
-  expect([await say(ann.web), await say(bob.web), await say(client, Say), await say(annAgain.web)]).toEqual([1, 2, 3, 1]);
+  expect([await say(ann.web), await say(bob.web), await say(client, Say), await say(annAgain.web)]).toEqual([
+    1, 2, 3, 1,
+  ]);
   await expect(say(annAgain.web, 'say', 'other')).rejects.toThrow(/^the id "k" was used for "say" and key "r1"/);
   await expect(done(ann.web.send('say', { room: 'r1' }, { id: 'k' }))).rejects.toMatchObject({ code: 'ID_REUSED' });
   expect((await stateOf('r1')).lines).toHaveLength(3);
 });
 
-test("the subject follows hops, a retry and a run's calls, whoever wakes it, and no timer", async ({ onTestFinished }) => {
+test("the subject follows hops, a retry and a run's calls, whoever wakes it, and no timer", async ({
+  onTestFinished,
+}) => {
   onTestFinished(() => void Object.assign(switches, { spoils: true }));
   const { client, open, done, stateOf, scheduler } = await rigOf(2);
   const [ann, bob] = [(await open('ann')).web, (await open('bob')).web];

@@ -27,7 +27,9 @@ test.each([
   const first = gateways.token('ann', rules, 1500);
   const next = later(first, gateways.token('bob', rules));
   let asked = 0;
-  const { web } = await done(gateways.open({ token: typeof next === 'string' ? next : () => (asked++ ? next() : first) }));
+  const { web } = await done(
+    gateways.open({ token: typeof next === 'string' ? next : () => (asked++ ? next() : first) }),
+  );
   const heard = gather(web.subscribe('lines', { key: 'r1' }));
   await scheduler.until(() => heard.end, 10_000);
   expect([web.state, heard.end]).toMatchObject(['closed', { code, message: expect.stringMatching(message) }]);

@@ -94,7 +94,8 @@ test('no message harms a node, makes a dead letter, or reaches a key outside its
       for (const [, code] of String(frame).matchAll(/"code":"(\w+)"/g)) codes.add(code);
     };
     const hello = ['hello', pageProtocol, gateways.token('ann', rules), `session ${index}`, 1, null, null];
-    for (const text of index % 10 === 0 ? messages : [JSON.stringify([hello]), ...messages]) link.send(Buffer.from(text));
+    for (const text of index % 10 === 0 ? messages : [JSON.stringify([hello]), ...messages])
+      link.send(Buffer.from(text));
     await scheduler.run(15);
     link.close();
   }
