@@ -145,7 +145,17 @@ export class Gateway {
     }
     const { clock, log, keys: grants, isCutOff } = this.#backing;
     const [fanOut, subjects] = [new FanOut(client, systemClock), this.#subjects];
-    const all = new Pages({ clock, log, grants, isCutOff, fanOut, subjects, client: own, random: systemRandom });
+    const all = new Pages({
+      clock,
+      log,
+      grants,
+      isCutOff,
+      fanOut,
+      subjects,
+      client: own,
+      random: systemRandom,
+      countMax: this.#options.limits.pages,
+    });
     [this.#client, this.#fanOut, this.#pages] = [client, fanOut, { all, client: own }];
   }
 

@@ -16,8 +16,10 @@ export const httpLimits = {
   discardMs: 5000,
   /** Longer than the 60 s for which load balancers keep idle connections, so that they are the ones to close. */
   keepAliveMs: 75_000,
-  /** Pages' and streams' too. Each takes some 20 kB. */
-  connections: 20_000,
+  /** Pages' and streams' too. */
+  connections: 30_000,
+  /** With `streams`, still below that. */
+  pages: 20_000,
   /** Each costs little more than its socket. Below `connections`, so that calls and health checks still get in. */
   streams: 9000,
   /** Below the idle timeouts of common proxies. */

@@ -83,6 +83,7 @@ export class SimulatedGateways {
         random,
         client,
         log: { ...silentLog, error: (fields, message) => clock.soon(() => fail(message, fields)) },
+        countMax: 1000,
         grants: plainGrants,
         subjects: new Subjects(clock, this.#limits),
         fanOut: new FanOut(client, clock),

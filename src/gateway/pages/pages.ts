@@ -1,4 +1,4 @@
-import type { SlotmeshError } from '../../base/errors.ts';
+import { SlotmeshError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import { type Cancel, every } from '../../base/world.ts';
 import { sessionsOf } from '../../client/sessions.ts';
@@ -9,6 +9,7 @@ import type { PageParts } from './parts.ts';
 
 export interface PagesOptions extends Omit<PageParts, 'lease' | 'flusher'> {
   readonly random: Random;
+  readonly countMax: number;
   /** Whether the node has lost touch with its cluster. */
   isCutOff(): boolean;
 }
@@ -41,6 +42,8 @@ export class Pages implements Roster {
   /** Nothing if the page has been sent to another node. */
   accept(socket: PageSocket): Page | undefined {
     if (this.#isClosed || this.#cutOffBeats > cutOffBeatsMax) return turnAway(socket, notReady());
+    if (this.count >= this.#options.countMax)
+      return turnAway(socket, new SlotmeshError('OVERLOADED', `this node has ${this.count} pages; use another`));
     const page = new Page(this.#parts, this, socket);
     this.#pages.add(page);
     return page;
