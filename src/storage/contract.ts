@@ -90,8 +90,8 @@ export interface Storage {
   get(slot: number, table: number, name: string): Buffer | undefined;
   /** A `get` without the copy: points the reader at the value, which stays as it is until the row is next written. */
   peek(slot: number, table: number, name: RowName, reader: Reader): boolean;
-  /** A hint that some row of this table will be read in a moment. */
-  foresee(slot: number, table: number): void;
+  /** A hint that some row of this table in each slot will be read in a moment. */
+  foresee(slots: readonly number[], table: number): void;
   /** Hands `use` the rows as they are at the instant when it is called, so that nothing can be appended between. */
   scan<T>(range: RowRange, use: (page: Page) => T): Promise<T>;
   cut(slots: ReadonlySet<number>): Cut;

@@ -4,6 +4,7 @@ import { partitionOf, RowCursor, slotOfPartition } from './log/record.ts';
 import type { RowSink, RowSource } from './log/write-batch.ts';
 import { Layer } from './memtable/layer.ts';
 import { Memtable } from './memtable/memtable.ts';
+import { MemtablePartition } from './memtable/partition.ts';
 import { Unapplied } from './memtable/unapplied.ts';
 import type { RowSources } from './page.ts';
 import type { RowName } from './row-name.ts';
@@ -79,8 +80,9 @@ export class LayeredRows implements RowSink {
     this.#memtable.enter(new RowCursor(rows, 0, rows.length));
   }
 
-  foresee(slot: number, table: number): void {
-    this.#memtable.layer.get(partitionOf(slot, table))?.foresee();
+  foresee(slots: readonly number[], table: number): void {
+    const { layer } = this.#memtable;
+    MemtablePartition.foresee(slots.map((slot) => layer.get(partitionOf(slot, table))));
   }
 
   /** Enters whatever the slot has waiting from other owners. */

@@ -168,8 +168,8 @@ export class LoggedStorage implements Storage {
     }
   }
 
-  foresee(slot: number, table: number): void {
-    this.#contents.rows.foresee(slot, table);
+  foresee(slots: readonly number[], table: number): void {
+    this.#contents.rows.foresee(slots, table);
   }
 
   async scan<T>(range: RowRange, use: (page: Page) => T): Promise<T> {

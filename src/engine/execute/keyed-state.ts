@@ -34,6 +34,7 @@ export class KeyedState {
   readonly #key: string;
   readonly #slot: number;
   readonly #source: StateSource;
+  #isSought = false;
   #isRead = false;
   /** Holds the row, if there is one. */
   #stored: Buffer | undefined;
@@ -59,18 +60,21 @@ export class KeyedState {
     return stateRowName(this.unit.name, this.#key);
   }
 
-  /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
-  exists(): boolean {
-    if (this.#isRead) return this.#exists;
-    if (
-      !this.#stored &&
-      this.unit.state &&
-      this.#source.rows.peekState(this.#slot, this.unit.name, this.#key, shared)
-    ) {
+  /** Finds its row, and leaves it unread. Nothing else may write the row from now until the turn has ended. */
+  seek(): this {
+    if (this.unit.state && this.#source.rows.peekState(this.#slot, this.unit.name, this.#key, shared)) {
       this.#stored = shared.buffer;
       this.#storedStart = shared.at;
       this.#storedEnd = shared.end;
     }
+    this.#isSought = true;
+    return this;
+  }
+
+  /** Whether the key has a state. One that has been idle for too long is as good as cleared. */
+  exists(): boolean {
+    if (this.#isRead) return this.#exists;
+    if (!this.#isSought) this.seek();
     if (this.#stored) this.#read(shared.over(this.#stored, this.#storedStart, this.#storedEnd));
     this.#isRead = true;
     return this.#exists;
@@ -109,6 +113,7 @@ export class KeyedState {
   read(stored: Buffer): void {
     this.#stored = stored;
     this.#storedEnd = stored.length;
+    this.#isSought = true;
     this.exists();
   }
 

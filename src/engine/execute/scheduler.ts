@@ -8,6 +8,7 @@ import type { Code } from '../code.ts';
 import type { Fences } from '../erase/fences.ts';
 import type { InboundQueue } from '../inbound/queue.ts';
 import type { Meter } from '../meter.ts';
+import { KeyedState } from './keyed-state.ts';
 import type { WorkClass } from './run-queue.ts';
 import { Runner, type RunnerParts } from './runner.ts';
 import type { AsyncTurn } from './running.ts';
@@ -169,9 +170,14 @@ export class Scheduler {
   }
 
   #prepare(tasks: readonly Task[]): void {
-    const { routing, rows } = this.#parts.turns;
-    for (const task of tasks) routing.place(task);
-    if (tasks.length > 1) for (const { event } of tasks) rows.foreseeState(event.slot);
+    const { turns } = this.#parts;
+    for (const task of tasks) turns.routing.place(task);
+    if (tasks.length === 1) return;
+    turns.rows.foreseeStates(tasks.map(({ event }) => event.slot));
+    for (const task of tasks) {
+      const { event, route, key } = task;
+      if (key !== undefined) task.firstState = new KeyedState(route!.steps[0]!.unit, event.slot, key, turns).seek();
+    }
   }
 
   #startInbound(batch: Batch, task: Task, isOverdue: boolean): void {

@@ -9,6 +9,7 @@ import type { Answers } from '../inbound/answers.ts';
 import type { Claim } from '../tables/idempotency.ts';
 import type { MailQueue } from '../tables/mailbox.ts';
 import type { EventFailure } from './failures.ts';
+import type { KeyedState } from './keyed-state.ts';
 
 /** The scheduler's record of one event, from a connection, a mailbox or a timer, until it has run or is put away. */
 export class Task {
@@ -45,6 +46,8 @@ export class Task {
   failure: EventFailure | undefined = undefined;
   /** The decoded payload, until a handler takes it. */
   payload: unknown = undefined;
+  /** The state of its first unit, if that was sought together with those of its group. Its turn takes it. */
+  firstState: KeyedState | undefined = undefined;
   /** Set once its handlers have run. */
   profile: Profile | undefined = undefined;
   /** It has succeeded, or failed for good. */

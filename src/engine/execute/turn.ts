@@ -133,7 +133,8 @@ export class Turn {
     this.outputs = undefined;
     this.outputCount = 0;
     this.#outputBytes = 0;
-    this.#firstState = undefined;
+    this.#firstState = task.firstState;
+    task.firstState = undefined;
     this.#step = undefined;
     this.#encoding = undefined;
     this.#now = 0;

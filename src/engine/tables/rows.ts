@@ -78,9 +78,9 @@ export class Rows {
     }
   }
 
-  /** A hint that some state of the slot will be read in a moment. It saves a sixth of the counter's CPU on a node. */
-  foreseeState(slot: number): void {
-    this.#storage.foresee(slot, Table.state);
+  /** A hint that some state of each slot will be read in a moment. It saves a sixth of the counter's CPU on a node. */
+  foreseeStates(slots: readonly number[]): void {
+    this.#storage.foresee(slots, Table.state);
   }
 
   /** A state's row, without a copy: the bytes stay as they are until it is next written. */

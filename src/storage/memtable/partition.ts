@@ -80,6 +80,25 @@ export class MemtablePartition {
     );
   }
 
+  /**
+   * Brings partitions into the processor's cache, all of those that are small. Each pass loads what the last has led to,
+   * so the loads for different partitions overlap, as those of lookups cannot.
+   */
+  static foresee(partitions: readonly (MemtablePartition | undefined)[]): void {
+    let loaded = 0;
+    for (const partition of partitions) if (partition) loaded |= partition.end | partition.#deadBytes;
+    for (const partition of partitions) if (partition) loaded |= partition.#bytes.length | partition.view.getUint8(0);
+    for (const partition of partitions) {
+      if (!partition) continue;
+      const bytes = partition.#bytes;
+      const { end } = partition;
+      if (end < foreseenBytesMax) for (let at = cacheLineBytes; at < end; at += cacheLineBytes) loaded |= bytes[at]!;
+      loaded |= bytes[partition.#prefixStart - 1]! | bytes[end - 1]!;
+    }
+    // Stored, or the compiler would drop the loads.
+    foreseen[0] = loaded;
+  }
+
   get liveBytes(): number {
     return this.end - this.#deadBytes;
   }
@@ -91,15 +110,6 @@ export class MemtablePartition {
   /** A view that the next write changes. */
   get image(): Buffer {
     return this.#bytes.subarray(this.#prefixStart - 1, this.end);
-  }
-
-  /** Brings the partition into the processor's cache, all of it if it is small. These loads overlap, as a lookup's cannot. */
-  foresee(): void {
-    const bytes = this.#bytes;
-    let loaded = this.view.getUint8(this.#prefixStart - 1);
-    if (this.end < foreseenBytesMax) for (let at = 0; at < this.end; at += cacheLineBytes) loaded |= bytes[at]!;
-    // Stored, or the compiler would drop the loads.
-    foreseen[0] = loaded | bytes[this.end - 1]!;
   }
 
   /** Where the row of that name starts, or 0. */
