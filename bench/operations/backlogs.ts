@@ -19,8 +19,6 @@ export interface Backlog {
   readonly eventsPerKey: number;
   /** Of each event. */
   readonly computeMs?: number;
-  /** It has no set-up, so its first run meets code that V8 has not compiled yet. It is run and reported twice. */
-  readonly startsCold?: boolean;
   /** Its timers are set again as they fire. */
   readonly keepsTimers?: boolean;
   /** Resolves as the work begins. `sent` resolves once the cluster has taken all of it. */
@@ -37,7 +35,6 @@ const slowHandlers: Backlog = {
   keys: 12_000,
   eventsPerKey: 1,
   computeMs: 10,
-  startsCold: true,
   begin: async ({ client, app }, keys) => ({
     sent: client.sendAll(app.Work, jobsOf(keys, Date.now(), slowHandlers.computeMs)),
   }),
@@ -69,7 +66,6 @@ const burst: Backlog = {
   name: 'burst',
   keys: 99_999,
   eventsPerKey: 40,
-  startsCold: true,
   async begin({ client, app }, count) {
     const causeOf = (_: unknown, index: number) => ({ key: `cause-${index}`, prefix: workerPrefix, count });
     return { sent: client.sendAll(app.Burst, Array.from({ length: burst.eventsPerKey }, causeOf)) };

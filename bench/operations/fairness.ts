@@ -37,45 +37,31 @@ export const fairness: readonly Scenario[] = backlogs.map((backlog) => ({
     const [quiet] = await probeBoth(sleep(1000 * seconds));
 
     const stopWatching = mesh.watchMemory();
-    let lives: string[] | undefined;
-    const runOnce = async () => {
-      const { sent } = await backlog.begin(mesh, keys);
-      const beginMs = performance.now();
-      const ended = Promise.resolve(sent).then(() =>
-        backlog.keepsTimers ? whenHandled(other, keys) : whenIdle(other),
-      );
-      const probed = probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended);
-      const [latenciesMs, endMs, livesNow] = await Promise.all([probed, ended, livesOf(other)]);
-      lives ??= livesNow;
-      // The nodes' counts are not of one instant, so they can miss the last events on their way.
-      await mesh.client.settled();
-      return {
-        latenciesMs,
-        tookMs: endMs - beginMs,
-        p99Ms: Math.max(...latenciesMs.map((it) => percentilesOf(it).p99Ms)),
-      };
-    };
-    const cold = backlog.startsCold ? await runOnce() : undefined;
-    const { latenciesMs, tookMs, p99Ms } = await runOnce();
-    const runs = cold ? 2 : 1;
+    const { sent } = await backlog.begin(mesh, keys);
+    const beginMs = performance.now();
+    const ended = Promise.resolve(sent).then(() => (backlog.keepsTimers ? whenHandled(other, keys) : whenIdle(other)));
+    const probed = probeBoth(backlog.computeMs ? Promise.race([ended, sleep(computingMs)]) : ended);
+    const [latenciesMs, endMs, lives] = await Promise.all([probed, ended, livesOf(other)]);
+    // The nodes' counts are not of one instant, so they can miss the last events on their way.
+    await mesh.client.settled();
+    const p99Ms = Math.max(...latenciesMs.map((it) => percentilesOf(it).p99Ms));
     const peaks = stopWatching();
 
     await mesh.healthy();
-    const down = (await livesOf(other)).filter((life) => !lives!.includes(life)).length;
+    const down = (await livesOf(other)).filter((life) => !lives.includes(life)).length;
     if (down > 0) throw new Error(`${down} of the nodes were declared down; the p99 was ${p99Ms} ms`);
     checkTotals(await mesh.totals(mesh.app.counter), load.expected());
-    const computed = (await checkWork(mesh, keys, runs * backlog.eventsPerKey)) / runs;
+    const computed = await checkWork(mesh, keys, backlog.eventsPerKey);
     const isCutShort = Boolean(backlog.computeMs) && computed < keys;
     return {
       ...latencyFigures('before the load', quiet),
       ...latencyFigures('another client', latenciesMs[0]),
       ...latencyFigures('the loading client', latenciesMs[1]),
       'the higher p99, ms': p99Ms,
-      ...(cold && { 'the same in the first run, on nodes just started, ms': cold.p99Ms }),
-      'events, each applied once': runs * keys * backlog.eventsPerKey,
+      'events, each applied once': keys * backlog.eventsPerKey,
       ...(isCutShort
         ? { [`the backlog at the pace of its first ${computingMs / 1000} s, ms`]: (computingMs * keys) / computed }
-        : { 'the backlog, ms': tookMs }),
+        : { 'the backlog, ms': endMs - beginMs }),
       'peak MB a node': peaks,
       'nodes that died or were declared down': down,
     };

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { checkOptions } from '../app/options.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { configOf } from '../node/config.ts';
@@ -24,9 +23,6 @@ export interface Service {
 /** Gives this process over to one node, until it is stopped or removed. Rejects if it cannot start or is refused. */
 export async function serve({ options, app, stop, staysUp, onStarted }: Service): Promise<void> {
   const bare = await configOf(options, 'info');
-  // V8's usual budget for inlining runs out halfway along an event's path. More saves a node about a
-  // tenth of the counter's CPU, and takes seconds longer to compile.
-  if (staysUp) setFlagsFromString('--max-inlined-bytecode-size-cumulative=2500');
   denyExit();
   surviveStrayErrors(bare.log);
   const config = app ? { ...bare, app: await evaluateApp(app) } : bare;

@@ -3,6 +3,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
 import { itemKey, Tracking } from '../wire/entry.ts';
+import type { BulkWindow } from './bulk-window.ts';
 import { Completion } from './completion.ts';
 import { aborted } from './deadline.ts';
 import { withItems } from './send-all-error.ts';
@@ -16,11 +17,11 @@ export interface BulkOptions {
   readonly parent: string | undefined;
   /** The `feedTag` of its events. */
   readonly feed: number;
+  readonly window: BulkWindow;
   readonly onReject: ((error: SlotmeshError, index: number) => void) | undefined;
 }
 
-/** The source is not read while this much is unacknowledged. */
-const windowEvents = 32_768;
+/** The source is not read while its window is full, or this much is unacknowledged. */
 const windowBytes = 16 * 1024 * 1024;
 /** After this many events the event loop gets a turn, so that the nodes have work while the source is being read. */
 const runEvents = 8192;
@@ -128,6 +129,7 @@ export class Bulk extends Completion<number> {
   end(): void {
     this.#pending--;
     this.#committed++;
+    this.#options.window.acknowledge();
   }
 
   fail(index: number, error: SlotmeshError): void {
@@ -206,7 +208,8 @@ export class Bulk extends Completion<number> {
   }
 
   #isFull(): boolean {
-    return this.#pending >= windowEvents || (this.#pending > 0 && this.#sender.producer.bytes >= windowBytes);
+    const { window } = this.#options;
+    return this.#pending >= window.events || (this.#pending > 0 && this.#sender.producer.bytes >= windowBytes);
   }
 
   #progress(): Promise<void> {

@@ -8,6 +8,7 @@ import type { World } from '../base/world.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
 import { callKey, type Tracking } from '../wire/entry.ts';
 import { Bulk, inputKindOf, type Source } from './bulk.ts';
+import { BulkWindow } from './bulk-window.ts';
 import type { Resolve } from './calls.ts';
 import type { Completion } from './completion.ts';
 import { aborted, timeoutOf, type WaitOptions } from './deadline.ts';
@@ -47,6 +48,8 @@ export class Posting {
   readonly #world: World;
 
   readonly #feeds: Feeds;
+  /** By kind of event. */
+  readonly #windows = new Map<string, BulkWindow>();
 
   constructor(sender: Sender, feeds: Feeds, world: World) {
     this.#feeds = feeds;
@@ -102,6 +105,7 @@ export class Posting {
       signal: options?.signal,
       id: idOf(options),
       parent: this.#parentOf(options),
+      window: this.#windowOf(event?.name),
       onReject: options?.onReject,
     };
     const sender = this.#sender;
@@ -154,6 +158,12 @@ export class Posting {
     setMaxListeners(0, signal);
     signal.addEventListener('abort', abort);
     return () => signal.removeEventListener('abort', abort);
+  }
+
+  #windowOf(event: string): BulkWindow {
+    const window = this.#windows.get(event) ?? new BulkWindow();
+    this.#windows.set(event, window);
+    return window;
   }
 
   #parentOf(options: CallOptions | undefined): string | undefined {

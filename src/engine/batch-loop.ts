@@ -61,8 +61,7 @@ export class BatchLoop {
   readonly wake = (): void => {
     if (this.#isDue) return;
     this.#isDue = true;
-    // From within the promise queue, or whatever waits for `process.nextTick` would run at the batch's first yield.
-    this.#parts.clock.soon(() => queueMicrotask(this.#start));
+    this.#startSoon();
   };
 
   /** Every commit ends in a call with `commits`, so a batch that is held by admission would spin if it were tried again. */
@@ -98,6 +97,19 @@ export class BatchLoop {
     // A handler's own promises can close a node while a batch yields. Storage that fails does so at any point.
     if (this.#isYielding) this.#open?.abandon();
     else this.#open?.drop();
+  }
+
+  /** From within the promise queue, or whatever waits for `process.nextTick` would run at the batch's first yield. */
+  readonly #startSoon = (): void => this.#parts.clock.soon(() => queueMicrotask(this.#start));
+
+  /**
+   * Leaves a turn of the event loop free between two batches. The writes and frames that the last one's time has made
+   * due start at the end of that turn, and would otherwise wait for all of the next.
+   */
+  #goOn(): void {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    this.#parts.clock.soon(this.#startSoon);
   }
 
   readonly #start = (): void => {
@@ -145,7 +157,7 @@ export class BatchLoop {
       outputs.release();
     });
     meter.addBatch(clock.now() - startMs);
-    if (hasMore || this.#reads.length > 0) this.wake();
+    if (hasMore || this.#reads.length > 0) this.#goOn();
     else if (inbound.isWaiting || scheduler.isHeld) this.#hold('admission');
   }
 

@@ -6,7 +6,7 @@ export interface StorageSizes {
   readonly memtableBytes: number;
   /** A larger partition spills too, since it would hold up the event loop each time that it is rebuilt or saved. */
   readonly partitionBytes: number;
-  /** Other owners' rows that are entered together: a few milliseconds' worth. */
+  /** Other owners' rows that are entered together. If each outgrows its place, a megabyte of them takes 70 ms. */
   readonly backlogBytes: number;
   /** A checkpoint starts after this much log, which bounds what a restart replays. */
   readonly checkpointLogBytes: number;
@@ -29,7 +29,7 @@ export interface StorageSizes {
 export const defaultSizes: StorageSizes = {
   memtableBytes: 160 * megabyte,
   partitionBytes: 16 * megabyte,
-  backlogBytes: 2 * megabyte,
+  backlogBytes: megabyte / 2,
   checkpointLogBytes: 192 * megabyte,
   sliceEntries: 2000,
   segmentBytes: 16 * megabyte,

@@ -29,6 +29,8 @@ interface Waiting {
 
 /** Waiting events go on at this pace while one node does not answer, so that the others get theirs. */
 const feedAnywayMs = 20;
+/** Waiting events go to the producer this many in a turn of the event loop, so that answers and syncs are not held up. */
+const feedStepEvents = 1024;
 
 export interface OutboxParts {
   readonly clock: Clock;
@@ -60,6 +62,7 @@ export class Outbox {
   #firstWaiting: Waiting | undefined;
   #lastWaiting: Waiting | undefined;
   #cancelFeed: Cancel | undefined;
+  #isFeedDue = false;
   /** Of the events that the producer does not have yet. */
   #heldEvents = 0;
   #heldBytes = 0;
@@ -252,7 +255,14 @@ export class Outbox {
   }
 
   #feedIfHungry(): void {
-    if (this.#firstWaiting) this.#feed(this.#limits.outboxEvents - this.producer.count);
+    if (this.#isFeedDue || !this.#firstWaiting?.isCommitted) return;
+    this.#isFeedDue = true;
+    this.#clock.soon(() => {
+      const room = this.#limits.outboxEvents - this.producer.count;
+      this.#isFeedDue = false;
+      this.#feed(Math.min(room, feedStepEvents));
+      if (room > feedStepEvents) this.#feedIfHungry();
+    });
   }
 
   /** Gives the producer up to so many of the waiting events. */

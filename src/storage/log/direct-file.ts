@@ -5,7 +5,8 @@ import type { DiskFile } from '../disk.ts';
 /** Direct writes start and end on a multiple of the device's block size, which is never above this. */
 const blockBytes = 4096;
 const wasmPageBytes = 64 * 1024;
-const stageBytes = 1024 * 1024;
+/** Each write takes a turn of the event loop, which is long on a busy node. This holds a few of the largest records. */
+const stageBytes = 8 * 1024 * 1024;
 
 const writeAt = promisify(write);
 
