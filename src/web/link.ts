@@ -20,7 +20,9 @@ export interface LinkListener {
 const beatMs = 500;
 /** So many silent beats bring a ping. Proxies close a connection that is idle for 30 s or more. */
 const pingBeats = { waiting: 3, idle: 20 };
-/** For the answer to a ping or a hello. It doubles after each miss, since the answer may be behind a large message. */
+/** For a connection and its hello, and one more for each try that has failed. */
+const helloBeats = { first: 6, max: 20 };
+/** For the answer to a ping. It doubles after each miss, since the answer may be behind a large message. */
 const answerBeats = { first: 4, max: 120 };
 /** The wait before a new connection is random, below a bound that doubles. The second is for an outage of over a minute. */
 const retryMs = { first: 100, max: 1500, late: 10_000 };
@@ -51,8 +53,8 @@ export class Link {
   #failures = 0;
   #tokenFailures = 0;
   #silentBeats = 0;
-  /** The silent beat at which it last asked for an answer. */
-  #askedAt: number | undefined;
+  /** The silent beat by which an answer must have come, if it has asked for one. */
+  #dueBeat: number | undefined;
   #answerBeats: number = answerBeats.first;
   #isRenewing = false;
   #cancelRetry: Cancel | undefined;
@@ -106,13 +108,14 @@ export class Link {
     const on: WebSocketLike['addEventListener'] = (type, listener) =>
       socket.addEventListener(type, (event) => socket === this.#socket && listener(event));
     const lose = (): void => this.#lose(new SlotmeshError('UNREACHABLE', `no connection to ${url}`, 'not-applied'));
-    [this.#socket, this.#silentBeats, this.#askedAt] = [socket, 0, 2];
+    [this.#socket, this.#silentBeats] = [socket, 0];
+    this.#dueBeat = Math.min(helloBeats.first + this.#failures, helloBeats.max);
     on('open', () => {
       const { confirmedLeave } = this.#listener;
       this.#say(['hello', pageProtocol, token, this.#session, this.#connections, this.subject, confirmedLeave]);
     });
     on('message', ({ data }) => {
-      [this.#silentBeats, this.#askedAt] = [0, undefined];
+      if (this.isReady) [this.#silentBeats, this.#dueBeat] = [0, undefined];
       const items = itemsIn(data);
       if (!items) this.#lose(new SlotmeshError('UNREACHABLE', `${url} is not a node`, 'not-applied'));
       for (const item of items ?? []) if (socket === this.#socket) this.#take(item);
@@ -129,7 +132,7 @@ export class Link {
       this.#isRenewing = false;
       this.#tokenFailures = 0;
       if (this.isReady) return;
-      [this.isReady, this.trouble] = [true, undefined];
+      [this.isReady, this.trouble, this.#silentBeats, this.#dueBeat] = [true, undefined, 0, undefined];
       this.#listener.onReady();
     } else if (item[0] !== 'pong') this.#listener.onItem(item);
   }
@@ -137,15 +140,15 @@ export class Link {
   #beat(): void {
     if (!this.#socket) return;
     const beats = ++this.#silentBeats;
-    if (this.#askedAt !== undefined && beats - this.#askedAt >= this.#answerBeats) {
-      this.#answerBeats = Math.min(2 * this.#answerBeats, answerBeats.max);
+    if (beats >= (this.#dueBeat ?? Number.POSITIVE_INFINITY)) {
+      if (this.isReady) this.#answerBeats = Math.min(2 * this.#answerBeats, answerBeats.max);
       this.#lose(new SlotmeshError('UNREACHABLE', 'the node does not answer', 'not-applied'));
     }
     if (!this.isReady) return;
     // Not as soon as it is ready: a node that takes it and drops it at once must not be dialled ever as fast.
     this.#failures = 0;
-    if (this.#askedAt === undefined && beats >= (this.#listener.isWaiting ? pingBeats.waiting : pingBeats.idle)) {
-      this.#askedAt = beats;
+    if (this.#dueBeat === undefined && beats >= (this.#listener.isWaiting ? pingBeats.waiting : pingBeats.idle)) {
+      this.#dueBeat = beats + this.#answerBeats;
       this.#say(['ping']);
       this.#answerBeats = Math.max(answerBeats.first, this.#answerBeats - 1);
     }
