@@ -1,6 +1,8 @@
 // Short runs of bytes, four at a step. For those, a call into native code costs more than the work.
 
-const shortBytes = 96;
+/** Up to these, a loop beats making views: one that goes a byte at a time, and one that goes by four. */
+const shortBytes = 48;
+const shortWordsBytes = 256;
 
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -8,12 +10,13 @@ export function viewOf(bytes: Uint8Array): DataView {
 
 /** Where no views are at hand, it goes a byte at a time. */
 export function copyInto(source: Uint8Array, start: number, end: number, target: Uint8Array, at: number): void {
-  if (end - start < shortBytes / 2) for (let from = start, to = at; from < end; from++) target[to++] = source[from]!;
+  if (end - start < shortBytes) for (let from = start, to = at; from < end; from++) target[to++] = source[from]!;
+  else if (end - start === source.length) target.set(source, at);
   else target.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
 }
 
 export function copyBytes(source: DataView, start: number, count: number, target: DataView, at: number): void {
-  if (count > shortBytes) {
+  if (count > shortWordsBytes) {
     const from = new Uint8Array(source.buffer, source.byteOffset + start, count);
     new Uint8Array(target.buffer, target.byteOffset + at, count).set(from);
   } else if (count < 4) {

@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
+import { viewOf } from '../../src/base/bytes.ts';
 import { seededRandom } from '../../src/base/random.ts';
 import { Reader } from '../../src/base/reader.ts';
 import { silentLog } from '../../src/base/world.ts';
+import { MemtablePartition } from '../../src/storage/memtable/partition.ts';
 import { memoryStorage } from '../../src/storage/open.ts';
 import { RowName } from '../../src/storage/row-name.ts';
 import { pick, readAll } from './model.ts';
@@ -42,6 +44,18 @@ test('a value that was peeked at stays as it is while its partition grows', asyn
   for (let row = 0; row < 500; row++) rig.put(1, `row ${row}`);
   expect(rig.storage.get(1, 0, 'row 499')).toBeDefined();
   expect(reader.buffer.toString('utf8', reader.at, reader.end)).toBe('kept');
+});
+
+test('a last row that shrinks gives its room back, and leaves none of its bytes to the next', () => {
+  const partition = new MemtablePartition(Buffer.of(0), 1, 2000);
+  const put = (name: string, value: string): boolean => {
+    const bytes = Buffer.from(name + value);
+    const row = { bytes, view: viewOf(bytes), nameStart: 0, nameEnd: 1, valueStart: 1, valueLength: value.length };
+    return partition.write(row as never);
+  };
+  expect([put('a', 'x'.repeat(200)), put('a', 'short'), put('b', '1'), put('b', '22')]).not.toContain(false);
+  expect(partition.image.length).toBeLessThan(30);
+  expect(partition.image.includes('x')).toBe(false);
 });
 
 test('a scan goes on rightly after the last row has grown where it is', async () => {

@@ -6,7 +6,7 @@ const insertionsMax = 64;
 
 interface Order {
   readonly rows: number[];
-  /** The partition's rows after this one are not among them yet. It may grow, so its end is not kept. */
+  /** The partition's rows after this one are not among them yet. It may change its size, so its end is not kept. */
   last: number | undefined;
 }
 

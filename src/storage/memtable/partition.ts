@@ -8,6 +8,8 @@ const loadMax = 0.8;
 /** Lets a small partition whose rows come and go, as a mailbox's do, last a while between rebuilds. */
 const spareRowsMax = 32;
 const firstSpareBytes = 64;
+/** The most room that a row gets to grow into. The last row gives back any more that it leaves unused. */
+const slackBytesMax = State.unusedMax >> 1;
 const prefixBytesMax = 64;
 /** What a partition's objects take on the heap. */
 const objectBytes = 400;
@@ -17,6 +19,8 @@ const largeRowSurcharge = 2;
 const cacheLineBytes = 64;
 const foreseenBytesMax = 16 * cacheLineBytes;
 const foreseen = new Uint8Array(1);
+/** For tidy images, which are only copied from. Buffers that come and go make V8 collect its whole heap. */
+const scratch = Buffer.allocUnsafeSlow(128 * 1024);
 
 /**
  * The rows of one table of one slot, as a hash table in a buffer of fixed size: an index, and then the partition's image.
@@ -140,7 +144,8 @@ export class MemtablePartition {
     const entry = this.#probe(hash, name, tail, nameEnd);
     const row = view.getInt32(entry, true) & this.#rowMask;
     const unused = row === 0 || valueLength < 0 ? -1 : roomOf(view, row) - valueLength;
-    if (unused < 0 || unused > State.unusedMax || stateOf(view, row) === State.deleted) {
+    const isTooRoomy = unused > slackBytesMax && (unused > State.unusedMax || endOf(view, row) === this.end);
+    if (unused < 0 || isTooRoomy || stateOf(view, row) === State.deleted) {
       return this.#replace(source, tail, hash, entry);
     }
     this.uses++;
@@ -252,16 +257,19 @@ export class MemtablePartition {
     const { nameEnd, valueLength } = source;
     const old = view.getInt32(entry, true) & this.#rowMask;
     const unused = old === 0 ? -1 : roomOf(view, old) - valueLength;
-    const fits = old !== 0 && (valueLength < 0 || (unused >= 0 && unused <= State.unusedMax));
-    // The last row grows where it is, so a new one that is written a few times leaves no dead copies.
-    const grows = old !== 0 && unused < 0 && endOf(view, old) === this.end;
-    const row = fits || grows ? old : this.end;
+    // The last row changes its size where it is, so a new one that is written a few times leaves nothing dead or unused.
+    const resizes =
+      old !== 0 && valueLength >= 0 && (unused < 0 || unused > slackBytesMax) && endOf(view, old) === this.end;
+    const fits = old !== 0 && !resizes && (valueLength < 0 || (unused >= 0 && unused <= State.unusedMax));
+    const row = fits || resizes ? old : this.end;
     if (!fits && (row + bytesFor(source) > this.#bytes.length || (old === 0 && this.#entriesLeft === 0))) return false;
     if (old !== 0) this.#setState(old, row === old ? 0 : State.moved);
     else this.#entriesLeft--;
     if (!fits) {
       // A value that has changed its size once is likely to do so again.
       const room = Math.max(valueLength, 0) + (old === 0 ? 0 : growingRoomFor(valueLength));
+      // What it gives back must not show in a later row's spare room.
+      if (resizes && unused > 0) this.#bytes.fill(0, row, this.end);
       copyBytes(source.view, tail, nameEnd - tail, view, writeHead(view, row, nameEnd - tail, room));
       view.setUint8(row, 0);
       view.setInt32(entry, (hash & ~this.#rowMask) | row, true);
@@ -278,13 +286,15 @@ export class MemtablePartition {
     this.view.setUint8(row, state);
   }
 
+  /** Valid until the next call. */
   #tidyImage(prefixLength: number, keepsDeletions: boolean): Buffer {
     const { view } = this;
     const rows = this.rows();
     // What the prefix loses goes to the start of every name.
     const lostStart = this.#prefixStart + prefixLength;
     const lost = this.start - lostStart;
-    const image = Buffer.allocUnsafe(this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0)).fill(0);
+    const size = this.image.length + (lost > 0 ? rows.length * (lost + headBytesMax) : 0);
+    const image = (size <= scratch.length ? scratch : Buffer.allocUnsafe(size)).fill(0, 0, size);
     const target = viewOf(image);
     image[0] = prefixLength;
     let at = 1 + this.#bytes.copy(image, 1, this.#prefixStart, lostStart);
@@ -310,7 +320,7 @@ function growthOf(imageBytes: number): number {
 }
 
 function growingRoomFor(valueLength: number): number {
-  return Math.min(2 + (valueLength >> 3), State.unusedMax >> 1);
+  return Math.min(2 + (valueLength >> 3), slackBytesMax);
 }
 
 /** The most that the row can take. */
