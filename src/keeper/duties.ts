@@ -1,6 +1,8 @@
 import type { FailureDetector } from '../leases/failure-detector.ts';
 import { forgetMs, graceMs, periodsAt } from '../leases/periods.ts';
 import type { Change, Incarnation } from '../topology/change.ts';
+import { isSettled } from '../topology/health.ts';
+import { hasScatteredBackups } from '../topology/members.ts';
 import { isAlive, type Member, paceOf, type Topology, type Voter } from '../topology/topology.ts';
 import { nextVoters } from '../topology/voters.ts';
 
@@ -56,6 +58,8 @@ export class Duties {
     if (paceOf(topology.members) < topology.pace && listenedMs - this.#pace.sinceMs >= periods.quietMs) {
       changes.push({ kind: 'quicken' });
     }
+    // Not sooner, so that copies which fell behind in the restart are first mended where they are, from the log.
+    if (hasScatteredBackups(topology) && isSettled(topology)) changes.push({ kind: 'gather' });
     return changes;
   }
 

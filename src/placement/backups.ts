@@ -1,9 +1,10 @@
-// Where the other copies of each slot go. In falling order of weight: apart from each other, by capacity, unmoved.
+// Where the other copies of each slot go: to a few peers of its owner, which `copysets.ts` chooses.
 import { invariant } from '../base/errors.ts';
 import { seededRandom, shuffled } from '../base/random.ts';
-import type { Plan } from './plan.ts';
-import { byId, Ranking } from './ranking.ts';
-import { crowding, type Place, placeNumbering, type Site, samplePlaces } from './sites.ts';
+import { Copysets, type Group, groupLimits, type Peer } from './copysets.ts';
+import type { LoadRow, Plan } from './plan.ts';
+import { byId } from './ranking.ts';
+import { placeNumbering, type Site } from './sites.ts';
 
 /** By slot: the nodes that should hold its other copies. */
 export type Backups = readonly (readonly string[])[];
@@ -13,14 +14,10 @@ export interface Placed {
   readonly backups: Backups;
 }
 
-/** A site during one placement. */
-interface Shelf extends Place {
-  readonly id: string;
-  readonly capacity: number;
-  /** The slots that it backs up, each as that slot's copies with the owner first. */
-  readonly backed: Shelf[][];
-  /** Where in `backed` the search for a slot to pass on resumes. */
-  cursor: number;
+/** Slots of one owner that had the same backups. */
+interface Tally {
+  readonly ids: readonly string[];
+  size: number;
 }
 
 /**
@@ -34,115 +31,91 @@ export function placeBackups(
   copies: number,
   seed: number,
 ): Backups {
-  const random = seededRandom(seed);
-  const placeOf = placeNumbering();
-  const all = sites.toSorted(byId).map((site): Shelf => {
-    const { host, zone } = placeOf(site);
-    return { id: site.id, capacity: site.capacity, host, zone, backed: [], cursor: 0 };
-  });
-  const shelfOf = new Map(all.map((shelf) => [shelf.id, shelf]));
-  const usable = all.filter((shelf) => shelf.capacity > 0);
-  const sample = samplePlaces(usable, copies);
-  const shelves = shuffled(usable, random);
-
-  const bySlot = plan.owners.map((id): Shelf[] => {
-    invariant(id === '' || shelfOf.has(id), 'every planned owner has a site');
-    return id === '' ? [] : [shelfOf.get(id)!];
-  });
-
-  /** Adds backups to the slot while one fits: a node that holds it already, or else one of the takers. */
-  const fill = (slot: number, takers?: Ranking<Shelf>): void => {
-    const chosen = bySlot[slot]!;
-    while (chosen.length > 0 && chosen.length < copies) {
-      const least = leastCrowding(sample, chosen);
-      if (least === Number.POSITIVE_INFINITY) return;
-      const fits = (shelf: Shelf | undefined): boolean =>
-        shelf !== undefined && shelf.capacity > 0 && crowding(shelf, chosen) <= least;
-      const held = previous?.backups[slot]?.find((id) => fits(shelfOf.get(id))) ?? previous?.owners[slot];
-      const holder = shelfOf.get(held ?? '');
-      const shelf = fits(holder) ? holder : takers?.items.find(fits);
-      if (!shelf) return;
-      chosen.push(shelf);
-      shelf.backed.push(chosen);
-      takers?.update(shelf);
-    }
-  };
-
-  // What stays is counted first, so that the gaps go to the nodes that are short in the end.
-  const slots = shuffled(plan.owners.keys(), random);
-  for (const slot of slots) fill(slot);
-  const takers = new Ranking(shelves, loadIfTaking);
-  for (const slot of slots) fill(slot, takers);
-  evenOut(shelves, takers);
-
-  return bySlot.map((chosen, slot) => {
-    const before = previous?.backups[slot];
-    const ids = chosen.slice(1).map((shelf) => shelf.id);
-    return before?.length === ids.length && ids.every((id) => before.includes(id)) ? before : ids;
-  });
-}
-
-function leastCrowding(sample: readonly Shelf[], chosen: readonly Shelf[]): number {
-  let least = Number.POSITIVE_INFINITY;
-  for (let at = 0; at < sample.length && least > 0; at++) least = Math.min(least, crowding(sample[at]!, chosen));
-  return least;
-}
-
-// Loads are taken halfway through a move. A move from a higher to a lower one then always lowers the sum of
-// backups² / capacity, so evening out ends, and never undoes itself in a later epoch.
-function loadIfTaking(shelf: Shelf): number {
-  return (shelf.backed.length + 0.5) / shelf.capacity;
-}
-
-function loadIfGiving(shelf: Shelf): number {
-  return (shelf.backed.length - 0.5) / shelf.capacity;
-}
-
-/** Passes backups from the fullest nodes to the emptiest, until no such move is left. */
-function evenOut(shelves: readonly Shelf[], takers: Ranking<Shelf>): void {
-  for (let moved = true; moved; ) {
-    moved = false;
-    const givers = new Ranking(shelves, (shelf) => -loadIfGiving(shelf));
-    for (let giver = givers.first; giver; giver = givers.first) {
-      const taker = takerFor(giver, takers);
-      if (!taker) {
-        givers.remove(giver);
-        continue;
+  const { rows, backupCount, averageShare } = sizesOf(plan, copies);
+  const backups: (readonly string[])[] = plan.owners.map(() => []);
+  if (backupCount > 0) {
+    const peers = peersOf(rows, sites);
+    const copysets = new Copysets(shuffled(peers.values(), seededRandom(seed)), backupCount, averageShare);
+    for (const row of rows) {
+      const { most } = groupLimits(row.share, averageShare, backupCount);
+      // An owner with too many groups starts afresh.
+      for (const { ids, size } of (previous && talliesOf(previous, row, most)) ?? []) {
+        const staying = ids.flatMap((id) => peers.get(id) ?? []);
+        copysets.keep(peers.get(row.id)!, staying, size);
       }
-      moved = true;
-      const chosen = giver.backed.splice(giver.cursor, 1)[0]!;
-      chosen[chosen.indexOf(giver)] = taker;
-      givers.update(giver);
-      takers.update(giver);
-      taker.backed.push(chosen);
-      givers.update(taker);
-      takers.update(taker);
     }
+    copysets.settle();
+    for (const row of rows) deal(row, peers.get(row.id)!.groups, previous, backups);
   }
+  return backups.map((ids, slot) => {
+    const before = previous?.backups[slot];
+    return before && areSame(before, ids) ? before : ids;
+  });
 }
 
-/** The emptiest node that can take a backup without bringing copies closer. Leaves the giver's cursor on that slot. */
-function takerFor(giver: Shelf, takers: Ranking<Shelf>): Shelf | undefined {
-  const load = loadIfGiving(giver);
-  // Zones of unequal size leave one of them emptier for good. A host of no name rules out all its nodes at once.
-  const openZones = new Map<number, boolean>();
-  for (const taker of takers.items) {
-    if (loadIfTaking(taker) >= load) break;
-    const { zone } = taker;
-    if (openZones.get(zone) === false) continue;
-    if (seekSlot(giver, taker)) return taker;
-    if (!openZones.has(zone)) openZones.set(zone, seekSlot(giver, { host: -1, zone }));
-  }
-  return undefined;
+/** Whether some owner has more peers than it should, as in a cluster that 0.1.0 placed. */
+export function isScattered(plan: Plan, backups: Backups, copies: number): boolean {
+  const { rows, backupCount, averageShare } = sizesOf(plan, copies);
+  const placed = { owners: plan.owners, backups };
+  const most = (row: LoadRow): number => groupLimits(row.share, averageShare, backupCount).most;
+  return backupCount > 0 && rows.some((row) => !talliesOf(placed, row, most(row)));
 }
 
-/** Backwards from the end, where the backups lie that were only just assigned and cost nothing to move. */
-function seekSlot(giver: Shelf, place: Place): boolean {
-  const { backed } = giver;
-  for (let tried = 0; tried < backed.length; tried++) {
-    giver.cursor = (giver.cursor || backed.length) - 1;
-    const chosen = backed[giver.cursor]!;
-    if (crowding(place, chosen, giver) <= crowding(giver, chosen, giver)) return true;
+function sizesOf(plan: Plan, copies: number): { rows: LoadRow[]; backupCount: number; averageShare: number } {
+  const rows = plan.rows.filter(({ capacity }) => capacity > 0).sort(byId);
+  const averageShare = plan.owners.length / rows.filter(({ slots }) => slots.length > 0).length;
+  return { rows, backupCount: Math.min(copies, rows.length) - 1, averageShare };
+}
+
+function peersOf(rows: readonly LoadRow[], sites: readonly Site[]): Map<string, Peer> {
+  const siteOf = new Map(sites.map((site) => [site.id, site]));
+  const placeOf = placeNumbering();
+  const peers = rows.map(({ id, share, slots }): Peer => {
+    invariant(siteOf.has(id), 'every planned owner has a site');
+    const { host, zone } = placeOf(siteOf.get(id)!);
+    return { id, share, host, zone, groups: [], loose: slots.length, backing: [], backed: 0 };
+  });
+  return new Map(peers.map((peer) => [peer.id, peer]));
+}
+
+/** The groups of the slots that the row's node had before, or nothing if they are more than `most`. */
+function talliesOf({ owners, backups }: Placed, { id, slots }: LoadRow, most: number): Tally[] | undefined {
+  const tallies: Tally[] = [];
+  for (const slot of slots) {
+    if (owners[slot] !== id) continue;
+    const ids = backups[slot]!;
+    const tally = tallies.find((it) => areSame(it.ids, ids));
+    if (tally) tally.size++;
+    else if (tallies.push({ ids, size: 1 }) > most) return undefined;
   }
-  return false;
+  return tallies;
+}
+
+/** Fills each group with the slots of which its backups hold the most copies already. */
+function deal(row: LoadRow, groups: readonly Group[], previous: Placed | undefined, backups: (readonly string[])[]) {
+  const hands = groups.map(({ backups, size }) => ({ ids: backups.map(({ id }) => id), room: size }));
+  const held = (slot: number, ids: readonly string[]): number => {
+    let count = 0;
+    for (const id of ids) if (previous?.owners[slot] === id || previous?.backups[slot]?.includes(id)) count++;
+    return count;
+  };
+  // Not in the row's order: slots are given away from its end, and would then all come out of one group.
+  const slots = row.slots.toSorted((a, b) => a - b);
+  // A slot that comes from another owner may suit several groups, so it chooses last.
+  const isOwn = (slot: number): boolean => previous?.owners[slot] === row.id;
+  let left = [...slots.filter(isOwn), ...slots.filter((slot) => !isOwn(slot))];
+  for (let heldMin = hands[0]?.ids.length ?? 0; heldMin >= 0; heldMin--) {
+    left = left.filter((slot) => {
+      const hand = hands.find(({ ids, room }) => room > 0 && held(slot, ids) >= heldMin);
+      if (!hand) return true;
+      hand.room--;
+      backups[slot] = hand.ids;
+      return false;
+    });
+  }
+  invariant(left.length === 0, "an owner's groups have room for all its slots");
+}
+
+function areSame(ids: readonly string[], others: readonly string[]): boolean {
+  return ids === others || (ids.length === others.length && ids.every((id) => others.includes(id)));
 }

@@ -37,6 +37,13 @@ export function crowding(place: Place, copies: readonly Place[], except?: Place)
   return sum;
 }
 
+/** The least `crowding` that a further copy can have. The sample is that of `samplePlaces`. */
+export function leastCrowding(sample: readonly Place[], copies: readonly Place[]): number {
+  let least = Number.POSITIVE_INFINITY;
+  for (let at = 0; at < sample.length && least > 0; at++) least = Math.min(least, crowding(sample[at]!, copies));
+  return least;
+}
+
 /**
  * A few places that show how far apart `count` copies can be, without a search of all for every slot: `count` zones,
  * `count` hosts in each and `count` places on each. The other copies cannot use up any of these choices.

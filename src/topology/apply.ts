@@ -1,6 +1,16 @@
 import type { Change, Incarnation } from './change.ts';
 import { applyCommand } from './commands.ts';
-import { admit, lift, markDown, markStopped, replan, unlist, withMember } from './members.ts';
+import {
+  admit,
+  hasScatteredBackups,
+  lift,
+  markDown,
+  markStopped,
+  replan,
+  unlist,
+  withMember,
+  withPlan,
+} from './members.ts';
 import { applyEdits } from './slot-owners.ts';
 import { withTenure } from './timeline.ts';
 import { isAlive, liveMember, type Member, memberOf, nodesWithCopies, paceOf, type Topology } from './topology.ts';
@@ -66,6 +76,8 @@ function step(topology: Topology, change: Change): Topology | undefined {
       return { ...topology, keeper: change.node, tenures: withTenure(topology, change.tenure) };
     case 'voters':
       return { ...topology, voters: change.voters };
+    case 'gather':
+      return hasScatteredBackups(topology) ? withPlan(topology, topology.plan) : undefined;
     case 'quicken':
       return { ...topology, pace: paceOf(topology.members) };
   }

@@ -62,5 +62,7 @@ export type Change =
   | ({ readonly kind: 'remove' } & Incarnation)
   | { readonly kind: 'keeper'; readonly node: NodeId; readonly tenure: string }
   | { readonly kind: 'voters'; readonly voters: readonly Voter[] }
+  /** Gathers each node's backups on a few peers, where an earlier version spread them over all. */
+  | { readonly kind: 'gather' }
   /** Every lease from when the cluster was larger has run out. */
   | { readonly kind: 'quicken' };

@@ -14,14 +14,19 @@ export interface MembershipStatus {
 /** Every slot is served, where the plan wants it and fully copied, on sound disks, and the voters are in place. */
 export function isHealthy(topology: Topology, status: MembershipStatus): boolean {
   if (status.keeper === undefined || !status.votersInPlace || topology.quiet.length > 0) return false;
-  if (!settled.has(topology)) settled.set(topology, isSettled(topology));
-  return settled.get(topology)!;
+  return isSettled(topology);
 }
 
 /** A topology never changes, and going through its slots again and again is much of what an idle keeper would do. */
 const settled = new WeakMap<Topology, boolean>();
 
-function isSettled(topology: Topology): boolean {
+/** Every live member is up on a sound disk, and every slot is where the plan wants it and fully copied. */
+export function isSettled(topology: Topology): boolean {
+  if (!settled.has(topology)) settled.set(topology, checkSettled(topology));
+  return settled.get(topology)!;
+}
+
+function checkSettled(topology: Topology): boolean {
   const alive = topology.members.filter(isAlive);
   if (alive.some(({ state, disk = 'ok' }) => state !== 'up' || disk !== 'ok')) return false;
   const up = new Set(alive.map(({ id }) => id));

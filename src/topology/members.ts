@@ -1,6 +1,6 @@
 // How members come and go, and how the plan follows them.
 import { hashText } from '../base/hash.ts';
-import { placeBackups } from '../placement/backups.ts';
+import { type Backups, isScattered, placeBackups } from '../placement/backups.ts';
 import { found, leave, type Plan, resize } from '../placement/plan.ts';
 import type { Join } from './change.ts';
 import { withLogEnd } from './log-ends.ts';
@@ -123,6 +123,14 @@ export function withPlan(topology: Topology, plan: Plan): Topology {
   const holders = topology.members.filter(isHolder);
   const backups = placeBackups(previous, plan, holders, topology.settings.copies, seedOf(topology));
   return { ...topology, plan, backups };
+}
+
+/** The keeper asks at every tick, and the answer takes a look at every slot. */
+const scattered = new WeakMap<Backups, boolean>();
+
+export function hasScatteredBackups({ plan, backups, settings }: Topology): boolean {
+  if (!scattered.has(backups)) scattered.set(backups, isScattered(plan, backups, settings.copies));
+  return scattered.get(backups)!;
 }
 
 export function withMember(topology: Topology, member: Member): Topology {

@@ -1,4 +1,4 @@
-// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--feeds] [--orders] [--erasures] [--pages] [--trace]
+// npm run simulate -- [--seeds COUNT] [--seed FIRST] [--nodes COUNT] [--feeds] [--orders] [--erasures] [--pages] [--trace]
 import { parseArgs } from 'node:util';
 import { simulate } from './simulation.ts';
 
@@ -6,6 +6,7 @@ const { values } = parseArgs({
   options: {
     seeds: { type: 'string' },
     seed: { type: 'string' },
+    nodes: { type: 'string' },
     feeds: { type: 'boolean' },
     orders: { type: 'boolean' },
     erasures: { type: 'boolean' },
@@ -15,6 +16,7 @@ const { values } = parseArgs({
 });
 const first = Number(values.seed ?? 1);
 const count = Number(values.seeds ?? (values.seed === undefined ? 1000 : 1));
+const nodes = values.nodes === undefined ? undefined : Number(values.nodes);
 const faults = new Map<string, number>();
 const totals = { failed: 0, calls: 0, closedEarly: 0, runs: 0, indexQueries: 0, simulatedMs: 0 };
 const ofPages = { calls: 0, heard: 0, connections: 0, tokens: 0, earlyLeaves: 0 };
@@ -28,7 +30,7 @@ process.on('uncaughtException', (error) => {
 for (; seed < first + count; seed++) {
   try {
     const { trace, feeds, orders, erasures, pages } = values;
-    const result = await simulate(seed, { trace, feeds, orders, erasures, pages });
+    const result = await simulate(seed, { trace, feeds, orders, erasures, pages, nodes });
     totals.closedEarly += result.closedEarly;
     totals.runs += result.runs;
     totals.indexQueries += result.indexQueries;

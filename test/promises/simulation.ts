@@ -23,6 +23,8 @@ import { Workload } from './workload.ts';
 export interface SimulationOptions {
   /** Only these kinds of fault. */
   readonly faults?: readonly string[];
+  /** So many nodes, with 64 slots. By default there are 3 to 5, with 16 at most. */
+  readonly nodes?: number;
   readonly prepare?: (cluster: SimulatedCluster) => void;
   /** Whether snapshots are taken and restored. By default, in one run of four. */
   readonly snapshots?: boolean;
@@ -58,6 +60,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   const draw = seededRandom(~seed);
   const pick = <Item>(...items: Item[]): Item => items[Math.floor(draw() * items.length)]!;
   const settings = { slots: pick(4, 8, 16), copies: pick(2, 2, 2, 3), minCopies: pick(1, 1, 1, 2) };
+  if (options.nodes) settings.slots = 64;
   // The other clusters get a deploy, which nodes with an app of their own would refuse.
   const hasOwnApp = pick(undefined, undefined, undefined, true);
   const provider = new Provider();
@@ -76,7 +79,7 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
   if (pick(false, true)) cluster.limits = shrunkLimits(draw);
   if (hasIndexes && seed % 3 === 0) cluster.limits = { ...cluster.limits, indexBytes: 600, indexMs: 0 };
   try {
-    await cluster[pick('found', 'found', 'grow')](pick(3, 3, 3, 4, 5));
+    await cluster[pick('found', 'found', 'grow')](options.nodes ?? pick(3, 3, 3, 4, 5));
     options.prepare?.(cluster);
     const clients = [await cluster.connect(), await cluster.connect()];
     const workload = new Workload(cluster, clients);
@@ -162,8 +165,12 @@ export async function simulate(seed: number, options: SimulationOptions = {}): P
       steps: scheduler.steps,
     };
   } catch (error) {
-    throw new Error(`seed ${seed} failed; replay it with: npm run simulate -- --seed ${seed} --trace\n${error}`, {
-      cause: error,
-    });
+    const nodes = options.nodes ? ` --nodes ${options.nodes}` : '';
+    throw new Error(
+      `seed ${seed} failed; replay it with: npm run simulate -- --seed ${seed}${nodes} --trace\n${error}`,
+      {
+        cause: error,
+      },
+    );
   }
 }
