@@ -5,6 +5,7 @@ import { get } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { fanOutLimits } from '../../src/gateway/fan-out/limits.ts';
 import { httpLimits } from '../../src/gateway/limits.ts';
 import { until } from '../cluster/harness/until.ts';
 import { Note } from './app.ts';
@@ -12,6 +13,7 @@ import { programOrSkip, type Started, startGateway } from './rig.ts';
 
 const times = { headersMs: 1000, bodyMs: 300, bulkSilenceMs: 300, discardMs: 300, heartbeatMs: 50, stalledMs: 300 };
 Object.assign(httpLimits, times, { bulkBytes: 100_000, streams: 1 });
+Object.assign(fanOutLimits, { progressMs: 160 });
 
 let node: Started['node'], caller: Started['caller'];
 beforeAll(async () => {
@@ -52,6 +54,29 @@ test('a quiet stream is kept alive, streams are limited, and one that is left fr
   expect(await stream.next('')).toBeDefined();
   expect(await caller.call('/topics/notes')).toMatchObject({ status: 503, body: { code: 'OVERLOADED' } });
   stream.close();
+  await until('the stream to end', () => hasStreams(0));
+});
+
+test('the stream of a quiet key gets later ids, and one that overflows its socket misses nothing', async () => {
+  const quiet = await caller.stream('/topics/notes?key=full');
+  const { id } = await quiet.next('id');
+  await node.client.sendAll(
+    Note,
+    Array.from({ length: 200 }, (_, at) => ({ key: `other${at}`, text: at })),
+  );
+  const later = await quiet.next('id');
+  expect(later).toEqual({ id: expect.not.stringContaining(id) });
+  quiet.close();
+  await until('the stream to end', () => hasStreams(0));
+
+  const texts = Array.from({ length: 30 }, (_, at) => String(at).padEnd(20_000));
+  await node.client.sendAll(
+    Note,
+    texts.map((text) => ({ key: 'full', text })),
+  );
+  const full = await caller.stream('/topics/notes?key=full', { 'last-event-id': later.id });
+  for (const text of texts) expect(JSON.parse((await full.next()).data).value).toBe(text);
+  full.close();
   await until('the stream to end', () => hasStreams(0));
 });
 

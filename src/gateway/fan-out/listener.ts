@@ -21,6 +21,6 @@ export interface ListenOptions {
   readonly from?: string | undefined;
   readonly follow?: boolean | undefined;
   readonly skipExpired?: boolean | undefined;
-  /** Called with the starting place, and again now and then with a later one if the listener has been given nothing. */
+  /** Called with the starting place, and for a `key` again now and then with a later one, while that key is quiet. */
   onStart(cursor: string): void;
 }

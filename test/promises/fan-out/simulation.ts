@@ -1,8 +1,10 @@
 import { deepStrictEqual, ok } from 'node:assert';
 import { seededRandom } from '../../../src/base/random.ts';
+import { Cursor } from '../../../src/client/cursor.ts';
 import { FanOut } from '../../../src/gateway/fan-out/fan-out.ts';
 import { fanOutLimits } from '../../../src/gateway/fan-out/limits.ts';
 import type { Publication } from '../../../src/index.ts';
+import { partitionOf } from '../../../src/wire/partitions.ts';
 import { SimulatedClock } from '../../simulator/clock.ts';
 import { SimulatedCluster } from '../../simulator/cluster.ts';
 import { shrunkLimits } from '../../simulator/pressure.ts';
@@ -101,6 +103,20 @@ export async function simulateFanOut(seed: number): Promise<{ items: number; dif
 
   const after = async (from: string, key: string | undefined): Promise<unknown[][]> =>
     byKey(await scheduler.settle(collect(client.subscribe(Played, { from, key, follow: false }))));
+  const all = await scheduler.settle(collect(client.subscribe(Played, { from: 'start', follow: false })));
+  const places = keys.map((key) =>
+    all
+      .filter((item) => item.key === key)
+      .map(({ cursor }) => Cursor.parse(Played.name, cursor).place(partitionOf(key))),
+  );
+  /** The lengths of what `after` gives, quickly enough to ask for every cursor. */
+  const countsAfter = (text: string, only: string | undefined): number[] => {
+    const cursor = Cursor.parse(Played.name, text);
+    return keys.map((key, at) => {
+      const { chunk, index } = cursor.place(partitionOf(key));
+      return (only ?? key) === key ? places[at]!.filter((it) => (it.chunk - chunk || it.index - index) > 0).length : 0;
+    });
+  };
   for (const { reader, settled, sent } of readers) {
     const { items, cursors, ending, options } = reader;
     const { key, from, follow } = options;
@@ -116,10 +132,12 @@ export async function simulateFanOut(seed: number): Promise<{ items: number; dif
       if (from === 'now') ok(first > settled[at]! && first <= sent[at]! + 1, 'now is between the call and onStart');
       if (ending === 'complete') ok(first + count > settled[at]!, 'it ends only after what had been published');
     }
-    const at = Math.floor(draw() * items.length);
-    for (const [cursor, count] of [cursors.at(-1)!, ...(items[at] ? [[items[at].cursor, at + 1] as const] : [])]) {
-      const rest = byKey(items.slice(0, count)).map(({ length }, index) => due[index]!.slice(length));
-      deepStrictEqual(await after(cursor, key), rest, 'a cursor resumes just after what came before it');
+    const left = due.map(({ length }) => length);
+    for (const [at, item] of [...items, undefined].entries()) {
+      for (const [cursor, count] of cursors) if (count === at) deepStrictEqual(countsAfter(cursor, key), left);
+      if (!item) break;
+      left[keys.indexOf(item.key)]!--;
+      deepStrictEqual(countsAfter(item.cursor, key), left, "an item's cursor resumes just after it");
     }
   }
   for (const { watcher, settled } of watchers) {
