@@ -11,6 +11,22 @@ export function senderId(kind: 'c' | 'n', hex: string): string {
   return kind + (16 + Number.parseInt(hex[0]!, 16)).toString(32) + hex.slice(1);
 }
 
+/**
+ * The id of a client that has only a token. Ids show in events and in `status`, but a claim only to nodes, so no other
+ * client can take the id. Digits of base 36 make 81 bits of a sender's usual length.
+ */
+export function claimedId(claim: string): string {
+  const hex = digest(`client ${claim}`);
+  return senderId(
+    'c',
+    hex[0] +
+      BigInt(`0x${hex.slice(1)}`)
+        .toString(36)
+        .padStart(15, '0')
+        .slice(-15),
+  );
+}
+
 /** A sender that a restored cluster has never heard of, and whose events keep their ids. */
 export function restoredSender(sender: string, snapshot: string): string {
   return `n${snapshot}_${original(sender)}`;

@@ -30,16 +30,27 @@ export function earliestWall(clock: Clock): number {
 /** What the other end of a link proved that it holds: the cluster's secret, or only a token. */
 export type Role = 'secret' | 'token';
 
+/** The events, units and topics to which a token is confined. */
+export type Scopes = Readonly<Record<'send' | 'read' | 'subscribe', readonly string[]>>;
+
+/** What a node knows of the key with which a link was opened. */
+export interface Bearer {
+  /** The fingerprint of the secret that it comes from. */
+  readonly secret: string;
+  readonly tokenId?: string | undefined;
+  /** When the token expires, in epoch milliseconds. */
+  readonly untilMs?: number | undefined;
+  readonly scopes?: Scopes | undefined;
+}
+
 /** Which of a node's two threads a link reaches. */
 export type Channel = 'data' | 'membership';
 
 /** An ordered, authenticated, two-way stream of frames. Frames arrive whole and once, or the link closes. */
 export interface Link {
   readonly role: Role;
-  /** The token's id, where the role is `token`. */
-  readonly tokenId?: string | undefined;
-  /** The fingerprint of the secret that its key comes from, on a link that was accepted over TLS. */
-  readonly secret?: string | undefined;
+  /** On a link that a node has accepted from outside its process. */
+  readonly bearer?: Bearer | undefined;
   /** Bytes sent and not yet taken by the network. */
   readonly backlogBytes: number;
   /** The frame belongs to the receiver and is never overwritten. A `SlotmeshError` thrown here closes the link. */

@@ -6,7 +6,7 @@ import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { cancelEventOf } from '../app/workflows/definition.ts';
 import { SlotmeshError } from '../base/errors.ts';
-import { senderId } from '../base/ids.ts';
+import { claimedId, senderId } from '../base/ids.ts';
 import { randomId } from '../base/random.ts';
 import type { World } from '../base/world.ts';
 import type { Filter } from '../directory/records.ts';
@@ -14,6 +14,7 @@ import type { AppOutline, DeadLetter } from '../wire/calls.ts';
 import { eventIn } from '../wire/calls.ts';
 import { Tracking } from '../wire/entry.ts';
 import { checkGrantRequest } from '../wire/grant-request.ts';
+import { requireOutlinedScope } from '../wire/scopes.ts';
 import { eventFrom } from './addressing.ts';
 import { Admin } from './admin.ts';
 import type { Runs } from './bulk.ts';
@@ -60,9 +61,10 @@ export class Client {
   readonly #posting: Posting;
   readonly #gets: Gets;
 
-  /** Users call `connect`. */
-  static async open(world: World, seeds: readonly string[], options?: WaitOptions): Promise<Client> {
-    const peers = new Peers(world, senderId('c', randomId(world.random)), seeds);
+  /** Users call `connect`. A holder of a token gives a random `claim`, which proves its id. */
+  static async open(world: World, seeds: readonly string[], options?: WaitOptions, claim?: string): Promise<Client> {
+    const id = claim === undefined ? senderId('c', randomId(world.random)) : claimedId(claim);
+    const peers = new Peers(world, id, seeds, claim);
     try {
       await peers.open(options);
     } catch (error) {
@@ -308,11 +310,13 @@ export class Client {
 
   /** One of the running app's events, for a program that does not import the app. */
   async event(name: string, options?: WaitOptions): Promise<AnyEvent> {
-    const { events, switches } = await this.outline(options);
+    const app = await this.outline(options);
+    const { events, switches } = app;
     const outline = eventIn({ events }, name);
     const names = events.map((event) => event.name);
-    if (!outline) throw unknownName('event', name, names);
-    return eventFrom(outline, switches);
+    if (outline) return eventFrom(outline, switches);
+    requireOutlinedScope(app, 'send', name);
+    throw unknownName('event', name, names);
   }
 
   /** Waits a few seconds for events that have no answer yet, fails whatever is left, and closes the connections. */

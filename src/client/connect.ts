@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { systemClock, systemRandom } from '../base/system.ts';
 import { silentLog } from '../base/world.ts';
 import { parseAddressList } from '../wire/address.ts';
@@ -11,7 +12,7 @@ export interface ConnectOptions extends WaitOptions {
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. A list is tried in order. */
   readonly secret?: string | readonly string[] | undefined;
   readonly secretFile?: string | undefined;
-  /** Instead of the secret. A token can send and read, but not administer. */
+  /** Instead of the secret. A token can send and read, within any scopes that it has, but not administer. */
   readonly token?: string | undefined;
   /** Makes the active OpenTelemetry span the parent of the flows that start in it. */
   readonly tracing?: boolean | undefined;
@@ -27,5 +28,6 @@ export async function connect(addresses: string | readonly string[], options: Co
   const seeds = parseAddressList(addresses);
   const network = tlsNetwork(options.token === undefined ? followSecrets(options) : { token: options.token });
   const tracer = await tracerIf(options.tracing);
-  return Client.open({ clock: systemClock, random: systemRandom, log: silentLog, network, tracer }, seeds, options);
+  const world = { clock: systemClock, random: systemRandom, log: silentLog, network, tracer };
+  return Client.open(world, seeds, options, options.token === undefined ? undefined : randomUUID());
 }

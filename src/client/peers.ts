@@ -58,6 +58,7 @@ export class Peers {
   readonly slowBackups = new Map<string, readonly string[]>();
 
   readonly #seeds: readonly string[];
+  readonly #claim: string | undefined;
   readonly #dialler: Dialler;
   readonly #connections = new Map<string, Connection<Remote>>();
   readonly #greeted = new Set<Connection<Remote>>();
@@ -66,10 +67,11 @@ export class Peers {
   #stopRedialling: Cancel | undefined;
   #isClosed = false;
 
-  constructor(world: World, id: string, seeds: readonly string[]) {
+  constructor(world: World, id: string, seeds: readonly string[], claim?: string) {
     this.world = world;
     this.id = id;
     this.#seeds = seeds;
+    this.#claim = claim;
     this.#dialler = new Dialler(world);
   }
 
@@ -119,7 +121,7 @@ export class Peers {
       if (connection.cause?.code === 'UNAUTHORIZED' && this.#greeted.size === 0)
         this.listener?.onLockedOut(connection.cause);
     });
-    connection.call('hello', { client: this.id, cluster: this.routes.cluster }).then(
+    connection.call('hello', { client: this.id, cluster: this.routes.cluster, claim: this.#claim }).then(
       (routes) => {
         if (!connection.cause) this.#greeted.add(connection);
         this.#adopt(routes);

@@ -4,6 +4,7 @@ import { checkName } from '../app/name.ts';
 import { type ErrorCode, messageOf, SlotmeshError } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
 import { type AppOutline, eventIn } from '../wire/calls.ts';
+import { requireOutlinedScope } from '../wire/scopes.ts';
 
 /** What sources and sinks are run with. */
 export interface ConnectorOptions {
@@ -130,6 +131,7 @@ export function requireName(kind: 'event' | 'topic', name: string, outline: AppO
   const isFormer =
     kind === 'topic' ? outline.renamedTopics?.some(({ names }) => names.includes(name)) : eventIn(outline, name);
   if (known.includes(name) || isFormer) return;
+  requireOutlinedScope(outline, kind === 'topic' ? 'subscribe' : 'send', name);
   const error = unknownName(kind, name, known);
-  throw seen || outline.units.length === 0 ? new SlotmeshError('NOT_READY', error.message) : error;
+  throw seen || (outline.units.length === 0 && !outline.scopes) ? new SlotmeshError('NOT_READY', error.message) : error;
 }

@@ -1,7 +1,9 @@
 import { SlotmeshError } from '../base/errors.ts';
 import type { Cancel } from '../base/world.ts';
+import { isGrant, type SignedGrant } from '../wire/grant-token.ts';
 import type { Keyring } from '../wire/keyring.ts';
 import { type Holder, makePass, readPass } from '../wire/pass.ts';
+import type { Terms } from '../wire/token.ts';
 import type { Exchange } from './exchange.ts';
 
 /** Only genuine tokens are remembered, so a stranger cannot fill the table. */
@@ -16,14 +18,18 @@ const sessionPaths = /^\/(?:status$|state\/|dashboard\/)/;
 /** The only paths at which a session changes anything. */
 export const adminPath = '/dashboard/admin';
 
-/**
- * Decides whom the gateway lets in: the bearer of a token, or the dashboard with its session's pass. A browser sends
- * neither by itself, so another origin's page has nothing to borrow.
- */
+/** The bearer of a token, the bearer of a grant, or the dashboard with its session's pass. */
+export interface Caller extends Terms {
+  readonly grant?: SignedGrant;
+}
+
+const session: Caller = {};
+
+/** Decides whom the gateway lets in. A browser sends no credential by itself, so another origin's page has none to borrow. */
 export class Access {
   readonly #keys: Keyring;
-  /** `Authorization` headers that are good under the present keys. Spares a call the cost of deriving one. */
-  readonly #accepted = new Set<string>();
+  /** By `Authorization` header: those that were good under the present keys. Spares a call the cost of checking one. */
+  readonly #accepted = new Map<string, Caller>();
   readonly close: Cancel;
 
   constructor(keys: Keyring) {
@@ -31,12 +37,24 @@ export class Access {
     this.close = keys.watch(() => this.#accepted.clear());
   }
 
-  /** Why the caller may not make this request, if it may not. */
-  refusal(exchange: Exchange): SlotmeshError | undefined {
+  /** Throws if the caller is not let in. Only a grant that is new here takes a promise. */
+  admit(exchange: Exchange): Caller | Promise<Caller> {
     const { authorization, [passHeader]: pass } = exchange.incoming.headers;
-    if (pass !== undefined) return this.#checkSession(exchange);
-    if (authorization !== undefined) return this.#checkBearer(authorization);
-    return unauthorized('send the header "Authorization: Bearer TOKEN"; slotmesh token makes a token');
+    if (pass !== undefined) return this.#admitSession(exchange);
+    if (authorization !== undefined) return this.#admitBearer(authorization);
+    throw unauthorized('send the header "Authorization: Bearer TOKEN"; slotmesh token makes a token');
+  }
+
+  /** Why a caller that was let in would not be now. */
+  refusalOf(exchange: Exchange, { grant }: Caller): SlotmeshError | undefined {
+    if (grant) return this.#keys.refusalOf(grant, this.#keys.clock.wall());
+    try {
+      void this.admit(exchange);
+      return undefined;
+    } catch (error) {
+      if (error instanceof SlotmeshError) return error;
+      throw error;
+    }
   }
 
   /** The session's pass that a link's pass is worth. It falls with the token that made the link. */
@@ -51,26 +69,34 @@ export class Access {
     return readPass(this.#keys, 'session', String(incoming.headers[passHeader]), Date.now());
   }
 
-  #checkSession(exchange: Exchange): SlotmeshError | undefined {
+  #admitSession(exchange: Exchange): Caller {
     const [{ method }, { path }] = [exchange.incoming, exchange];
-    if (!this.holderOf(exchange)) return unauthorized('this session has expired, is revoked, or is of another cluster');
-    if ((method === 'GET' || method === 'HEAD') && sessionPaths.test(path)) return undefined;
+    if (!this.holderOf(exchange)) throw unauthorized('this session has expired, is revoked, or is of another cluster');
+    if ((method === 'GET' || method === 'HEAD') && sessionPaths.test(path)) return session;
     // Those routes ask for an administrator themselves, since a token gets this far too.
-    if (path.startsWith(`${adminPath}/`)) return undefined;
-    return new SlotmeshError('FORBIDDEN', 'a dashboard session can only read what the page shows; use a token');
+    if (path.startsWith(`${adminPath}/`)) return session;
+    throw new SlotmeshError('FORBIDDEN', 'a dashboard session can only read what the page shows; use a token');
   }
 
-  #checkBearer(header: string): SlotmeshError | undefined {
-    if (this.#accepted.has(header)) return undefined;
+  #admitBearer(header: string): Caller | Promise<Caller> {
+    const keys = this.#keys;
+    const known = this.#accepted.get(header);
+    if (known && !keys.hasExpired(known)) return known;
     const token = /^Bearer +(\S+)$/i.exec(header)?.[1];
-    if (token === undefined) return unauthorized('the Authorization header must read "Bearer TOKEN"');
-    if (this.#keys.verifyToken(token) === undefined) {
-      const causes = "revoked, older than a restore, incomplete or not this cluster's";
-      return unauthorized(`the token is ${causes}; slotmesh token makes a new one`);
-    }
+    if (token === undefined) throw unauthorized('the Authorization header must read "Bearer TOKEN"');
+    if (!isGrant(token)) return this.#remember(header, keys.verifyToken(token));
+    return keys.verifyGrant(token, keys.clock.wall()).then((grant) => {
+      // The keys may have changed meanwhile.
+      const refusal = keys.refusalOf(grant, keys.clock.wall());
+      if (refusal) throw refusal;
+      return this.#remember(header, { grant, untilMs: grant.untilMs });
+    });
+  }
+
+  #remember(header: string, caller: Caller): Caller {
     if (this.#accepted.size >= rememberedMax) this.#accepted.clear();
-    this.#accepted.add(header);
-    return undefined;
+    this.#accepted.set(header, caller);
+    return caller;
   }
 }
 

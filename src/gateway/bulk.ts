@@ -1,5 +1,5 @@
 import type { AnyEvent } from '../app/event.ts';
-import { type Failure, SlotmeshError } from '../base/errors.ts';
+import type { Failure } from '../base/errors.ts';
 import type { SendAllOptions } from '../client/posting.ts';
 import { type LineRecord, sendRecords } from '../client/records.ts';
 import { SendAllError } from '../client/send-all-error.ts';
@@ -23,7 +23,8 @@ export async function postBulk(
   };
   async function* allowed(): AsyncGenerator<LineRecord[]> {
     for await (const lines of chunks) {
-      if (!visit.isAllowed()) throw new SlotmeshError('UNAUTHORIZED', 'the token was withdrawn during the call');
+      const refusal = visit.refusal();
+      if (refusal) throw refusal;
       read += lines.length;
       yield lines;
     }

@@ -1,8 +1,10 @@
 import { unknownName } from '../app/app.ts';
 import type { AnyEvent } from '../app/event.ts';
+import type { Scopes } from '../base/world.ts';
 import { eventFrom } from '../client/addressing.ts';
 import type { Client } from '../client/client.ts';
-import type { EventOutline } from '../wire/calls.ts';
+import type { AppOutline, EventOutline } from '../wire/calls.ts';
+import { isInScopeByOutline, outOfScope, type Verb } from '../wire/scopes.ts';
 import type { Backing } from './backing.ts';
 
 /** After a deploy, a node is asked for each event's slot for this long at most. */
@@ -17,6 +19,7 @@ export interface Listing {
 export class Catalog {
   readonly #backing: Pick<Backing, 'event'>;
   #listings = new Map<string, Listing>();
+  #outline: AppOutline | undefined;
   #staleAtMs = 0;
   #refreshing: Promise<void> | undefined;
 
@@ -32,6 +35,13 @@ export class Catalog {
     return listing;
   }
 
+  /** Throws unless the scopes have this name, or another that the same part of the app has had. */
+  async requireScope(client: Client, scopes: Scopes, verb: Verb, name: string): Promise<void> {
+    if (scopes[verb].includes(name)) return;
+    if (!this.#outline || performance.now() > this.#staleAtMs) await this.#refresh(client);
+    if (!isInScopeByOutline(scopes, this.#outline!, verb, name)) throw outOfScope(verb, name);
+  }
+
   #require(name: string): Listing {
     const listing = this.#listings.get(name);
     if (!listing) throw unknownName('event', name, this.#listings.keys());
@@ -41,7 +51,9 @@ export class Catalog {
   #refresh(client: Client): Promise<void> {
     this.#refreshing ??= client
       .outline()
-      .then(({ events, switches }) => {
+      .then((app) => {
+        const { events, switches } = app;
+        this.#outline = app;
         const listingOf = (outline: EventOutline): Listing => ({
           event: eventFrom(outline, switches, this.#backing.event(outline.name)),
           jsonSchema: outline.jsonSchema,

@@ -4,6 +4,7 @@ import { getQueryParam } from 'hono/utils/url';
 import { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Client } from '../client/client.ts';
+import type { Caller } from './access.ts';
 import type { FanOut } from './fan-out/fan-out.ts';
 
 /** One call and its answer. */
@@ -30,8 +31,9 @@ export function queryNamesOf({ incoming, path }: Exchange): string[] {
 export interface Visit {
   readonly client: Client;
   readonly fanOut: FanOut;
-  /** Whether the caller's credential still holds. */
-  isAllowed(): boolean;
+  readonly caller: Caller;
+  /** Why the caller's credential no longer holds, if it does not. */
+  refusal(): SlotmeshError | undefined;
 }
 
 const statusByCode: Partial<Record<ErrorCode, number>> = {
@@ -62,6 +64,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
 const headersByStatus: Record<number, OutgoingHttpHeaders> = {
   401: { 'www-authenticate': 'Bearer realm="slotmesh"' },
   408: { connection: 'close' },
+  429: { 'retry-after': '1' },
   503: { 'retry-after': '1' },
 };
 

@@ -6,11 +6,15 @@ import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Cancel } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
-import { Access } from './access.ts';
+import { closedToScopes } from '../wire/scopes.ts';
+import { Access, type Caller } from './access.ts';
 import type { Backing } from './backing.ts';
 import { discard } from './body.ts';
+import { Catalog } from './catalog.ts';
 import { answerFailure, type Exchange, HttpError } from './exchange.ts';
 import { FanOut } from './fan-out/fan-out.ts';
+import { serveGrantCall } from './grant-calls.ts';
+import { foreignOrigin, isForeign, shareWithOrigin } from './origins.ts';
 import { Pages } from './pages/pages.ts';
 import { PageSockets } from './pages/sockets.ts';
 import type { Route } from './route.ts';
@@ -32,6 +36,8 @@ const hostShape = /^[\w.~%:[\]-]*$/;
 /** A proxy may send a whole URL in place of a path. */
 const origin = /^https?:\/\/[^/?]*\/?/i;
 
+type Guarded = Omit<Route, 'method' | 'path'>;
+
 export interface GatewayOptions extends ServerOptions {
   /** Those whose pages may connect. */
   readonly origins: readonly string[];
@@ -44,6 +50,7 @@ export class Gateway {
   readonly #options: GatewayOptions;
   readonly #subjects: Subjects;
   readonly #access: Access;
+  readonly #catalog: Catalog;
   readonly #streams: TopicStreams;
   readonly #unwatchKeys: Cancel;
   readonly #closing = new AbortController();
@@ -63,7 +70,8 @@ export class Gateway {
     this.#backing = backing;
     this.#options = options;
     this.#access = new Access(backing.keys);
-    this.#streams = new TopicStreams(options.limits);
+    this.#streams = new TopicStreams(options.limits, backing.keys);
+    this.#catalog = new Catalog(backing);
     this.#subjects = new Subjects(backing.clock, { ...subjectLimits, rate: options.subjectRate ?? subjectLimits.rate });
     this.#unwatchKeys = backing.keys.watch(() => {
       this.#streams.review();
@@ -174,12 +182,13 @@ export class Gateway {
       backing: this.#backing,
       limits: this.#options.limits,
       access: this.#access,
+      catalog: this.#catalog,
       streams: this.#streams,
       whyNotReady: () => this.whyNotReady(),
     };
     for (const { method, path, serve } of openRoutes(parts)) router.add(method, path, serve);
-    for (const { method, path, serve } of guardedRoutes(parts)) {
-      router.add(method, path, (exchange) => this.#serveGuarded(exchange, serve));
+    for (const route of guardedRoutes(parts)) {
+      router.add(route.method, route.path, (exchange) => this.#serveGuarded(exchange, route));
     }
     return router;
   }
@@ -195,7 +204,11 @@ export class Gateway {
     this.#inFlight++;
     try {
       if (!hostShape.test(incoming.headers.host ?? '')) throw new SlotmeshError('BAD_INPUT', 'the Host is malformed');
-      await (match ? match.target.serve(exchange) : this.#serveGuarded(exchange, () => lost(router, exchange)));
+      if (!shareWithOrigin(exchange, this.#options.origins)) {
+        await (match
+          ? match.target.serve(exchange)
+          : this.#serveGuarded(exchange, { serve: () => lost(router, exchange) }));
+      }
     } catch (error) {
       if (outgoing.headersSent) outgoing.destroy();
       else {
@@ -208,20 +221,38 @@ export class Gateway {
     this.#backing.onAnswered(route, outgoing.statusCode, performance.now() - startMs);
   }
 
-  #serveGuarded(exchange: Exchange, serve: Route['serve']): unknown {
-    const refusal = this.#access.refusal(exchange);
-    if (refusal) throw refusal;
-    const client = this.#client;
-    if (!client) return this.#serveOnceJoined(exchange, serve);
-    this.#lastCallMs = performance.now();
-    return serve(exchange, { client, fanOut: this.#fanOut!, isAllowed: () => !this.#access.refusal(exchange) });
+  #serveGuarded(exchange: Exchange, route: Guarded): unknown {
+    if (!this.#client) return this.#serveOnceJoined(exchange, route);
+    const caller = this.#access.admit(exchange);
+    if (caller instanceof Promise) return caller.then((admitted) => this.#serve(exchange, route, admitted));
+    return this.#serve(exchange, route, caller);
   }
 
-  async #serveOnceJoined(exchange: Exchange, serve: Route['serve']): Promise<unknown> {
-    // Until the node has joined it cannot know whether the token is revoked, so the check is made again.
+  async #serveOnceJoined(exchange: Exchange, route: Guarded): Promise<unknown> {
+    // A stranger is not kept waiting. Until the node has joined it cannot know what is revoked, so it checks again.
+    await Promise.resolve(this.#access.admit(exchange)).catch((error: SlotmeshError) => {
+      if (error.code !== 'NOT_READY') throw error;
+    });
     await Promise.race([this.#connecting, sleep(this.#options.limits.joinMs, undefined, { ref: false })]);
     if (!this.#client) throw new SlotmeshError('NOT_READY', this.whyNotReady()!);
-    return this.#serveGuarded(exchange, serve);
+    return this.#serveGuarded(exchange, route);
+  }
+
+  #serve(exchange: Exchange, route: Guarded, caller: Caller): unknown {
+    const { grant, scopes } = caller;
+    const refusal = (): SlotmeshError | undefined => this.#access.refusalOf(exchange, caller);
+    const visit = { client: this.#client!, fanOut: this.#fanOut!, caller, refusal };
+    this.#lastCallMs = performance.now();
+    if (grant) {
+      if (isForeign(exchange.incoming, this.#options.origins)) throw foreignOrigin(exchange.incoming);
+      const own = { client: this.#pages!.client, grant, allowance: this.#subjects.of(grant.subject) };
+      return serveGrantCall(exchange, { ...visit, ...own }, route.serveGrant);
+    }
+    if (!scopes) return route.serve(exchange, visit);
+    if (!route.scope) throw closedToScopes('this call');
+    const needed = route.scope(exchange);
+    if (!needed) return route.serve(exchange, visit);
+    return this.#catalog.requireScope(visit.client, scopes, ...needed).then(() => route.serve(exchange, visit));
   }
 
   #internal(route: string, error: unknown): SlotmeshError {

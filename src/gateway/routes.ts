@@ -1,19 +1,23 @@
 import { createRequire } from 'node:module';
 import { SlotmeshError } from '../base/errors.ts';
+import { toJson } from '../base/json.ts';
+import { cancelScopeOf, outlineWithin } from '../wire/scopes.ts';
 import { serveFile } from './dashboard/files.ts';
 import { dashboardReads } from './dashboard/reads.ts';
 import { dashboardRepairs } from './dashboard/repairs.ts';
 import { eventsRoute } from './events.ts';
 import { answer, answerJson, type Exchange, queryOf, type Visit } from './exchange.ts';
+import { asConnection, closedToGrants, type GrantVisit, readRefusalOf } from './grant-calls.ts';
 import { openApiOf } from './openapi.ts';
 import { preferencesOf } from './prefer.ts';
 import { get, json, type Route, type RouteParts } from './route.ts';
 import { selectRoute } from './select.ts';
+import { readBytesPerCall } from './subjects.ts';
 import { topicsPath } from './topics.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
-export interface OpenRoute extends Omit<Route, 'serve'> {
+export interface OpenRoute extends Pick<Route, 'method' | 'path'> {
   serve(exchange: Exchange): unknown;
 }
 
@@ -45,21 +49,41 @@ export function openRoutes({ access, whyNotReady }: RouteParts): OpenRoute[] {
 }
 
 export function guardedRoutes(parts: RouteParts): Route[] {
-  const { backing, limits, streams } = parts;
+  const { backing, streams } = parts;
+  const state = (path: string): Route => ({
+    ...json(path, (visit, exchange) => (isSelect(exchange) ? selectRoute(visit, exchange) : stateOf(visit, exchange))),
+    scope: ({ params }) => ['read', params.unit!],
+    serveGrant: grantedState,
+  });
+  const cancelling = (path: string): Route => ({
+    method: 'POST',
+    path,
+    serve: cancel,
+    scope: ({ params }) => ['send', cancelScopeOf(params.workflow!)],
+  });
   return [
-    { method: 'POST', path: '/events/:name', serve: eventsRoute(backing, limits) },
-    json('/state/:unit/:key{.+}', (visit, { params }) => stateOf(visit, params.unit!, params.key)),
-    // `key` is for those that no URL library leaves alone in a path: the empty one, `.` and `..`.
-    json('/state/:unit', (visit, exchange) =>
-      queryOf(exchange, 'by') === undefined
-        ? stateOf(visit, exchange.params.unit!, queryOf(exchange, 'key'))
-        : selectRoute(visit, exchange),
-    ),
-    { method: 'POST', path: '/cancel/:workflow/:key{.+}', serve: cancel },
-    { method: 'POST', path: '/cancel/:workflow', serve: cancel },
-    get(topicsPath, (exchange, visit) => streams.serve(exchange, visit)),
+    eventsRoute(parts),
+    state('/state/:unit/:key{.+}'),
+    state('/state/:unit'),
+    cancelling('/cancel/:workflow/:key{.+}'),
+    cancelling('/cancel/:workflow'),
+    {
+      ...get(topicsPath, (exchange, visit) => streams.serve(exchange, visit)),
+      scope: ({ params }) => ['subscribe', params.name!],
+      async serveGrant(exchange, visit) {
+        const refusal = readRefusalOf(visit.grant, 'subscribe', exchange.params.name!, queryOf(exchange, 'key'));
+        if (refusal) throw refusal;
+        await asConnection(visit, () => streams.serve(exchange, visit));
+      },
+    },
     json('/status', ({ client }) => client.status()),
-    json('/openapi.json', async ({ client }) => openApiOf(await client.outline(), version)),
+    {
+      ...json('/openapi.json', async ({ client, caller: { scopes } }) => {
+        const outline = await client.outline();
+        return openApiOf(scopes ? outlineWithin(scopes, outline) : outline, version);
+      }),
+      scope: () => undefined,
+    },
     get('/metrics', async (exchange) => {
       const { contentType, text } = await backing.metrics();
       answer(exchange, 200, contentType, text);
@@ -69,7 +93,23 @@ export function guardedRoutes(parts: RouteParts): Route[] {
   ];
 }
 
-async function stateOf({ client }: Visit, unit: string, key: string | undefined): Promise<unknown> {
+/** The parameter is for the keys that no URL library leaves alone in a path: the empty one, `.` and `..`. */
+const keyOf = (exchange: Exchange): string | undefined => exchange.params.key ?? queryOf(exchange, 'key');
+
+const isSelect = (exchange: Exchange): boolean =>
+  exchange.params.key === undefined && queryOf(exchange, 'by') !== undefined;
+
+async function grantedState(exchange: Exchange, visit: GrantVisit): Promise<void> {
+  if (isSelect(exchange)) throw closedToGrants('a query of an index');
+  const refusal = readRefusalOf(visit.grant, 'read', exchange.params.unit!, keyOf(exchange));
+  if (refusal) throw refusal;
+  const text = `${toJson(await stateOf(visit, exchange))}\n`;
+  visit.allowance.spend(Math.floor(text.length / readBytesPerCall));
+  answer(exchange, 200, 'application/json', text);
+}
+
+async function stateOf({ client }: Visit, exchange: Exchange): Promise<unknown> {
+  const [unit, key] = [exchange.params.unit!, keyOf(exchange)];
   if (key === undefined)
     throw new SlotmeshError('BAD_INPUT', 'name a key or an index: /state/UNIT/KEY, or /state/UNIT?by=INDEX');
   const state = await client.get(unit, key);
@@ -78,7 +118,7 @@ async function stateOf({ client }: Visit, unit: string, key: string | undefined)
 }
 
 async function cancel(exchange: Exchange, { client }: Visit): Promise<void> {
-  const { workflow, key = queryOf(exchange, 'key') } = exchange.params;
+  const [workflow, key] = [exchange.params.workflow, keyOf(exchange)];
   if (key === undefined) throw new SlotmeshError('BAD_INPUT', "name the run's key: /cancel/WORKFLOW/KEY");
   const timeoutMs = preferencesOf(exchange.incoming.headers.prefer).waitMs;
   answerJson(exchange, 200, { cancelled: await client.cancel(workflow!, key, { timeoutMs }) });

@@ -4,6 +4,7 @@ import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 const general: Partial<Record<ErrorCode, string>> = {
   TIMEOUT: 'the cluster gave no answer in time',
   UNREACHABLE: 'the cluster is out of reach',
+  REFUSED: 'the cluster is out of reach',
   NOT_READY: 'this node is not ready',
   INTERNAL: "the node failed; the node's log has the cause",
   DISK_FAILED: "a node's disk has failed",

@@ -1,9 +1,11 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
 import type { Publication } from '../client/subscription.ts';
+import type { Keyring } from '../wire/keyring.ts';
 import { bodyOf, type Exchange, queryOf, statusOf, type Visit, writeHead } from './exchange.ts';
 import type { Listener, Listening } from './fan-out/listener.ts';
 import type { HttpLimits } from './limits.ts';
+import { toldToSubject } from './told.ts';
 
 export const topicsPath = '/topics/:name';
 
@@ -40,10 +42,10 @@ function messageOf(publication: Publication<unknown>): Buffer {
 
 /** One reader's stream. While its socket is full it is given nothing: the topic itself is the buffer. */
 class TopicStream implements Listener<Publication<unknown>> {
-  readonly visit: Visit;
   /** With the error, if there was one. */
   readonly ended: Promise<SlotmeshError | undefined>;
   readonly #exchange: Exchange;
+  readonly #visit: Visit;
   readonly #limits: HttpLimits;
   readonly #listening: Listening;
   #end!: (error: SlotmeshError | undefined) => void;
@@ -53,7 +55,7 @@ class TopicStream implements Listener<Publication<unknown>> {
     const key = queryOf(exchange, 'key');
     const from = lastIdOf(exchange) || queryOf(exchange, 'from') || 'now';
     const onStart = (cursor: string): void => this.#tell(cursor);
-    this.visit = visit;
+    this.#visit = visit;
     this.#exchange = exchange;
     this.#limits = limits;
     this.ended = new Promise((resolve) => {
@@ -75,6 +77,11 @@ class TopicStream implements Listener<Publication<unknown>> {
     clearTimeout(this.#stall);
     this.#listening.stop();
     this.#end(error);
+  }
+
+  review(): void {
+    const refusal = this.#visit.refusal();
+    if (refusal) this.onEnd(refusal);
   }
 
   beat(): void {
@@ -105,10 +112,12 @@ class TopicStream implements Listener<Publication<unknown>> {
 /** `GET /topics/NAME`, as server-sent events. */
 export class TopicStreams {
   readonly #limits: HttpLimits;
+  readonly #keys: Keyring;
   readonly #open = new Set<TopicStream>();
   #isClosed = false;
 
-  constructor(limits: HttpLimits) {
+  constructor(limits: HttpLimits, keys: Keyring) {
+    this.#keys = keys;
     this.#limits = limits;
   }
 
@@ -118,7 +127,7 @@ export class TopicStreams {
 
   /** Ends the streams whose credentials no longer hold. */
   review(): void {
-    for (const stream of this.#open) if (!stream.visit.isAllowed()) stream.onEnd(withdrawn());
+    for (const stream of this.#open) stream.review();
   }
 
   /** Readers go on by themselves at another node. */
@@ -134,14 +143,18 @@ export class TopicStreams {
       throw new SlotmeshError('OVERLOADED', `this node has ${this.#open.size} streams open; use another`);
     }
     const stream = new TopicStream(exchange, visit, this.#limits);
-    const beat = (): void => (visit.isAllowed() ? stream.beat() : stream.onEnd(withdrawn()));
-    const heartbeat = setInterval(beat, this.#limits.heartbeatMs);
+    const heartbeat = setInterval(() => stream.beat(), this.#limits.heartbeatMs);
+    const { untilMs, grant } = visit.caller;
+    const unwatch = untilMs === undefined ? undefined : this.#keys.atExpiry(untilMs, () => stream.review());
     this.#open.add(stream);
+    // The keys may have changed since the caller was let in.
+    stream.review();
     const error = await stream.ended;
     this.#open.delete(stream);
     clearInterval(heartbeat);
+    unwatch?.();
     if (!outgoing.headersSent) throw error ?? stopping();
-    if (error) outgoing.write(errorEvent(error));
+    if (error) outgoing.write(errorEvent(grant ? toldToSubject(error) : error));
     // A reader who takes nothing would hold the socket for ever.
     if (outgoing.writableNeedDrain) outgoing.destroy();
     else outgoing.end();
@@ -149,4 +162,3 @@ export class TopicStreams {
 }
 
 const stopping = (): SlotmeshError => new SlotmeshError('CLOSED', 'this node is stopping; use another');
-const withdrawn = (): SlotmeshError => new SlotmeshError('UNAUTHORIZED', 'the token or session has been withdrawn');

@@ -105,6 +105,7 @@ export class Host implements MembershipObserver {
       request: (request) => options.membership.request(request),
     });
     this.clock = new ClusterClock(options.world.clock, options.world.log);
+    options.keys.clock = this.clock;
     this.#stopWitnessing = every(this.clock, witnessMs, () => this.#witness());
     this.#lobby = new WaitingLinks(
       options.world.clock,

@@ -18,6 +18,7 @@ import type { Keyring } from '../wire/keyring.ts';
 import { Kind } from '../wire/kinds.ts';
 import { localLink } from '../wire/local-link.ts';
 import { makeGrant } from './granting.ts';
+import { serveToken } from './token-calls.ts';
 
 const tidyMs = 5000;
 const askOwnerMs = 2000;
@@ -133,10 +134,11 @@ export class Incarnation {
   accept(link: Link): void {
     const { world } = this.#options;
     const connection = this.#track(new Connection<unknown>(link, world.log));
-    connection.methods = {
-      ...this.#methods[link.role],
-      ...(link.role === 'secret' && this.engine.cutCallsFor(connection)),
-    };
+    if (link.role === 'token') {
+      serveToken(connection, this.#methods.token, this.engine);
+      return;
+    }
+    connection.methods = { ...this.#methods.secret, ...this.engine.cutCallsFor(connection) };
     connection.onFrame = (frame) => {
       if (frame[0] === Kind.events) this.engine.receive(connection, frame);
       else if (frame[0] === Kind.record) this.#backup.receive(connection, frame);
@@ -231,7 +233,7 @@ export class Incarnation {
       hello,
       meet,
       routes: () => this.#routes,
-      grant: (request, from) => makeGrant(granting, request, from.link),
+      grant: (request, from) => makeGrant(granting, request, from.link.bearer),
     };
   }
 }

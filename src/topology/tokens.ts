@@ -1,3 +1,4 @@
+import type { Scopes } from '../base/world.ts';
 import type { Topology } from './topology.ts';
 
 /** The entry of the topology's `values` that lists tokens. It holds no token's key. */
@@ -8,6 +9,7 @@ export const voidBeforeKey = 'tokensVoidBeforeMs';
 
 /** The list travels in the topology, and must leave room there for revocations. */
 export const activeTokensMax = 200;
+export const activeTokensBytesMax = 32 * 1024;
 
 export interface TokenRecord {
   readonly id: string;
@@ -17,6 +19,9 @@ export interface TokenRecord {
   /** Epoch milliseconds. `null` for a token that was not listed until it was revoked. */
   readonly createdMs: number | null;
   readonly isRevoked: boolean;
+  /** For people. Nodes go by what the token itself says. */
+  readonly untilMs?: number;
+  readonly scopes?: Scopes;
 }
 
 export function tokensIn({ values }: Topology): readonly TokenRecord[] | undefined {

@@ -1,6 +1,7 @@
 // The calls on a data link. Events do not go this way: they have frames of their own.
 import type { ErrorCode, Failure } from '../base/errors.ts';
 import type { StateChange } from '../base/state-change.ts';
+import type { Scopes } from '../base/world.ts';
 import type { Suspicion } from './events-frame.ts';
 import type { Lineage, Place, Span } from './generations.ts';
 import type { LetterChoice, LetterPlace } from './letter-filter.ts';
@@ -35,6 +36,7 @@ export interface AppOutline {
   readonly events: readonly EventOutline[];
   readonly units: readonly {
     readonly name: string;
+    readonly aliases?: readonly string[];
     readonly hasState: boolean;
     readonly events: readonly string[];
     readonly indexes: readonly string[];
@@ -43,6 +45,8 @@ export interface AppOutline {
   readonly topics: readonly string[];
   /** Each with all the names that it has had, and the one that its cursors and its sinks' positions go by. */
   readonly renamedTopics?: readonly { readonly names: readonly string[]; readonly storedAs: string }[];
+  /** Of the token that asked, if the outline is only of what those allow. */
+  readonly scopes?: Scopes;
 }
 
 /** The event that has this name, or had it. */
@@ -223,8 +227,11 @@ export interface KeyCalls {
 
 /** Answered by any node, about itself. */
 export interface NodeCalls {
-  /** Opens a client's connection: from now on it is told of new epochs, and gets its reports. */
-  hello(args: { client: string; cluster: string }): Routes;
+  /**
+   * Opens a client's connection: from now on it is told of new epochs, and gets its reports. On a
+   * token's link the id must be that of the `claim`, and is the only one that the link can use.
+   */
+  hello(args: { client: string; cluster: string; claim?: string | undefined }): Routes;
   /**
    * Opens another node's connection. Both close it if they name a cluster that is not this one. It is sent again when
    * that node switches its code, ahead of the new code's events.

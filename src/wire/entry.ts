@@ -264,6 +264,11 @@ export function spellingOf(idempotencyKey: string): string {
   return idempotencyKey.endsWith('\0') ? idempotencyKey.slice(0, -1) : idempotencyKey;
 }
 
+/** Whether `itemKey` or `callKey` could have made it. */
+export function isCallersKey(idempotencyKey: string): boolean {
+  return !idempotencyKey.endsWith('\0') || callKey(spellingOf(idempotencyKey)) === idempotencyKey;
+}
+
 /** Clients' ids start with `c`, and those of nodes' incarnations with `n`. */
 export function isClient(sender: string): boolean {
   return sender.startsWith('c');

@@ -1,12 +1,13 @@
 import type { Socket } from 'node:net';
 import tls from 'node:tls';
 import { SlotmeshError } from '../base/errors.ts';
-import type { Cancel, Channel, Link } from '../base/world.ts';
+import type { Cancel, Channel, Link, Scopes } from '../base/world.ts';
 import { formatAddress } from './address.ts';
 import { greeting, tlsSettings } from './handshake.ts';
 import type { Keyring } from './keyring.ts';
 import { SocketLink } from './link.ts';
 import { Lobby } from './lobby.ts';
+import { expiredToken, readLabel, unpackScopes } from './token.ts';
 
 /** Turns the connections of one channel into links, if their diallers hold a key, and for as long as it is good. */
 export class Gate {
@@ -59,16 +60,33 @@ export class Gate {
       socket.destroy();
       return;
     }
-    this.#lobby.leave(arrival);
-    const link = new SocketLink(
-      credential.role,
-      credential.role === 'token' ? credential.id : undefined,
-      credential.secret,
-    );
+    const { role, label, secret } = credential;
+    const { id: tokenId, untilMs, scopesHash } = readLabel(label) ?? {};
+    const link = new SocketLink(role);
     this.#links.set(link, identity);
     socket.on('close', () => this.#links.delete(link));
+    if (role === 'token') socket.write(this.#keys.nodeKey(secret).proofFor(socket));
     link.attach(socket, formatAddress({ host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 }));
-    this.#onLink(link);
+    if (untilMs !== undefined)
+      socket.on(
+        'close',
+        this.#keys.atExpiry(untilMs, () => link.fail(expiredToken(untilMs))),
+      );
+    const pass = (scopes?: Scopes): void => {
+      this.#lobby.leave(arrival);
+      link.bearer = { secret, tokenId, untilMs, scopes };
+      this.#onLink(link);
+    };
+    if (scopesHash === undefined) pass();
+    else {
+      // They are too long for a key's identity, so they come as the first frame.
+      link.onFrame = (frame) => {
+        const scopes = unpackScopes(frame, scopesHash);
+        if (!scopes) throw new SlotmeshError('UNAUTHORIZED', "the token's scopes are altered");
+        link.onFrame = () => {};
+        pass(scopes);
+      };
+    }
   }
 
   #review(): void {

@@ -6,10 +6,7 @@ import type { Kind } from '../app/renames.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Rule } from './grant.ts';
-
-/** What each of a grant's lists, and each of a token's scopes, names. */
-export const kindByVerb = { send: 'event', read: 'unit', subscribe: 'topic' } as const satisfies Record<string, Kind>;
-export type Verb = keyof typeof kindByVerb;
+import { type kindByVerb, type Verb, verbs } from './scopes.ts';
 
 type Entry<Field extends Kind> = Readonly<Record<Field, string>> & Omit<Rule, 'name'>;
 
@@ -26,7 +23,7 @@ type Fields = Record<string, unknown>;
 
 /** Takes what a user gave, or its own result. Names and keys come out as texts. */
 export function checkGrantRequest(given: unknown): GrantRequest {
-  const fields = fieldsOf('a grant', given, ['subject', 'expiresInMs', ...Object.keys(kindByVerb)]);
+  const fields = fieldsOf('a grant', given, ['subject', 'expiresInMs', ...verbs]);
   const { expiresInMs } = fields;
   const subject = checkSubject(fields.subject);
   if (!(typeof expiresInMs === 'number' && expiresInMs >= 1 && expiresInMs <= limits.grantLifeMs)) {

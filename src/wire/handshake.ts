@@ -47,8 +47,20 @@ export function readGreeting(socket: Socket, done: (greeting: Greeting | undefin
   });
 }
 
+/** Calls back with the first bytes. Any more go to the listener that `done` adds. */
+export function readFirst(socket: Socket, count: number, done: (bytes: Buffer) => void): void {
+  let bytes = Buffer.alloc(0);
+  socket.on('data', function read(chunk: Buffer): void {
+    bytes = Buffer.concat([bytes, chunk]);
+    if (bytes.length < count) return;
+    socket.off('data', read);
+    done(bytes.subarray(0, count));
+    if (bytes.length > count) socket.unshift(bytes.subarray(count));
+  });
+}
+
 /** Names a key to the listener. The fingerprint tells it from which of its secrets to derive that key. */
-export function identityOf({ role, id, key }: Credential, channel: Channel): string {
+export function identityOf({ role, label, key }: Credential, channel: Channel): string {
   const fingerprint = createHmac('sha256', key).update('fingerprint').digest('hex').slice(0, 16);
-  return [role, id, fingerprint, channel, protocolVersion].join('.');
+  return [role, label, fingerprint, channel, protocolVersion].join('.');
 }

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SlotmeshError } from '../base/errors.ts';
 import { subjectIdOf } from '../base/ids.ts';
-import type { Cancel, Channel } from '../base/world.ts';
+import { systemClock } from '../base/system.ts';
+import type { Bearer, Cancel, Channel, Clock } from '../base/world.ts';
 import type { Grant } from './grant.ts';
 import {
   type GrantKey,
@@ -13,8 +14,19 @@ import {
   signGrant,
 } from './grant-token.ts';
 import { identityOf } from './handshake.ts';
+import { NodeKey } from './node-key.ts';
 import { checkSecret } from './secret.ts';
-import { type Credential, derive, fingerprintOf, madeAtMs, parseToken, verifyToken } from './token.ts';
+import {
+  type Credential,
+  derive,
+  expiredToken,
+  fingerprintOf,
+  madeAtMs,
+  parseToken,
+  readLabel,
+  type Token,
+  verifyToken,
+} from './token.ts';
 
 /** Which genuine tokens and grants are refused. */
 export interface Revocations {
@@ -38,11 +50,23 @@ export const noRevocations: Revocations = {
   subjects: new Map(),
 };
 
+/** A wall clock may be set, and a timer would not follow that. */
+const expiryCheckMs = 10_000;
+
+/** A secret, and the keys that are made of it when they are first needed. */
+interface Held {
+  readonly secret: string;
+  grantKey?: GrantKey;
+  nodeKey?: NodeKey;
+}
+
 /** Whom a node lets in. It can change while the node runs, which closes the links that no longer qualify. */
 export class Keyring {
+  /** By which tokens expire. A node sets the cluster's. */
+  clock: Pick<Clock, 'wall' | 'after'> = systemClock;
   #secrets: readonly string[] = [];
-  /** By the fingerprint of each secret. A key is made when it is first needed. */
-  #grantKeys = new Map<string, { readonly secret: string; key?: GrantKey }>();
+  /** By fingerprint. */
+  #held = new Map<string, Held>();
   #revocations = noRevocations;
   readonly #watchers = new Set<() => void>();
 
@@ -57,7 +81,7 @@ export class Keyring {
 
   replaceSecrets(secrets: readonly string[]): void {
     this.#secrets = checkSecrets(secrets);
-    this.#grantKeys = new Map(this.#secrets.map((secret) => [fingerprintOf(secret), { secret }]));
+    this.#held = new Map(this.#secrets.map((secret) => [fingerprintOf(secret), { secret }]));
     this.#announce();
   }
 
@@ -67,25 +91,51 @@ export class Keyring {
     this.#announce();
   }
 
-  /** The token's id, if it is genuine and not revoked. */
-  verifyToken(text: string): string | undefined {
-    const id = verifyToken(this.#secrets, text);
-    return id === undefined || this.#refuses(id) ? undefined : id;
+  /** Throws `UNAUTHORIZED` unless it is genuine and still good. */
+  verifyToken(text: string): Token {
+    const token = verifyToken(this.#secrets, text);
+    if (token?.untilMs !== undefined && this.hasExpired(token)) throw expiredToken(token.untilMs);
+    if (token && !this.#refuses(token.id)) return token;
+    const causes = "revoked, older than a restore, incomplete or not this cluster's";
+    throw unauthorized(`the token is ${causes}; slotmesh token makes a new one`);
   }
 
-  /** The token with this id under each of the secrets. None if it is revoked. */
-  tokensOf(id: string): Credential[] {
-    return this.#refuses(id) ? [] : this.#secrets.map((secret) => derive(secret, 'token', id));
+  hasExpired({ untilMs }: Pick<Bearer, 'untilMs'>): boolean {
+    return untilMs !== undefined && this.clock.wall() >= untilMs;
+  }
+
+  /** Calls back once that time has come, and never from within this call. */
+  atExpiry(untilMs: number, end: () => void): Cancel {
+    const wait = (): Cancel =>
+      this.clock.after(Math.max(0, Math.min(untilMs - this.clock.wall(), expiryCheckMs)), check);
+    const check = (): void => {
+      if (this.hasExpired({ untilMs })) end();
+      else cancel = wait();
+    };
+    let cancel = wait();
+    return () => cancel();
+  }
+
+  /** The token with this label under each of the secrets. None if it is revoked or has expired. */
+  tokensOf(label: string): Credential[] {
+    return this.#accepts(label) ? this.#secrets.map((secret) => derive(secret, 'token', label)) : [];
   }
 
   /** What a dialler who claims this identity must hold, if it may open the channel at all. */
-  credentialFor(identity: string, channel: Channel): (Credential & { readonly secret: string }) | undefined {
-    const [role, id = ''] = identity.split('.');
-    const isAllowed = role === 'secret' || (role === 'token' && channel === 'data' && !this.#refuses(id));
+  credentialFor(identity: string, channel: Channel): (Credential & Pick<Bearer, 'secret'>) | undefined {
+    const [role, label = ''] = identity.split('.');
+    const isAllowed = role === 'secret' || (role === 'token' && channel === 'data' && this.#accepts(label));
     if (!isAllowed) return undefined;
-    return this.#secrets
-      .map((secret) => ({ ...derive(secret, role, id), secret: fingerprintOf(secret) }))
+    return [...this.#held]
+      .map(([fingerprint, { secret }]) => ({ ...derive(secret, role, label), secret: fingerprint }))
       .find((credential) => identityOf(credential, channel) === identity);
+  }
+
+  /** `secret` is the fingerprint of one that is accepted now. */
+  nodeKey(secret: string): NodeKey {
+    const held = this.#held.get(secret)!;
+    held.nodeKey ??= new NodeKey(held.secret);
+    return held.nodeKey;
   }
 
   /** A grant's token. It is signed with its maker's secret, or the current one, and so falls with that. */
@@ -119,7 +169,7 @@ export class Keyring {
     if (grant.epoch < Math.max(voidBeforeEpoch, subjects.get(grant.subjectId) ?? 0)) {
       return unauthorized('the token is revoked');
     }
-    if (!this.#grantKeys.has(grant.secret) || (grant.tokenId !== undefined && this.#refuses(grant.tokenId))) {
+    if (!this.#held.has(grant.secret) || (grant.tokenId !== undefined && this.#refuses(grant.tokenId))) {
       return unauthorized('the token is revoked, with the token or secret that made it');
     }
     return undefined;
@@ -131,16 +181,21 @@ export class Keyring {
     return () => void this.#watchers.delete(onChange);
   }
 
+  #accepts(label: string): boolean {
+    const token = readLabel(label);
+    return token !== undefined && !this.#refuses(token.id) && !this.hasExpired(token);
+  }
+
   #refuses(tokenId: string): boolean {
     const { revoked, voidBeforeMs, listed } = this.#revocations;
     return revoked.has(tokenId) || (madeAtMs(tokenId) < voidBeforeMs && !listed.has(tokenId));
   }
 
   #grantKey(fingerprint: string): GrantKey {
-    const held = this.#grantKeys.get(fingerprint);
+    const held = this.#held.get(fingerprint);
     if (!held) throw unauthorized("the token is altered, another cluster's, or revoked with the secret that made it");
-    held.key ??= grantKeyOf(held.secret);
-    return held.key;
+    held.grantKey ??= grantKeyOf(held.secret);
+    return held.grantKey;
   }
 
   #announce(): void {

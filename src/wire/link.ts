@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { SlotmeshError } from '../base/errors.ts';
-import type { Link, Role } from '../base/world.ts';
+import type { Bearer, Link, Role } from '../base/world.ts';
 import { FrameReader, framed } from './frames.ts';
 
 /** How long a closed link waits for the other end to take its last frames. */
@@ -12,8 +12,7 @@ const keepAliveMs = 10_000;
 /** A link over one authenticated socket, which a dialler attaches only once it has one. */
 export class SocketLink implements Link {
   readonly role: Role;
-  readonly tokenId: string | undefined;
-  readonly secret: string | undefined;
+  bearer: Bearer | undefined;
   onFrame: (frame: Buffer) => void = () => {};
   onClose: (cause?: SlotmeshError) => void = () => {};
   /** Stops the connecting, if the link closes before it has a socket or anything to send. */
@@ -29,10 +28,8 @@ export class SocketLink implements Link {
   #framesInTick = 0;
   #isClosed = false;
 
-  constructor(role: Role, tokenId?: string, secret?: string) {
+  constructor(role: Role) {
     this.role = role;
-    this.tokenId = tokenId;
-    this.secret = secret;
   }
 
   get backlogBytes(): number {

@@ -3,12 +3,22 @@ import tls from 'node:tls';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Channel, Link, Network } from '../base/world.ts';
 import { parseAddress, reasonOf, unreachable } from './address.ts';
+import { framed } from './frames.ts';
 import { isGrant } from './grant-token.ts';
-import { greeting, handshakeMs, identityOf, protocolVersion, readGreeting, tlsSettings } from './handshake.ts';
+import {
+  greeting,
+  handshakeMs,
+  identityOf,
+  protocolVersion,
+  readFirst,
+  readGreeting,
+  tlsSettings,
+} from './handshake.ts';
 import { checkSecrets } from './keyring.ts';
 import { SocketLink } from './link.ts';
 import { lookup } from './names.ts';
-import { type Credential, derive, parseToken } from './token.ts';
+import { isProofFor, proofBytes } from './node-key.ts';
+import { type Credential, derive, expiredToken, packScopes, parseToken, type Token } from './token.ts';
 
 export type Credentials = { readonly secrets: readonly string[] } | { readonly token: string };
 
@@ -17,13 +27,25 @@ const attemptMs = 500;
 
 /** Dials nodes over TLS. Secrets are read at each dial, and tried in order until one is accepted. */
 export function tlsNetwork(credentials: Credentials): Network {
+  requirePreSharedKeys();
   // Now rather than at the first dial, so that a bad setting is thrown to whoever gave it.
   keysOf(credentials);
   const context = tls.createSecureContext(tlsSettings);
   return { dial: (address, channel) => new Dial(address, channel, keysOf(credentials), context).start() };
 }
 
-function keysOf(credentials: Credentials): Credential[] {
+/** These runtimes pass over `pskCallback`, and the node's refusal would then read as a wrong secret. */
+function requirePreSharedKeys(): void {
+  const runtime = process.versions.bun ? 'Bun' : process.versions.deno ? 'Deno' : undefined;
+  if (!runtime) return;
+  const cause = `${runtime} cannot do TLS with a pre-shared key, which a node's data port needs`;
+  const advice = "use connect from 'slotmesh/web' with a node's HTTP port, or run this program on Node";
+  throw new SlotmeshError('BAD_SETTING', `${cause}; ${advice}`, 'not-applied');
+}
+
+type Key = Credential & Partial<Token>;
+
+function keysOf(credentials: Credentials): Key[] {
   if ('secrets' in credentials) return checkSecrets(credentials.secrets).map((secret) => derive(secret, 'secret'));
   if (isGrant(credentials.token)) {
     const advice = "use connect from 'slotmesh/web', or send it as a bearer token, to a node's HTTP port";
@@ -38,14 +60,14 @@ function keysOf(credentials: Credentials): Credential[] {
 class Dial {
   readonly #address: string;
   readonly #channel: Channel;
-  readonly #untried: Credential[];
+  readonly #untried: Key[];
   readonly #context: tls.SecureContext;
   readonly #link: SocketLink;
   readonly #timer: NodeJS.Timeout;
   /** The attempt in progress. Events of any other socket are stale. */
   #socket: net.Socket | undefined;
 
-  constructor(address: string, channel: Channel, credentials: Credential[], context: tls.SecureContext) {
+  constructor(address: string, channel: Channel, credentials: Key[], context: tls.SecureContext) {
     this.#address = address;
     this.#channel = channel;
     this.#untried = credentials;
@@ -95,10 +117,26 @@ class Dial {
     });
     this.#attempt(socket, 'it hung up during the handshake');
     socket.once('secureConnect', () => {
-      clearTimeout(this.#timer);
-      this.#socket = undefined;
-      this.#link.attach(socket, this.#address);
+      if (credential.role === 'secret') this.#open(socket);
+      else readFirst(socket, proofBytes, (proof) => this.#onProof(socket, credential, proof));
     });
+  }
+
+  /** Nothing that the link has queued leaves before this. */
+  #onProof(socket: tls.TLSSocket, { nodeHash, scopes }: Key, proof: Buffer): void {
+    if (nodeHash !== undefined && !isProofFor(socket, proof, nodeHash)) {
+      const cause = 'it is not a node, or the token is altered';
+      this.#fail(new SlotmeshError('UNAUTHORIZED', `${this.#address} has the token but not the secret; ${cause}`));
+      return;
+    }
+    if (scopes) socket.write(framed([packScopes(scopes)]) as Buffer);
+    this.#open(socket);
+  }
+
+  #open(socket: tls.TLSSocket): void {
+    clearTimeout(this.#timer);
+    this.#socket = undefined;
+    this.#link.attach(socket, this.#address);
   }
 
   #attempt(socket: net.Socket, whyClosed: string): void {
@@ -114,9 +152,10 @@ class Dial {
   }
 
   #tryNextKey(): void {
-    const { role } = this.#untried.shift()!;
+    const { role, untilMs = Infinity } = this.#untried.shift()!;
     this.#socket?.destroy();
     if (this.#untried.length > 0) this.#connect();
+    else if (untilMs <= Date.now()) this.#fail(expiredToken(untilMs));
     else this.#fail(new SlotmeshError('UNAUTHORIZED', `${this.#address} refused the ${role}; ${advice[role]}`));
   }
 
@@ -138,7 +177,7 @@ class Dial {
 
 const advice = {
   secret: "set SLOTMESH_SECRET or SLOTMESH_SECRET_FILE to the cluster's own",
-  token: 'it is revoked, older than a restore, of another cluster, or not allowed this kind of link',
+  token: 'it is revoked, expired, older than a restore, of another cluster, or not allowed this kind of link',
 } as const;
 
 function otherVersion(address: string, version: number): SlotmeshError {

@@ -1,8 +1,9 @@
 // A pass stands in for a token where the token itself must not go: in a link, and in a browser's storage. It expires,
-// and is worthless once its token is revoked.
+// and is worthless once its token is revoked or has expired. The page shows the whole cluster, so a token with scopes
+// gives no pass.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Keyring } from './keyring.ts';
-import { newToken, tokenIdPattern } from './token.ts';
+import { newToken, unscopedLabelPattern } from './token.ts';
 
 export const passLifeMs = {
   /** Long enough to click, and soon worthless wherever the link was left. */
@@ -17,34 +18,34 @@ type Use = 'link' | 'session';
 
 /** Whom a pass stands for: a token, or an administrator. */
 export interface Holder {
-  readonly id: string;
+  readonly label: string;
   readonly key: Buffer;
   /** The administrator's name, for the log. */
   readonly admin?: string;
 }
 
 const passShape = new RegExp(
-  String.raw`^(?<id>${tokenIdPattern})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})(?:\.(?<name>[\w-]+))?$`,
+  String.raw`^(?<label>${unscopedLabelPattern})\.(?<until>\d{1,12})\.(?<seal>[\w-]{22})(?:\.(?<name>[\w-]+))?$`,
 );
 
 /** It has a token's id, by which it can be revoked, but a key that no token gives. */
 export function newAdmin(secret: string, name: string): Holder {
-  return adminOf(secret, newToken(secret).id, name);
+  return adminOf(secret, newToken(secret).label, name);
 }
 
 export function makePass(holder: Holder, use: Use, wallMs: number): string {
-  const { id, admin } = holder;
+  const { label, admin } = holder;
   const until = String(Math.floor((wallMs + passLifeMs[admin && use === 'session' ? 'adminSession' : use]) / 1000));
-  return `${id}.${until}.${sealOf(holder, use, until)}${admin ? `.${Buffer.from(admin).toString('base64url')}` : ''}`;
+  return `${label}.${until}.${sealOf(holder, use, until)}${admin ? `.${Buffer.from(admin).toString('base64url')}` : ''}`;
 }
 
 /** The holder of a pass that is genuine, made for this use, and still good. */
 export function readPass(keys: Keyring, use: Use, pass: string, wallMs: number): Holder | undefined {
-  const { id, until, seal, name } = passShape.exec(pass)?.groups ?? {};
-  if (!id || !until || !seal || Number(until) * 1000 < wallMs) return undefined;
-  let holders: Holder[] = keys.tokensOf(id);
+  const { label, until, seal, name } = passShape.exec(pass)?.groups ?? {};
+  if (!label || !until || !seal || Number(until) * 1000 < wallMs) return undefined;
+  let holders: Holder[] = keys.tokensOf(label);
   if (name && holders.length > 0) {
-    holders = keys.secrets.map((secret) => adminOf(secret, id, Buffer.from(name, 'base64url').toString()));
+    holders = keys.secrets.map((secret) => adminOf(secret, label, Buffer.from(name, 'base64url').toString()));
   }
   return holders.find((holder) => timingSafeEqual(Buffer.from(sealOf(holder, use, until)), Buffer.from(seal)));
 }
@@ -54,8 +55,8 @@ export function dashboardLink(url: string, holder: Holder): string {
   return new URL(`#pass=${makePass(holder, 'link', Date.now())}`, url).href;
 }
 
-function adminOf(secret: string, id: string, admin: string): Holder {
-  return { id, admin, key: createHmac('sha256', secret).update(`slotmesh admin ${id} ${admin}`).digest() };
+function adminOf(secret: string, label: string, admin: string): Holder {
+  return { label, admin, key: createHmac('sha256', secret).update(`slotmesh admin ${label} ${admin}`).digest() };
 }
 
 function sealOf({ key }: Holder, use: Use, until: string): string {

@@ -9,6 +9,8 @@ export interface Progress {
   readonly version: number;
   /** What the source reads, so that its position is never applied to something else. */
   readonly origin: string;
+  /** The stored name of the event that it last sent. 0.1.0 did not keep it. */
+  readonly event?: string;
   readonly position: unknown;
   readonly accepted: number;
   readonly rejected: number;
@@ -26,6 +28,8 @@ export interface SourceBatch {
   readonly payloads: Buffer;
   /** Records that the connector itself rejected. */
   readonly unreadable: number;
+  /** Set by the node that takes it from a token with scopes, which must not move the position of another event. */
+  readonly isScoped?: boolean;
 }
 
 export type SourceBatchAnswer =

@@ -1,4 +1,4 @@
-import { defineApp, event, topic, unit } from '../../src/index.ts';
+import { defineApp, event, PermanentError, topic, unit, workflow } from '../../src/index.ts';
 
 export const Say = event<{ room: string; text: string }, number>('say', { key: 'room', formerly: 'speak' });
 export const Pay = event<{ account: string; cents: number }, number>('pay', { key: 'account' });
@@ -10,7 +10,7 @@ export const room = unit('room', {
   state: () => ({ said: 0, by: '' }),
   indexes: { said: ({ said }) => said },
 }).on(Say, ({ text }, ctx) => {
-  if (text === 'fail') throw new Error('it was told to fail');
+  if (text === 'fail') throw new PermanentError('it was told to fail');
   ctx.state.by = ctx.subject ?? '';
   ctx.publish(Messages, text);
   ctx.reply(++ctx.state.said);
@@ -25,4 +25,7 @@ export const account = unit('account', { state: () => ({ cents: 0 }), indexes: {
   },
 );
 
-export default defineApp({ units: [room, account], topics: [Messages, Payments] });
+export const Place = event<{ order: string }>('place', { key: 'order' });
+export const checkout = workflow('checkout', Place, (_, work) => work.sleep(3_600_000));
+
+export default defineApp({ units: [room, account, checkout], topics: [Messages, Payments] });

@@ -148,7 +148,7 @@ test('only a session from --admin changes anything, and no token can make one', 
   }
   const keys = new Keyring([cluster.secret]);
   expect(readPass(keys, 'session', adminSession.pass, Date.now())).toEqual(admin);
-  keys.replaceRevocations({ ...noRevocations, revoked: new Set([admin.id]) });
+  keys.replaceRevocations({ ...noRevocations, revoked: new Set([admin.label]) });
   expect(readPass(keys, 'session', adminSession.pass, Date.now())).toBeUndefined();
   const refused = await cluster.command('dashboard', '--admin', '--token', makeToken(cluster.secret));
   expect(refused).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining('needs the secret') });
@@ -357,7 +357,7 @@ test('behind a path of an HTTPS proxy the page works, and shows no data once its
   await button('Edit').press('Enter');
   await confirm('Replace', 'is replaced');
   await button('Edit').press('Enter');
-  await cluster.command('token', '--revoke', admin.id);
+  await cluster.command('token', '--revoke', admin.label);
   await showsNothing();
 
   // Another path may be another cluster, and has a session of its own.

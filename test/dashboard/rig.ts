@@ -32,7 +32,7 @@ export class Rig {
   async open(place = '', holder: Holder = newToken(this.cluster.secret), url = this.url): Promise<void> {
     await this.page.goto(dashboardLink(url, holder));
     const isSignedIn = (id: string) => Object.values(localStorage).some((pass) => pass.startsWith(id));
-    await this.page.waitForFunction(isSignedIn, holder.id);
+    await this.page.waitForFunction(isSignedIn, holder.label);
     await this.page.goto(`${url}/#${place}`);
     await this.page.getByRole('main').waitFor();
   }

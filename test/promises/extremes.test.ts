@@ -74,7 +74,7 @@ test.each([
   ['numbers that add up to too much', eventsFrame(Buffer.of(1), new Array(20).fill(highestSafe))],
 ])('%s closes its link, and harms neither the node nor its log', async (_, frame) => {
   const { cluster, scheduler, client } = await start(1);
-  const link = cluster.network.attach('stranger', new SimulatedClock(scheduler), 'token').dial('n1:7400', 'data');
+  const link = cluster.network.attach('stranger', new SimulatedClock(scheduler)).dial('n1:7400', 'data');
   let isClosed = false;
   link.onClose = () => {
     isClosed = true;

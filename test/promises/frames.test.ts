@@ -12,7 +12,7 @@ test('a malformed frame closes its link and nothing else', async () => {
   const { scheduler, network } = cluster;
   const sound: Buffer[] = [];
   network.onTraffic = (address, way, frame) => void (address === 'client1' && way === 'sent' && sound.push(frame));
-  const client = await cluster.connect();
+  const client = await cluster.connect('token');
   const other = await cluster.connect();
   await scheduler.settle(
     Promise.all([
@@ -35,10 +35,13 @@ test('a malformed frame closes its link and nothing else', async () => {
     .tuple(fc.integer({ min: 0, max: 10 }), fc.uint8Array())
     .map(([kind, rest]) => Buffer.from([kind, ...rest]));
   const endpoint = network.attach('stranger', new SimulatedClock(scheduler), 'token');
+  // Without it, no frame of events would be read at all.
+  const hello = sound.find((frame) => frame.includes('hello'));
   let [count, closed] = [0, 0];
   const property = fc.asyncProperty(fc.oneof(harm, noise), async (frame) => {
     const link = endpoint.dial('n1:7400', 'data');
     link.onClose = () => closed++;
+    link.send(hello);
     link.send(frame);
     await scheduler.run(5);
     link.onClose = () => {};

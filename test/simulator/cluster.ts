@@ -1,14 +1,16 @@
 import { ok } from 'node:assert';
 import { type Random, seededRandom } from '../../src/base/random.ts';
-import { silentLog } from '../../src/base/world.ts';
+import { type Scopes, silentLog } from '../../src/base/world.ts';
 import { Client } from '../../src/client/client.ts';
 import type { Limits } from '../../src/engine/admission.ts';
 import type { StorageSizes } from '../../src/storage/sizes.ts';
 import { isHealthy } from '../../src/topology/health.ts';
 import { isAlive, type Topology } from '../../src/topology/topology.ts';
+import { fingerprintOf } from '../../src/wire/token.ts';
 import { Scheduler, SimulatedClock } from './clock.ts';
 import { tinySizes } from './disk.ts';
 import { checkExplained } from './explained.ts';
+import { simulatedSecret } from './keyring.ts';
 import { Machine, type MachineOptions } from './machine.ts';
 import { SimulatedNetwork } from './network.ts';
 
@@ -78,15 +80,18 @@ export class SimulatedCluster {
     return this.machines.find((machine) => machine.id === id)!;
   }
 
-  connect(role: 'secret' | 'token' = 'secret'): Promise<Client> {
+  connect(role: 'secret' | 'token' = 'secret', scopes?: Scopes): Promise<Client> {
     const address = `client${this.clientAddresses.length + 1}`;
     const clock = new SimulatedClock(this.scheduler);
     this.clientAddresses.push(address);
-    const world = { clock, random: this.random, log: silentLog, network: this.network.attach(address, clock, role) };
+    const network = this.network.attach(address, clock, role, { secret: fingerprintOf(simulatedSecret), scopes });
+    const world = { clock, random: this.random, log: silentLog, network };
     return this.scheduler.settle(
       Client.open(
         world,
         this.running.map((machine) => machine.address),
+        undefined,
+        role === 'token' ? `the claim of ${address}` : undefined,
       ),
     );
   }

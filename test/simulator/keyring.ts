@@ -1,12 +1,14 @@
 import { Keyring } from '../../src/wire/keyring.ts';
 import type { SimulatedClock } from './clock.ts';
 
+export const simulatedSecret = 'the secret of every simulated cluster';
+
 /** The shipped keyring. Its signatures are made on real threads, and arrive as steps, so that a seed replays them. */
 export class SimulatedKeyring extends Keyring {
   readonly #clock: SimulatedClock;
 
   constructor(clock: SimulatedClock) {
-    super(['the secret of every simulated cluster']);
+    super([simulatedSecret]);
     this.#clock = clock;
   }
 

@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../../src/base/errors.ts';
 import type { Random } from '../../src/base/random.ts';
-import type { Channel, Link, Network, Role } from '../../src/base/world.ts';
+import type { Bearer, Channel, Link, Network, Role } from '../../src/base/world.ts';
 import type { Scheduler, SimulatedClock } from './clock.ts';
 
 /** May be changed while a simulation runs. */
@@ -32,8 +32,9 @@ export class SimulatedNetwork {
   }
 
   /** Gives a process its place on the network, in the stead of any earlier one at that address. */
-  attach(address: string, clock: SimulatedClock, role: Role = 'secret'): Endpoint {
+  attach(address: string, clock: SimulatedClock, role: Role = 'secret', bearer?: Bearer): Endpoint {
     const endpoint = new Endpoint(this, address, clock, role);
+    endpoint.bearer = bearer;
     this.#endpoints.set(address, endpoint);
     return endpoint;
   }
@@ -86,6 +87,8 @@ export class Endpoint implements Network {
   readonly listeners = new Map<Channel, (link: Link) => void>();
   /** Its machine is gone, so nothing answers, not even with a refusal. */
   isSilent = false;
+  /** What nodes learn of its token. */
+  bearer: Bearer | undefined;
 
   constructor(network: SimulatedNetwork, address: string, clock: SimulatedClock, role: Role) {
     this.network = network;
@@ -123,6 +126,7 @@ const broken = (why: string): SlotmeshError => new SlotmeshError('UNREACHABLE', 
 
 class SimulatedLink implements Link {
   readonly role: Role;
+  bearer: Bearer | undefined;
   backlogBytes = 0;
   onFrame: (frame: Buffer) => void = () => {};
   onClose: (cause?: SlotmeshError) => void = () => {};
@@ -238,6 +242,7 @@ class SimulatedLink implements Link {
     const accept = target?.listeners.get(channel);
     if (target && accept) {
       const peer = new SimulatedLink(target, this.#home.address, this.#home.role);
+      peer.bearer = this.#home.bearer;
       peer.#peer = this;
       this.#peer = peer;
       target.clock.enter(() => accept(peer));

@@ -25,7 +25,7 @@ describe('keys', () => {
     expect(await ask(network.dial(address, 'membership'))).toBe('hello');
     expect(links).toMatchObject({ data: [], membership: [{ role: 'secret' }] });
     expect(await ask(network.dial(address, 'data'))).toBe('hello');
-    expect(links.data).toMatchObject([{ role: 'secret', tokenId: undefined }]);
+    expect(links.data).toMatchObject([{ role: 'secret', bearer: { tokenId: undefined } }]);
   });
 
   test('a token opens the data channel under its id, and never the membership channel', async () => {
@@ -33,7 +33,10 @@ describe('keys', () => {
     const token = makeToken(secret);
     expect(await ask(tlsNetwork({ token }).dial(address, 'data'))).toBe('hello');
     expect(await ask(tlsNetwork({ token }).dial(address, 'membership'))).toMatchObject({ code: 'UNAUTHORIZED' });
-    expect(links).toMatchObject({ data: [{ role: 'token', tokenId: token.split('_')[1] }], membership: [] });
+    expect(links).toMatchObject({
+      data: [{ role: 'token', bearer: { tokenId: token.split('_')[1] } }],
+      membership: [],
+    });
   });
 
   test('a wrong secret or token is refused without waiting for any timer', async () => {
@@ -68,9 +71,9 @@ describe('keys', () => {
     const link = tlsNetwork({ token }).dial(address, 'data');
     const keptLink = tlsNetwork({ token: kept }).dial(address, 'data');
     await Promise.all([ask(link), ask(keptLink)]);
-    keys.replaceRevocations({ ...noRevocations, revoked: new Set([keys.verifyToken(token)!]) });
+    keys.replaceRevocations({ ...noRevocations, revoked: new Set([keys.verifyToken(token).id]) });
     await closed(link);
-    expect(keys.verifyToken(token)).toBeUndefined();
+    expect(() => keys.verifyToken(token)).toThrow('revoked');
     expect(await ask(tlsNetwork({ token }).dial(address, 'data'))).toMatchObject({ code: 'UNAUTHORIZED' });
     expect(await ask(keptLink)).toBe('hello');
   });

@@ -64,7 +64,7 @@ test("the loser of a race to make the secret takes the winner's, and leaves noth
 
 test('a token verifies against its own secret only, and not with any character changed', () => {
   const token = makeToken(secret);
-  expect(verifyToken([otherSecret, secret], token)).toBe(token.split('_')[1]);
+  expect(verifyToken([otherSecret, secret], token)?.id).toBe(token.split('_')[1]);
   expect(verifyToken([otherSecret], token)).toBeUndefined();
   expect(makeToken(secret)).not.toBe(token);
   for (let at = 0; at < token.length; at++) {

@@ -2,6 +2,7 @@ import { hostname, userInfo } from 'node:os';
 import type { Command } from 'commander';
 import { SlotmeshError } from '../../base/errors.ts';
 import { dashboardLink, type Holder, newAdmin } from '../../wire/pass.ts';
+import { closedToScopes } from '../../wire/scopes.ts';
 import { loadSecret } from '../../wire/secret.ts';
 import { newToken, parseToken } from '../../wire/token.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
@@ -38,6 +39,7 @@ function holderOf(flags: DashboardFlags): Holder {
   }
   const token = flags.token === undefined ? newToken(loadSecret(flags)) : parseToken(flags.token);
   if (!token) throw new SlotmeshError('UNAUTHORIZED', 'that is not a whole token; make one with: slotmesh token');
+  if (token.scopes) throw closedToScopes('the dashboard');
   return token;
 }
 

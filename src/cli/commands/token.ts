@@ -1,15 +1,20 @@
 import { type Command, Option } from 'commander';
+import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
+import type { Scopes } from '../../base/world.ts';
+import type { Client } from '../../client/client.ts';
 import type { TokenRecord } from '../../topology/tokens.ts';
+import { kindByVerb, namesInOutline, verbs } from '../../wire/scopes.ts';
 import { loadSecrets } from '../../wire/secret.ts';
 import { fingerprintOf, formatToken, newToken } from '../../wire/token.ts';
 import { addClientFlags, type ClientFlags, withClient } from '../connection.ts';
 import { noteFailure, usageError } from '../exit.ts';
 import { choosing, OptionWithoutVariable } from '../flags.ts';
-import { note, printLine, printRows } from '../output.ts';
+import { note, printLine, printRows, showsTables } from '../output.ts';
 import { TokenList } from '../token-list.ts';
+import { addTermsFlags, type TermsFlags, termsOf } from '../token-terms.ts';
 
-interface TokenFlags extends ClientFlags {
+interface TokenFlags extends ClientFlags, TermsFlags {
   readonly name?: string;
   readonly list?: boolean;
   readonly revoke?: string[];
@@ -36,8 +41,12 @@ export function define(command: Command): void {
       ]),
     )
     .addOption(
-      new OptionWithoutVariable('--prune', 'forget the tokens of secrets that have been rotated out').conflicts('name'),
+      new OptionWithoutVariable(
+        '--prune',
+        'forget expired tokens, and those of secrets that are rotated out',
+      ).conflicts('name'),
     );
+  addTermsFlags(command, ['list', 'revoke', 'revokeSubject', 'prune']);
   addClientFlags(command).action(async (given: TokenFlags, self: Command) => {
     // A shell that has exported a token for curl may still hold the secret.
     const flags = self.getOptionValueSource('token') === 'env' ? { ...given, token: undefined } : given;
@@ -62,16 +71,32 @@ async function make(flags: TokenFlags, isClusterGuessed: boolean): Promise<void>
     throw usageError("a token's name is 1 to 40 letters, digits, spaces and _.:@- signs");
   }
   const [secret] = loadSecrets(flags);
-  const token = newToken(secret!);
+  const terms = termsOf(flags);
+  const token = newToken(secret!, terms);
   const record = { id: token.id, name, secret: fingerprintOf(secret!), createdMs: Date.now(), isRevoked: false };
   try {
-    await withList(name ? flags : { timeout: listingMs, ...flags }, (tokens) => tokens.add(record));
+    await withClient(name ? flags : { timeout: listingMs, ...flags }, async (client, wait) => {
+      await new TokenList(client, wait).add({ ...record, ...terms });
+      if (terms.scopes) await noteUnknownNames(client, terms.scopes);
+    });
   } catch (error) {
     if (name || !(error instanceof SlotmeshError && (isClusterGuessed || unlistedCodes.includes(error.code))))
       throw error;
     note(`slotmesh: the token works but is not listed (${error.message}); its id, for --revoke, is ${token.id}`);
   }
   await printLine(formatToken(token));
+}
+
+/** Only a note, since a token may be made ahead of a deploy. */
+async function noteUnknownNames(client: Client, scopes: Scopes): Promise<void> {
+  const outline = await client.outline({ timeoutMs: listingMs }).catch(() => undefined);
+  if (!outline?.units.length) return;
+  for (const verb of verbs) {
+    for (const name of scopes[verb]) {
+      if (namesInOutline(outline, verb, name)) continue;
+      note(`note: the running app has no ${kindByVerb[verb]} ${shown(name)}`);
+    }
+  }
 }
 
 async function list(flags: TokenFlags): Promise<void> {
@@ -84,10 +109,17 @@ async function list(flags: TokenFlags): Promise<void> {
     id: record.id,
     name: record.name,
     created: record.createdMs === null ? null : new Date(record.createdMs).toISOString(),
+    expires: record.untilMs === undefined ? null : new Date(record.untilMs).toISOString(),
+    scopes: showsTables(flags) ? scopesShown(record) : (record.scopes ?? null),
     secret: secretOf(record),
     revoked: record.isRevoked,
   }));
   await printRows(rows, flags);
+}
+
+function scopesShown({ scopes, isRevoked }: TokenRecord): string {
+  if (!scopes) return isRevoked ? '' : 'all';
+  return verbs.flatMap((verb) => (scopes[verb].length > 0 ? `${verb} ${scopes[verb].join(',')}` : [])).join('; ');
 }
 
 /** One that is not found must not leave the others working. */
@@ -116,6 +148,6 @@ function revokeSubjects(flags: TokenFlags, subjects: readonly string[]): Promise
 function prune(flags: TokenFlags): Promise<void> {
   return withList(flags, async (tokens) => {
     await tokens.keepOnly(loadSecrets(flags).map(fingerprintOf));
-    note('forgot the tokens of retired secrets');
+    note('forgot expired tokens, and the tokens of retired secrets');
   });
 }

@@ -21,6 +21,7 @@ export function outlineOf(app: App, switches = 0): AppOutline {
     })),
     units: [...app.units].map(([name, { state, bindings, indexes, isWorkflow }]) => ({
       name,
+      ...(aliasesOf(app.units, name).length > 0 && { aliases: aliasesOf(app.units, name) }),
       hasState: state !== undefined,
       events: bindings.filter(({ event }) => !event.isPrivate).map(({ event }) => event.name),
       indexes: Object.keys(indexes),

@@ -30,7 +30,8 @@ export function sourceBatchRoute(code: Code, clock: Clock): Route {
     const route = code.app.routes.get(batch.event);
     if (!route || route.event.isPrivate) return ctx.reply({ outcome: 'unknown-event' });
     if (route.isQuery) return ctx.reply({ outcome: 'query' });
-    if (batch.from !== (ctx.state?.version ?? 0)) return ctx.reply({ outcome: 'stale' });
+    const isForeign = batch.isScoped && ctx.state && ctx.state.event !== route.event.name;
+    if (isForeign || batch.from !== (ctx.state?.version ?? 0)) return ctx.reply({ outcome: 'stale' });
     const records: (Checked | Promise<Checked>)[] = [];
     for (const reader = new Reader(batch.payloads); !reader.done; ) {
       records.push(check(clock, route.event, reader.value()));
@@ -69,6 +70,7 @@ function commit(batch: SourceBatch, type: AnyEvent, records: readonly Checked[],
   ctx.state = {
     version: batch.from + 1,
     origin: batch.origin,
+    event: type.name,
     position: batch.to,
     accepted: (ctx.state?.accepted ?? 0) + records.length - rejections.length,
     rejected: (ctx.state?.rejected ?? 0) + rejections.length + batch.unreadable,

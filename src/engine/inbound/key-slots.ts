@@ -5,14 +5,16 @@ import { failureOf, SlotmeshError } from '../../base/errors.ts';
 import { slotOf } from '../../base/hash.ts';
 import { Reader } from '../../base/reader.ts';
 import { type KeyCalls, type KeySlot, keySlotsMax } from '../../wire/calls.ts';
+import type { ArgsOf, Methods } from '../../wire/connection.ts';
 import { Entry, spellingOf } from '../../wire/entry.ts';
 import type { Code } from '../code.ts';
 import type { Checked, Validation } from './validation.ts';
 
 /** Names the slots of events for a client that cannot work them out. It runs their schemas, and commits nothing. */
-export function keyCalls(code: Code, validation: Validation, slotCount: number): KeyCalls {
+export function keyCalls(code: Code, validations: Validation, slotCount: number): Methods {
   return {
-    async keySlots({ client, entries, suspicion }) {
+    async keySlots({ client, entries, suspicion }: ArgsOf<KeyCalls['keySlots']>, { link }): Promise<KeySlot[]> {
+      const validation = validations.of(link);
       const events: Entry[] = [];
       for (const reader = new Reader(entries); !reader.done; ) {
         if (events.length === keySlotsMax) throw new SlotmeshError('BAD_INPUT', 'too many events in one question');

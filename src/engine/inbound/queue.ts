@@ -10,6 +10,7 @@ import type { Served } from '../served.ts';
 import { AnswerFrames, Answers } from './answers.ts';
 import type { Deduplicator, Repeats } from './deduplicator.ts';
 import type { RequestBatch } from './request-batch.ts';
+import type { Validator } from './scoped-validation.ts';
 import type { Checked, Validation } from './validation.ts';
 
 /** Several times a sender's window: only a broken one gets there. */
@@ -32,6 +33,7 @@ interface Waiting extends RequestBatch {
 /** What waits on one connection. */
 interface Inlet {
   readonly link: Link;
+  readonly validation: Validator;
   readonly requests: Waiting[];
   /** Slots for which an event was refused. Its successors are refused too, until the sender starts over. */
   readonly refused: Map<number, Status>;
@@ -150,7 +152,15 @@ export class InboundQueue {
   }
 
   #open(connection: Connection<unknown>): Inlet {
-    const inlet: Inlet = { link: connection.link, requests: [], refused: new Map(), events: 0, bytes: 0 };
+    const { link } = connection;
+    const inlet: Inlet = {
+      link,
+      validation: this.#parts.validation.of(link),
+      requests: [],
+      refused: new Map(),
+      events: 0,
+      bytes: 0,
+    };
     this.#inlets.set(connection, inlet);
     connection.onClose(() => {
       // A closing client's last frame has no events, only the low watermark that frees its dedup records.
@@ -202,7 +212,7 @@ export class InboundQueue {
       if (refusal !== undefined) answers.refuse(event, index, refusal);
       else if (answer) answers.repeat(event, index, answer);
       else {
-        const checked = request.isFromClient ? this.#validated(inlet.link, request, index) : event;
+        const checked = request.isFromClient ? this.#validated(inlet, request, index) : event;
         if (!checked) break;
         const task = new Task('code' in checked ? event : checked, head.suspicion, answers, index);
         if ('code' in checked) task.failure = checked;
@@ -216,8 +226,8 @@ export class InboundQueue {
   }
 
   /** Nothing if its schema is async. Those of the next events are then started too, so that their waits overlap. */
-  #validated({ role }: Link, request: Waiting, index: number): Checked | undefined {
-    const { validation, clock, admission, wake } = this.#parts;
+  #validated({ link: { role }, validation }: Inlet, request: Waiting, index: number): Checked | undefined {
+    const { clock, admission, wake } = this.#parts;
     const { events, head } = request;
     const first = request.checked?.get(index) ?? validation.check(events[index]!, head.suspicion, role);
     if (!(first instanceof Promise)) return first;

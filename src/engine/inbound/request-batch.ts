@@ -3,7 +3,7 @@ import { limits } from '../../base/limits.ts';
 import { Reader } from '../../base/reader.ts';
 import { traceparentOf } from '../../base/tracer.ts';
 import type { Link } from '../../base/world.ts';
-import { Entry, isClient, isOfSessions, ownEvents } from '../../wire/entry.ts';
+import { Entry, isCallersKey, isClient, isOfSessions, ownEvents } from '../../wire/entry.ts';
 import { type EventsHead, frameEventsMax, readEventsHead } from '../../wire/events-frame.ts';
 import { isRepair, payloadBytesMax } from '../../wire/repair.ts';
 
@@ -36,6 +36,8 @@ export function readRequestBatch(frame: Buffer, link: Link, slotCount: number): 
 }
 
 function checkClientEvent({
+  caller,
+  tick,
   depth,
   firstId,
   idempotencyRow,
@@ -50,7 +52,7 @@ function checkClientEvent({
   end,
   subject,
 }: Entry): void {
-  check(subject === undefined, 'a client named a subject');
+  check(subject === undefined && caller === undefined && tick === undefined, 'a client named a subject, run or tick');
   check(
     depth === 0 && origin === sender && !idempotencyRow && round === undefined && only === undefined,
     'a client sent a hop',
@@ -64,6 +66,7 @@ function checkClientEvent({
     end - start <= payloadBytesMax(name) && (idempotencyKey?.length ?? 0) <= 2 * limits.nameBytes,
     'an event is too large',
   );
+  check(idempotencyKey === undefined || isCallersKey(idempotencyKey), "a client used a session's idempotency key");
   check(parent === undefined || traceparentOf(parent) !== undefined, 'a traceparent is malformed');
 }
 

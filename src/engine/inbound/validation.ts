@@ -6,7 +6,7 @@ import { inTime, outputOf, schemaFailure, schemaTimeoutMs } from '../../app/sche
 import { decode } from '../../base/codec.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
 import { limits } from '../../base/limits.ts';
-import type { Clock, Role } from '../../base/world.ts';
+import type { Clock, Link, Role } from '../../base/world.ts';
 import { Arena } from '../../delivery/pending-event.ts';
 import { type Entry, hopIdOf, isOfSessions, ownEvents } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
@@ -15,6 +15,7 @@ import type { Code } from '../code.ts';
 import { type EventFailure, messageLengthMax } from '../execute/failures.ts';
 import type { PoisonCheck } from '../execute/poison-check.ts';
 import { isPromise } from '../execute/turn.ts';
+import { scopedValidation, type Validator } from './scoped-validation.ts';
 
 type Result = StandardSchemaV1.Result<unknown>;
 
@@ -39,6 +40,11 @@ export class Validation {
     this.#code = code;
     this.#clock = clock;
     this.#poison = poison;
+  }
+
+  /** What checks the events of this link. */
+  of({ bearer }: Link): Validator {
+    return bearer?.scopes ? scopedValidation(this, this.#code, bearer.scopes) : this;
   }
 
   /** Returns a promise only if the schema did. */

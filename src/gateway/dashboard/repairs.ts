@@ -25,7 +25,7 @@ export function dashboardRepairs({ backing: { log, readJson }, access, limits }:
     method: 'POST',
     path: `${adminPath}/${action}`,
     async serve(exchange, { client }) {
-      const { admin, id: link } = access.holderOf(exchange) ?? {};
+      const { admin, label: link } = access.holderOf(exchange) ?? {};
       if (!admin) throw new SlotmeshError('FORBIDDEN', 'this takes a link from slotmesh dashboard --admin');
       const { what, subject, make } = read(new URLSearchParams(await readText(exchange.incoming, limits)));
       const entry = { admin, link, action, ...subject, from: exchange.incoming.socket.remoteAddress };

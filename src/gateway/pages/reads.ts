@@ -1,9 +1,8 @@
 import { type Key, toKey } from '../../app/event.ts';
-import { shown } from '../../app/name.ts';
-import { SlotmeshError } from '../../base/errors.ts';
-import { allows, type Rule } from '../../wire/grant.ts';
+import type { SlotmeshError } from '../../base/errors.ts';
 import { type PageItem, pack } from '../../wire/page-messages.ts';
 import type { Listener, Listening } from '../fan-out/listener.ts';
+import { readRefusalOf } from '../grant-calls.ts';
 import type { Admitted } from './parts.ts';
 import { readValue } from './reader.ts';
 
@@ -150,10 +149,6 @@ export class PageReads {
   }
 
   #refusalOf({ verb, name, key }: Target): SlotmeshError | undefined {
-    const rules: readonly Rule[] = this.#page.grant[verb];
-    if (allows(rules, name, key)) return undefined;
-    const what = `${verb === 'read' ? 'reading' : 'subscribing to'} ${shown(name)}`;
-    const keys = key === undefined ? 'for all keys' : `for the key ${shown(key)}`;
-    return new SlotmeshError('FORBIDDEN', `the grant does not allow ${what} ${keys}`);
+    return readRefusalOf(this.#page.grant, verb, name, key);
   }
 }
