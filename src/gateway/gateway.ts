@@ -14,7 +14,7 @@ import { Catalog } from './catalog.ts';
 import { answerFailure, type Exchange, HttpError } from './exchange.ts';
 import { FanOut } from './fan-out/fan-out.ts';
 import { serveGrantCall } from './grant-calls.ts';
-import { foreignOrigin, isForeign, shareWithOrigin } from './origins.ts';
+import { originRefusalOf, shareWithOrigin } from './origins.ts';
 import { Pages } from './pages/pages.ts';
 import { PageSockets } from './pages/sockets.ts';
 import type { Route } from './route.ts';
@@ -244,7 +244,8 @@ export class Gateway {
     const visit = { client: this.#client!, fanOut: this.#fanOut!, caller, refusal };
     this.#lastCallMs = performance.now();
     if (grant) {
-      if (isForeign(exchange.incoming, this.#options.origins)) throw foreignOrigin(exchange.incoming);
+      const foreign = originRefusalOf(exchange.incoming, this.#options.origins);
+      if (foreign) throw foreign;
       const own = { client: this.#pages!.client, grant, allowance: this.#subjects.of(grant.subject) };
       return serveGrantCall(exchange, { ...visit, ...own }, route.serveGrant);
     }

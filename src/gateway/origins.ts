@@ -22,22 +22,19 @@ const preflightHeaders = {
 };
 
 /** A call with no `Origin` is not a page's. */
-export function isForeign({ headers: { origin } }: IncomingMessage, origins: readonly string[]): boolean {
-  return origin !== undefined && !origins.includes(origin);
-}
-
-export function foreignOrigin({ headers }: IncomingMessage): SlotmeshError {
-  return new SlotmeshError(
-    'FORBIDDEN',
-    `pages of ${shown(headers.origin)} are not let in; see the node's --http-origin`,
-  );
+export function originRefusalOf(
+  { headers: { origin } }: IncomingMessage,
+  origins: readonly string[],
+): SlotmeshError | undefined {
+  if (origin === undefined || origins.includes(origin)) return undefined;
+  return new SlotmeshError('FORBIDDEN', `pages of the origin ${shown(origin)} may not connect; see --http-origin`);
 }
 
 /** Lets a listed origin's page read the answer. Returns whether the call was its preflight, which is then answered. */
 export function shareWithOrigin(exchange: Exchange, origins: readonly string[]): boolean {
   const { incoming, outgoing } = exchange;
   const { origin, 'access-control-request-method': asked } = incoming.headers;
-  if (origin === undefined || isForeign(incoming, origins)) return false;
+  if (origin === undefined || !origins.includes(origin)) return false;
   outgoing.setHeader('access-control-allow-origin', origin);
   outgoing.setHeader('access-control-expose-headers', 'preference-applied, retry-after');
   outgoing.setHeader('vary', 'origin');

@@ -94,7 +94,10 @@ describe('a token with scopes', () => {
       try {
         const client = await connect(node.address, { token: caller.token });
         onTestFinished(() => client.close({ timeoutMs: 0 }));
-        const waiting = client.subscribe(Messages, { key: 'quiet' }).next().catch((error) => error);
+        const waiting = client
+          .subscribe(Messages, { key: 'quiet' })
+          .next()
+          .catch((error) => error);
         const grant = await client.grant(grantOf('quiet', { send: [], read: [] }), { timeoutMs: lifeMs });
         const streams = await Promise.all([caller, bearer(grant)].map((it) => it.stream('/topics/messages?key=quiet')));
         return Date.now() < untilMs ? { caller, waiting, streams } : again();
@@ -183,9 +186,12 @@ describe('a grant as a bearer token', () => {
     const slow = (await startGateway({ app, subjectRate: 1 })).node;
     onTestFinished(() => slow.close());
     const at = async () => new Caller(slow.http.url, await slow.client.grant(grantOf('big')));
-    const say = async (by: Caller, kB: number) => (await by.post('say', { room: 'big', text: 'x'.repeat(kB * 1024) })).status;
+    const say = async (by: Caller, kB: number) =>
+      (await by.post('say', { room: 'big', text: 'x'.repeat(kB * 1024) })).status;
     const big = await at();
-    expect([await say(big, 255), await say(big, 1), await say(await at(), 1), await say(await at(), 257)]).toEqual([200, 429, 200, 413]);
+    expect([await say(big, 255), await say(big, 1), await say(await at(), 1), await say(await at(), 257)]).toEqual([
+      200, 429, 200, 413,
+    ]);
 
     const [many, other] = [await granted('a'), await granted('a')];
     const open = () => many.stream('/topics/messages?key=a');

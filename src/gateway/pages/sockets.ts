@@ -1,10 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocket, WebSocketServer } from 'ws';
-import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
 import { tooLarge } from '../../base/plain.ts';
 import { pageLimits } from '../../wire/page-messages.ts';
+import { originRefusalOf } from '../origins.ts';
 import type { PageSocket } from './outlet.ts';
 import { notReady, type Page } from './page.ts';
 import { type Pages, turnAway } from './pages.ts';
@@ -45,13 +45,11 @@ export class PageSockets {
 
   /** `pages` is missing until the node has joined. */
   upgrade(incoming: IncomingMessage, raw: Socket, head: Buffer, pages: Pages | undefined): void {
-    const { origin } = incoming.headers;
     this.#server.handleUpgrade(incoming, raw, head, (webSocket) => {
       const socket = new NodeSocket(webSocket, raw);
       webSocket.on('error', ignore);
-      const isForeign = origin !== undefined && !this.#origins.includes(origin);
-      const page =
-        isForeign || !pages ? turnAway(socket, isForeign ? foreign(origin) : notReady()) : pages.accept(socket);
+      const refusal = originRefusalOf(incoming, this.#origins);
+      const page = refusal || !pages ? turnAway(socket, refusal ?? notReady()) : pages.accept(socket);
       if (page) join(page, webSocket as TellingSocket, raw);
     });
   }
@@ -117,7 +115,3 @@ class NodeSocket implements PageSocket {
 }
 
 const ignore = (): void => {};
-
-function foreign(origin: string): SlotmeshError {
-  return new SlotmeshError('FORBIDDEN', `pages of the origin ${shown(origin)} may not connect; see --http-origin`);
-}
