@@ -91,6 +91,11 @@ export class Acceptor {
     }
   }
 
+  /** That holder has crashed, so rivals need not wait for it. */
+  forget(folder: string): void {
+    if (this.#holder?.folder === folder) this.#holder = undefined;
+  }
+
   async #save(vote: Vote, isPreparing: boolean): Promise<boolean> {
     this.#hear(vote.promised, isPreparing);
     this.#saving++;

@@ -74,6 +74,12 @@ export class BatchLoop {
     return this.#enqueue(this.#writes, job, (batch) => batch.late);
   }
 
+  /** Like `write`, for a job that tells nobody anything. */
+  tidy(job: Job): void {
+    this.#writes.push(job);
+    this.wake();
+  }
+
   /** The result waits until what it saw is committed: in this slot, or in those that `batch.lag` does not name. */
   read<Result>(slot: number | undefined, job: (batch: Batch) => Result): Promise<Result> {
     if (this.#reads.length >= this.#parts.limits.reads) {
@@ -164,6 +170,7 @@ export class BatchLoop {
   #enqueue<Result>(queue: Job[], job: (batch: Batch) => Result, outputsOf: (batch: Batch) => Outputs): Promise<Result> {
     return new Promise((resolve, reject) => {
       queue.push((batch) => {
+        batch.hasRead = true;
         try {
           const result = job(batch);
           outputsOf(batch).notices.push(() => resolve(result));

@@ -33,6 +33,8 @@ export class Batch {
   readonly prompt = new Outputs();
   /** Leaves once all that the batch has seen is committed. The same as `prompt` while no backup is slow. */
   readonly late: Outputs;
+  /** Whether it answers for slots to which it may have written nothing. */
+  hasRead = false;
 
   readonly #journal: Journal;
   readonly #rows: Rows;
@@ -138,7 +140,7 @@ export class Batch {
     invariant(this.#phase === 'between events', 'a batch is committed once, between events');
     this.#seal();
     this.#phase = 'committed';
-    this.#journal.commit(() => release(this.prompt), this.lag && (() => release(this.late)));
+    this.#journal.commit(() => release(this.prompt), this.lag && (() => release(this.late)), this.hasRead);
   }
 
   /** For a batch that ends while a handler is at work. The earlier events are in memory, so the log needs them too. */

@@ -304,7 +304,7 @@ export class Engine {
     failures.flush(clock.now());
     this.meter.endPeriod(served.slots);
     if (!loop.isReady) return;
-    void loop.write((batch) => {
+    loop.tidy((batch) => {
       outbox.tidy(batch, served.slots);
       reports.tidy(batch, served.slots);
       topics.expire(batch);

@@ -19,7 +19,8 @@ export interface FollowerHost {
   /** The topology, the leases or the keeper changed. */
   log(): LogAtStart | undefined;
   changed(): void;
-  lostKeeper(): void;
+  /** `isBroken` if its line was closed from outside, and not for its silence. */
+  lostKeeper(id: NodeId, isBroken: boolean): void;
   refused(failure: Failure): void;
 }
 
@@ -164,9 +165,10 @@ export class Follower {
   async #renew(address: string): Promise<void> {
     const renewal = this.#renewal();
     const sentMs = this.#world.clock.now();
-    const reply = await this.#peers.line(address).call(renewal);
+    const line = this.#peers.line(address);
+    const reply = await line.call(renewal);
     if (!reply) {
-      if (address === this.keeper?.address) this.#lose();
+      if (address === this.keeper?.address) this.#lose(line.isBroken);
       return;
     }
     if (reply.refusal) {
@@ -176,6 +178,7 @@ export class Follower {
     const wasLost = !this.keeper;
     this.keeper = { id: reply.keeper, address };
     this.#unansweredMs = 0;
+    line.onBroken ??= () => void (address === this.keeper?.address && this.#lose(true));
     if (reply.grant?.incarnation === this.identity.incarnation) {
       const { offsetMs: wallOffsetMs, doubtMs } = this.#setTime(reply.time!, sentMs);
       const lease = { ...leaseOf(reply.grant, sentMs), wallOffsetMs, doubtMs };
@@ -209,10 +212,11 @@ export class Follower {
     };
   }
 
-  #lose(): void {
+  #lose(isBroken = false): void {
     if (!this.keeper) return;
+    const { id } = this.keeper;
     this.keeper = undefined;
     this.#host.changed();
-    this.#host.lostKeeper();
+    this.#host.lostKeeper(id, isBroken);
   }
 }

@@ -28,6 +28,12 @@ interface Proposal {
   refusal?: ErrorEnvelope;
 }
 
+export interface KeeperParts {
+  readonly waveSize: number;
+  readonly clocks: ClockPoll;
+  isGone(address: string): Promise<boolean>;
+}
+
 /** Changes that wait for the next write. Past this, nodes are left to send theirs again. */
 const proposalsMax = 4096;
 
@@ -40,6 +46,7 @@ export class Keeper {
   readonly #detector: FailureDetector;
   readonly #clocks: ClockPoll;
   readonly #duties: Duties;
+  readonly #isGone: (address: string) => Promise<boolean>;
   readonly #waves: Waves;
   readonly #sessions = new Map<Line, Session>();
   #topology: Topology;
@@ -51,7 +58,8 @@ export class Keeper {
   #ticks = 0;
   #failedRenewals = 0;
 
-  constructor(world: World, id: NodeId, tenure: Tenure, topology: Topology, waveSize: number, clocks: ClockPoll) {
+  constructor(world: World, id: NodeId, tenure: Tenure, topology: Topology, { waveSize, clocks, isGone }: KeeperParts) {
+    this.#isGone = isGone;
     this.#clocks = clocks;
     this.#world = world;
     this.#id = id;
@@ -62,6 +70,8 @@ export class Keeper {
     this.#waves = new Waves(world.clock, waveSize, topology.epoch, tenure.value.bytes);
     this.#adopt(topology);
     this.#enqueue({ change: { kind: 'keeper', node: id, tenure: randomId(world.random) } });
+    const predecessor = memberOf(topology, topology.keeper);
+    if (predecessor) void this.#look(predecessor.incarnation);
   }
 
   get #periods(): Periods {
@@ -106,6 +116,7 @@ export class Keeper {
     if (typeof why === 'string') return { keeper: this.#id, refusal: { code: 'REFUSED', message: why } };
 
     session.incarnation = incarnation;
+    line.onBroken = () => void this.#look(session.incarnation);
     this.#sessions.set(line, session);
     this.#waves.include(session);
     if (isMember) this.#detector.hear(incarnation);
@@ -147,6 +158,16 @@ export class Keeper {
     this.#world.log.info({}, 'this node is the keeper no more');
   }
 
+  /** For a member whose line has broken, or whose place this keeper has taken. */
+  async #look(incarnation: string): Promise<void> {
+    const member = this.#topology.members.find((it) => it.incarnation === incarnation);
+    if (this.isOver || !member || !isAlive(member) || member.id === this.#id) return;
+    const heardMs = this.#detector.heardMs(incarnation);
+    // One that has renewed meanwhile only cannot be dialled.
+    if ((await this.#isGone(member.address)) && this.#detector.heardMs(incarnation) === heardMs)
+      this.#enqueue({ change: { kind: 'crash', node: member.id, incarnation } });
+  }
+
   /** Proposes the join once it fits. Returns the reason if it never will. */
   #admit({ node, joining }: Renewal, session: Session): string | undefined {
     const { join } = joining!;
@@ -178,7 +199,7 @@ export class Keeper {
     const { next, changes } = this.#draft(proposals);
     if (changes.length > 0) {
       this.#isWriting = true;
-      for (const change of changes) if (change.kind === 'down') this.#grantable.delete(change.incarnation);
+      for (const change of changes) if (change.kind === 'down' || change.kind === 'crash') this.#grantable.delete(change.incarnation);
       const bytes = encodeTopology(next);
       if (!(await this.#tenure.set({ bytes, voters: next.voters }))) this.resign();
       if (this.isOver) {

@@ -24,6 +24,11 @@ export class Line {
   isOpen = true;
   /** Why the other end will never talk to this node, as for its secret or its protocol version. */
   refusal: Failure | undefined;
+  /** Whether the other end or the network has closed it, and not this node. */
+  isBroken = false;
+  hasHeard = false;
+  /** Called once it is. */
+  onBroken: (() => void) | undefined;
   readonly #link: Link;
   readonly #handler: Handler;
   readonly #calls = new Map<number, { readonly settle: (reply: unknown) => void; readonly sentMs: number }>();
@@ -38,7 +43,9 @@ export class Line {
     link.onFrame = (frame) => this.#receive(frame);
     link.onClose = (cause) => {
       if (cause?.code === 'UNAUTHORIZED' || cause?.code === 'REFUSED') this.refusal = failureOf(cause, cause.code);
+      this.isBroken = this.isOpen && !this.refusal;
       this.close();
+      if (this.isBroken) this.onBroken?.();
     };
   }
 
@@ -83,6 +90,7 @@ export class Line {
     const envelope = decode<Envelope>(frame);
     const [number, body] = Array.isArray(envelope) ? envelope : [];
     if (typeof number !== 'number' || (number >= 0 && !body)) throw new SlotmeshError('BAD_FRAME', 'not a message');
+    this.hasHeard = true;
     this.#heardMs = this.#ageMs;
     this.#unansweredMs = 0;
     if (number < 0) {

@@ -31,6 +31,21 @@ export class MemberLines {
     return line;
   }
 
+  /**
+   * Whether a new line to the address is turned away at once, as when its process has died. A node that is cut off or
+   * frozen says nothing instead. A firewall can mislead, so this may hasten a decision and never make it safe.
+   */
+  async isGone(address: string): Promise<boolean> {
+    // The first may be an old one, which was reset with all the others.
+    for (let tries = 0; tries < 2; tries++) {
+      const line = this.line(address);
+      await line.call({ kind: 'ping' });
+      if (!line.isBroken || this.#isClosed) return false;
+      if (!line.hasHeard) return true;
+    }
+    return false;
+  }
+
   accept(link: Link): void {
     if (link.role === 'secret' && !this.#isClosed) this.#accepted.add(new Line(link, this.#handler));
     else link.close();

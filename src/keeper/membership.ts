@@ -10,7 +10,7 @@ import type { Marks } from '../replication/marks.ts';
 import type { Request } from '../topology/change.ts';
 import { checkCapacity, valuesBytesMax } from '../topology/commands.ts';
 import { backEndConflict } from '../topology/settings.ts';
-import { type Identity, isAlive, memberOf, paceOf, type Topology } from '../topology/topology.ts';
+import { type Identity, isAlive, memberOf, type NodeId, paceOf, type Topology } from '../topology/topology.ts';
 import { Candidate } from './candidate.ts';
 import { ClockPoll } from './clock-poll.ts';
 import type { MembershipObserver, MembershipOptions } from './contract.ts';
@@ -86,9 +86,7 @@ export class Membership {
       accepts: (topology) => this.#lineage.accepts(topology),
       log: () => this.#lineage.logAtStart,
       changed: () => this.#report(),
-      // A moment apart, so that voters seldom bid against each other.
-      lostKeeper: () =>
-        world.clock.after(world.random() * this.#follower.periods.renewalMs * 0.1, () => this.#candidate.seek()),
+      lostKeeper: (id, isBroken) => void this.#lostKeeper(id, isBroken),
       refused: fatal,
     });
     this.#survey = new Survey(world, options, this.#peers, {
@@ -311,6 +309,14 @@ export class Membership {
     return this.#candidate.pledge(founder) && (await this.#ledger.save()) ? card : undefined;
   }
 
+  async #lostKeeper(id: NodeId, isBroken: boolean): Promise<void> {
+    const { clock, random } = this.#world;
+    const keeper = this.#follower.topology?.voters.find((voter) => voter.id === id);
+    if (keeper && isBroken && (await this.#peers.isGone(keeper.address))) this.#acceptor.forget(keeper.folder);
+    // A moment apart, so that voters seldom bid against each other.
+    clock.after(random() * this.#follower.periods.renewalMs * 0.1, () => this.#candidate.seek());
+  }
+
   #hint(cluster: string | undefined, keeper: string | undefined): void {
     if (keeper && cluster === (this.#cluster ?? cluster)) void this.#follower.try(keeper);
   }
@@ -321,7 +327,8 @@ export class Membership {
     if (!this.#lineage.accepts(topology)) return tenure.release();
     const { time } = this.#follower;
     const clocks = new ClockPoll(time?.isAgreed ? time.offsetMs : undefined, this.#ledger.kept.agreedWallMs);
-    const keeper = new Keeper(this.#world, identity.id, tenure, topology, waveSize, clocks);
+    const isGone = (address: string): Promise<boolean> => this.#peers.isGone(address);
+    const keeper = new Keeper(this.#world, identity.id, tenure, topology, { waveSize, clocks, isGone });
     this.#tenant = keeper;
     if (!this.#isActive) keeper.resign();
     await keeper.confirm();

@@ -92,6 +92,7 @@ export class Incarnation {
         arrange,
         journal,
         dialler: this.#dialler,
+        promises: this.#backup.promises,
         open: (slots) => engine.open(slots),
         windDown: (slots) => engine.windDown(slots),
         close: (slots) => engine.closeSlots(slots),

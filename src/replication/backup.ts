@@ -6,6 +6,7 @@ import { type Identity, liveMember, type Member, type Topology, wantedCopies } f
 import type { ArgsOf, Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
 import { discard, isEmpty } from './discard.ts';
+import { ReadPromises } from './read-lease.ts';
 import type { BackupCalls } from './stream.ts';
 
 /** One owner's stream of records. */
@@ -22,6 +23,7 @@ const congestedRetryMs = 5;
 
 /** Keeps copies of other nodes' slots. It never looks inside their records. */
 export class Backup {
+  readonly promises: ReadPromises;
   readonly #storage: Storage;
   readonly #clock: Clock;
   readonly #self: Identity;
@@ -40,6 +42,7 @@ export class Backup {
     this.#clock = clock;
     this.#self = self;
     this.#topology = topology;
+    this.promises = new ReadPromises(clock);
   }
 
   readonly methods = {
@@ -47,11 +50,17 @@ export class Backup {
     release: ({ slots }: ArgsOf<BackupCalls['release']>, from: Connection<unknown>): void => {
       for (const slot of slots) if (this.#claims.get(slot)?.connection === from) this.#claims.delete(slot);
     },
+    probe: (_: null, from: Connection<unknown>): void => {
+      const source = this.#sources.get(from);
+      if (source) this.promises.give(source.incarnation);
+      else from.close(new SlotmeshError('BAD_FRAME', 'a probe came before any claim'));
+    },
   };
 
   /** Fences every owner that has been replaced. Call it before this node reads a slot that it has come to own. */
   update(topology: Topology): void {
     this.#topology = topology;
+    this.promises.update(topology);
     for (const [slot, source] of this.#claims) {
       if (this.#owns(source, slot)) continue;
       this.#claims.delete(slot);

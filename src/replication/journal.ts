@@ -28,11 +28,16 @@ interface Commit {
   readonly startMs: number;
   /** How many records each backup must have kept. */
   readonly counts: readonly (readonly [ReplicationStream, number])[];
+  readonly hasRead: boolean;
+  /** If so, how many probes each backup must have answered. It is not known while a copy is unaccounted for. */
+  probes: readonly (readonly [ReplicationStream, number])[] | undefined;
   /** When this node's own disk had it. */
   syncedMs: number | undefined;
   /** The backup that it was waiting for at the last look. */
   awaited: ReplicationStream | undefined;
 }
+
+const none: readonly never[] = [];
 
 /** Past either, no new batch starts: a slow disk or backup slows senders, rather than fill memory. */
 const pendingCommitsMax = 256;
@@ -60,6 +65,8 @@ export class Journal {
   readonly #clock: Clock;
   readonly #onReady: () => void;
   #streams: readonly ReplicationStream[] = [];
+  /** Those that carry some slot. */
+  #carrying: readonly ReplicationStream[] | undefined;
   #groupBySlot: (Group | undefined)[] = [];
   readonly #groups = new Map<string, Group>();
   readonly #lowWatermarks = new Map<string, number>();
@@ -144,6 +151,7 @@ export class Journal {
     const areSealed = [...this.#groups.values()].every(({ writeBatch }) => writeBatch.length === 0);
     invariant(areSealed || this.#isClosed, 'backups change only between batches');
     this.#streams = streams;
+    this.#carrying = undefined;
     this.#groupBySlot = [];
     this.#groups.clear();
     this.#lag = undefined;
@@ -218,14 +226,17 @@ export class Journal {
    * Calls `release` once all that was sealed is on every copy's disk, and after all earlier releases. A reply that
    * left sooner could describe a state that a crash erases; one that left without a lease, a state that is stale.
    * With `releaseLate`, that is what waits so long, and `release` only waits for the copies outside the batch's lag.
+   * One that `hasRead` needs every backup's read lease too, since it may have sent them nothing.
    */
-  commit(release: () => void, releaseLate?: () => void): void {
+  commit(release: () => void, releaseLate: (() => void) | undefined, hasRead: boolean): void {
     const counts = [...this.#written].map((stream) => [stream, stream.sent] as const);
     const commit: Commit = {
       release,
       lag: releaseLate && this.#lag,
       releaseLate,
       counts,
+      hasRead,
+      probes: hasRead ? this.#confirmReads() : undefined,
       bytes: this.#writtenBytes,
       startMs: this.#clock.now(),
       syncedMs: undefined,
@@ -246,8 +257,8 @@ export class Journal {
     });
   }
 
-  committed(): Promise<void> {
-    return new Promise((resolve) => this.commit(() => {}, resolve));
+  committed(hasRead = true): Promise<void> {
+    return new Promise((resolve) => this.commit(() => {}, resolve, hasRead));
   }
 
   /** Releases what has become committed. */
@@ -259,6 +270,13 @@ export class Journal {
   close(): void {
     this.#isClosed = true;
     this.#cancelMark?.();
+  }
+
+  #confirmReads(): Commit['probes'] {
+    if (this.#isBlocked) return undefined;
+    const nowMs = this.#clock.now();
+    this.#carrying ??= this.#streams.filter((stream) => [...stream.progress.keys()].some((slot) => stream.carries(slot)));
+    return this.#carrying.map((stream) => [stream, stream.readLease.confirm(nowMs)]);
   }
 
   #markAfter(delayMs: number): void {
@@ -283,6 +301,7 @@ export class Journal {
     if (commit?.syncedMs === undefined) return false;
     // Under another lag, a slot that it takes for prompt may have earlier outputs that are late.
     if (this.#late.length > 0 && this.#late.at(-1)!.lag !== commit.lag) return false;
+    if (commit.hasRead) commit.probes ??= this.#confirmReads();
     if (!this.#isKept(commit, commit.lag) || !this.mayRelease) return false;
     this.#commits.shift();
     if (commit.lag) this.#late.push(commit);
@@ -305,6 +324,11 @@ export class Journal {
     for (const [stream, count] of commit.counts) {
       // A closed stream is not waited for here. The replica manager blocks the journal until each of its slots is accounted for.
       if (stream.kept >= count || stream.isClosed || but?.streams.includes(stream)) continue;
+      commit.awaited = stream;
+      return false;
+    }
+    for (const [stream, count] of commit.probes ?? none) {
+      if (stream.readLease.answered >= count || stream.isClosed || but?.streams.includes(stream)) continue;
       commit.awaited = stream;
       return false;
     }

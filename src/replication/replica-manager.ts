@@ -10,6 +10,7 @@ import {
   wantedCopies,
 } from '../topology/topology.ts';
 import { discard, isEmpty } from './discard.ts';
+import type { ReadPromises } from './read-lease.ts';
 import type { ReplicationStream } from './stream.ts';
 import { ReplicationStreams, type StreamsParts } from './streams.ts';
 import { areCopiesInSync, type Phase, restlessSlots, type SlotView, type Step, survey } from './survey.ts';
@@ -20,6 +21,8 @@ const handOverSlotsMax = 512;
 const windDownPollMs = 50;
 
 export interface ReplicaManagerParts extends StreamsParts {
+  /** Those that this node has given as a backup. */
+  readonly promises: Pick<ReadPromises, 'keptUntilMs'>;
   /** Sends a request to the keeper, again and again until the topology shows it. */
   arrange(request: Arrange): void;
   /** These slots may be served from now on. */
@@ -56,6 +59,7 @@ export class ReplicaManager {
   /** The slots that go as soon as their handlers have ended. */
   #windingDown = new Set<number>();
   #cancelPoll: Cancel | undefined;
+  #cancelWait: Cancel | undefined;
   #topology: Topology;
   /** The one request that the topology does not show yet, and the streams that it would make in sync. */
   #asked: { readonly request: Arrange; readonly admitted: readonly ReplicationStream[] } | undefined;
@@ -106,6 +110,7 @@ export class ReplicaManager {
 
   close(): void {
     this.#isClosed = true;
+    this.#cancelWait?.();
     for (const { connection } of this.#streams.all) connection.close();
   }
 
@@ -143,6 +148,7 @@ export class ReplicaManager {
       chores.get(node)![chore].push(slot);
     };
     const ready: Findings['ready'] = [];
+    const mayTake = this.#hasKeptPromises();
     // A copy that is proposed counts as in sync already: the keeper may agree at any moment.
     let isBlocked = this.#asked?.admitted.some((stream) => stream.isClosed) ?? false;
 
@@ -151,7 +157,7 @@ export class ReplicaManager {
       if (phase === 'drained') note('switch', this.#targets.get(slot)!, slot);
       if (phase === 'drained' || phase === 'releasing') continue;
       const { isInSync, steps, target } = survey(view, slot, phase);
-      if (phase === 'taking' && isInSync && !asked.has(slot)) {
+      if (phase === 'taking' && isInSync && !asked.has(slot) && mayTake) {
         this.#phases.set(slot, 'held');
         this.#lookSoon();
       }
@@ -161,6 +167,15 @@ export class ReplicaManager {
       if (target !== undefined && steps.length === 0) ready.push([slot, target]);
     }
     return { chores, ready, isBlocked };
+  }
+
+  /** Until then an owner that was taken for crashed may be answering reads, so nothing of it is served or passed on. */
+  #hasKeptPromises(): boolean {
+    const { world, promises } = this.#parts;
+    const leftMs = promises.keptUntilMs - world.clock.now();
+    this.#cancelWait?.();
+    this.#cancelWait = leftMs > 0 ? world.clock.after(leftMs, () => this.#look()) : undefined;
+    return leftMs <= 0;
   }
 
   #view(): SlotView {
@@ -240,7 +255,7 @@ export class ReplicaManager {
     for (const slot of slots) this.#phases.set(slot, 'draining');
     if (wasOpen.length > 0) {
       this.#parts.close(wasOpen);
-      await this.#parts.journal.committed();
+      await this.#parts.journal.committed(false);
     }
     // A slot whose copies have come to need work meanwhile is served again, and handed over later.
     const asked = this.#askedSlots();

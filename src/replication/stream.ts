@@ -4,6 +4,7 @@ import type { Member } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
 import { Kind } from '../wire/kinds.ts';
 import { keptMark } from './marks.ts';
+import { ReadLease } from './read-lease.ts';
 
 /** What a backup answers. */
 export interface BackupCalls {
@@ -16,6 +17,8 @@ export interface BackupCalls {
     slots: readonly number[];
   }): Promise<Position[]>;
   release(args: { slots: readonly number[] }): void;
+  /** Gives the owner a read lease. */
+  probe(args: null): void;
 }
 
 /** What an owner answers. */
@@ -39,6 +42,7 @@ const recordKind = Buffer.of(Kind.record);
 export class ReplicationStream {
   readonly member: Member;
   readonly connection: Connection<BackupCalls>;
+  readonly readLease: ReadLease;
   readonly progress = new Map<number, Progress>();
   /** Counts of records. */
   sent = 0;
@@ -57,6 +61,7 @@ export class ReplicationStream {
     this.member = member;
     this.#keptMark = keptMark(member.incarnation, owner);
     this.connection = connection;
+    this.readLease = new ReadLease(() => connection.call('probe', null), onKept);
     connection.onFrame = (frame) => {
       this.kept = new Reader(frame, 1).uint();
       if (this.kept >= this.#awaitedCount) {

@@ -50,9 +50,10 @@ function step(topology: Topology, change: Change): Topology | undefined {
       const isNews = member && (member.disk ?? 'ok') !== change.condition;
       return isNews ? withMember(topology, { ...member, disk: change.condition }) : undefined;
     }
-    case 'down': {
+    case 'down':
+    case 'crash': {
       const member = liveMember(topology, change.node, change.incarnation);
-      return member && markDown(topology, member);
+      return member && markDown(topology, member, change.kind === 'crash');
     }
     case 'stop': {
       const member = liveMember(topology, change.node, change.incarnation);

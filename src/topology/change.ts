@@ -55,6 +55,8 @@ export type Change =
   | { readonly kind: 'command'; readonly id: string; readonly command: Command }
   /** `stop` is `down` by the incarnation's own word that it serves no more, so it needs no quiet. */
   | ({ readonly kind: 'stop' | 'down' | 'up' } & Incarnation)
+  /** `down` because its link was reset and its port is closed. Only the slots that no live backup can fence wait. */
+  | ({ readonly kind: 'crash' } & Incarnation)
   | { readonly kind: 'lift'; readonly incarnation: string }
   /** The grace period of these members is over. */
   | { readonly kind: 'retire'; readonly incarnations: readonly Incarnation[] }

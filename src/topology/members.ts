@@ -80,11 +80,16 @@ export function admit(topology: Topology, { identity, replaces, log }: Join): To
   return replan(restoreCopies(next, member), hasMoved);
 }
 
-/** The incarnation may still hold a lease, so whoever gets its slots must wait. */
-export function markDown(topology: Topology, member: Member): Topology {
-  const slots = slotsWhere(topology.owners, (owner) => owner === member.id);
-  const quiet = slots.length > 0 ? [...topology.quiet, { incarnation: member.incarnation, slots }] : topology.quiet;
-  return fillVacancies(withMember({ ...topology, quiet }, { ...member, state: 'down' }));
+/**
+ * The incarnation may still hold a lease, so whoever gets its slots must wait. After a crash a backup waits only for
+ * the read lease that it has given (`replication/read-lease.ts`).
+ */
+export function markDown(topology: Topology, member: Member, hasCrashed: boolean): Topology {
+  const next = fillVacancies(withMember(topology, { ...member, state: 'down' }));
+  const isFenced = (slot: number): boolean =>
+    hasCrashed && next.owners[slot] !== member.id && topology.inSync[slot]!.includes(next.owners[slot]!);
+  const slots = slotsWhere(topology.owners, (owner) => owner === member.id).filter((slot) => !isFenced(slot));
+  return slots.length > 0 ? { ...next, quiet: [...next.quiet, { incarnation: member.incarnation, slots }] } : next;
 }
 
 export function markStopped(topology: Topology, member: Member): Topology {

@@ -45,6 +45,7 @@ class Owner extends Transcript {
       storage: this.#storage,
       journal: this.#journal,
       dialler: new Dialler(world),
+      promises: { keptUntilMs: 0 },
       open: () => this.effect('serve the slot'),
       close: () => this.effect('stop serving it'),
       windDown: (slots) => {

@@ -226,10 +226,10 @@ describe('the keeper', () => {
     expect(Math.max(...sent.map(({ bytes }) => bytes))).toBeLessThan(200);
   });
 
-  test('rebuilds its picture for two renewal periods after taking over, before it admits or evicts anybody', async () => {
+  test('rebuilds its picture for two renewal periods after taking over, before it admits anybody or evicts the silent', async () => {
     const cluster = await MembershipCluster.of(3);
     const { keeper } = cluster;
-    keeper.kill();
+    keeper.kill({ reset: false });
     cluster.add('n4');
     await cluster.scheduler.until(() => cluster.keeper !== keeper);
     const { members } = cluster.latest;

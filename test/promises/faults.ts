@@ -62,6 +62,10 @@ export class Faults {
         [this.#pick().address].filter((it) => it !== address),
         true,
       ),
+    'rejecting firewall': (machine) => {
+      this.#cluster.reject(machine);
+      this.#later(() => this.#cluster.network.heal());
+    },
     'reset links': ({ endpoint }) => endpoint.resetLinks(),
     'lossy network': () => {
       const { weather } = this.#cluster.network;

@@ -111,6 +111,13 @@ export class SimulatedCluster {
     return this.scheduler.until(() => this.isHealthy, withinMs, 'the cluster is healthy');
   }
 
+  /** Until the network heals, the other nodes take the machine for crashed. Clients still reach it. */
+  reject(machine: Machine): void {
+    machine.mistaken = machine.host.incarnation;
+    const others = this.machines.filter((it) => it !== machine).map(({ address }) => address);
+    this.network.reject(machine.address, others);
+  }
+
   /** Of the members that serve, unless they are `away`: the files that hold the text. */
   filesHolding(text: string, away: readonly string[] = []): string[] {
     const serves = ({ host, folder }: Machine): boolean =>
@@ -139,7 +146,8 @@ export class SimulatedCluster {
     if (servers === this.#servers) return;
     this.#servers = servers;
     const bySlot = new Map<number, string>();
-    for (const { id, serving = [] } of this.machines) {
+    for (const { id, serving = [], mistaken, host } of this.machines) {
+      if (mistaken === host.incarnation) continue;
       for (const slot of serving) {
         ok(!bySlot.has(slot), `slot ${slot} is served by ${bySlot.get(slot)} and ${id}`);
         bySlot.set(slot, id);

@@ -48,6 +48,8 @@ export class Machine {
   isRunning = false;
   isRemoved = false;
   failure: Failure | undefined;
+  /** The incarnation that others may have taken for crashed. It may think that it serves, and only its answers are checked. */
+  mistaken: unknown;
 
   readonly #cluster: SimulatedCluster;
   #options: MachineOptions;

@@ -23,6 +23,7 @@ export class SimulatedNetwork {
   onTraffic: ((address: string, way: 'sent' | 'received', frame: Buffer) => void) | undefined;
   readonly #endpoints = new Map<string, Endpoint>();
   readonly #cuts = new Set<string>();
+  readonly #rejections = new Set<string>();
   #waiting: (() => void)[] = [];
 
   constructor(scheduler: Scheduler, random: Random, weather: Partial<Weather> = {}) {
@@ -58,8 +59,22 @@ export class SimulatedNetwork {
     }
   }
 
+  /** As a firewall that answers for a live process: to the others it has crashed, and it hears nothing of that. */
+  reject(address: string, others: readonly string[]): void {
+    for (const other of others) {
+      this.cut(address, other);
+      this.#rejections.add(`${other} ${address}`);
+      for (const link of [...(this.endpointAt(other)?.links ?? [])]) if (link.to === address) link.sever();
+    }
+  }
+
+  isRejected(from: string, to: string): boolean {
+    return this.#rejections.size > 0 && this.#rejections.has(`${from} ${to}`);
+  }
+
   heal(): void {
     this.#cuts.clear();
+    this.#rejections.clear();
     for (const retry of this.#waiting.splice(0)) this.scheduler.after(this.delayMs(), retry);
   }
 
@@ -189,6 +204,12 @@ class SimulatedLink implements Link {
     this.#end(broken('the link was reset'));
   }
 
+  /** Only this end hears of it. */
+  sever(): void {
+    this.reset();
+    this.#outgoing = [];
+  }
+
   die(reset: boolean): void {
     if (reset) this.close();
     else this.#outgoing = [];
@@ -220,6 +241,10 @@ class SimulatedLink implements Link {
   readonly #arrive = (): void => {
     const packet = this.#outgoing[0]?.packet;
     const from = this.#home.address;
+    if (packet && !this.#peer && this.#network.isRejected(from, this.#to)) {
+      this.sever();
+      return;
+    }
     // A handshake needs both ways.
     if (this.#network.isCut(from, this.#to) || (!this.#peer && this.#network.isCut(this.#to, from))) {
       this.#network.onceHealed(this.#arrive);
