@@ -199,7 +199,8 @@ export class Keeper {
     const { next, changes } = this.#draft(proposals);
     if (changes.length > 0) {
       this.#isWriting = true;
-      for (const change of changes) if (change.kind === 'down' || change.kind === 'crash') this.#grantable.delete(change.incarnation);
+      for (const change of changes)
+        if (change.kind === 'down' || change.kind === 'crash') this.#grantable.delete(change.incarnation);
       const bytes = encodeTopology(next);
       if (!(await this.#tenure.set({ bytes, voters: next.voters }))) this.resign();
       if (this.isOver) {

@@ -275,7 +275,9 @@ export class Journal {
   #confirmReads(): Commit['probes'] {
     if (this.#isBlocked) return undefined;
     const nowMs = this.#clock.now();
-    this.#carrying ??= this.#streams.filter((stream) => [...stream.progress.keys()].some((slot) => stream.carries(slot)));
+    this.#carrying ??= this.#streams.filter((stream) =>
+      [...stream.progress.keys()].some((slot) => stream.carries(slot)),
+    );
     return this.#carrying.map((stream) => [stream, stream.readLease.confirm(nowMs)]);
   }
 

@@ -64,9 +64,12 @@ async function readBesideTheHeir(isKeeper: boolean): Promise<number | undefined>
   return (await scheduler.settle(read))?.n;
 }
 
-test.each([false, true])('a live node that is taken for crashed answers no stale read (keeper: %s)', async (isKeeper) => {
-  expect(await readBesideTheHeir(isKeeper)).toBeUndefined();
-});
+test.each([false, true])(
+  'a live node that is taken for crashed answers no stale read (keeper: %s)',
+  async (isKeeper) => {
+    expect(await readBesideTheHeir(isKeeper)).toBeUndefined();
+  },
+);
 
 test.each([
   ['reads need no word from a backup', () => vi.spyOn(ReadLease.prototype, 'confirm').mockReturnValue(0)],

@@ -9,6 +9,7 @@ export const ownModules: Readonly<Record<string, string>> = {
   slotmesh: new URL('../../../dist/index.js', import.meta.url).href,
   'slotmesh/connectors': new URL('../../../dist/connectors/index.js', import.meta.url).href,
   'slotmesh/testing': new URL('../../../dist/testing/index.js', import.meta.url).href,
+  'slotmesh/web': new URL('../../../dist/web/index.js', import.meta.url).href,
 };
 
 /** All builds of a process share one compiler. */
