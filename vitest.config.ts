@@ -21,7 +21,8 @@ const inProcess =
   'test/{access,agreement,app,balancing,base,bench,engine,indexes,isolation,keeper,leases,placement,promises,storage,topology,web,wire}/*.test.ts';
 
 /** These start real processes and servers. They too share workers, but not with the tests that fake things. */
-const withProcesses = 'test/{cli,cluster,connectors,deploy,directory,etcd,examples,fixtures,gateway}/*.test.ts';
+const withProcesses =
+  'test/{cli,cluster,connectors,deploy,directory,etcd,examples,fixtures,gateway,runtimes}/*.test.ts';
 
 const longSimulations = [
   'test/promises/simulation.test.ts',

@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { RawPage } from '../gateway/raw-page.ts';
 import { logIn } from '../gateway/rig.ts';
 import { freeAddress, inProject, workplace } from './rig.ts';
 
@@ -80,13 +81,26 @@ test('dev takes a saved import and keeps the state, and runs on when a save does
     export default defineApp({ units: [sum] });`,
   );
   const address = await freeAddress();
-  const dev = start(['dev', 'dev/app.ts', '--listen', address, '--http', '127.0.0.1:0', '--slots', 16]);
+  const http = [
+    '--http',
+    '127.0.0.1:0',
+    '--http-origin',
+    'http://LOCALHOST:3000/',
+    '--http-origin',
+    'https://a.example',
+  ];
+  const dev = start(['dev', 'dev/app.ts', '--listen', address, ...http, '--slots', 16]);
   const add = async () => (await slotmesh(['request', 'add', '{"k":1}', '--cluster', address])).rows[0];
   await dev.says(/is running/);
   expect(await add()).toBe(1);
   const link = (await slotmesh(['dashboard', '--cluster', address])).stdout.trim();
   await dev.says(new RegExp(`dashboard: ${new URL(link).origin}/#pass=`));
   expect((await logIn(link)).status).toBe(200);
+  const refusalOf = async (origin: string) => (await new RawPage(link, { origin }).hello('no token').bye).code;
+  const refusals = await Promise.all(
+    ['http://localhost:3000', 'https://a.example', 'https://b.example'].map(refusalOf),
+  );
+  expect(refusals).toEqual(['UNAUTHORIZED', 'UNAUTHORIZED', 'FORBIDDEN']);
 
   renameSync(write('dev/step.tmp', 'export const step = 10;'), join(folder, 'dev/step.ts'));
   await dev.says(/reloaded/);

@@ -4,8 +4,6 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { deviceAlerts, Heartbeat } from '../../examples/device-alerts/app.ts';
-import gameRoom from '../../examples/game-room/app.ts';
-import { relay } from '../../examples/game-room/relay.ts';
 import payments, { Entry, Outcomes } from '../../examples/payments/app.ts';
 import { api, app as quotas } from '../../examples/quotas/api.ts';
 import transfers, { account, Deposit, Transfer } from '../../examples/transfers/app.ts';
@@ -114,14 +112,6 @@ test('device alerts: silence calls the webhook until it answers, under one idemp
   await advance(hour);
   const call = { id: calls[0].id, device: 'freezer', lastHeard: new Date(100_000).toISOString() };
   expect([calls, await deadLetters()]).toEqual([[call, call, call], []]);
-});
-
-test('game room: one of two claims on a cell wins, and a bad claim is refused', async () => {
-  const { client } = await start(gameRoom);
-  const claim = (body) => relay(client).request('/rooms/r/claims', { method: 'POST', body });
-  const answers = await Promise.all(['ada', 'bob'].map((player) => claim(JSON.stringify({ player, cell: 3 }))));
-  expect(await Promise.all(answers.map((answer) => answer.json()))).toEqual([{ won: true }, { won: false }]);
-  for (const body of ['{"player":"ada","cell":64}', 'not json']) expect((await claim(body)).status).toBe(400);
 });
 
 test('transfers: many at once overdraw no account, and neither make nor lose money', async () => {

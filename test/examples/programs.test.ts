@@ -1,27 +1,12 @@
 // The examples as their commands run them: real processes, on the built package.
 
-import { execFile, spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { briefRunFlags } from '../cluster/harness/node-process.ts';
-
-const env = { ...process.env, PORT: '0', SLOTMESH_SECRET: 'the secret of the examples, in their tests' };
-const jiti = 'node_modules/jiti/lib/jiti-cli.mjs';
+import { env, jiti, serve } from './rig.ts';
 
 const output = async (...args) => (await promisify(execFile)(process.execPath, args, { env })).stdout;
-
-/** Starts a server, and waits for it to print what matches. */
-async function serve({ onTestFinished }, program, pattern) {
-  const child = spawn(process.execPath, [...briefRunFlags, jiti, program], {
-    env,
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  onTestFinished(() => void child.kill('SIGKILL'));
-  let printed = '';
-  while (!pattern.test(printed)) printed += await once(child.stdout, 'data');
-  return { child, found: pattern.exec(printed) };
-}
 
 test.concurrent('weather: run closes windows at the end of input, so time may jump back', async () => {
   const files = ['examples/weather/app.ts', 'examples/weather/sample.csv'];
@@ -49,21 +34,4 @@ test.concurrent('quotas: the server answers through its embedded node, and stops
   expect([await response.json(), response.headers.get('RateLimit-Remaining')]).toEqual([{ hello: 'world' }, '4']);
   child.kill();
   expect(await once(child, 'exit')).toEqual([0, null]);
-});
-
-test.concurrent("game room: the game and its open stream carry on when the room's node is killed", async (context) => {
-  const { found } = await serve(context, 'examples/game-room/main.ts', /(http:\S+).*kill -9 (\d+)\n/);
-  const [, url, pid] = found;
-  const claim = async (player, cell) =>
-    (await fetch(`${url}/rooms/lobby/claims`, { method: 'POST', body: JSON.stringify({ player, cell }) })).json();
-  const stream = (await fetch(`${url}/rooms/lobby`)).body.pipeThrough(new TextDecoderStream());
-  expect(await claim('ada', 1)).toEqual({ won: true });
-  process.kill(Number(pid), 'SIGKILL');
-  expect([await claim('bob', 1), await claim('bob', 2)]).toEqual([{ won: false }, { won: true }]);
-  let seen = '';
-  for await (const text of stream) {
-    seen += text;
-    if (seen.includes('"scores":[["ada",1],["bob",1]]')) break;
-  }
-  expect(seen).toContain('"owners":[["1","ada"],["2","bob"]]');
 });

@@ -90,11 +90,9 @@ export async function startGateway(options: NodeOptions = {}) {
   return { node, caller };
 }
 
-/** A program on PATH. Without it a test is skipped and says so, but never in CI. */
-export function programOrSkip(name: string, { skip }): string {
-  const path = process.env.PATH.split(delimiter)
-    .map((folder) => join(folder, name))
-    .find(existsSync);
+/** A program in one of `folders`, or on PATH. Without it a test is skipped and says so, but never in CI. */
+export function programOrSkip(name: string, { skip }, folders: readonly string[] = []): string {
+  const path = [...folders, ...process.env.PATH.split(delimiter)].map((folder) => join(folder, name)).find(existsSync);
   if (!path && process.env.CI) throw new Error(`${name} is not on PATH`);
   if (!path) skip(`${name} is not on PATH`);
   return path;
