@@ -92,8 +92,16 @@ export class Session implements LinkListener {
           deadline.end();
           end(value);
         };
-      const call = { kind, fields, untilMs, startWallMs, sends: 0, isSent: false };
-      this.#calls.set(id, { ...call, resolve: ending(resolve as Call['resolve']), reject: ending(reject) });
+      this.#calls.set(id, {
+        kind,
+        fields,
+        untilMs,
+        startWallMs,
+        sends: 0,
+        isSent: false,
+        resolve: ending(resolve as Call['resolve']),
+        reject: ending(reject),
+      });
       deadline.onEnd((reason) => this.#giveUp(id, reason));
       this.#queuedLength += fields.length;
       this.#enqueue(id);

@@ -1,6 +1,7 @@
 // What a page and a gateway say over their WebSocket. A message is a JSON array of items. Browsers load this file.
 import { stringify, unflatten } from 'devalue';
 import type { ErrorEnvelope } from '../base/errors.ts';
+import { hasFields } from '../base/plain.ts';
 
 /** Pages outlive deploys, so a change that old ones would misread needs a new number. */
 export const pageProtocol = 1;
@@ -16,7 +17,7 @@ export const pageLimits = {
 } as const;
 
 /** A user's value within an item, as `pack` has written it. */
-export type Packed = number | unknown[];
+export type Packed = { readonly json: unknown } | number | unknown[];
 
 /** `id` counts a page's calls and streams. Those that change something are taken once, and in its order. */
 export type PageItem =
@@ -74,9 +75,27 @@ const revivers = { Bytes: (bytes: Uint8Array): Uint8Array => bytes };
 
 /** JSON that keeps what plain JSON would lose: Maps, Sets, Dates, BigInts, bytes and `undefined`. */
 export function pack(value: unknown): string {
-  return stringify(value, reducers);
+  return isJson(value, 0) ? `{"json":${JSON.stringify(value)}}` : stringify(value, reducers);
 }
 
 export function unpack<Value>(packed: Packed): Value {
-  return unflatten(packed, revivers);
+  return typeof packed === 'number' || Array.isArray(packed) ? unflatten(packed, revivers) : (packed.json as Value);
+}
+
+/** Ends the look at a value that refers to itself. */
+const jsonDepthMax = 16;
+
+/** Whether JSON would lose nothing of it. Most values are such, and the runtime reads and writes those far quicker. */
+function isJson(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
+  if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean';
+  if (value === null) return true;
+  if (depth === jsonDepthMax) return false;
+  if (Array.isArray(value)) {
+    for (const item of value) if (!isJson(item, depth + 1)) return false;
+    return true;
+  }
+  if (!hasFields(value)) return false;
+  for (const field in value) if (!isJson(value[field], depth + 1)) return false;
+  return true;
 }

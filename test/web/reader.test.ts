@@ -25,6 +25,7 @@ const wellFormed = [
 
 const oddValues = [
   [[-7, 4e9]],
+  JSON.parse('{"json":{"room":"r1","__proto__":{}}}'),
   [{ room: 1, text: 0 }, 'r1'],
   [{ room: 1, text: 2 }, 'r1', ['RegExp', 'a']],
   [['Bytes', 1], 1e9],
@@ -45,7 +46,7 @@ const item = fc.oneof(
     weight: 12,
     arbitrary: fc
       .tuple(fc.constantFrom(...wellFormed), fc.oneof(fc.constantFrom(...oddValues), aimed.map(value)))
-      .map(([fields, put]) => fields.map((it) => (Array.isArray(it) ? put : it))),
+      .map(([fields, put]) => fields.map((it) => (typeof it === 'object' && it ? put : it))),
   },
   {
     weight: 8,

@@ -27,7 +27,9 @@ export class Outlet {
   readonly #socket: PageSocket;
   readonly #flusher: Flusher;
   readonly #onFlushed: () => void;
-  #queued = '';
+  /** Joined only as they leave: until then many pages share each publication's text. */
+  #queued: string[] = [];
+  #queuedLength = 0;
 
   constructor(socket: PageSocket, flusher: Flusher, onFlushed: () => void) {
     this.#socket = socket;
@@ -36,23 +38,24 @@ export class Outlet {
   }
 
   get isReady(): boolean {
-    return this.#queued.length < queuedLengthMax && !this.#socket.needsDrain;
+    return this.#queuedLength < queuedLengthMax && !this.#socket.needsDrain;
   }
 
   get backlogBytes(): number {
-    return this.#queued.length + this.#socket.backlogBytes;
+    return this.#queuedLength + this.#socket.backlogBytes;
   }
 
   /** Takes an item as JSON. */
   add(item: string): void {
-    if (this.#queued === '') this.#flusher.add(this);
-    this.#queued += (this.#queued === '' ? '[' : ',') + item;
+    if (this.#queued.push(item) === 1) this.#flusher.add(this);
+    this.#queuedLength += item.length + 1;
   }
 
   flush(): void {
-    if (this.#queued === '') return;
-    this.#socket.send(`${this.#queued}]`);
-    this.#queued = '';
+    if (this.#queued.length === 0) return;
+    this.#socket.send(`[${this.#queued.join(',')}]`);
+    this.#queued = [];
+    this.#queuedLength = 0;
     this.#onFlushed();
   }
 }

@@ -1,4 +1,5 @@
 import { SlotmeshError } from '../../base/errors.ts';
+import { hasFields } from '../../base/plain.ts';
 import { type Packed, type PageItem, pageProtocol, unpack } from '../../wire/page-messages.ts';
 
 type Check = (field: unknown) => boolean;
@@ -6,7 +7,8 @@ type Check = (field: unknown) => boolean;
 const count: Check = (field) => Number.isSafeInteger(field) && (field as number) >= 0;
 const text: Check = (field) => typeof field === 'string' && field.isWellFormed();
 const flag: Check = (field) => typeof field === 'boolean';
-const packed: Check = (field) => typeof field === 'number' || Array.isArray(field);
+const packed: Check = (field) =>
+  typeof field === 'number' || Array.isArray(field) || (hasFields(field) && 'json' in field);
 const orNull =
   (check: Check): Check =>
   (field) =>

@@ -11,16 +11,17 @@ export type ReadItem = Extract<PageItem, readonly ['get' | 'watch' | 'subscribe'
 /** Starting a stream costs about as much as this many calls. */
 const streamCalls = 4;
 
-/** Each item is packed once, for all the pages that get it. */
-const packedItems = new WeakMap<object, string>();
+/** Each item is packed once, for all the pages that get it. Those that give its stream the same id share all its text. */
+const packedItems = new WeakMap<object, { readonly packed: string; id?: number; text: string }>();
 
-function packOnce(item: object): string {
-  let packed = packedItems.get(item);
-  if (packed === undefined) {
-    packed = pack(item);
-    packedItems.set(item, packed);
+function textOf(id: number, item: object): string {
+  let known = packedItems.get(item);
+  if (!known) {
+    known = { packed: pack(item), text: '' };
+    packedItems.set(item, known);
   }
-  return packed;
+  if (known.id !== id) [known.id, known.text] = [id, `["item",${id},${known.packed}]`];
+  return known.text;
 }
 
 interface Target {
@@ -34,12 +35,12 @@ class PageStream implements Listener<object> {
   isPaused = false;
   readonly target: Target;
   readonly #page: Admitted;
-  readonly #head: string;
+  readonly #id: number;
   readonly onEnd: (error?: SlotmeshError) => void;
 
   constructor(page: Admitted, id: number, target: Target, onEnd: PageStream['onEnd']) {
     this.#page = page;
-    this.#head = `["item",${id},`;
+    this.#id = id;
     this.target = target;
     this.onEnd = onEnd;
   }
@@ -49,7 +50,7 @@ class PageStream implements Listener<object> {
   }
 
   onItem(item: object): void {
-    this.#page.tell(`${this.#head}${packOnce(item)}]`);
+    this.#page.tell(textOf(this.#id, item));
   }
 }
 
