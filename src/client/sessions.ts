@@ -10,9 +10,11 @@ import {
   type Call,
   type GatewayMessage,
   gatewayEvent,
+  type PackedCall,
   passingKey,
   type SessionMessage,
   sessionEvent,
+  sessionOf,
   subjectKey,
 } from '../wire/session.ts';
 import { Completion } from './completion.ts';
@@ -32,9 +34,14 @@ export interface Answered {
 
 /** A reply is kept this much longer than its call's timeout, for clocks that differ. */
 const keepMarginMs = 60_000;
+/** Calls whose timeouts differ a little are kept equally long, so that their session can note them together. */
+const keepStepMs = 10_000;
 
-const ownEvent = (name: string, key: string): AnyEvent => ({ ...event<never>('own', { key: key as never }), name });
-const [SessionEvent, GatewayEvent] = [ownEvent(sessionEvent, 'session'), ownEvent(gatewayEvent, 'gateway')];
+const ownEvent = (name: string, key: string | typeof sessionOf): AnyEvent => ({
+  ...event<never>('own', { key: key as never }),
+  name,
+});
+const [SessionEvent, GatewayEvent] = [ownEvent(sessionEvent, sessionOf), ownEvent(gatewayEvent, 'gateway')];
 
 /** Sends what the holders of grants ask for through their sessions, which check it. Only a holder of the secret may. */
 export class Sessions {
@@ -48,9 +55,14 @@ export class Sessions {
   }
 
   /** Returns what gives it up. It is not known then whether it has been applied. */
-  post(message: SessionMessage | GatewayMessage, timeoutMs: number, answered: Answered, parent?: string): Cancel {
+  post(
+    message: SessionMessage | PackedCall | GatewayMessage,
+    timeoutMs: number,
+    answered: Answered,
+    parent?: string,
+  ): Cancel {
     const sender = this.#sender;
-    const type = message.kind === 'renew' ? GatewayEvent : SessionEvent;
+    const type = 'kind' in message && message.kind === 'renew' ? GatewayEvent : SessionEvent;
     const completion = sender.start(new Answering(Tracking.first, Math.min(timeoutMs, sender.resendMaxMs)));
     const pending = sender.post(type, message, completion, answered, undefined, parent);
     return () => sender.giveUp(pending, aborted());
@@ -60,7 +72,8 @@ export class Sessions {
   async call(kind: Call['kind'], grant: Grant, name: string, payload: unknown, options: CallOptions): Promise<unknown> {
     const { subject } = grant;
     const timeoutMs = timeoutOf(options);
-    const idempotencyKey = idempotencyKeyOf(subject, options, `${this.#id}.${++this.#lastLone}`, timeoutMs);
+    const idempotencyKey =
+      givenKeyOf(subject, options) ?? passingKey(`${this.#id}.${++this.#lastLone}`, keepMsFor(timeoutMs));
     const message = { kind, session: digestOf(subject), subject, idempotencyKey, ...attempted(grant, name, payload) };
     const reply = await new Promise<Parameters<Answered['resolve']>[0]>((resolve, reject) => {
       this.post(message, timeoutMs, { resolve, reject }, options.traceparent);
@@ -93,9 +106,15 @@ export function attempted({ send }: Grant, name: string, payload: unknown): Atte
   return { event: name, payload, rules };
 }
 
-export function idempotencyKeyOf(subject: string, options: CallOptions, unique: string, timeoutMs: number): string {
+/** Nothing for a call that has no `id`. */
+export function givenKeyOf(subject: string, options: CallOptions): string | undefined {
   const id = idOf(options);
-  return id === undefined ? passingKey(unique, timeoutMs + keepMarginMs) : subjectKey(id, digestOf(subject));
+  return id === undefined ? undefined : subjectKey(id, digestOf(subject));
+}
+
+/** How long the reply to a call without an `id` is kept. */
+export function keepMsFor(timeoutMs: number): number {
+  return Math.ceil((timeoutMs + keepMarginMs) / keepStepMs) * keepStepMs;
 }
 
 /** Keeps a subject out of the names of rows, where erasing its key would not find it. */

@@ -24,8 +24,8 @@ export interface Attempted {
 
 export interface Call extends Attempted {
   readonly kind: 'send' | 'request';
-  /** From `subjectKey` or `passingKey`. */
-  readonly idempotencyKey: string;
+  /** From `subjectKey` or `passingKey`. A page's call may give just the `keepMs`, and its session makes the key. */
+  readonly idempotencyKey: string | number;
 }
 
 /** What a page asks for. Each has a number, and takes effect once and in their order. */
@@ -47,8 +47,10 @@ export interface Sent {
   readonly lowWatermark: number;
 }
 
+export type Step = Sent & Numbered & { readonly number: number };
+
 export type SessionMessage =
-  | (Sent & Numbered & { readonly number: number })
+  | Step
   /** `confirmed` is the highest number of a leave that the page knows to be registered. */
   | (Sent & { readonly kind: 'attach'; readonly confirmed: number })
   /** A call over HTTP, which leaves no state. */
@@ -56,6 +58,52 @@ export type SessionMessage =
   /** From the gateway, with the connection that it has lost; or from its lease, without. */
   | { readonly kind: 'detach'; readonly session: string; readonly gateway: string; readonly connection?: number }
   | { readonly kind: 'gone'; readonly session: string };
+
+/** A page's call as it travels. With the names of its fields it would be twice as long, and far slower to read and write. */
+export type PackedCall = readonly [
+  session: string,
+  isRequest: boolean,
+  number: number,
+  lowWatermark: number,
+  connection: number,
+  gateway: string,
+  subject: string,
+  idempotencyKey: string | number,
+  event: string,
+  rules: readonly PackedRule[],
+  payload: unknown,
+];
+
+/** A key, a prefix, or all keys. */
+type PackedRule = string | readonly [keyPrefix: string] | null;
+
+const packRule = ({ key, keyPrefix }: Rule): PackedRule => key ?? (keyPrefix === undefined ? null : [keyPrefix]);
+
+export function packCall(
+  { session, lowWatermark, connection, gateway, subject }: Sent,
+  number: number,
+  kind: Call['kind'],
+  idempotencyKey: Call['idempotencyKey'],
+  { event, rules, payload }: Attempted,
+): PackedCall {
+  const [isRequest, keys] = [kind === 'request', rules.map(packRule)];
+  return [session, isRequest, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, keys, payload];
+}
+
+export function unpackMessage(message: SessionMessage | PackedCall): SessionMessage {
+  if ('kind' in message) return message;
+  const [session, isRequest, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, keys, payload] =
+    message;
+  const kind = isRequest ? 'request' : 'send';
+  const rules = keys.map((it) =>
+    typeof it === 'string' ? { name: event, key: it } : { name: event, keyPrefix: it?.[0] },
+  );
+  return { kind, session, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, rules, payload };
+}
+
+export function sessionOf(message: SessionMessage | PackedCall): string {
+  return 'kind' in message ? message.session : message[0];
+}
 
 /** The reply to all but calls. */
 export interface SessionReply {

@@ -3,13 +3,15 @@ import { type UnitDefinition, unit } from '../../app/unit.ts';
 import {
   type GatewayMessage,
   gatewayEvent,
+  type PackedCall,
   type SessionMessage,
   sessionEvent,
   sessionKeepMs,
+  sessionOf,
 } from '../../wire/session.ts';
 
-export const SessionEvent: EventType<SessionMessage> = {
-  ...event<SessionMessage>('session', { key: 'session' }),
+export const SessionEvent: EventType<SessionMessage | PackedCall> = {
+  ...event<SessionMessage | PackedCall>('session', { key: sessionOf }),
   name: sessionEvent,
 };
 

@@ -2,6 +2,7 @@ import type { Route } from '../../app/app.ts';
 import type { AnyEvent } from '../../app/event.ts';
 import { defaultPolicy } from '../../app/policy.ts';
 import type { Binding, UnitDefinition } from '../../app/unit.ts';
+import { unpackMessage } from '../../wire/session.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { Table } from '../tables/rows.ts';
 import { GatewayEvent, SessionEvent } from './events.ts';
@@ -10,7 +11,7 @@ import { SessionTurn } from './session-turn.ts';
 import { sessions } from './state.ts';
 
 export const sessionRoutes: readonly Route[] = [
-  routeOf(SessionEvent, sessions, (message, ctx) => new SessionTurn(ctx).handle(message)),
+  routeOf(SessionEvent, sessions, (message, ctx) => new SessionTurn(ctx).handle(unpackMessage(message))),
   routeOf(GatewayEvent, gatewayLeases, handleLease),
 ];
 

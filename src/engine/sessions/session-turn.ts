@@ -1,3 +1,4 @@
+import { map } from '../../app/big-map.ts';
 import type { Context } from '../../app/context.ts';
 import { encode } from '../../base/codec.ts';
 import type { Failure } from '../../base/errors.ts';
@@ -8,20 +9,22 @@ import {
   graceMs,
   keepMsOf,
   leavesMax,
-  type Numbered,
+  passingKey,
   type Sent,
   type SessionMessage,
   type SessionReply,
+  type Step,
   sessionEvent,
 } from '../../wire/session.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { isPromise, type Turn } from '../execute/turn.ts';
 import { type Allowed, check } from './check.ts';
 import { GatewayEvent, SessionEvent } from './events.ts';
-import { findTaken, forgetBelow, type Session, type Taken } from './state.ts';
+import { type Fate, fateOf, forgetBelow, isWent, noteFate, type Session } from './state.ts';
 
 type Done = void | Promise<void>;
-type Step = Sent & Numbered & { readonly number: number };
+/** One over HTTP has no number. */
+type SubjectCall = Call & Pick<Sent, 'session' | 'subject'> & { readonly number?: number | undefined };
 
 const overtaken: Failure = { code: 'TIMEOUT', message: 'the call was given up, and later ones have been taken since' };
 const tooManyLeaves: Failure = { code: 'TOO_LARGE', message: `a client may have ${leavesMax} events for its leaving` };
@@ -40,7 +43,7 @@ export class SessionTurn {
   }
 
   handle(message: SessionMessage): Done {
-    if (isCall(message) && message.number === undefined) return this.#call(message, message.subject, () => {});
+    if (isCall(message) && message.number === undefined) return this.#call(message, () => {});
     const { state, now } = this.#ctx;
     state.seenMs = now;
     if (message.kind === 'gone') this.#sendLeaves();
@@ -62,20 +65,21 @@ export class SessionTurn {
   #step(step: Step): Done {
     const { state, now } = this.#ctx;
     const { number } = step;
-    if (number <= state.last) return this.#repeat(step, findTaken(state, number) ?? { failure: overtaken });
+    if (number <= state.last) return this.#repeat(step, fateOf(state, number));
     state.last = number;
-    const note = (fate: Pick<Taken, 'failure' | 'went'>): void => void state.taken.push({ number, atMs: now, ...fate });
-    if (isCall(step)) return this.#call(step, step.subject, note);
+    const note = (fate: Fate): void => noteFate(state, number, now, fate);
+    if (isCall(step)) return this.#call(step, note);
     const end = (failure?: Failure): void => {
-      note(failure ? { failure } : {});
+      note(failure ?? null);
       this.#ctx.reply({ sentThrough: state.sentThrough, failure });
     };
     if (step.kind === 'close') this.#sendLeaves();
-    else if (step.kind === 'cancelLeave') state.leaves.delete(String(step.leave));
-    else if (state.leaves.size >= leavesMax) return end(tooManyLeaves);
+    else if (step.kind === 'cancelLeave') state.leaves?.delete(String(step.leave));
+    else if ((state.leaves?.size ?? 0) >= leavesMax) return end(tooManyLeaves);
     else {
       return after(check(this.#turn.parts, step), (checked) => {
         if ('code' in checked) return end(checked);
+        state.leaves ??= map();
         state.leaves.set(String(number), { ...checked, subject: step.subject });
         end();
       });
@@ -84,41 +88,44 @@ export class SessionTurn {
   }
 
   /** A number that has come before gets the same answer. That of a call is kept where its event ran. */
-  #repeat(step: Step, { failure, went }: Pick<Taken, 'failure' | 'went'>): Done {
+  #repeat(step: Step, fate: Fate = overtaken): Done {
+    const failure = (!isWent(fate) && fate) || undefined;
     if (!isCall(step)) return this.#ctx.reply({ sentThrough: this.#ctx.state.sentThrough, failure });
-    if (!went) return this.#turn.add('handOver', '', failure ?? overtaken, 0);
-    const [slot, event, key, idempotencyKey] = went;
+    if (!isWent(fate)) return this.#turn.add('handOver', '', failure ?? overtaken, 0);
+    const [slot, event, key, idempotencyKey] = fate;
     // It changes nothing, and its failure is not kept.
-    if (this.#turn.parts.routing.routeOf(event)?.isQuery) return this.#call(step, step.subject, () => {});
+    if (this.#turn.parts.routing.routeOf(event)?.isQuery) return this.#call(step, () => {});
     this.#turn.add('handOver', '', undefined, 0);
     const asking = { event: ownEvents.again, slot, key, payload: encode([event, key]) };
-    this.#relay(asking, this.#traceOf({ ...step, idempotencyKey }, step.subject));
+    this.#relay(asking, this.#traceOf({ ...step, idempotencyKey }));
   }
 
-  #call(call: Call, subject: string, note: (fate: Pick<Taken, 'failure' | 'went'>) => void): Done {
+  #call(call: SubjectCall, note: (fate: Fate) => void): Done {
     // Before the schema, which may change its input.
-    const trace = this.#traceOf(call, subject);
-    return after(check(this.#turn.parts, call, call.idempotencyKey), (checked) => {
+    const trace = this.#traceOf(call);
+    return after(check(this.#turn.parts, call, trace.idempotencyKey), (checked) => {
       this.#turn.add('handOver', '', 'code' in checked ? checked : undefined, 0);
-      if ('code' in checked) return note({ failure: checked });
-      note({ went: [checked.slot, checked.event, checked.key, call.idempotencyKey] });
+      if ('code' in checked) return note(checked);
+      note([checked.slot, checked.event, checked.key, call.idempotencyKey]);
       this.#relay(checked, trace);
     });
   }
 
-  #traceOf({ kind, idempotencyKey, payload }: Call, subject: string): Partial<Trace> {
-    const trace = { tracking: kind === 'send' ? Tracking.none : Tracking.first, idempotencyKey, subject };
-    if (keepMsOf(idempotencyKey) !== undefined) return trace;
-    return { ...trace, day: dayOf(this.#ctx.now), fingerprint: fingerprintOf(payload) };
+  #traceOf({ kind, session, number, idempotencyKey, subject, payload }: SubjectCall): Partial<Trace> {
+    const tracking = kind === 'send' ? Tracking.none : Tracking.first;
+    if (typeof idempotencyKey === 'number')
+      return { tracking, idempotencyKey: passingKey(`${session}.${number}`, idempotencyKey), subject };
+    if (keepMsOf(idempotencyKey) !== undefined) return { tracking, idempotencyKey, subject };
+    return { tracking, idempotencyKey, subject, day: dayOf(this.#ctx.now), fingerprint: fingerprintOf(payload) };
   }
 
   #sendLeaves(): void {
     const { state } = this.#ctx;
-    for (const [number, leave] of state.leaves) {
+    for (const [number, leave] of state.leaves ?? []) {
       this.#relay(leave, { tracking: Tracking.none, subject: leave.subject });
       state.sentThrough = Number(number);
     }
-    state.leaves.clear();
+    state.leaves?.clear();
   }
 
   #relay({ event, slot, payload }: Allowed, trace: Partial<Trace>): void {
@@ -132,7 +139,7 @@ export class SessionTurn {
   #watch(): void {
     const ctx = this.#ctx;
     const { state, key: session } = ctx;
-    const [was, is] = [state.watchedBy, state.leaves.size > 0 && (state.gateway || true)];
+    const [was, is] = [state.watchedBy, !!state.leaves?.size && (state.gateway || true)];
     if (was === is) return;
     state.watchedBy = is;
     if (was === true) ctx.cancel('gone');

@@ -2,9 +2,18 @@ import { errorFrom, type SlotmeshError } from '../../base/errors.ts';
 import { plainBytes } from '../../base/plain.ts';
 import type { Cancel } from '../../base/world.ts';
 import { HopError } from '../../client/failures.ts';
-import { attempted, digestOf, idempotencyKeyOf, noReply, sessionsOf } from '../../client/sessions.ts';
+import { attempted, digestOf, givenKeyOf, keepMsFor, noReply, sessionsOf } from '../../client/sessions.ts';
 import { type Packed, type PageItem, pack, pageLimits } from '../../wire/page-messages.ts';
-import type { Attempted, Numbered, Sent, SessionMessage, SessionReply } from '../../wire/session.ts';
+import {
+  type Attempted,
+  type Numbered,
+  type PackedCall,
+  packCall,
+  type Sent,
+  type SessionMessage,
+  type SessionReply,
+  type Step,
+} from '../../wire/session.ts';
 import { sentBytesPerCall } from '../subjects.ts';
 import type { Attached } from './lease.ts';
 import type { Admitted } from './parts.ts';
@@ -45,15 +54,14 @@ export class PageCalls implements Attached {
   }
 
   take(item: CallItem): void {
-    const [, id, lowWatermark] = item;
+    const [kind, id, lowWatermark] = item;
     const page = this.#page;
     const timeoutMs = Math.min(item[3], pageLimits.resendMaxMs) + timeoutMarginMs;
-    const numbered = this.#numbered(item, timeoutMs);
-    if (numbered.kind === 'onLeave') this.noteLeaves(0);
     this.#lowWatermark = lowWatermark;
+    const message = this.#messageOf(item, timeoutMs);
     const end = (): boolean => this.#open.delete(id) && page.allowance.inFlight-- > 0;
-    const giveUp = page.parts.client[sessionsOf].post({ ...this.#sent(), ...numbered, number: id }, timeoutMs, {
-      resolve: (reply) => void (end() && this.#answer(id, numbered, reply)),
+    const giveUp = page.parts.client[sessionsOf].post(message, timeoutMs, {
+      resolve: (reply) => void (end() && this.#answer(id, kind, reply)),
       reject: (error) => void (end() && page.fail(id, error, error instanceof HopError)),
     });
     this.#open.set(id, giveUp);
@@ -105,15 +113,19 @@ export class PageCalls implements Attached {
     };
   }
 
-  #numbered(item: CallItem, timeoutMs: number): Numbered {
-    if (item[0] === 'close') return { kind: 'close' };
-    if (item[0] === 'cancelLeave') return { kind: 'cancelLeave', leave: item[4] };
-    const [kind, id, , , event, payload, given] = item;
+  #messageOf(item: CallItem, timeoutMs: number): Step | PackedCall {
+    const number = item[1];
+    if (item[0] === 'close') return { kind: 'close', number, ...this.#sent() };
+    if (item[0] === 'cancelLeave') return { kind: 'cancelLeave', number, leave: item[4], ...this.#sent() };
+    const [kind, , , , event, payload, id] = item;
     const checked = this.#attempted(event, payload);
-    if (kind === 'onLeave') return { kind, ...checked };
-    const { subject } = this.#page.grant;
-    const idempotencyKey = idempotencyKeyOf(subject, { id: given ?? undefined }, `${this.session}.${id}`, timeoutMs);
-    return { kind, idempotencyKey, ...checked };
+    if (kind === 'onLeave') {
+      // First, since the lease may get a new id by it.
+      this.noteLeaves(0);
+      return { kind, number, ...checked, ...this.#sent() };
+    }
+    const idempotencyKey = givenKeyOf(this.#page.grant.subject, { id: id ?? undefined }) ?? keepMsFor(timeoutMs);
+    return packCall(this.#sent(), number, kind, idempotencyKey, checked);
   }
 
   /** A short text can stand for a large value, so it is the value that is paid for. */
@@ -129,7 +141,7 @@ export class PageCalls implements Attached {
     return checked;
   }
 
-  #answer(id: number, { kind }: Numbered, reply: { readonly value: unknown } | undefined): void {
+  #answer(id: number, kind: Numbered['kind'], reply: { readonly value: unknown } | undefined): void {
     const page = this.#page;
     if (kind === 'request' && !reply) page.fail(id, noReply());
     else if (kind === 'request') page.done(id, pack(reply!.value));
