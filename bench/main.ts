@@ -11,6 +11,7 @@ import { complain, operationTrial } from './harness/trial.ts';
 import { scenarios } from './operations/index.ts';
 import { readOptions } from './options.ts';
 import { contenders } from './peers/index.ts';
+import { compareWeb } from './web/compare.ts';
 import { compareWorkflows } from './workflow/compare.ts';
 
 // Exiting, unlike dying of the signal, lets the running trial clean up.
@@ -26,6 +27,11 @@ if (process.argv[2] === 'nexmark') {
 
 if (process.argv[2] === 'workflow') {
   await compareWorkflows(process.argv.slice(3));
+  process.exit();
+}
+
+if (process.argv[2] === 'web') {
+  await compareWeb(process.argv.slice(3));
   process.exit();
 }
 

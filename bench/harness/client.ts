@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { runColumn } from '../features/column.ts';
 import { scenarios } from '../operations/index.ts';
 import { contenders } from '../peers/index.ts';
+import { runPart } from '../web/parts.ts';
 import { runOrders } from '../workflow/shops.ts';
 import { drive } from './driver.ts';
 import { Servers } from './servers.ts';
@@ -31,6 +32,8 @@ try {
     report({ column: await runColumn(servers, order) });
   } else if ('shop' in order) {
     report(await runOrders(servers, order));
+  } else if ('part' in order) {
+    report({ web: await runPart(servers, order) });
   } else {
     const { name, workload, seconds } = order;
     const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);

@@ -25,6 +25,7 @@ export interface Apps {
   indexed: typeof import('../apps/indexed.ts');
   fairness: typeof import('../apps/fairness.ts');
   checkout: typeof import('../apps/checkout.ts');
+  rooms: typeof import('../apps/rooms.ts');
   nexmark: typeof import('../apps/nexmark.ts');
 }
 

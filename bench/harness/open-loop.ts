@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
  */
 export async function openLoop(
   perSecond: number,
-  call: () => Promise<unknown>,
+  call: (dueMs: number) => Promise<unknown>,
   goesOn: (calls: number) => boolean,
 ): Promise<Float64Array> {
   const latenciesMs: number[] = [];
@@ -14,7 +14,7 @@ export async function openLoop(
   const startMs = performance.now();
   const dueMs = (index: number): number => startMs + (1000 * index) / perSecond;
   const send = async (index: number): Promise<void> => {
-    await call();
+    await call(dueMs(index));
     latenciesMs.push(performance.now() - dueMs(index));
   };
   while (goesOn(answers.length)) {

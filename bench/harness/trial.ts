@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Column, ColumnOrder } from '../features/column.ts';
 import type { Figures, Sizes } from '../operations/scenario.ts';
+import type { WebFigures, WebOrder } from '../web/parts.ts';
 import { inNamespace } from '../workflow/namespace.ts';
 import type { WorkflowOrder } from '../workflow/shops.ts';
 import type { Workload } from './contender.ts';
@@ -20,14 +21,15 @@ interface Operation {
   readonly sizes: Sizes;
 }
 
-type Task = Contest | Operation | ColumnOrder | WorkflowOrder;
+type Task = Contest | Operation | ColumnOrder | WorkflowOrder | WebOrder;
 export type Order = Task & { readonly folder: string };
 
 export type Failure = { readonly failure: string };
 type ContestReport = { readonly software: string; readonly runs: readonly Run[] } | Failure;
 export type OperationReport = { readonly figures: Figures } | Failure;
 type ColumnReport = { readonly column: Column } | Failure;
-export type Report = ContestReport | OperationReport | ColumnReport;
+type WebReport = { readonly web: WebFigures[keyof WebFigures] } | Failure;
+export type Report = ContestReport | OperationReport | ColumnReport | WebReport;
 
 /** Beyond its warm-ups and timed runs, how long a trial may take before it counts as hung. */
 const spareSeconds = { contender: 120, other: 1200 };
@@ -63,6 +65,11 @@ export function columnTrial(order: ColumnOrder): Promise<ColumnReport> {
 /** Runs the checkout workflow on one system, cut off from the network. */
 export function workflowTrial(order: WorkflowOrder): Promise<ContestReport> {
   return runApart(order, spareSeconds.contender + runsMax * order.seconds, inNamespace);
+}
+
+/** Runs one part of the benchmark of pages. */
+export function webTrial(order: WebOrder): Promise<WebReport> {
+  return runApart(order, spareSeconds.contender + runsMax * order.seconds);
 }
 
 /** With new servers and a new client, so that no trial inherits a heap or a JIT. */

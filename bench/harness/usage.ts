@@ -11,7 +11,16 @@ const statFields = { own: 11, endedChildren: 13 };
 const ticksPerSecond = 100;
 
 export function residentMegabytes(pid: number): number {
-  const kilobytes = isLinux ? /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1] : ps('rss', pid);
+  return megabytesOf(pid, /VmRSS:\s*(\d+)/);
+}
+
+/** The most that has been resident. Only Linux tells; elsewhere it is what is resident now. */
+export function peakMegabytes(pid: number): number {
+  return megabytesOf(pid, /VmHWM:\s*(\d+)/);
+}
+
+function megabytesOf(pid: number, field: RegExp): number {
+  const kilobytes = isLinux ? field.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1] : ps('rss', pid);
   return (Number(kilobytes) * kilobyte) / megabyte;
 }
 

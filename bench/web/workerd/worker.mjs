@@ -1,0 +1,27 @@
+import { DurableObject } from 'cloudflare:workers';
+
+/** The runtime holds a reply back until the write before it is stored. */
+export class Counter extends DurableObject {
+  #total = this.ctx.storage.kv.get('total') ?? 0;
+
+  fetch(request) {
+    const [theirs, ours] = Object.values(new WebSocketPair());
+    if (new URL(request.url).searchParams.get('api') === 'hibernation') this.ctx.acceptWebSocket(ours);
+    else {
+      ours.accept();
+      ours.addEventListener('message', ({ data }) => this.webSocketMessage(ours, data));
+    }
+    return new Response(null, { status: 101, webSocket: theirs });
+  }
+
+  webSocketMessage(socket, message) {
+    const { id, n } = JSON.parse(message);
+    this.#total += n;
+    this.ctx.storage.kv.put('total', this.#total);
+    socket.send(JSON.stringify({ id, total: this.#total }));
+  }
+}
+
+export default {
+  fetch: (request, env) => env.COUNTERS.getByName(new URL(request.url).pathname).fetch(request),
+};
