@@ -1,10 +1,11 @@
+import type { NodeBuffer } from '../base/node-buffer.ts';
 import { Reader } from '../base/reader.ts';
 
 /** An entry that this turn has read or written, and so may have changed. */
 export interface Touched {
   /** Nothing if it is deleted, or was never there. */
   entry: unknown;
-  readonly stored: Buffer | undefined;
+  readonly stored: NodeBuffer | undefined;
 }
 
 /** Where a collection that has been stored keeps its entries. */
@@ -13,7 +14,7 @@ export interface Source {
   readonly id: string;
   /** Counts the commits that changed it, so that a watcher of the state notices them. */
   readonly changes: number;
-  read(name: string): Buffer | undefined;
+  read(name: string): NodeBuffer | undefined;
 }
 
 /** How the node reaches into a collection, without the member showing up for users. */

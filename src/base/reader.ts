@@ -1,13 +1,14 @@
 import { decode } from './codec.ts';
 import { SlotmeshError } from './errors.ts';
+import type { NodeBuffer } from './node-buffer.ts';
 
 /** Reads what a `Writer` wrote. Reading past the end throws `BAD_FRAME`. */
 export class Reader {
-  buffer: Buffer;
+  buffer: NodeBuffer;
   at: number;
   end: number;
 
-  constructor(buffer: Buffer, at = 0, end: number = buffer.length) {
+  constructor(buffer: NodeBuffer, at = 0, end: number = buffer.length) {
     this.buffer = buffer;
     this.at = at;
     this.end = end;
@@ -18,7 +19,7 @@ export class Reader {
   }
 
   /** Points this reader at other bytes, so that a hot loop needs only one. */
-  over(buffer: Buffer, at: number, end: number): this {
+  over(buffer: NodeBuffer, at: number, end: number): this {
     this.buffer = buffer;
     this.at = at;
     this.end = end;
@@ -86,7 +87,7 @@ export class Reader {
   }
 
   /** A view, not a copy. */
-  bytes(): Buffer {
+  bytes(): NodeBuffer {
     return this.buffer.subarray(this.skip(this.uint()), this.at);
   }
 

@@ -1,5 +1,7 @@
 // All that protocol code knows of the outside. A node hands in the real things and the simulator fake ones.
+
 import type { SlotmeshError } from './errors.ts';
+import type { NodeBuffer } from './node-buffer.ts';
 import type { Random } from './random.ts';
 import type { Tracer } from './tracer.ts';
 
@@ -54,7 +56,7 @@ export interface Link {
   /** Bytes sent and not yet taken by the network. */
   readonly backlogBytes: number;
   /** The frame belongs to the receiver and is never overwritten. A `SlotmeshError` thrown here closes the link. */
-  onFrame: (frame: Buffer) => void;
+  onFrame: (frame: NodeBuffer) => void;
   /** Called once, whichever end closed, and never from within `dial`, `send` or `close`. */
   onClose: (cause?: SlotmeshError) => void;
   /** Sends the parts as one frame; they must not change afterwards. Queues while connecting, ignored once closed. */
@@ -92,7 +94,7 @@ export interface World {
 /** A small value that is replaced whole, and survives a power cut once `write` has resolved. */
 export interface Durable {
   /** Throws `DATA_DAMAGED` rather than take a damaged value for a missing one. */
-  read(): Promise<Buffer | undefined>;
+  read(): Promise<NodeBuffer | undefined>;
   write(bytes: Uint8Array): Promise<void>;
 }
 

@@ -1,5 +1,6 @@
 import { copyInto } from './bytes.ts';
 import { pack, richMark } from './codec.ts';
+import type { NodeBuffer } from './node-buffer.ts';
 import { checkPlain, tooLarge } from './plain.ts';
 import { packSmall, smallRoomBytes } from './small-values.ts';
 
@@ -8,7 +9,7 @@ const shortBytes = 48;
 
 /** Appends fields to a buffer that grows as needed. `Reader` reads them back. */
 export class Writer {
-  buffer: Buffer;
+  buffer: NodeBuffer;
   /** Bytes written. Setting it lower takes the later ones back. */
   length = 0;
 
@@ -108,12 +109,12 @@ export class Writer {
   }
 
   /** What was written, without a copy: valid until `length` is lowered. */
-  view(): Buffer {
+  view(): NodeBuffer {
     return this.buffer.subarray(0, this.length);
   }
 
   /** A copy of what was written, after which the writer is empty. */
-  take(): Buffer {
+  take(): NodeBuffer {
     const taken = copyOf(this.buffer, 0, this.length);
     this.length = 0;
     return taken;
@@ -130,7 +131,7 @@ export class Writer {
   }
 }
 
-export function copyOf(source: Buffer, start: number, end: number): Buffer {
+export function copyOf(source: NodeBuffer, start: number, end: number): NodeBuffer {
   const copy = Buffer.allocUnsafe(end - start);
   copyInto(source, start, end, copy, 0);
   return copy;

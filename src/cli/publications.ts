@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../base/errors.ts';
 import type { Client } from '../client/client.ts';
-import type { Publication, SubscribeOptions } from '../client/subscription.ts';
+import type { Publication, SubscribeOptions } from '../client/publication.ts';
 
 /** A subscription that its signal ends rather than fails. */
 export async function* publicationsOf(

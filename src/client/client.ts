@@ -29,6 +29,7 @@ import type { CountOptions, SelectOptions } from './index-query.ts';
 import type { KeyFailureOptions } from './key-failures.ts';
 import { Peers } from './peers.ts';
 import { type CallOptions, Posting, type SendAllOptions } from './posting.ts';
+import type { Publication, SubscribeOptions } from './publication.ts';
 import { allSlots, cellOf, type Named, nameOf, scanStates } from './reading.ts';
 import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
@@ -36,7 +37,7 @@ import { Sessions, sessionsOf } from './sessions.ts';
 import { acknowledged, settle } from './settling.ts';
 import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
 import { stream } from './stream.ts';
-import { type Publication, type SubscribeOptions, Subscription } from './subscription.ts';
+import { Subscription } from './subscription.ts';
 import { watchState } from './watching.ts';
 
 /** How long `close` waits for events that have no answer yet. */

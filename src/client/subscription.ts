@@ -1,31 +1,12 @@
-import { type Key, toKey } from '../app/event.ts';
+import { toKey } from '../app/event.ts';
 import { decode } from '../base/codec.ts';
 import type { Publications } from '../wire/calls.ts';
 import { expiredCursor, type Place, placeBefore, resumption } from '../wire/generations.ts';
 import { partitionOf, partitions } from '../wire/partitions.ts';
 import { Cursor } from './cursor.ts';
-import type { WaitOptions } from './deadline.ts';
 import { type Extent, type Following, longer } from './following.ts';
+import type { Publication, SubscribeOptions } from './publication.ts';
 import { Pool } from './stream.ts';
-
-export interface SubscribeOptions extends WaitOptions {
-  /** Only what this key published. */
-  readonly key?: Key | undefined;
-  /** `'now'` by default. A cursor goes on after the publication that it came with. */
-  readonly from?: 'now' | 'start' | (string & {}) | undefined;
-  /** With `false`, ends at what has been published so far. */
-  readonly follow?: boolean | undefined;
-  /** With `true`, a cursor older than the topic's retention goes on with the oldest publications that are kept. */
-  readonly skipExpired?: boolean | undefined;
-  /** Called once the starting place is fixed and known to be kept, with a cursor for it. */
-  readonly onStart?: ((cursor: string) => void) | undefined;
-}
-
-export interface Publication<Value> {
-  readonly key: string;
-  readonly value: Value;
-  readonly cursor: string;
-}
 
 /** One reading of a topic. It asks for more only as the caller takes it, and holds its own place. */
 export class Subscription<Value> {

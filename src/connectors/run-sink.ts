@@ -3,7 +3,7 @@ import type { Topic } from '../app/topic.ts';
 import { encode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Client } from '../client/client.ts';
-import type { Publication } from '../client/subscription.ts';
+import type { Publication } from '../client/publication.ts';
 import { batched } from './batched.ts';
 import { type ConnectorOptions, Run, requireName, type Totals } from './run.ts';
 import type { Sink } from './sink.ts';

@@ -1,4 +1,4 @@
-import type { Publication } from '../client/subscription.ts';
+import type { Publication } from '../client/publication.ts';
 
 /**
  * A store that can keep a topic's cursor in the same transaction as its publications. It does not reconnect: when

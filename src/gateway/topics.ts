@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../base/errors.ts';
 import { toJson } from '../base/json.ts';
-import type { Publication } from '../client/subscription.ts';
+import type { Publication } from '../client/publication.ts';
 import type { Keyring } from '../wire/keyring.ts';
 import { bodyOf, type Exchange, queryOf, statusOf, type Visit, writeHead } from './exchange.ts';
 import type { Listener, Listening } from './fan-out/listener.ts';

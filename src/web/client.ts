@@ -5,7 +5,7 @@ import type { UnitDefinition } from '../app/unit.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { checkPlain } from '../base/plain.ts';
 import { closed, Deadline, type WaitOptions } from '../client/deadline.ts';
-import type { Publication, SubscribeOptions } from '../client/subscription.ts';
+import type { Publication, SubscribeOptions } from '../client/publication.ts';
 import { pack, pageLimits } from '../wire/page-messages.ts';
 import { type ConnectionState, Session } from './session.ts';
 import { Subscription, Watch } from './streams.ts';

@@ -10,7 +10,7 @@ import { runtimeWorld, type WebSocketLike } from './world.ts';
 
 export { type ErrorCode, type Outcome, SlotmeshError } from '../base/errors.ts';
 export type { WaitOptions } from '../client/deadline.ts';
-export type { Publication, SubscribeOptions } from '../client/subscription.ts';
+export type { Publication, SubscribeOptions } from '../client/publication.ts';
 export type { LeaveOptions, WebCallOptions, WebClient } from './client.ts';
 export type { ConnectionState } from './session.ts';
 export type { TokenSource } from './tokens.ts';

@@ -1,7 +1,7 @@
 // A page's subscriptions and watches. Each holds its own place, so a new connection goes on from there.
 import type { SlotmeshError } from '../base/errors.ts';
 import { applyChange, type StateChange } from '../base/state-change.ts';
-import type { Publication, SubscribeOptions } from '../client/subscription.ts';
+import type { Publication, SubscribeOptions } from '../client/publication.ts';
 import { pack } from '../wire/page-messages.ts';
 
 /** A browser reads its socket whatever the page does. So past this many unread items, the node is asked to wait. */

@@ -1,6 +1,6 @@
 // How a publication becomes a row.
 import { shown } from '../../app/name.ts';
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import type { Column, Shape } from './catalog.ts';
 
 /** Values for `JSON.stringify`, by column. Rows that fill the same columns have them in the same order. */

@@ -2,7 +2,7 @@ import type { Client as Database } from 'pg';
 import { shown } from '../../app/name.ts';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
 import { toJson } from '../../base/json.ts';
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import type { Refusal, SinkBatch } from '../sink.ts';
 import { Catalog } from './catalog.ts';
 import { faultOf, missingPrivilege, queryCanceled, stateOf } from './errors.ts';

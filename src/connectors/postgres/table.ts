@@ -1,7 +1,7 @@
 import type { Client as Database } from 'pg';
 import { shown } from '../../app/name.ts';
 import { SlotmeshError } from '../../base/errors.ts';
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import type { Column } from './catalog.ts';
 import { stateOf } from './errors.ts';
 import { columnFor, Misfit, type Row, rowOf } from './row.ts';

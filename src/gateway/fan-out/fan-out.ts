@@ -4,7 +4,7 @@ import type { Clock } from '../../base/world.ts';
 import type { Client } from '../../client/client.ts';
 import { closed } from '../../client/deadline.ts';
 import { type Extent, followingOf } from '../../client/following.ts';
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import { type FanOutLimits, fanOutLimits } from './limits.ts';
 import type { Listener, Listening, ListenOptions } from './listener.ts';
 import { Recipient } from './recipient.ts';

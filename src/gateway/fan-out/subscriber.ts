@@ -1,4 +1,4 @@
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import type { Place, Span } from '../../wire/generations.ts';
 import type { ListenOptions } from './listener.ts';
 import type { Recipient } from './recipient.ts';

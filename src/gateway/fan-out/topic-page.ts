@@ -1,7 +1,7 @@
 import { decode } from '../../base/codec.ts';
 import type { Cancel, Clock } from '../../base/world.ts';
 import type { Cursor } from '../../client/cursor.ts';
-import type { Publication } from '../../client/subscription.ts';
+import type { Publication } from '../../client/publication.ts';
 import type { Publications } from '../../wire/calls.ts';
 import { type Place, resumption } from '../../wire/generations.ts';
 import type { FanOutLimits } from './limits.ts';
