@@ -71,9 +71,10 @@ test.concurrent('a revoked token is refused everywhere, also by a node that was 
   cluster,
 }) => {
   const { nodes, callersWith } = await found(cluster);
-  const made = await Promise.all([cluster.command('token', '--name', 'shop'), cluster.command('token')]);
+  const confined = ['token', '--send', 'add', '--expires', '2999-01-31'];
+  const made = await Promise.all([cluster.command('token', '--name', 'shop'), cluster.command(...confined)]);
   for (const output of made)
-    expect(output).toEqual({ status: 0, stdout: expect.stringMatching(/^smt_\w+\n$/), stderr: '' });
+    expect(output).toEqual({ status: 0, stdout: expect.stringMatching(/^smt_[\w-]+\n$/), stderr: '' });
   const [token, kept] = made.map(({ stdout }) => stdout.trim());
   const [[a, , c], [keptA]] = [callersWith(token), callersWith(kept)];
   const link = (await cluster.command('dashboard', '--token', token)).stdout.trim();
@@ -88,14 +89,14 @@ test.concurrent('a revoked token is refused everywhere, also by a node that was 
   expect(JSON.parse((await stream.next()).data).code).toBe('UNAUTHORIZED');
   expect([(await a.call('/status')).status, await session.statusOf('status')]).toEqual([401, 401]);
   await expect(client.request(Add, { key: 'k' })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
-  expect((await keptA.post('add', { key: 'k' })).body).toBe(2);
+  expect([(await keptA.post('add', { key: 'k' })).body, (await keptA.call('/status')).status]).toEqual([2, 403]);
   const listed = (await cluster.command('token', '--list')).stdout
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line));
-  expect(listed.map(({ name, revoked }) => [name, revoked]).sort()).toEqual([
-    ['', false],
-    ['shop', true],
+  expect(listed.map(({ name, revoked, expires, scopes }) => [name, revoked, expires, scopes]).sort()).toEqual([
+    ['', false, '2999-01-31T00:00:00.000Z', { send: ['add'], read: [], subscribe: [] }],
+    ['shop', true, null, null],
   ]);
 
   await Promise.all([nodes[0].kill(), nodes[1].kill()]);
