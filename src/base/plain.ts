@@ -49,6 +49,8 @@ function visit(value: unknown, depth: number): void {
     if (!value.isWellFormed()) throw new Unfit('holds half of a surrogate pair; mend it with toWellFormed()');
   } else if (typeof value === 'object') {
     if (value !== null) visitObject(value, depth + 1);
+  } else if (typeof value === 'bigint') {
+    if (BigInt.asIntN(64, value) !== value) bytesLeft -= value.toString(16).length >> 1;
   } else if (typeof value === 'function' || typeof value === 'symbol') {
     throw notPlain(typeof value);
   }

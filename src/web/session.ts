@@ -58,6 +58,8 @@ export class Session implements LinkListener {
   #unsent: number[] = [];
   #next = 0;
   #controls: string[] = [];
+  /** By id: the calls that this connection must be asked for again, in flight still, and the lengths of their answers. */
+  readonly #putOff = new Map<number, { readonly length: number; isAsked: boolean }>();
   /** The subscription that later ones wait for. */
   #holding: Stream<unknown>[] = [];
   #inFlight = 0;
@@ -135,10 +137,10 @@ export class Session implements LinkListener {
   /** Resolves once no call that changes something is left, or that time is up. */
   drain(timeoutMs: number): Promise<void> {
     return new Promise((resolve) => {
-      const stopTimer = this.#clock.after(timeoutMs, resolve);
+      const stopWaiting = this.#clock.after(timeoutMs, resolve);
       this.#onProgress = () => {
         if ([...this.#calls.values()].some(({ kind }) => kind !== 'get')) return;
-        stopTimer();
+        stopWaiting();
         resolve();
       };
       this.#onProgress();
@@ -150,10 +152,7 @@ export class Session implements LinkListener {
   }
 
   onReady(): void {
-    for (const open of this.#streams.values()) {
-      open.stopTimer?.();
-      open.stopTimer = undefined;
-    }
+    for (const open of this.#streams.values()) stopTimer(open);
     // The clock of a laptop's timers stands still while it sleeps, and the nodes may have forgotten these since.
     for (const [id, { startWallMs }] of this.#calls) {
       if (this.#clock.wall() - startWallMs > 1.5 * pageLimits.resendMaxMs)
@@ -167,7 +166,9 @@ export class Session implements LinkListener {
   onItem(item: GatewayItem): void {
     const id = item[1] as number;
     const [call, open] = [this.#calls.get(id), this.#streams.get(id)];
+    if (open && (item[0] === 'item' || item[0] === 'cursor')) stopTimer(open);
     if (item[0] === 'left') this.#left(id);
+    else if (item[0] === 'again') this.#askAgain(id, item[2]);
     else if (item[0] === 'done') {
       if (call?.kind === 'onLeave') this.#confirm(id);
       call?.resolve(item[2] === undefined ? undefined : unpack(item[2]));
@@ -190,6 +191,7 @@ export class Session implements LinkListener {
 
   onLost(cause: SlotmeshError): void {
     [this.#inFlight, this.#unsent, this.#next, this.#controls, this.#holding] = [0, [], 0, [], []];
+    this.#putOff.clear();
     for (const call of this.#calls.values()) call.isSent = false;
     for (const [id, open] of this.#streams) {
       open.isSent = false;
@@ -219,6 +221,15 @@ export class Session implements LinkListener {
     for (const watcher of this.watchers) this.#clock.soon(() => watcher(state, cause));
   }
 
+  #askAgain(id: number, length: number): void {
+    const open = this.#streams.get(id);
+    if (open) {
+      this.#startTimer(id, open);
+      this.#controls.push(...openingOf(id, open.stream));
+    } else if (this.#calls.has(id)) this.#putOff.set(id, { length, isAsked: false });
+    this.#flushSoon();
+  }
+
   #confirm(id: number): void {
     this.confirmedLeave = Math.max(this.confirmedLeave ?? 0, id);
   }
@@ -245,7 +256,7 @@ export class Session implements LinkListener {
     this.#calls.delete(id);
     this.#queuedLength -= fields.length;
     if (isSent) this.#inFlight--;
-    if (this.#next < this.#unsent.length) this.#flushSoon();
+    if (this.#putOff.delete(id) || this.#next < this.#unsent.length) this.#flushSoon();
     this.#onProgress();
   }
 
@@ -261,7 +272,7 @@ export class Session implements LinkListener {
     if (!open) return;
     this.#streams.delete(id);
     open.stopListening();
-    open.stopTimer?.();
+    stopTimer(open);
     open.stream.holdsCalls = false;
     open.stream.end(error, isLeft);
     if (open.isSent && isLeft) this.#control('stop', id);
@@ -291,6 +302,19 @@ export class Session implements LinkListener {
   *#takeUnsent(): Generator<string> {
     const [lowWatermark] = this.#calls.keys();
     const nowMs = this.#clock.now();
+    const itemOf = (id: number, call: Call): string => {
+      call.sends++;
+      const timeoutMs = Math.max(0, Math.ceil(call.untilMs - nowMs));
+      return `["${call.kind}",${id}${call.kind === 'get' ? '' : `,${lowWatermark},${timeoutMs}`}${call.fields}]`;
+    };
+    // Only so many at a time that their answers will have room.
+    let room = pageLimits.backlogBytes / 2;
+    for (const [id, putOff] of this.#putOff) {
+      if (!putOff.isAsked) yield itemOf(id, this.#calls.get(id)!);
+      putOff.isAsked = true;
+      room -= putOff.length;
+      if (room < 0) break;
+    }
     this.#holding = this.#holding.filter(({ holdsCalls }) => holdsCalls);
     for (; this.#next < this.#unsent.length; this.#next++) {
       const id = this.#unsent[this.#next]!;
@@ -298,20 +322,26 @@ export class Session implements LinkListener {
       if (open) {
         open.isSent = true;
         if (open.stream.holdsCalls) this.#holding.push(open.stream);
-        yield open.stream.opening(id);
-        if (open.stream.isPaused) yield `["pause",${id}]`;
+        yield* openingOf(id, open.stream);
       } else if (call) {
         if (this.#inFlight >= pageLimits.callsInFlight || this.#holding.length > 0) break;
         this.#inFlight++;
-        call.sends++;
         this.hasSent ||= call.kind !== 'get';
         call.isSent = true;
-        const timeoutMs = Math.max(0, Math.ceil(call.untilMs - nowMs));
-        yield `["${call.kind}",${id}${call.kind === 'get' ? '' : `,${lowWatermark},${timeoutMs}`}${call.fields}]`;
+        yield itemOf(id, call);
       }
     }
     if (2 * this.#next >= this.#unsent.length) [this.#unsent, this.#next] = [this.#unsent.slice(this.#next), 0];
   }
+}
+
+function openingOf(id: number, stream: Stream<unknown>): string[] {
+  return stream.isPaused ? [stream.opening(id), `["pause",${id}]`] : [stream.opening(id)];
+}
+
+function stopTimer(open: Open): void {
+  open.stopTimer?.();
+  open.stopTimer = undefined;
 }
 
 function requireFit(fields: string): void {

@@ -12,6 +12,8 @@ export const pageLimits = {
   messageBytes: 256 * 1024,
   /** Calls of one connection that have no answer yet. The page holds later ones back. */
   callsInFlight: 1000,
+  /** A connection that has yet to take this much is given no more answers. */
+  backlogBytes: 4 * 1024 * 1024,
   /** How long a page goes on sending a call again. */
   resendMaxMs: 3_600_000,
 } as const;
@@ -59,6 +61,8 @@ export type GatewayItem =
   | readonly [kind: 'done', id: number, value?: Packed]
   /** Only an error that `isOfSession` speaks for the call's earlier connections too. */
   | readonly [kind: 'fail', id: number, error: ErrorEnvelope, isOfSession: boolean]
+  /** The page must ask again: the cluster gave a read no answer in time, or one of this `length` had no room. */
+  | readonly [kind: 'again', id: number, length: number]
   /** Where a subscription stands, at its start and now and then after. */
   | readonly [kind: 'cursor', id: number, cursor: string]
   /** A publication, or a change of a state. */
@@ -71,15 +75,15 @@ const reducers = {
     (value.constructor !== Uint8Array || value.length !== value.buffer.byteLength) &&
     new Uint8Array(value),
 };
-const revivers = { Bytes: (bytes: Uint8Array): Uint8Array => bytes };
+export const revivers = { Bytes: (bytes: Uint8Array): Uint8Array => bytes };
 
 /** JSON that keeps what plain JSON would lose: Maps, Sets, Dates, BigInts, bytes and `undefined`. */
 export function pack(value: unknown): string {
   return isJson(value, 0) ? `{"json":${JSON.stringify(value)}}` : stringify(value, reducers);
 }
 
-export function unpack<Value>(packed: Packed): Value {
-  return typeof packed === 'number' || Array.isArray(packed) ? unflatten(packed, revivers) : (packed.json as Value);
+export function unpack<Value>(packed: Packed, by: Parameters<typeof unflatten>[1] = revivers): Value {
+  return typeof packed === 'number' || Array.isArray(packed) ? unflatten(packed, by) : (packed.json as Value);
 }
 
 /** Ends the look at a value that refers to itself. */

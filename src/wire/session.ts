@@ -14,6 +14,9 @@ export const graceMs = 4000;
 /** The events that one session may have waiting for its end. */
 export const leavesMax = 16;
 
+/** For a call that comes again. Its outcome is unknown. */
+export const answerLost: Failure = { code: 'NO_REPLY', message: "the call's answer is no longer kept" };
+
 /** An event as the holder of a grant has sent it. */
 export interface Attempted {
   readonly event: string;

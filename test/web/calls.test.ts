@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { slotOf } from '../../src/base/hash.ts';
 import { sessionKeepMs } from '../../src/wire/session.ts';
 import { stageOf } from '../promises/stage.ts';
-import { rigOf, switches } from './rig.ts';
+import { rigOf, rules, switches } from './rig.ts';
 
 test('calls that a frozen gateway delivers late are neither repeated nor put after later ones', async () => {
   const { open, done, stateOf, gatewayOf, scheduler } = await rigOf(3);
@@ -143,3 +143,27 @@ test('sessions and kept replies leave the disk in time', async () => {
   await scheduler.run(10_000);
   expect(await rowsLeft()).toEqual(['room']);
 });
+
+test('a call that its session has forgotten, by a clock that has jumped, has the outcome unknown', async () => {
+  const { cluster, gateways, done, stateOf, scheduler } = await rigOf(1);
+  const { web, endpoint } = await done(gateways.open({ token: gateways.token('ann', rules, 2 * sessionKeepMs) }));
+  cluster.network.cut('n1:7400', endpoint.address);
+  const calls = [web.request('say', { room: 'r1', text: 'once' }), web.onLeave('who', { room: 'r1' })];
+  const ends = Promise.all(calls.map((call) => call.catch(({ outcome }) => outcome)));
+  await scheduler.run(50);
+  cluster.machines[0].clock.jumpWall(sessionKeepMs);
+  endpoint.resetLinks();
+  cluster.network.heal();
+  expect([await done(ends), (await stateOf('r1')).lines]).toEqual([['unknown', 'unknown'], ['once']]);
+});
+
+test.each(['UNREACHABLE', 'UNAUTHORIZED', 'BAD_FRAME'])(
+  'a schema that throws %s fails its call, and not the connection',
+  async (code) => {
+    const { open, done } = await rigOf(1);
+    const { web } = await open();
+    for (const call of [() => web.send('picky', code), () => web.onLeave('picky', code)])
+      await expect(done(call(), 1000)).rejects.toMatchObject({ code, outcome: 'not-applied' });
+    expect(web.state).toBe('connected');
+  },
+);

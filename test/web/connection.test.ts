@@ -96,3 +96,25 @@ test('a watcher is not told the same state again by a new connection, and may ch
   await scheduler.run(100);
   expect(watched.items.slice(1)).toEqual([{ lines: ['one', 'two'], seen: [] }]);
 });
+
+test('streams and a patient get outlast an outage of their slots', async () => {
+  const { cluster, open, done, scheduler } = await rigOf(5);
+  const [gateway, ...lost] = cluster.machines.slice(0, 3);
+  const { web } = await open('ann', [gateway]);
+  const rooms = Array.from({ length: 12 }, (_, at) => `r${at}`);
+  const heard = rooms.map((key) => gather(web.subscribe('lines', { key })));
+  const hasty = rooms.map((key) => gather(web.subscribe('lines', { key, timeoutMs: 1000 })));
+  const watched = rooms.map((key) => gather(web.watch('room', key)));
+  await scheduler.run(100);
+  for (const machine of lost) machine.kill();
+  const got = Promise.all(rooms.map((key) => web.get('room', key, { timeoutMs: 200_000 })));
+  got.catch(() => {});
+  await scheduler.run(95_000);
+  for (const machine of lost) machine.start();
+  await done(got);
+  await done(Promise.all(rooms.map((room) => web.send('say', { room, text: room }))));
+  await scheduler.run(2000);
+  expect(heard).toMatchObject(rooms.map((value) => ({ items: [{ value }], end: undefined })));
+  expect(watched).toMatchObject(rooms.map((text) => ({ items: [undefined, { lines: [text] }], end: undefined })));
+  expect(hasty.map(({ end }) => end?.code)).toContain('TIMEOUT');
+});

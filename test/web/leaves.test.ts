@@ -1,5 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { SlotmeshError } from '../../src/base/errors.ts';
+import { Sessions } from '../../src/client/sessions.ts';
 import { leavesMax, sessionKeepMs } from '../../src/wire/session.ts';
+import { stageOf } from '../promises/stage.ts';
 import { rigOf } from './rig.ts';
 
 async function present(count: number) {
@@ -88,4 +91,27 @@ test('a leave is checked when it is registered, and can be taken back', async ()
   await done(cancel());
   await done(page.web.close());
   expect(await leftAfter(50)).toEqual([]);
+});
+
+test('a leave to which a deploy has given another key goes there only if its grant allows that', async () => {
+  const { cluster, client, page, done, leftAfter, stateOf } = await present(1);
+  for (const other of ['hall', 'r2']) await done(page.web.onLeave('say', { room: 'r1', other, text: 'bye' }));
+  await done(stageOf(cluster, client).deploy(2));
+  await leftAfter(100);
+  await done(page.web.close());
+  expect(await leftAfter(50)).toEqual(['ann']);
+  expect([(await stateOf('hall')).lines, (await stateOf('r2')).lines]).toEqual([[], ['bye']]);
+});
+
+test('a gateway that could not say for a moment that a page is gone says so later', async ({ onTestFinished }) => {
+  const { page, open, done, leftAfter } = await present(1);
+  await done((await open('bob')).web.onLeave('who', { room: 'r1' }));
+  const post = vi.spyOn(Sessions.prototype, 'post').mockImplementation(() => {
+    throw new SlotmeshError('OVERLOADED', 'too many events are waiting');
+  });
+  onTestFinished(() => post.mockRestore());
+  page.endpoint.crash({ reset: true });
+  await leftAfter(1000);
+  post.mockRestore();
+  expect(await leftAfter(15_000)).toEqual(['ann']);
 });

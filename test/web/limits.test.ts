@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { Pages } from '../../src/gateway/pages/pages.ts';
 import { gather, rigOf } from './rig.ts';
 
 test("a subject's rate holds over all its connections, fails no call, and slows nobody else", async () => {
@@ -68,4 +69,63 @@ test('a reader that does not read is sent no more, and then gets everything', as
   await scheduler.until(() => heard.every(({ items }) => items.length === texts.length));
   for (const { items } of heard) expect(items.map(({ value }) => value)).toEqual(texts);
   expect(whilePaused).toBeLessThan(received.bytes / 2);
+});
+
+test('answers that a slow link has no room for are given later, once each, on the same connection', async () => {
+  const { cluster, client, open, done, scheduler } = await rigOf(1, { rate: 1e6 });
+  const Say = await done(client.event('say'));
+  await done(client.send(Say, { room: 'r1', text: 'x'.repeat(900_000) }));
+  const { web, endpoint } = await open();
+  const states: string[] = [];
+  web.onState((state) => states.push(state));
+  cluster.network.cut('n1:7400', endpoint.address);
+  const gets = Array.from({ length: 12 }, () => web.get('room', 'r1'));
+  const said = [1, 2, 3].map((text) => web.request('say', { room: 'r2', text }));
+  const slow = web.request('slow', { room: 'r3', ms: 100 });
+  await scheduler.run(300);
+  const backlog = [...cluster.machines[0].endpoint.links].reduce((sum, link) => sum + link.backlogBytes, 0);
+  expect(backlog).toBeLessThan(5_000_000);
+  cluster.network.heal();
+  expect((await done(Promise.all(gets))).map(({ lines }) => lines[0].length)).toEqual(Array(12).fill(900_000));
+  expect([await done(Promise.all([...said, slow])), states]).toEqual([[1, 2, 3, 100], []]);
+});
+
+test('a BigInt counts by its size, however often a message names it', async () => {
+  const { open, done } = await rigOf(1);
+  const { web } = await open();
+  const large = 10n ** 999n;
+  expect(await done(web.request('anywhere', [large, -large]))).toEqual([large, -large]);
+  for (const payload of [Array(1000).fill(large), large * 100n])
+    await expect(done(web.request('anywhere', payload))).rejects.toMatchObject({ code: 'TOO_LARGE' });
+});
+
+test("the state that starts a watch is paid for as a get's is", async () => {
+  const { client, open, done, scheduler } = await rigOf(1, { rate: 100 });
+  await done(client.send(await done(client.event('say')), { room: 'r1', text: 'x'.repeat(50 * 16 * 1024) }));
+  const { web } = await open();
+  const startMs = scheduler.nowMs;
+  for (let made = 0; made < 6; made++) {
+    const watch = web.watch('room', 'r1');
+    await done(watch.next());
+    await watch.return!();
+  }
+  expect(scheduler.nowMs - startMs).toBeGreaterThan(1500);
+});
+
+test('a subject cannot get around its rate by connecting anew', async () => {
+  const { open, done, scheduler } = await rigOf(1, { rate: 10 });
+  const connectOften = async () => {
+    for (let made = 0; made < 20; made++) await done((await open()).web.close());
+  };
+  await expect(connectOften()).rejects.toMatchObject({ code: 'OVERLOADED' });
+  await scheduler.run(3000);
+  await open();
+});
+
+test('a node keeps nothing of a connection that it has refused', async ({ onTestFinished }) => {
+  const [enter, leave] = [vi.spyOn(Pages.prototype, 'enter'), vi.spyOn(Pages.prototype, 'leave')];
+  onTestFinished(() => void vi.restoreAllMocks());
+  const { open } = await rigOf(1, { connections: 0 });
+  await expect(open()).rejects.toMatchObject({ code: 'OVERLOADED' });
+  expect(leave.mock.calls.map(([, session]) => session)).toEqual(enter.mock.calls.map(([, session]) => session));
 });

@@ -1,4 +1,4 @@
-import { defineApp, event, list, topic, unit, workflow } from 'slotmesh';
+import { defineApp, event, list, SlotmeshError, topic, unit, workflow } from 'slotmesh';
 import { z } from 'zod';
 import { type Clock, sleep } from '../../src/base/world.ts';
 import type { SubjectLimits } from '../../src/gateway/subjects.ts';
@@ -14,6 +14,12 @@ const Who = event<{ room: string }>('who', { key: 'room' });
 const Begin = event<{ room: string }>('begin', { key: 'room' });
 const Go = event<{ room: string }>('go', { key: 'room' });
 const Anywhere = event<string>('anywhere');
+/** As a schema does that asks another cluster. */
+const Picky = event('picky', {
+  schema: z.any().transform((code) => {
+    throw new SlotmeshError(code, 'no luck');
+  }),
+});
 const Length = event<{ room: string }>('length', { key: 'room' });
 
 export const switches = { spoils: true };
@@ -40,7 +46,9 @@ function appOn(clock: Clock, version: number) {
       ctx.reply(ms as never);
     })
     .query(Length, (_, ctx) => ctx.state.lines.length as never);
-  const echo = unit('echo').on(Anywhere, (text, ctx) => ctx.reply(text as never));
+  const echo = unit('echo')
+    .on(Anywhere, (text, ctx) => ctx.reply(text as never))
+    .on(Picky, () => {});
   const errand = workflow(
     'errand',
     Begin,
@@ -58,7 +66,11 @@ function appOn(clock: Clock, version: number) {
 
 const inRooms = (...names: string[]) => names.map((name) => ({ name, keyPrefix: 'r' }));
 export const rules = {
-  send: [...inRooms('say', 'spoil', 'pass', 'slow', 'who', 'begin', 'go', 'length', 'gone'), { name: 'anywhere' }],
+  send: [
+    ...inRooms('say', 'spoil', 'pass', 'slow', 'who', 'begin', 'go', 'length', 'gone'),
+    { name: 'anywhere' },
+    { name: 'picky' },
+  ],
   read: inRooms('room'),
   subscribe: inRooms('lines'),
 };

@@ -61,3 +61,24 @@ export function check(
     return refused(thrown);
   }
 }
+
+/** For an event that has waited. Nothing if a deploy has since given it a key that its grant did not allow. */
+export function checkAgain(
+  { routing, log }: TurnParts,
+  waited: Allowed & Pick<Attempted, 'rules'>,
+): Allowed | undefined {
+  const { rules, payload } = waited;
+  const event = routing.app.routes.get(waited.event)?.event;
+  let key: string | undefined;
+  try {
+    key = event ? keyOf(event, decode(payload)) : waited.key;
+  } catch {
+    // It becomes a dead letter, which says why.
+    return waited;
+  }
+  if (key === waited.key) return waited;
+  if (rules.some((rule) => allows([rule], rule.name, key)))
+    return { ...waited, key, slot: key === undefined ? waited.slot : slotOf(key, routing.slotCount) };
+  log.warn({ event: waited.event }, "a page's leave is dropped, since a deploy has given it a key outside its grant");
+  return undefined;
+}

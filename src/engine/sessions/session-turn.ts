@@ -5,6 +5,7 @@ import type { Failure } from '../../base/errors.ts';
 import { fingerprintOf } from '../../base/fingerprint.ts';
 import { dayOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
 import {
+  answerLost,
   type Call,
   graceMs,
   keepMsOf,
@@ -18,7 +19,7 @@ import {
 } from '../../wire/session.ts';
 import { HandlerContext } from '../execute/context.ts';
 import { isPromise, type Turn } from '../execute/turn.ts';
-import { type Allowed, check } from './check.ts';
+import { type Allowed, check, checkAgain } from './check.ts';
 import { GatewayEvent, SessionEvent } from './events.ts';
 import { type Fate, fateOf, forgetBelow, isWent, noteFate, type Session } from './state.ts';
 
@@ -26,7 +27,6 @@ type Done = void | Promise<void>;
 /** One over HTTP has no number. */
 type SubjectCall = Call & Pick<Sent, 'session' | 'subject'> & { readonly number?: number | undefined };
 
-const overtaken: Failure = { code: 'TIMEOUT', message: 'the call was given up, and later ones have been taken since' };
 const tooManyLeaves: Failure = { code: 'TOO_LARGE', message: `a client may have ${leavesMax} events for its leaving` };
 
 /**
@@ -80,18 +80,21 @@ export class SessionTurn {
       return after(check(this.#turn.parts, step), (checked) => {
         if ('code' in checked) return end(checked);
         state.leaves ??= map();
-        state.leaves.set(String(number), { ...checked, subject: step.subject });
+        state.leaves.set(String(number), { ...checked, subject: step.subject, rules: step.rules });
         end();
       });
     }
     end();
   }
 
-  /** A number that has come before gets the same answer. That of a call is kept where its event ran. */
-  #repeat(step: Step, fate: Fate = overtaken): Done {
+  /**
+   * A number that has come before gets the same answer. That of a call is kept where its event ran. One without a fate
+   * was overtaken, or has been forgotten by a wrong clock, so its outcome is unknown.
+   */
+  #repeat(step: Step, fate: Fate = answerLost): Done {
     const failure = (!isWent(fate) && fate) || undefined;
     if (!isCall(step)) return this.#ctx.reply({ sentThrough: this.#ctx.state.sentThrough, failure });
-    if (!isWent(fate)) return this.#turn.add('handOver', '', failure ?? overtaken, 0);
+    if (!isWent(fate)) return this.#turn.add('handOver', '', failure ?? answerLost, 0);
     const [slot, event, key, idempotencyKey] = fate;
     // It changes nothing, and its failure is not kept.
     if (this.#turn.parts.routing.routeOf(event)?.isQuery) return this.#call(step, () => {});
@@ -122,7 +125,8 @@ export class SessionTurn {
   #sendLeaves(): void {
     const { state } = this.#ctx;
     for (const [number, leave] of state.leaves ?? []) {
-      this.#relay(leave, { tracking: Tracking.none, subject: leave.subject });
+      const allowed = checkAgain(this.#turn.parts, leave);
+      if (allowed) this.#relay(allowed, { tracking: Tracking.none, subject: leave.subject });
       state.sentThrough = Number(number);
     }
     state.leaves?.clear();

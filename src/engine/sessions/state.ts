@@ -3,7 +3,7 @@ import type { BigMap } from '../../app/big-map.ts';
 import type { StateCodec, UnitDefinition } from '../../app/unit.ts';
 import type { Failure } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import { type Call, sessionKeepMs } from '../../wire/session.ts';
+import { type Attempted, type Call, sessionKeepMs } from '../../wire/session.ts';
 import type { Allowed } from './check.ts';
 import { ownUnit, SessionEvent } from './events.ts';
 
@@ -21,7 +21,7 @@ export type Fate = Went | Failure | null;
 /** What became of some numbers in a row, for as long as the page may send them again. */
 type Taken = readonly [first: number, last: number, atMs: number, fate: Fate];
 
-export interface Leave extends Allowed {
+export interface Leave extends Allowed, Pick<Attempted, 'rules'> {
   readonly subject: string;
 }
 

@@ -18,7 +18,7 @@ import {
   Tracking,
 } from '../../wire/entry.ts';
 import { erasedFailure, keyTagBytes } from '../../wire/erasure.ts';
-import { givenId, keepMsOf } from '../../wire/session.ts';
+import { answerLost, givenId, keepMsOf } from '../../wire/session.ts';
 import type { Batch } from '../batch.ts';
 import type { Task } from '../execute/task.ts';
 import type { Mailboxes } from './mailboxes.ts';
@@ -75,8 +75,6 @@ function erasedRow({ slot, name }: IdempotencyRow): IdempotencyRow {
 
 /** Lasts as long as the slot has such rows. It spares other slots the hash. */
 const anyErasedRow = (slot: number): IdempotencyRow => ({ slot, name: `$erased in ${slot}`, first: true });
-
-const answerLost: Failure = { code: 'NO_REPLY', message: 'the call was taken once, and its answer is no longer kept' };
 
 /** The event and key under which the task's idempotency key is kept. */
 function addressOf({ event, key }: Task): [event: string, key: string | undefined] {

@@ -1,4 +1,4 @@
-import { errorFrom, type SlotmeshError } from '../../base/errors.ts';
+import { errorFrom } from '../../base/errors.ts';
 import { plainBytes } from '../../base/plain.ts';
 import type { Cancel } from '../../base/world.ts';
 import { HopError } from '../../client/failures.ts';
@@ -6,11 +6,11 @@ import { attempted, digestOf, givenKeyOf, keepMsFor, noReply, sessionsOf } from 
 import { type Packed, type PageItem, pack, pageLimits } from '../../wire/page-messages.ts';
 import {
   type Attempted,
+  answerLost,
   type Numbered,
   type PackedCall,
   packCall,
   type Sent,
-  type SessionMessage,
   type SessionReply,
   type Step,
 } from '../../wire/session.ts';
@@ -79,9 +79,12 @@ export class PageCalls implements Attached {
   }
 
   attach(): void {
-    this.#postLasting({ ...this.#sent(), kind: 'attach', confirmed: this.#confirmedLeave! }, ({ sentThrough }) => {
-      if (sentThrough > 0) this.#page.tell(`["left",${sentThrough}]`);
-    });
+    this.#page.parts.lease.tell(
+      { ...this.#sent(), kind: 'attach', confirmed: this.#confirmedLeave! },
+      ({ sentThrough }) => {
+        if (sentThrough > 0) this.#page.tell(`["left",${sentThrough}]`);
+      },
+    );
   }
 
   stop(id: number): void {
@@ -98,7 +101,7 @@ export class PageCalls implements Attached {
     if (this.count > 0) clock.after(lingerMs, () => [...this.#open.keys()].map((id) => this.stop(id)));
     if (!this.hasLeaves) return;
     const { session, gateway, connection } = this.#sent();
-    this.#postLasting({ kind: 'detach', session, gateway, connection }, () => {});
+    lease.tell({ kind: 'detach', session, gateway, connection });
     lease.remove(this);
   }
 
@@ -154,22 +157,10 @@ export class PageCalls implements Attached {
 
   #answerOwn(id: number, kind: Numbered['kind'], { failure, sentThrough }: SessionReply): void {
     const page = this.#page;
-    if (failure) page.fail(id, errorFrom(failure, 'not-applied'), true);
+    if (failure) page.fail(id, errorFrom(failure, failure.code === answerLost.code ? 'unknown' : 'not-applied'), true);
     else page.done(id);
     if (failure || kind !== 'onLeave') return;
     this.noteLeaves(id);
     if (sentThrough >= id) page.tell(`["left",${sentThrough}]`);
-  }
-
-  /** If it does not get through in that time, the gateway's lease has long run out. */
-  #postLasting(message: SessionMessage, onReply: (reply: SessionReply) => void): void {
-    try {
-      this.#page.parts.client[sessionsOf].post(message, Number.POSITIVE_INFINITY, {
-        resolve: (reply) => reply && onReply(reply.value as SessionReply),
-        reject() {},
-      });
-    } catch (error) {
-      if ((error as SlotmeshError).code !== 'CLOSED') throw error;
-    }
   }
 }

@@ -1,6 +1,7 @@
+import { SlotmeshError } from '../../base/errors.ts';
 import { type Random, randomId } from '../../base/random.ts';
-import type { Sessions } from '../../client/sessions.ts';
-import { gatewayLeaseMs } from '../../wire/session.ts';
+import type { Answered, Sessions } from '../../client/sessions.ts';
+import { type GatewayMessage, gatewayLeaseMs, type SessionMessage, type SessionReply } from '../../wire/session.ts';
 
 /** A page that has leaves. */
 export interface Attached {
@@ -16,6 +17,8 @@ export class GatewayLease {
   readonly #sessions: Sessions;
   readonly #random: Random;
   readonly #pages = new Set<Attached>();
+  /** Whether it may list a page that is gone, or lack one that is here. */
+  #isMistaken = false;
 
   constructor(sessions: Sessions, random: Random) {
     this.#sessions = sessions;
@@ -25,7 +28,7 @@ export class GatewayLease {
 
   add(page: Attached): void {
     // It has not been renewed while there were none.
-    if (this.#pages.size === 0) this.id = randomId(this.#random);
+    if (this.#pages.size === 0) this.#takeAnother();
     this.#pages.add(page);
   }
 
@@ -33,18 +36,43 @@ export class GatewayLease {
     this.#pages.delete(page);
   }
 
+  /** Tells a page's session that it is here, or gone. If that fails, a new lease says so of all pages. */
+  tell(message: SessionMessage, onReply?: (reply: SessionReply) => void): void {
+    this.#post(message, Number.POSITIVE_INFINITY, {
+      resolve: (reply) => reply && onReply?.(reply.value as SessionReply),
+      reject: () => {
+        this.#isMistaken = true;
+      },
+    });
+  }
+
   /** Call it every `renewMs`. */
   renew(): void {
     if (this.#pages.size === 0) return;
     const gateway = this.id;
-    this.#sessions.post({ kind: 'renew', gateway }, gatewayLeaseMs, {
+    this.#post({ kind: 'renew', gateway }, gatewayLeaseMs, {
       resolve: (holds) => {
-        if (holds?.value || gateway !== this.id) return;
-        this.id = randomId(this.#random);
+        if ((holds?.value && !this.#isMistaken) || gateway !== this.id) return;
+        this.#takeAnother();
         for (const page of this.#pages) page.attach();
       },
       // The next renewal will tell.
       reject() {},
     });
+  }
+
+  #takeAnother(): void {
+    this.id = randomId(this.#random);
+    this.#isMistaken = false;
+  }
+
+  /** A client that is full or closed refuses by a throw, for which a timer or a socket's end has nobody to tell. */
+  #post(message: SessionMessage | GatewayMessage, timeoutMs: number, answered: Answered): void {
+    try {
+      this.#sessions.post(message, timeoutMs, answered);
+    } catch (error) {
+      if (!(error instanceof SlotmeshError)) throw error;
+      answered.reject(error);
+    }
   }
 }

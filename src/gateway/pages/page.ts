@@ -18,8 +18,8 @@ const helloBeats = 5;
 const pingBeats = { withLeaves: 3, other: 15 };
 /** A page that takes nothing for so long is dropped. It resumes where it was. */
 const stalledBeats = 60;
-/** Answers cannot wait as streams do. Past this much that the page has not taken, it is dropped, and asks again. */
-const backlogBytesMax = 4 * 1024 * 1024;
+/** A subject that has this long to wait for its rate gets no new connection, or it could run up any debt with hellos. */
+const helloDebtMs = 5000;
 /** Each may bring a large state. */
 const getsMax = 32;
 
@@ -45,6 +45,8 @@ export class Page implements Admitted {
   /** Both are there once it has been let in. */
   #calls: PageCalls | undefined;
   #reads: PageReads | undefined;
+  /** Under which the roster has it, also if it is refused after that. */
+  #session: string | undefined;
   #inbox: PageItem[] = [];
   #next = 0;
   #isPaused = false;
@@ -133,12 +135,19 @@ export class Page implements Admitted {
 
   done(id: number, value?: string): void {
     if (value !== undefined) this.allowance.spend(Math.floor(value.length / readBytesPerCall));
-    this.#answer(value === undefined ? `["done",${id}]` : `["done",${id},${value}]`);
+    if (value === undefined) this.#answer(`["done",${id}]`);
+    else if (this.#outlet.backlogBytes > pageLimits.backlogBytes) this.again(id, value.length);
+    else this.#answer(`["done",${id},${value}]`);
+  }
+
+  again(id: number, length = 0): void {
+    this.#answer(`["again",${id},${length}]`);
   }
 
   fail(id: number, thrown: unknown, isOfSession = false): void {
     const error = errorFrom(answerTo("a page's call", thrown, this.parts.log));
-    if (isPassing(error) || error.code === 'UNAUTHORIZED') this.end(error.code === 'BAD_FRAME' ? error : notReady());
+    const isOfNode = !isOfSession && (isPassing(error) || error.code === 'UNAUTHORIZED');
+    if (isOfNode) this.end(error.code === 'BAD_FRAME' ? error : notReady());
     else this.#answer(JSON.stringify(['fail', id, envelopeOf(toldToSubject(error)), isOfSession]));
   }
 
@@ -156,7 +165,7 @@ export class Page implements Admitted {
     this.#isClosed = true;
     this.#inbox = [];
     this.#stopWaiting?.();
-    this.#roster.leave(this, this.#calls?.session);
+    this.#roster.leave(this, this.#session);
     if (!this.#calls) return;
     this.#calls.close();
     this.#reads!.close();
@@ -169,7 +178,6 @@ export class Page implements Admitted {
   }
 
   #answer(item: string): void {
-    if (this.#outlet.backlogBytes > backlogBytesMax && this.#socket.needsDrain) this.#drop();
     this.tell(item);
     // Not from within the sender, which is still going through its answers.
     if (this.#isPaused) this.#workAfter(0);
@@ -240,7 +248,7 @@ export class Page implements Admitted {
     this.#isVerifying = true;
     if (!hello) this.allowance.spend(verifyCalls);
     (async () => this.#admit(await grants.verifyGrant(token, clock.wall()), hello))()
-      .catch((thrown: unknown) => this.end(errorFrom(answerTo('a hello', thrown, log))))
+      .catch((thrown: unknown) => this.end(toldToSubject(errorFrom(answerTo('a hello', thrown, log)))))
       .finally(() => {
         this.#isVerifying = false;
         this.#work();
@@ -260,8 +268,10 @@ export class Page implements Admitted {
     if (hello) {
       const [, , , session, connection, , confirmedLeave] = hello;
       const calls = new PageCalls(this, session, connection);
-      this.#roster.enter(this, calls.session);
       this.allowance = subjects.of(grant.subject);
+      if (this.allowance.waitMs > helloDebtMs) throw new SlotmeshError('OVERLOADED', 'this subject calls too often');
+      this.#session = calls.session;
+      this.#roster.enter(this, calls.session);
       this.allowance.spend(verifyCalls);
       this.allowance.take('connections');
       [this.#calls, this.#reads, this.#silentBeats] = [calls, new PageReads(this), 0];

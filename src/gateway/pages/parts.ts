@@ -38,4 +38,6 @@ export interface Admitted {
   done(id: number, value?: string): void;
   /** The same with an error. One that says only that this node cannot serve it sends the page to another. */
   fail(id: number, error: unknown, isOfSession?: boolean): void;
+  /** Ends it here, and has the page ask for it anew. */
+  again(id: number): void;
 }

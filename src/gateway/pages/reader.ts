@@ -1,6 +1,6 @@
 import { SlotmeshError } from '../../base/errors.ts';
 import { hasFields } from '../../base/plain.ts';
-import { type Packed, type PageItem, pageProtocol, unpack } from '../../wire/page-messages.ts';
+import { type Packed, type PageItem, pageProtocol, revivers, unpack } from '../../wire/page-messages.ts';
 
 type Check = (field: unknown) => boolean;
 
@@ -60,11 +60,22 @@ export function readItems(message: string): PageItem[] {
   return items;
 }
 
+/** The time that it takes to store a BigInt grows with the square of its digits. */
+const digitsMax = 1000;
+
+const strictRevivers = {
+  ...revivers,
+  BigInt(digits: string): bigint {
+    if (digits.replace('-', '').length <= digitsMax) return BigInt(digits);
+    throw new SlotmeshError('TOO_LARGE', `a page may send BigInts of up to ${digitsMax} digits`);
+  },
+};
+
 /** It may be any value still, and far larger than its text. */
 export function readValue(field: Packed): unknown {
   try {
-    return unpack(field);
-  } catch {
-    throw malformed('a value cannot be read');
+    return unpack(field, strictRevivers);
+  } catch (error) {
+    throw error instanceof SlotmeshError ? error : malformed('a value cannot be read');
   }
 }

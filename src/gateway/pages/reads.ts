@@ -1,8 +1,9 @@
 import { type Key, toKey } from '../../app/event.ts';
-import type { SlotmeshError } from '../../base/errors.ts';
+import { SlotmeshError } from '../../base/errors.ts';
 import { type PageItem, pack } from '../../wire/page-messages.ts';
 import type { Listener, Listening } from '../fan-out/listener.ts';
 import { readRefusalOf } from '../grant-calls.ts';
+import { readBytesPerCall } from '../subjects.ts';
 import type { Admitted } from './parts.ts';
 import { readValue } from './reader.ts';
 
@@ -36,11 +37,14 @@ class PageStream implements Listener<object> {
   readonly target: Target;
   readonly #page: Admitted;
   readonly #id: number;
+  /** A watch starts with a state that is read for it alone. What follows is shared. */
+  #isUnpaid: boolean;
   readonly onEnd: (error?: SlotmeshError) => void;
 
   constructor(page: Admitted, id: number, target: Target, onEnd: PageStream['onEnd']) {
     this.#page = page;
     this.#id = id;
+    this.#isUnpaid = target.verb === 'read';
     this.target = target;
     this.onEnd = onEnd;
   }
@@ -50,7 +54,10 @@ class PageStream implements Listener<object> {
   }
 
   onItem(item: object): void {
-    this.#page.tell(textOf(this.#id, item));
+    const text = textOf(this.#id, item);
+    if (this.#isUnpaid) this.#page.allowance.spend(Math.floor(text.length / readBytesPerCall));
+    this.#isUnpaid = false;
+    this.#page.tell(text);
   }
 }
 
@@ -130,8 +137,14 @@ export class PageReads {
 
   #end(id: number, error: SlotmeshError | undefined): void {
     this.stop(id);
-    if (error) this.#page.fail(id, error);
+    if (error) this.#fail(id, error);
     else this.#page.done(id);
+  }
+
+  /** How long to wait for the cluster is for the page to say. */
+  #fail(id: number, error: unknown): void {
+    if (error instanceof SlotmeshError && error.code === 'TIMEOUT') this.#page.again(id);
+    else this.#page.fail(id, error);
   }
 
   #get(id: number, unit: string, key: string): void {
@@ -146,7 +159,7 @@ export class PageReads {
       .get(unit, key)
       .finally(end)
       .then((state) => page.done(id, pack(state)))
-      .catch((error: unknown) => page.fail(id, error));
+      .catch((error: unknown) => this.#fail(id, error));
   }
 
   #refusalOf({ verb, name, key }: Target): SlotmeshError | undefined {
