@@ -14,7 +14,7 @@ export interface Backing {
   readonly clock: Clock;
   readonly keys: Keyring;
   /** Resolves once the node has joined, and so knows which tokens are revoked. */
-  connect(signal: AbortSignal): Promise<Client>;
+  connect(signal: AbortSignal, clock?: Clock): Promise<Client>;
   /** Why callers should go to another node for now, if they should. */
   whyNotReady(): string | undefined;
   /** Whether the node has lost touch with its cluster. */

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
-import type { Cancel } from '../base/world.ts';
+import type { Cancel, Clock } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import { closedToScopes } from '../wire/scopes.ts';
 import { Access, type Caller } from './access.ts';
@@ -146,7 +146,8 @@ export class Gateway {
   }
 
   async #connect(): Promise<void> {
-    const [client, own] = await Promise.all([this.#newClient(), this.#newClient()]);
+    // A client fails its calls when its wall clock jumps, lest they be applied twice. Pages' sessions see to that.
+    const [client, own] = await Promise.all([this.#newClient(), this.#newClient(this.#backing.clock)]);
     if (!client || !own || this.#isStopping) {
       await Promise.all([client, own].map((it) => it?.close({ timeoutMs: 0 })));
       return;
@@ -167,12 +168,12 @@ export class Gateway {
     [this.#client, this.#fanOut, this.#pages] = [client, fanOut, { all, client: own }];
   }
 
-  async #newClient(): Promise<Client | undefined> {
+  async #newClient(clock?: Clock): Promise<Client | undefined> {
     const { signal } = this.#closing;
     let client: Client | undefined;
     // A node can lose its place again before its client is through.
     while (!client && !signal.aborted)
-      client = await this.#backing.connect(signal).catch(() => sleep(pollMs, undefined));
+      client = await this.#backing.connect(signal, clock).catch(() => sleep(pollMs, undefined));
     return client;
   }
 

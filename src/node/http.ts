@@ -47,7 +47,7 @@ export async function serveHttp(node: Node, options: HttpConfig): Promise<HttpSe
       readJson,
       clock: host.clock,
       isCutOff: () => !host.incarnation?.journal.hasLease,
-      connect: (signal) => node.connect({ signal }),
+      connect: (signal, clock) => node.connect({ signal }, clock),
       whyNotReady: () => readiness.whyNot(),
       event: (name) => host.app.routes.get(name)?.event,
       topology: () => host.topology!,

@@ -6,7 +6,7 @@ import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Tracer } from '../base/tracer.ts';
-import type { Network, World } from '../base/world.ts';
+import type { Clock, Network, World } from '../base/world.ts';
 import { Client } from '../client/client.ts';
 import type { WaitOptions } from '../client/deadline.ts';
 import { tracerIf } from '../client/tracing.ts';
@@ -149,14 +149,14 @@ export class Node {
   }
 
   /** A client whose events for this node skip the socket. Resolves once the node has joined. */
-  async connect(options?: WaitOptions): Promise<Client> {
-    const { clock, network: remote } = this.#world;
+  async connect(options?: WaitOptions, clock: Clock = this.#world.clock): Promise<Client> {
+    const { network: remote } = this.#world;
     const network: Network = {
       dial: (address, channel) =>
         address === this.address ? localLink(clock, (link) => this.host.accept(link)) : remote.dial(address, channel),
     };
     await this.joined(options?.signal);
-    return Client.open({ ...this.#world, network }, [this.address], options);
+    return Client.open({ ...this.#world, clock, network }, [this.address], options);
   }
 
   /** Resolves once the cluster has admitted the node, and any app of its own runs. Rejects if the node closes first. */

@@ -76,7 +76,7 @@ export class SimulatedGateways {
       dial: (to, channel) => (to === address ? localLink(clock, (it) => host.accept(it)) : endpoint.dial(to, channel)),
     };
     const connect = (): Promise<Client> =>
-      Client.open({ clock, random, network, log: silentLog }, [address]).catch(connect);
+      Client.open({ clock: host.clock, random, network, log: silentLog }, [address]).catch(connect);
     void connect().then((client) => {
       const pages = new Pages({
         clock: host.clock,

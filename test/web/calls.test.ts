@@ -167,3 +167,17 @@ test.each(['UNREACHABLE', 'UNAUTHORIZED', 'BAD_FRAME'])(
     expect(web.state).toBe('connected');
   },
 );
+
+test("a jump of its gateway's clock fails no call of a page", async () => {
+  const { cluster, open, done, gatewayOf, scheduler } = await rigOf(3);
+  const page = await open();
+  const { address, clock, endpoint } = gatewayOf(page);
+  const others = cluster.machines.map((it) => it.address).filter((it) => it !== address);
+  cluster.network.partition([address], others);
+  const said = Promise.all(['r1', 'r2', 'r3', 'r4'].map((room) => page.web.request('say', { room })));
+  await scheduler.run(5);
+  clock.jumpWall(2 * sessionKeepMs);
+  for (const link of [...endpoint.links]) if (others.includes(link.to)) link.reset();
+  cluster.network.heal();
+  expect(await done(said)).toEqual([1, 1, 1, 1]);
+});
