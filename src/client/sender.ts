@@ -7,7 +7,7 @@ import { Arena, Mark, PendingEvent } from '../delivery/pending-event.ts';
 import { Producer } from '../delivery/producer.ts';
 import { senderKeepMs } from '../storage/contract.ts';
 import { type Report, readReport, Status } from '../wire/answer.ts';
-import { dayOf, Entry, hopIdOf, spellingOf, Tracking, writeHead } from '../wire/entry.ts';
+import { dayOf, Entry, hopIdOf, spellingOf, type Trace, Tracking, writeHead } from '../wire/entry.ts';
 import { payloadBytesMax } from '../wire/repair.ts';
 import { Addressing, runSchema } from './addressing.ts';
 import { Calls } from './calls.ts';
@@ -50,6 +50,7 @@ export class Sender {
   readonly #flows = new Map<number, { readonly pending: Sent; readonly flow: Flow }>();
   /** The completions of this turn of the event loop. Their time begins at its end, so a call need not read the clock. */
   #fresh: Completion[] = [];
+  #lastTrace: Trace | undefined;
   #sweepMs = Number.POSITIVE_INFINITY;
   #stopSweep: Cancel | undefined;
   #closedBy: SlotmeshError | undefined;
@@ -105,21 +106,7 @@ export class Sender {
     let slot = this.#addressing.slotFor(event, payload, idempotencyKey && spellingOf(idempotencyKey));
     const writer = this.#arena.next();
     const start = writer.length;
-    const { tracking } = completion;
-    const day = idempotencyKey === undefined ? undefined : dayOf(this.#clock.wall());
-    const trace = {
-      tracking,
-      depth: 0,
-      origin: '',
-      flow: 0,
-      barrier: this.barrier,
-      idempotencyKey,
-      day,
-      idempotencyRow: undefined,
-      parent,
-      feed,
-    };
-    writeHead(writer, event.name, trace);
+    writeHead(writer, event.name, this.#traceOf(completion.tracking, idempotencyKey, parent, feed));
     const size = writer.value(payload, 'payload', payloadBytesMax(event.name));
     const { buffer, length: end } = writer;
     // On a copy: the schema sees what the node's will, and cannot change the caller's payload.
@@ -176,6 +163,18 @@ export class Sender {
     this.#stopSweep?.();
     this.#giveUpAll(reason);
     this.producer.close();
+  }
+
+  /** Events in a row share it where they can. One for each would be a sixth of all that a call allocates. */
+  #traceOf(tracking: Tracking, idempotencyKey?: string, parent?: string, feed?: number): Trace {
+    const { barrier } = this;
+    const last = idempotencyKey === undefined ? this.#lastTrace : undefined;
+    if (last?.tracking === tracking && last.barrier === barrier && last.parent === parent && last.feed === feed)
+      return last;
+    const day = idempotencyKey === undefined ? undefined : dayOf(this.#clock.wall());
+    const trace = { tracking, depth: 0, origin: '', flow: 0, barrier, idempotencyKey, day, idempotencyRow: undefined, parent, feed };
+    if (idempotencyKey === undefined) this.#lastTrace = trace;
+    return trace;
   }
 
   readonly #startFresh = (): void => {

@@ -104,6 +104,8 @@ const Flag = { tracking: 3, hop: 4, idempotencyKey: 8, idempotencyRow: 16, paren
 /** In place of the tracking, this says that a second byte follows the name, with the tracking and these flags. */
 const moreFlags = 3;
 const More = { feed: 4, round: 8, only: 16, caller: 32, tick: 64, subject: 128 } as const;
+const rareFlags = Flag.idempotencyKey | Flag.idempotencyRow | Flag.parent | Flag.firstId | Flag.day;
+const rareMore = More.only | More.caller | More.tick | More.subject;
 
 export function writeHead(writer: Writer, name: string, trace: Trace): void {
   const { depth, idempotencyKey, day, idempotencyRow, parent, firstId, feed, round, only, caller, tick } = trace;
@@ -165,6 +167,14 @@ function writeTick(writer: Writer, { dueMs, missed, schedule }: Tick): void {
   writer.text(schedule);
 }
 
+function readTick(reader: Reader): Tick {
+  return { dueMs: reader.f64(), missed: reader.uint(), schedule: reader.text() };
+}
+
+function readIdempotencyRow(reader: Reader): IdempotencyRow {
+  return { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 };
+}
+
 /**
  * An event for a slot. The payload stays encoded, in `source` from `start` to `end`. It is a class because V8 puts
  * literals that outlive a collection straight into the old space, where they keep their frames for long.
@@ -179,22 +189,24 @@ export class Entry implements Trace {
   readonly depth: number;
   readonly origin: string;
   readonly flow: number;
-  readonly idempotencyKey: string | undefined;
-  readonly day: number | undefined;
-  readonly fingerprint: number | undefined;
-  readonly idempotencyRow: IdempotencyRow | undefined;
-  readonly parent: string | undefined;
-  readonly firstId: string | undefined;
   readonly feed: number | undefined;
   /** A client's event gets it from the node that takes it in. */
   round: number | undefined;
-  readonly only: string | undefined;
-  readonly caller: Caller | undefined;
-  readonly tick: Tick | undefined;
-  readonly subject: string | undefined;
   readonly source: Buffer;
   readonly start: number;
   readonly end: number;
+
+  // An entry has all of these fields or none. So most entries are half the size, and V8 meets only two shapes.
+  declare readonly only: string | undefined;
+  declare readonly caller: Caller | undefined;
+  declare readonly tick: Tick | undefined;
+  declare readonly subject: string | undefined;
+  declare readonly idempotencyKey: string | undefined;
+  declare readonly day: number | undefined;
+  declare readonly fingerprint: number | undefined;
+  declare readonly idempotencyRow: IdempotencyRow | undefined;
+  declare readonly parent: string | undefined;
+  declare readonly firstId: string | undefined;
 
   /** Texts that equal those of the `previous` entry are shared with it, not decoded again. */
   constructor(reader: Reader, slot: number, sender: string, number: number, previous?: Entry) {
@@ -208,21 +220,25 @@ export class Entry implements Trace {
     this.tracking = Math.min(more & Flag.tracking, Tracking.all) as Tracking;
     this.feed = more & More.feed ? reader.uint() : undefined;
     this.round = more & More.round ? reader.f64() : undefined;
-    this.only = more & More.only ? reader.text() : undefined;
-    this.caller = more & More.caller ? readCaller(reader, previous?.caller) : undefined;
-    this.tick = more & More.tick ? { dueMs: reader.f64(), missed: reader.uint(), schedule: reader.text() } : undefined;
-    this.subject = more & More.subject ? reader.text(previous?.subject) : undefined;
+    const isRare = ((flags & rareFlags) | (more & rareMore)) !== 0;
+    if (isRare) {
+      this.only = more & More.only ? reader.text() : undefined;
+      this.caller = more & More.caller ? readCaller(reader, previous?.caller) : undefined;
+      this.tick = more & More.tick ? readTick(reader) : undefined;
+      this.subject = more & More.subject ? reader.text(previous?.subject) : undefined;
+    }
     this.barrier = reader.uint();
     this.depth = isHop ? reader.uint() : 0;
     this.origin = isHop ? reader.text(previous?.origin) : sender;
     this.flow = isHop ? reader.uint() : number;
-    this.idempotencyKey = flags & Flag.idempotencyKey ? reader.text() : undefined;
-    this.day = flags & Flag.day ? reader.uint() : undefined;
-    this.fingerprint = flags & Flag.day && isHop ? reader.uint() : undefined;
-    this.idempotencyRow =
-      flags & Flag.idempotencyRow ? { slot: reader.u16(), name: reader.text(), first: reader.u8() === 1 } : undefined;
-    this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
-    this.firstId = flags & Flag.firstId ? reader.text() : undefined;
+    if (isRare) {
+      this.idempotencyKey = flags & Flag.idempotencyKey ? reader.text() : undefined;
+      this.day = flags & Flag.day ? reader.uint() : undefined;
+      this.fingerprint = flags & Flag.day && isHop ? reader.uint() : undefined;
+      this.idempotencyRow = flags & Flag.idempotencyRow ? readIdempotencyRow(reader) : undefined;
+      this.parent = flags & Flag.parent ? reader.text(previous?.parent) : undefined;
+      this.firstId = flags & Flag.firstId ? reader.text() : undefined;
+    }
     this.source = reader.buffer;
     this.start = reader.skip(reader.uint());
     this.end = reader.at;
