@@ -172,7 +172,18 @@ export class Sender {
     if (last?.tracking === tracking && last.barrier === barrier && last.parent === parent && last.feed === feed)
       return last;
     const day = idempotencyKey === undefined ? undefined : dayOf(this.#clock.wall());
-    const trace = { tracking, depth: 0, origin: '', flow: 0, barrier, idempotencyKey, day, idempotencyRow: undefined, parent, feed };
+    const trace = {
+      tracking,
+      depth: 0,
+      origin: '',
+      flow: 0,
+      barrier,
+      idempotencyKey,
+      day,
+      idempotencyRow: undefined,
+      parent,
+      feed,
+    };
     if (idempotencyKey === undefined) this.#lastTrace = trace;
     return trace;
   }

@@ -110,6 +110,8 @@ export class Admission {
   readonly #clock: Clock;
   readonly #load: Load;
   readonly #profiles = new Map<string, Profile>();
+  /** Events mostly come in rows of one kind. */
+  #last: { readonly event: string; readonly profile: Profile } | undefined;
   /** By client: until when some node's mailboxes are full of its events. */
   readonly #backloggedUntilMs = new Map<string, number>();
 
@@ -120,11 +122,13 @@ export class Admission {
   }
 
   profileOf(event: string): Profile {
+    if (this.#last?.event === event) return this.#last.profile;
     let profile = this.#profiles.get(event);
     if (!profile) {
       profile = new Profile();
       this.#profiles.set(event, profile);
     }
+    this.#last = { event, profile };
     return profile;
   }
 

@@ -1,4 +1,4 @@
-import type { App } from '../app/app.ts';
+import type { App, Route } from '../app/app.ts';
 
 /**
  * The app that a node runs. From when the node hears of newer code until it runs that code, no batch starts. It hears
@@ -9,6 +9,9 @@ export class Code {
   app: App;
   running: number;
   #wanted = 0;
+  /** Events mostly come in rows of one kind. */
+  #lastName: string | undefined;
+  #lastRoute: Route | undefined;
   readonly #waiters: (() => void)[] = [];
 
   constructor(app: App, running: number) {
@@ -25,6 +28,14 @@ export class Code {
     return this.app.units.size === 0;
   }
 
+  routeOf(name: string): Route | undefined {
+    if (name !== this.#lastName) {
+      this.#lastName = name;
+      this.#lastRoute = this.app.routes.get(name);
+    }
+    return this.#lastRoute;
+  }
+
   want(switches: number): void {
     this.#wanted = Math.max(this.#wanted, switches);
   }
@@ -32,6 +43,7 @@ export class Code {
   run(app: App, switches: number): void {
     this.app = app;
     this.running = switches;
+    this.#lastName = undefined;
     if (!this.isStale) for (const waiter of this.#waiters.splice(0)) waiter();
   }
 

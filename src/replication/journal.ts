@@ -16,7 +16,7 @@ interface Group {
 /** The backups that are slow, and the slots that they hold. */
 export interface Lag {
   readonly streams: readonly ReplicationStream[];
-  readonly slots: ReadonlySet<number>;
+  readonly slots: Pick<ReadonlySet<number>, 'has'>;
 }
 
 interface Commit {
@@ -376,6 +376,8 @@ export class Journal {
 }
 
 function lagOf(streams: readonly ReplicationStream[]): Lag {
-  const slots = streams.flatMap((stream) => [...stream.progress.keys()].filter((slot) => stream.carries(slot)));
-  return { streams, slots: new Set(slots) };
+  // Flags, since every event is looked up.
+  const flags = new Uint8Array(2 ** 16);
+  for (const stream of streams) for (const slot of stream.progress.keys()) if (stream.carries(slot)) flags[slot] = 1;
+  return { streams, slots: { has: (slot) => flags[slot] === 1 } };
 }

@@ -199,7 +199,9 @@ export class LayeredRows implements RowSink {
   }
 
   #catchUp(): void {
-    const rows = this.#backlog.take();
-    if (rows) this.#memtable.enter(rows);
+    const taken = this.#backlog.take();
+    if (!taken) return;
+    this.foresee(taken.slots, taken.table);
+    this.#memtable.enter(taken.rows);
   }
 }

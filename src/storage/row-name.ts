@@ -7,7 +7,6 @@ export class RowName {
   length = 0;
   #head: string | undefined;
   #headLength = 0;
-  #tail = '';
 
   readonly #joint: string;
 
@@ -23,10 +22,10 @@ export class RowName {
       this.view = viewOf(this.bytes);
       this.#head = undefined;
     }
-    if (head === this.#head && tail === this.#tail) return this;
-    if (head !== this.#head) this.#headLength = this.#write(this.#joint, this.#write(head, 0));
-    this.#head = head;
-    this.#tail = tail;
+    if (head !== this.#head) {
+      this.#headLength = this.#write(this.#joint, this.#write(head, 0));
+      this.#head = head;
+    }
     this.length = this.#write(tail, this.#headLength);
     return this;
   }

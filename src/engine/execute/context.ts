@@ -76,7 +76,7 @@ export class HandlerContext implements Ctx {
   }
 
   get now(): number {
-    // The turn goes on to other events.
+    // The turn's time may be long past by then.
     this.#now ??= this.#ended ? this.#turn.parts.clock.wall() : this.#turn.now;
     return this.#now;
   }

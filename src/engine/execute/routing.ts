@@ -31,7 +31,7 @@ export class Routing {
   }
 
   routeOf(name: string): Route | undefined {
-    const route = this.app.routes.get(name) ?? this.own.get(name);
+    const route = this.#code.routeOf(name) ?? this.own.get(name);
     return route ?? (isRepair(name) ? repairRoute(name) : undefined);
   }
 

@@ -13,6 +13,7 @@ import { type EventFailure, type FailureLog, unitFailure } from './failures.ts';
 import type { Outcomes } from './outcomes.ts';
 import type { PoisonCheck } from './poison-check.ts';
 import { AsyncTurn, type RunningTurns } from './running.ts';
+import { Staging } from './staging.ts';
 import type { Task } from './task.ts';
 import { Turn, type TurnParts } from './turn.ts';
 
@@ -39,9 +40,10 @@ export class Runner {
   prompt: AsyncTurn | undefined;
 
   readonly #parts: RunnerParts;
-  /** The first `#staged` have succeeded and wait for their group. All are used again, unless a handler keeps one. */
-  readonly #turns: Turn[] = [];
-  #staged = 0;
+  /** The turns that have succeeded and wait for their group. */
+  #staged: Turn[] = [];
+  /** By place in that list. Each is used again, unless a handler that runs on keeps it. */
+  readonly #stagings: Staging[] = [];
   #stagedBytes = 0;
 
   constructor(parts: RunnerParts) {
@@ -87,8 +89,9 @@ export class Runner {
   }
 
   commitStaged(batch: Batch): void {
-    if (this.#staged > 0) this.#commit(batch, this.#turns, this.#staged);
-    this.#staged = 0;
+    if (this.#staged.length === 0) return;
+    this.#commit(batch, this.#staged);
+    this.#staged = [];
     this.#stagedBytes = 0;
   }
 
@@ -103,22 +106,22 @@ export class Runner {
       if (this.prompt) this.endPrompt(batch);
       batch.endEvent(turn.task.event.slot);
       this.commitStaged(batch);
-    } else this.#commit(batch, [turn], 1);
+    } else this.#commit(batch, [turn]);
   }
 
   #takeTurn(batch: Batch, task: Task, profile: Profile): void {
-    if (this.#staged === this.#turns.length) this.#turns.push(new Turn(this.#parts.turns));
-    const turn = this.#turns[this.#staged]!;
+    if (this.#staged.length === this.#stagings.length) this.#stagings.push(new Staging());
+    const turn = new Turn(this.#parts.turns, task, this.#stagings[this.#staged.length]!);
     const isSuspect = task.suspicion !== Suspicion.none;
     let promise: Promise<void> | undefined;
     task.profile = profile;
     if (task.isUnbegun) this.#markBegun(batch, task);
     this.#parts.beat();
     try {
-      promise = isSuspect ? this.#runSuspect(turn, task) : turn.run(task);
+      promise = isSuspect ? this.#runSuspect(turn, task) : turn.run();
       if (!promise) turn.stage();
     } catch (thrown) {
-      this.#fail(batch, task, turn.fail(thrown, task));
+      this.#fail(batch, task, turn.fail(thrown));
       return;
     }
     if (promise && task.permits) this.#parts.turns.permits.release(task, promise);
@@ -136,11 +139,11 @@ export class Runner {
 
   #runSuspect(turn: Turn, task: Task): Promise<void> | undefined {
     const timeoutMs = task.route!.steps.reduce((sum, { policy }) => sum + policy.timeoutMs, 0);
-    return this.#parts.poison.run(hopIdOf(task.event), task.suspicion, timeoutMs, () => turn.run(task));
+    return this.#parts.poison.run(hopIdOf(task.event), task.suspicion, timeoutMs, () => turn.run());
   }
 
   #stage(turn: Turn): void {
-    this.#staged++;
+    this.#staged.push(turn);
     this.#stagedBytes += turn.bytes;
   }
 
@@ -149,26 +152,25 @@ export class Runner {
     if (!task.queue) this.putAway(batch, task, true);
     task.queue!.isBrief = started.turn.isBrief;
     this.#parts.running.add(started);
-    this.#turns[this.#staged] = new Turn(this.#parts.turns);
+    this.#stagings[this.#staged.length] = new Staging();
   }
 
-  #commit(batch: Batch, turns: readonly Turn[], count: number): void {
+  #commit(batch: Batch, turns: readonly Turn[]): void {
     const { outcomes, mailboxes } = this.#parts;
     batch.beginEvent();
-    for (let at = 0; at < count; at++) {
-      const { staging, task, outputs, parts } = turns[at]!;
+    for (const { staging, task, outputs, parts } of turns) {
       staging.write(batch, task.event.slot);
       if (task.event.round !== undefined) parts.localTime.learn(task.event.name);
       if (outputs) parts.localTime.keepLearned(batch, task.event.slot);
     }
-    for (let at = 0; at < count; at++) {
-      const { task } = turns[at]!;
-      task.profile!.noteEmits(outcomes.succeed(batch, turns[at]!));
+    for (const turn of turns) {
+      const { task } = turn;
+      task.profile!.noteEmits(outcomes.succeed(batch, turn));
       task.isFinished = true;
       mailboxes.remove(batch, task);
     }
     batch.endEvent(turns[0]!.task.event.slot);
-    for (let at = 1; at < count; at++) batch.splitIfLarge(turns[at]!.task.event.slot);
+    for (let at = 1; at < turns.length; at++) batch.splitIfLarge(turns[at]!.task.event.slot);
   }
 
   #fail(batch: Batch, task: Task, failure: EventFailure): void {

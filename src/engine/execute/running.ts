@@ -31,7 +31,7 @@ export class AsyncTurn {
   };
 
   readonly #fail = (thrown: unknown): void => {
-    this.failure = this.turn.fail(thrown, this.turn.task);
+    this.failure = this.turn.fail(thrown);
     this.#end();
   };
 

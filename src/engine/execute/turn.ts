@@ -17,7 +17,7 @@ import { HandlerContext } from './context.ts';
 import { type EventFailure, type FailureLog, unitFailure } from './failures.ts';
 import { KeyedState, type StateSource } from './keyed-state.ts';
 import type { Routing } from './routing.ts';
-import { Staging } from './staging.ts';
+import type { Staging } from './staging.ts';
 import type { Task } from './task.ts';
 
 /** What handlers can read and call. Nothing in it writes. */
@@ -82,8 +82,8 @@ const moved = new Error('its slot has moved, or its node is stopping');
  */
 export class Turn {
   readonly parts: TurnParts;
-  readonly staging = new Staging();
-  task!: Task;
+  readonly task: Task;
+  readonly staging: Staging;
   /** The first of them. */
   outputs: Output | undefined;
   outputCount = 0;
@@ -102,8 +102,15 @@ export class Turn {
   #isTimed = false;
   #stopTimer: Cancel | undefined;
 
-  constructor(parts: TurnParts) {
+  /** It clears the staging, which is its own until it is committed or has failed. */
+  constructor(parts: TurnParts, task: Task, staging: Staging) {
     this.parts = parts;
+    this.task = task;
+    this.staging = staging;
+    this.outputs = undefined;
+    this.#firstState = task.firstState;
+    task.firstState = undefined;
+    staging.clear();
   }
 
   get now(): number {
@@ -126,19 +133,8 @@ export class Turn {
     return this.staging.bytes + this.#outputBytes;
   }
 
-  /** Returns a promise only if a handler did. Once that has settled, the turn can be used for another task. */
-  run(task: Task): Promise<void> | undefined {
-    this.task = task;
-    this.staging.clear();
-    this.outputs = undefined;
-    this.outputCount = 0;
-    this.#outputBytes = 0;
-    this.#firstState = task.firstState;
-    task.firstState = undefined;
-    this.#step = undefined;
-    this.#encoding = undefined;
-    this.#now = 0;
-    this.#isTimed = false;
+  /** Returns a promise only if a handler did. */
+  run(): Promise<void> | undefined {
     const { tracer } = this.parts;
     return tracer ? this.#runTraced(tracer) : this.#runFrom(0);
   }
@@ -151,7 +147,7 @@ export class Turn {
     this.#outputBytes += size + name.length + outputOverheadBytes;
     if (this.#outputBytes > limits.emitBytes) throw tooLarge('what one event sends', limits.emitBytes);
     const end = this.staging.writer.length;
-    const last = this.outputs && this.#lastOutput!;
+    const last = this.#lastOutput;
     this.outputCount++;
     if ((kind === 'emit' || kind === 'aside') && last?.kind === kind && last.name === name && last.end === end - size) {
       last.end = end;
@@ -190,12 +186,12 @@ export class Turn {
   }
 
   /** Ends the turn because of what was thrown. */
-  fail(thrown: unknown, task: Task): EventFailure {
+  fail(thrown: unknown): EventFailure {
     if (thrown instanceof Bug) throw thrown;
     if (this.#ctx) HandlerContext.end(this.#ctx);
-    const { steps } = task.route!;
-    const step = this.task === task && (steps.find(({ unit }) => unit === this.#encoding) ?? this.#step);
-    return unitFailure(step || steps[0]!, task, thrown);
+    const { steps } = this.task.route!;
+    const step = steps.find(({ unit }) => unit === this.#encoding) ?? this.#step ?? steps[0]!;
+    return unitFailure(step, this.task, thrown);
   }
 
   #runTraced(tracer: Tracer): Promise<void> | undefined {

@@ -50,7 +50,7 @@ export class Validation {
   /** Returns a promise only if the schema did. */
   check(sent: Entry, suspicion: Suspicion, role: Role = 'token'): Checked | Promise<Checked> {
     const { app } = this.#code;
-    const event = app.routes.get(sent.name)?.event;
+    const event = this.#code.routeOf(sent.name)?.event;
     const name =
       event?.name ?? (isRepair(sent.name) ? repairEvent(storedName(app.units, unitOfRepair(sent.name))) : sent.name);
     const entry = name === sent.name ? sent : { ...sent, name };

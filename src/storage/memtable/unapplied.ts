@@ -1,4 +1,4 @@
-import { RowCursor } from '../log/record.ts';
+import { RowCursor, tableOfPartition } from '../log/record.ts';
 
 /**
  * Other owners' rows that are not in the memtable yet. Nobody reads a backup's rows until it takes over, and entering
@@ -11,6 +11,7 @@ export class Unapplied {
   #length = 0;
   /** By slot: whether it may have rows here. */
   readonly #holds = new Uint8Array(2 ** 16);
+  #slots: number[] = [];
 
   constructor(bytesMax: number) {
     this.#bytesMax = bytesMax;
@@ -26,16 +27,23 @@ export class Unapplied {
     this.#rows ??= Buffer.allocUnsafeSlow(this.#bytesMax);
     this.#rows.set(rows, this.#length);
     this.#length += rows.length;
-    for (let at = 0; at < slots.length; at += 2) this.#holds[slots[at]! | (slots[at + 1]! << 8)] = 1;
+    for (let at = 0; at < slots.length; at += 2) {
+      const slot = slots[at]! | (slots[at + 1]! << 8);
+      if (this.#holds[slot] === 0) this.#slots.push(slot);
+      this.#holds[slot] = 1;
+    }
     return true;
   }
 
-  /** Valid until the next `add`. */
-  take(): RowCursor | undefined {
+  /** The rows are valid until the next `add`. `table` is that of the first, which most others are likely to share. */
+  take(): { rows: RowCursor; slots: readonly number[]; table: number } | undefined {
     if (this.#length === 0) return undefined;
     const rows = new RowCursor(this.#rows!, 0, this.#length);
+    rows.next();
+    const taken = { table: tableOfPartition(rows.partition), rows: rows.over(0, this.#length), slots: this.#slots };
     this.#holds.fill(0);
+    this.#slots = [];
     this.#length = 0;
-    return rows;
+    return taken;
   }
 }
