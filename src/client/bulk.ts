@@ -2,8 +2,8 @@ import type { AnyEvent } from '../app/event.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
+import type { SlowStart } from '../delivery/slow-start.ts';
 import { itemKey, Tracking } from '../wire/entry.ts';
-import type { BulkWindow } from './bulk-window.ts';
 import { Completion } from './completion.ts';
 import { aborted } from './deadline.ts';
 import { withItems } from './send-all-error.ts';
@@ -17,11 +17,12 @@ export interface BulkOptions {
   readonly parent: string | undefined;
   /** The `feedTag` of its events. */
   readonly feed: number;
-  readonly window: BulkWindow;
+  readonly window: SlowStart;
   readonly onReject: ((error: SlotmeshError, index: number) => void) | undefined;
 }
 
-/** The source is not read while its window is full, or this much is unacknowledged. */
+/** The source is not read while this much is unacknowledged, or as many events as its window has grown to. */
+export const windowEvents = 32_768;
 const windowBytes = 16 * 1024 * 1024;
 /** After this many events the event loop gets a turn, so that the nodes have work while the source is being read. */
 const runEvents = 8192;

@@ -6,9 +6,9 @@ import { limits } from '../base/limits.ts';
 import { traceparentOf } from '../base/tracer.ts';
 import type { World } from '../base/world.ts';
 import type { PendingEvent } from '../delivery/pending-event.ts';
+import { SlowStart } from '../delivery/slow-start.ts';
 import { callKey, type Tracking } from '../wire/entry.ts';
-import { Bulk, inputKindOf, type Source } from './bulk.ts';
-import { BulkWindow } from './bulk-window.ts';
+import { Bulk, inputKindOf, type Source, windowEvents } from './bulk.ts';
 import type { Resolve } from './calls.ts';
 import type { Completion } from './completion.ts';
 import { aborted, timeoutOf, type WaitOptions } from './deadline.ts';
@@ -49,7 +49,7 @@ export class Posting {
 
   readonly #feeds: Feeds;
   /** By kind of event. */
-  readonly #windows = new Map<string, BulkWindow>();
+  readonly #windows = new Map<string, SlowStart>();
 
   constructor(sender: Sender, feeds: Feeds, world: World) {
     this.#feeds = feeds;
@@ -160,8 +160,8 @@ export class Posting {
     return () => signal.removeEventListener('abort', abort);
   }
 
-  #windowOf(event: string): BulkWindow {
-    const window = this.#windows.get(event) ?? new BulkWindow();
+  #windowOf(event: string): SlowStart {
+    const window = this.#windows.get(event) ?? new SlowStart(windowEvents);
     this.#windows.set(event, window);
     return window;
   }

@@ -46,6 +46,8 @@ const lateCommitsMax = 16_384;
 /** A backup that takes this much longer than the owner's own disk counts as slow, for so long. */
 const slowMs = 50;
 const slowForMs = 10_000;
+/** A slow backup is named for this long after a commit that it held up, or it would go unnamed between two of them. */
+const namedForMs = 1000;
 /** A record's marks vouch only for earlier ones, so a record of marks alone follows the last of a run by this long. */
 const trailingMarkMs = 100;
 /** Low watermarks that are not raised for a month are forgotten. */
@@ -129,9 +131,10 @@ export class Journal {
   /** The backups that are slow, or for which a commit has been waiting for too long. */
   slowBackups(): string[] {
     const { syncedMs = Number.POSITIVE_INFINITY, counts = [] } = this.#commits[0] ?? {};
-    const lacking =
-      this.#clock.now() - syncedMs > slowMs ? counts.filter(([stream, count]) => stream.kept < count) : [];
-    const slow = [...lacking.map(([stream]) => stream), ...(this.#late[0]?.lag?.streams ?? [])];
+    const nowMs = this.#clock.now();
+    const lately = [...this.#slowUntilMs].filter(([, untilMs]) => nowMs < untilMs - slowForMs + namedForMs);
+    const lacking = nowMs - syncedMs > slowMs ? counts.filter(([stream, count]) => stream.kept < count) : [];
+    const slow = [...[...lacking, ...lately].map(([stream]) => stream), ...(this.#late[0]?.lag?.streams ?? [])];
     return [...new Set(slow.map(({ member }) => member.id))];
   }
 

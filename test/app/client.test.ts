@@ -196,6 +196,17 @@ describe('sendAll', () => {
     expect(aheadMax).toBeLessThanOrEqual(32_768 + 10_000);
   });
 
+  test('reads only a little of a new kind of event before the first are acknowledged', async () => {
+    let read = 0;
+    const readByThen: number[] = [];
+    const { client } = await start([unit('spy').on(Step, () => void readByThen.push(read))]);
+    function* source() {
+      for (; read < 2000; read++) yield { key: 'a' };
+    }
+    expect(await client.sendAll(Step, source())).toBe(2000);
+    expect(readByThen[0]).toBeLessThanOrEqual(512);
+  });
+
   test('stops at a refused item, unless it can tell onReject', async () => {
     const { client } = await start([steps]);
     const payloads = [{ key: 'a' }, {}, { key: 'a', fails: 'x' }, { key: 'a' }];

@@ -169,6 +169,7 @@ export class Scheduler {
     return true;
   }
 
+  /** No two tasks share a slot, so none of their turns writes a row that was found for another. */
   #prepare(tasks: readonly Task[]): void {
     const { turns } = this.#parts;
     for (const task of tasks) turns.routing.place(task);

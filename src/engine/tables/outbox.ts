@@ -3,6 +3,7 @@ import { Reader } from '../../base/reader.ts';
 import type { Cancel, Clock } from '../../base/world.ts';
 import { Arena, Mark, PendingEvent } from '../../delivery/pending-event.ts';
 import { Producer } from '../../delivery/producer.ts';
+import { SlowStart } from '../../delivery/slow-start.ts';
 import type { Note } from '../../storage/contract.ts';
 import type { Connection } from '../../wire/connection.ts';
 import { Entry, isClient, type Trace, writeHead } from '../../wire/entry.ts';
@@ -55,6 +56,8 @@ export class Outbox {
   readonly #clock: Clock;
   readonly #limits: Limits;
   readonly #inFlight: InFlightCounts;
+  /** Waiting events go to the producer while it has fewer than this. */
+  readonly #window: SlowStart;
   readonly #arena = new Arena();
   readonly #legacies = new Set<Legacy>();
   /** For the next batch. */
@@ -73,7 +76,11 @@ export class Outbox {
     this.#limits = limits;
     this.sender = sender;
     this.#inFlight = inFlight;
-    const onAnswer = ({ completion }: PendingEvent<Counter>): void => completion.add(-1);
+    this.#window = new SlowStart(limits.outboxEvents);
+    const onAnswer = ({ completion }: PendingEvent<Counter>): void => {
+      completion.add(-1);
+      this.#window.acknowledge();
+    };
     const onAnswers = (backlogged: readonly string[]): void => {
       this.#feedIfHungry();
       onProgress(backlogged);
@@ -258,7 +265,7 @@ export class Outbox {
     if (this.#isFeedDue || !this.#firstWaiting?.isCommitted) return;
     this.#isFeedDue = true;
     this.#clock.soon(() => {
-      const room = this.#limits.outboxEvents - this.producer.count;
+      const room = Math.floor(this.#window.events) - this.producer.count;
       this.#isFeedDue = false;
       this.#feed(Math.min(room, feedStepEvents));
       if (room > feedStepEvents) this.#feedIfHungry();
@@ -281,7 +288,7 @@ export class Outbox {
       this.#cancelFeed = undefined;
     }
     if (!this.#firstWaiting?.isCommitted) return;
-    this.#cancelFeed ??= this.#clock.after(feedAnywayMs, () => this.#feed(Math.ceil(this.#limits.outboxEvents / 8)));
+    this.#cancelFeed ??= this.#clock.after(feedAnywayMs, () => this.#feed(Math.ceil(this.#window.events / 8)));
   }
 
   #nextOf(run: EmitRun, counter: Counter): PendingEvent<Counter> {
