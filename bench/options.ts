@@ -10,6 +10,7 @@ import { headlineSources } from './harness/targets.ts';
 import { defaultInterfaces, interfaces } from './interfaces/index.ts';
 import { fairness } from './operations/fairness.ts';
 import { scenarios } from './operations/index.ts';
+import { layoutNames } from './operations/nodes.ts';
 import { largeKeys, type Sizes } from './operations/scenario.ts';
 import { contenders } from './peers/index.ts';
 
@@ -71,6 +72,7 @@ export function readOptions(): Options {
         'many-keys and select go to 10 times that',
       wholeNumber,
     )
+    .addOption(listOption('--layouts <names>', 'the clusters that nodes times (all)', layoutNames))
     .option('--kills <n>', 'times that failover kills the keeper, and as often another node', wholeNumber, 3)
     .option('--minutes <n>', 'length of saturation', positive, 10)
     .option('--scale <n>', 'size of the backlogs of fairness, as a multiple of the usual', positive, 1)

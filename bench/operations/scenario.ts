@@ -6,6 +6,8 @@ export interface Sizes {
   readonly keys?: number | undefined;
   /** Of a timed run. */
   readonly seconds: number;
+  /** Of `nodes`; by default all. */
+  readonly layouts?: readonly string[] | undefined;
   readonly kills: number;
   readonly minutes: number;
   /** Of the backlogs of `fairness`; 1 is their full size. */

@@ -41,9 +41,9 @@ const groupsSpare = 1;
 // A placement's cost is counted in slots. Its main part is each node's backups² / share, which is least when backups
 // follow capacity. Every move lowers the cost, so the search ends and no later epoch undoes it. The other parts:
 /** Times each group's size² / its peers' shares, which is least when a failure burdens an owner's peers alike. */
-const burdenWeight = 0.2;
+const burdenWeight = 0.4;
 /** For each group beyond those of the usual peers, times the average share. */
-const groupPrice = 0.04;
+const groupPrice = 0.05;
 /** For each slot that has to be copied. So backups that are within some 5% of each other stay as they are. */
 const copyPrice = 0.1;
 /** For each slot. Among good choices it favours a copyset that exists, since that adds no way to lose data. */
