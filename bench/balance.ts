@@ -1,9 +1,9 @@
 // How evenly keys spread, and how many move on a join and a leave. Run: npx jiti bench/balance.ts
 import { createRequire } from 'node:module';
 import { hashText, slotOf } from '../src/base/hash.ts';
-import { byPosition, positionOf, rankOf } from '../src/directory/position.ts';
 import { found, type Holder, join, leave, type Plan } from '../src/placement/plan.ts';
 import { type Panel, writeChart } from './chart.ts';
+import { byPosition, positionOf, rankOf } from './ring.ts';
 
 type OwnerOf = (key: string) => string;
 /** The owners among the holders, after the newcomer has joined, and after the first holder has then left. */

@@ -1,116 +1,107 @@
-// Hops per lookup in the directory, on the routing code that ships, beside Chord. Run: npx jiti bench/lookup.ts
-import { type Random, seededRandom } from '../src/base/random.ts';
-import { type DirectoryMember, layOut } from '../src/directory/layout.ts';
-import { byPosition, type Position, positionOf, rankOf } from '../src/directory/position.ts';
-import { contactsOf, type GroupRoute, nextStep, type Routes, routeTables } from '../src/directory/routes.ts';
-import { writeChart } from './chart.ts';
+// The directory's protocol in the simulator, beside Chord. One tree grows in steps, and is measured under churn at each.
+// Run: npm run bench:lookup -- [HOP_LIMIT] [MEMBERS] [SEED]
+import { ok } from 'node:assert';
+import type { SlotmeshError } from '../src/base/errors.ts';
+import { type Process, SimulatedDirectory } from '../test/simulator/directory.ts';
+import { byPosition, positionOf, rankOf } from './ring.ts';
 
-const sizes = Array.from({ length: 12 }, (_, step) => 10_000 + step * 5000);
-const runs = 10;
-const lookupsPerRun = 2000;
+const [hopLimit = 5, sizeMax = 65_000, seed = 1] = process.argv.slice(2).map(Number);
+const step = Math.min(5000, sizeMax);
+const lookups = 2000;
+/** About one renewal period. */
+const measureMs = 1250;
+/** The share of members that is replaced each second: all of them in a quarter of an hour. */
+const churnPerSecond = 0.001;
 
-interface Overlay {
-  readonly order?: number;
-  /** Of the largest table. */
-  readonly routes: number;
-  readonly addresses: number;
-  hops(from: string, to: Position): number;
-}
-
-function directory(members: readonly DirectoryMember[], hopLimit: number): Overlay {
-  const tree = layOut(members, [], hopLimit);
-  const tables = routeTables(tree.top);
-  const largest = (cost: (group: GroupRoute) => number): number => {
-    const sizeOf = ({ top, members, children }: Routes): number =>
-      children.reduce((sum, child) => sum + cost(child), members.length + cost(top));
-    return Math.max(...distinct.map(sizeOf));
-  };
-  const distinct = [...new Set(tables.values())];
-  return {
-    order: tree.order,
-    routes: largest(() => 1),
-    addresses: largest((group) => contactsOf(group, 0).length),
-    hops(from, to) {
-      let at = from;
-      let group = tables.get(at)!.top;
-      for (let hops = 0; ; ) {
-        const superNode = contactsOf(group, to.hash)[0]!.id;
-        if (superNode !== at) hops++;
-        at = superNode;
-        const step = nextStep(tables.get(at)!, to);
-        if (step.kind === 'absent') throw new Error(`${to.id} was not found`);
-        if (step.kind === 'member') return step.member.id === at ? hops : hops + 1;
-        group = step.group;
-      }
-    },
-  };
-}
+const tree = new SimulatedDirectory(seed, hopLimit);
+const { scheduler, network, random } = tree;
+const any = <T>(items: readonly T[]): T => items[Math.floor(random() * items.length)]!;
+const traits = () => ({ capacity: 1 + Math.floor(random() * 8) });
+const mean = (values: readonly number[]): number => round(values.reduce((sum, one) => sum + one, 0) / values.length);
+const most = (values: readonly number[]): number => round(values.reduce((a, b) => Math.max(a, b), 0));
+const round = (value: number): number => Number(value.toFixed(2));
 
 /** A ring of 2^32 with exact finger tables. Each hop takes the furthest finger that does not pass the target. */
-function chord(members: readonly DirectoryMember[]): Overlay {
+function chordHops(members: readonly Process[]): number[] {
   const ring = members.map(({ id }) => positionOf(id)).sort(byPosition);
   const finger = (from: number, bit: number): number =>
     (ring[rankOf(ring, { hash: (from + 2 ** bit) >>> 0, id: '' })] ?? ring[0]!).hash;
-  const fingerCount = ({ hash }: Position): number =>
-    new Set(Array.from({ length: 32 }, (_, bit) => finger(hash, bit))).size;
-  // From a sample, since filling every table would take most of the run.
-  const routes = Math.max(...ring.slice(0, 200).map(fingerCount));
-  return {
-    routes,
-    addresses: routes,
-    hops(from, to) {
-      let hops = 0;
-      for (let at = positionOf(from).hash; at !== to.hash; hops++) {
-        at = finger(at, 31 - Math.clz32(to.hash - at));
-      }
-      return hops;
-    },
-  };
+  return Array.from({ length: lookups }, () => {
+    const to = any(ring).hash;
+    let hops = 0;
+    for (let at = any(ring).hash; at !== to; hops++) at = finger(at, 31 - Math.clz32(to - at));
+    return hops;
+  });
 }
 
-const overlays = {
-  'Slotmesh, c = 5': (members: readonly DirectoryMember[]) => directory(members, 5),
-  'Slotmesh, c = 6': (members: readonly DirectoryMember[]) => directory(members, 6),
-  Chord: chord,
-};
+const isRunning = (member: Process): boolean => tree.processes.has(member.address);
 
-function lookUp(overlay: Overlay, members: readonly DirectoryMember[], random: Random): number[] {
-  const anyId = (): string => members[Math.floor(random() * members.length)]!.id;
-  return Array.from({ length: lookupsPerRun }, () => overlay.hops(anyId(), positionOf(anyId())));
+/** Half close, a quarter are killed and a quarter lose power. */
+function replace(member: Process): void {
+  if (!isRunning(member)) return;
+  const fate = random();
+  if (fate < 0.5) void tree.leave(member);
+  else tree.crash(member, fate < 0.75);
+  tree.add(traits());
 }
 
-const rows = Object.entries(overlays).flatMap(([name, build]) =>
-  sizes.map((size) => {
-    const row = { name, size, order: 0, mean: 0, worst: 0, routes: 0, addresses: 0 };
-    for (let run = 0; run < runs; run++) {
-      const random = seededRandom(size + run);
-      const members = Array.from({ length: size }, (_, at) => ({
-        id: `node-${size}-${run}-${at}`,
-        address: '',
-        capacity: 1 + Math.floor(random() * 8),
-      }));
-      const overlay = build(members);
-      const hops = lookUp(overlay, members, random);
-      row.order = overlay.order ?? 0;
-      row.mean += hops.reduce((sum, count) => sum + count) / hops.length / runs;
-      row.worst = Math.max(row.worst, ...hops);
-      row.routes = Math.max(row.routes, overlay.routes);
-      row.addresses = Math.max(row.addresses, overlay.addresses);
-    }
-    return { ...row, mean: Number(row.mean.toFixed(2)) };
-  }),
+/** A lookup that meets a repair waits for it, so some of a step's lookups end in a later step. */
+const steps: { row: object; hops: number[] }[] = [];
+let lookupsOpen = 0;
+
+function lookUp(target: Process, hops: number[]): void {
+  lookupsOpen++;
+  any(tree.nodes)
+    .directory!.locate(target.id)
+    .then((record) => hops.push(record.hops))
+    .catch((error: SlotmeshError) => ok(error.code === 'NOT_FOUND' && !isRunning(target), error))
+    .finally(() => lookupsOpen--);
+}
+
+for (let size = step; size <= sizeMax; size += step) {
+  // Those that meet a repair join later.
+  for (let at = tree.members.length; at < size; at++) scheduler.after(random() * 500, () => tree.add(traits()));
+  await scheduler.run(750);
+  const members = tree.members.filter(({ joinedMs }) => joinedMs !== undefined);
+  const hops: number[] = [];
+  for (let at = 0; at < lookups; at++) scheduler.after(random() * measureMs, () => lookUp(any(members), hops));
+  for (let at = 0; at < (size * churnPerSecond * measureMs) / 1000; at++) {
+    scheduler.after(random() * measureMs, () => replace(any(members)));
+  }
+  await scheduler.run(measureMs);
+  steps.push({
+    row: { members: members.length, order: tree.top!.bulletin.order, chord: mean(chordHops(members)) },
+    hops,
+  });
+}
+
+// The order reaches the bottom one level for each renewal, and regrouping follows. Churn goes on meanwhile.
+const sent = new Map<string, number>();
+const members = tree.members;
+for (let left = 3; left > 0; left--) {
+  if (left === 1) network.onTraffic = (from, way) => void (way === 'sent' && sent.set(from, (sent.get(from) ?? 0) + 1));
+  for (let at = 0; at < (sizeMax * churnPerSecond * 2 * measureMs) / 1000; at++) {
+    scheduler.after(random() * 2 * measureMs, () => replace(any(members)));
+  }
+  await scheduler.run(2 * measureMs);
+}
+network.onTraffic = undefined;
+const perSecond = ({ address }: Process): number => ((sent.get(address) ?? 0) * 1000) / (2 * measureMs);
+const routes = tree.members.map(({ member }) => member.routes().length);
+await scheduler.until(() => lookupsOpen === 0);
+
+console.table(
+  steps.map(({ row, hops }) => ({ ...row, found: hops.length, meanHops: mean(hops), mostHops: most(hops) })),
 );
-console.table(rows);
-
-const seriesOf = (figure: 'mean' | 'worst'): Record<string, [number, number][]> =>
-  Object.fromEntries(
-    Object.keys(overlays).map((name) => [
-      name,
-      rows.filter((row) => row.name === name).map((row) => [row.size, row[figure]]),
-    ]),
-  );
-const axis = { xLabel: 'nodes', xTicks: [10_000, 25_000, 40_000, 55_000, 65_000] };
-writeChart('lookup', [
-  { ...axis, title: 'Mean hops', yTicks: [0, 2, 4, 6, 8, 10], series: seriesOf('mean') },
-  { ...axis, title: 'Most hops', yTicks: [0, 4, 8, 12, 16, 20], series: seriesOf('worst') },
-]);
+gc!();
+console.table({
+  order: tree.top!.bulletin.order,
+  superNodes: tree.members.filter(({ member }) => member.groups.size > 0).length,
+  meanRoutes: mean(routes),
+  mostRoutes: most(routes),
+  meanMessagesPerSecond: mean(tree.members.map(perSecond)),
+  mostMessagesPerSecond: most(tree.members.map(perSecond)),
+  mostMessagesPerSecondOfNodes: most(tree.nodes.map(perSecond)),
+  heapBytesPerMember: Math.round(process.memoryUsage().heapUsed / routes.length),
+  cpuSeconds: Math.round(process.cpuUsage().user / 1e6),
+});

@@ -1,17 +1,22 @@
 import type { VNode } from 'preact';
-import type { GroupLayout, Layout } from '../src/gateway/dashboard/layout.ts';
+import type { Outline } from '../src/directory/messages.ts';
+import type { Layout } from '../src/gateway/dashboard/layout.ts';
 import { dateAndTime } from './format.ts';
 import { Card, NodeName, Scroll, Table } from './parts.tsx';
-import { type Reading, Shown } from './reading.tsx';
+import { type Reading, Shown, useJson } from './reading.tsx';
 
-export function Directory({ layout, hops }: { layout: Reading<Layout>; hops: number }): VNode {
+/** Each reading asks the first few groups of the tree. */
+const directoryPeriodMs = 2000;
+
+export function Directory({ hops }: { hops: number }): VNode {
+  const reading = useJson<Outline>('dashboard/directory', directoryPeriodMs);
   return (
-    <Card title="Directory" note={`any node in ${hops} hops at most; ★ is a super node`} span={6}>
-      <Shown reading={layout}>
-        {({ directory }) => (
+    <Card title="Directory" note={`any member in ${hops} hops at most; ★ is a super node`} span={6}>
+      <Shown reading={reading}>
+        {(top) => (
           <Scroll kind="tree">
             <ul>
-              <Group group={directory} />
+              <Group group={top} />
             </ul>
           </Scroll>
         )}
@@ -20,21 +25,23 @@ export function Directory({ layout, hops }: { layout: Reading<Layout>; hops: num
   );
 }
 
-function Group({ group: { members, children } }: { group: GroupLayout }): VNode {
+function Group({ group: { superNode, size, members, children } }: { group: Outline }): VNode {
+  const more = children.reduce((left, child) => left - child.size, size - members.length);
   return (
     <li>
       <div class="group">
-        {members.map(({ id, isSuper }) => (
+        {[...new Set([superNode, ...members])].map((id) => (
           <span key={id}>
             <NodeName id={id} />
-            {isSuper && ' ★'}
+            {id === superNode && ' ★'}
           </span>
         ))}
+        {more > 0 && <span>and {more} more</span>}
       </div>
       {children.length > 0 && (
         <ul>
-          {children.map((child) => (
-            <Group key={child.members[0]?.id} group={child} />
+          {children.map((child, at) => (
+            <Group key={at} group={child} />
           ))}
         </ul>
       )}

@@ -32,7 +32,7 @@ export function Overview({ status, samples, layout, app }: OverviewProps): VNode
       <HotKeys status={status} />
       <Backlogs status={status} />
       <Feeds status={status} />
-      <Directory layout={layout} hops={status.settings.lookupHops} />
+      <Directory hops={status.settings.lookupHops} />
       <History layout={layout} />
     </>
   );

@@ -1,22 +1,15 @@
-// One instance of an HTTP service. It joins with capacity 0, so it holds no slots and is a member only to be found.
+// One instance of an HTTP service. It joins the directory alone, so the cluster's topology hears nothing of it.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { startNode } from 'slotmesh';
+import { joinDirectory } from 'slotmesh';
 
-const [id, join] = process.argv.slice(2);
+const [id, join] = process.argv.slice(2) as [string, string];
 const server = createServer((_, response) => response.end(`hello from ${id}`)).listen(0, '127.0.0.1');
 await once(server, 'listening');
 
-await startNode({
-  id,
-  join,
-  listen: '127.0.0.1:0',
-  durability: 'memory',
-  capacity: 0,
-  service: 'greeter',
-  label: { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` },
-});
+const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+const member = await joinDirectory({ join, id, service: 'greeter', label: { url } });
 
 // It ends with the process that started it.
-process.stdin.resume().on('end', () => process.exit());
+process.stdin.resume().on('end', () => member.close().then(() => process.exit()));

@@ -1,6 +1,7 @@
 // Starts three instances of a service, calls the least loaded, kills it, and calls the least loaded of those left.
 // Run: npm run example:service-discovery
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { startNode } from 'slotmesh';
@@ -20,17 +21,14 @@ async function greet(): Promise<string> {
   return id;
 }
 
-/** With three voters in place, the cluster outlives any one member. */
-async function isReady(): Promise<boolean> {
-  const { healthy, nodes } = await client.status();
-  return healthy && nodes.length === 1 + instances.size;
-}
-
-while (!(await isReady())) await sleep(100);
+while ((await client.find({ service: 'greeter' })).length < instances.size) await sleep(100);
 const chosen = await greet();
 instances.get(chosen)!.kill('SIGKILL');
+await once(instances.get(chosen)!, 'exit');
+instances.delete(chosen);
 console.log(`killed ${chosen}`);
 await greet();
 
+for (const instance of instances.values()) instance.stdin.end();
+await Promise.all([...instances.values()].map((instance) => once(instance, 'exit')));
 await close();
-for (const instance of instances.values()) instance.kill();

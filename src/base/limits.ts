@@ -32,6 +32,8 @@ export const limits = {
   selectRows: 10_000,
   /** A grant's life, and so how long a subject's revocation must be remembered. */
   grantLifeMs: 24 * 60 * 60 * 1000,
+  /** The labels and services of a member of the directory alone. One `find` may gather those of all members. */
+  recordBytes: 4096,
   /** Holds the largest record that one event can cause. */
   frameBytes: 64 * 1024 * 1024,
 } as const;

@@ -33,7 +33,10 @@ export function earliestWall(clock: Clock): number {
 export type Role = 'secret' | 'token';
 
 /** The events, units and topics to which a token is confined. */
-export type Scopes = Readonly<Record<'send' | 'read' | 'subscribe', readonly string[]>>;
+export interface Scopes extends Readonly<Record<'send' | 'read' | 'subscribe', readonly string[]>> {
+  /** It may be a member of the directory and look members up, and do nothing else. */
+  readonly directory?: true;
+}
 
 /** What a node knows of the key with which a link was opened. */
 export interface Bearer {

@@ -1,4 +1,4 @@
-import type { NodeRecord } from '../client/status.ts';
+import type { ResourceRecord } from '../directory/records.ts';
 
 /** A node's record as a row of a table. */
 export function nodeColumns({
@@ -8,7 +8,7 @@ export function nodeColumns({
   freeMemoryBytes,
   labels,
   services,
-}: NodeRecord): Record<string, unknown> {
+}: ResourceRecord): Record<string, unknown> {
   return {
     node: id,
     address,

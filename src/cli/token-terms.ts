@@ -24,15 +24,23 @@ export function addTermsFlags(command: Command, conflicts: string[]): void {
     const flag = new OptionWithoutVariable(`--${verb} <${kindByVerb[verb]},...>`, help);
     command.addOption(flag.argParser(names).conflicts(conflicts));
   }
+  const directory = new OptionWithoutVariable(
+    '--directory',
+    'the new token may only be a member of the directory, and look members up',
+  );
+  command.addOption(directory.conflicts([...conflicts, ...verbs]));
   const expires = new OptionWithoutVariable('--expires <when>', 'a duration such as 30d, or a date');
   command.addOption(expires.argParser(expiry).conflicts(conflicts));
 }
 
 /** With any scope, all that is not named is forbidden. */
 export function termsOf(flags: TermsFlags): { readonly [Field in keyof Terms]?: NonNullable<Terms[Field]> } {
-  const { send = [], read = [], subscribe = [], expires } = flags;
-  const isScoped = verbs.some((verb) => flags[verb]);
-  return { ...(isScoped && { scopes: { send, read, subscribe } }), ...(expires && { untilMs: expires }) };
+  const { send = [], read = [], subscribe = [], directory, expires } = flags;
+  const isScoped = directory || verbs.some((verb) => flags[verb]);
+  return {
+    ...(isScoped && { scopes: { send, read, subscribe, ...(directory && { directory }) } }),
+    ...(expires && { untilMs: expires }),
+  };
 }
 
 /** A variable that is empty by mistake must not give a token without scopes. */

@@ -35,7 +35,7 @@ import { count, type Selected, select } from './select.ts';
 import { Sender } from './sender.ts';
 import { Sessions, sessionsOf } from './sessions.ts';
 import { acknowledged, settle } from './settling.ts';
-import type { ClusterStatus, NodeRecord, Whereabouts } from './status.ts';
+import type { ClusterStatus, DirectoryRecord, Whereabouts } from './status.ts';
 import { stream } from './stream.ts';
 import { Subscription } from './subscription.ts';
 import { watchState } from './watching.ts';
@@ -289,18 +289,18 @@ export class Client {
     return this.#peers.askAny('where', { key: toKey(key) }, options);
   }
 
-  /** A node's record, and the hops through the directory that reached it. */
-  locate(nodeId: string, options?: WaitOptions): Promise<NodeRecord & { readonly hops: number }> {
-    return this.#peers.askPromptly('locate', { id: nodeId }, options);
+  /** A node's or a member's record, and the hops through the directory that reached it. */
+  locate(id: string, options?: WaitOptions): Promise<DirectoryRecord & { readonly hops: number }> {
+    return this.#peers.askPromptly('locate', { id }, options);
   }
 
   /**
-   * The records of the live nodes that match, least loaded first.
+   * The records of the live nodes and members that match, least loaded first.
    *
    * @example
    * const [best] = await client.find({ service: 'thumbnails' });
    */
-  find(filter: Filter = {}, options?: WaitOptions): Promise<NodeRecord[]> {
+  find(filter: Filter = {}, options?: WaitOptions): Promise<DirectoryRecord[]> {
     return this.#peers.askAny('find', filter, options);
   }
 

@@ -1,4 +1,3 @@
-import type { Located } from '../directory/directory.ts';
 import type { Filter, ResourceRecord, Resources } from '../directory/records.ts';
 import type { KeyPace, Pace } from '../placement/work.ts';
 import type { Command } from '../topology/change.ts';
@@ -46,7 +45,10 @@ export interface Work extends Pace {
   readonly indexes: readonly IndexTrouble[];
 }
 
-export type NodeRecord = ResourceRecord<Resources & Work>;
+export type NodeRecord = ResourceRecord & Work & { readonly kind: 'node' };
+
+/** A node's record, or that of a member of the directory alone, which does no work for the cluster. */
+export type DirectoryRecord = NodeRecord | (ResourceRecord & Partial<Work> & { readonly kind: 'member' });
 
 export interface NodeStatus
   extends Partial<Omit<Resources & Work, 'backlogs' | 'hotKeys' | 'feeds' | 'holdups' | 'indexes'>> {
@@ -116,8 +118,8 @@ export interface Survivors {
 export interface ClusterCalls {
   status(args: null): Promise<ClusterStatus>;
   where(args: { key: string }): Whereabouts;
-  locate(args: { id: string }): Promise<Located<Resources & Work>>;
-  find(args: Filter): Promise<NodeRecord[]>;
+  locate(args: { id: string }): Promise<DirectoryRecord & { readonly hops: number }>;
+  find(args: Filter): Promise<DirectoryRecord[]>;
 }
 
 /** For holders of the secret only. */

@@ -1,218 +1,264 @@
 import { messageOf, SlotmeshError } from '../base/errors.ts';
-import { type Clock, sleep } from '../base/world.ts';
-import { type DirectoryMember, layOut, viewOf } from './layout.ts';
+import { sleep, type World } from '../base/world.ts';
+import type { Methods } from '../wire/connection.ts';
+import { type DirectoryConnection, within } from './connections.ts';
+import { Member } from './member.ts';
 import {
-  checkMessage,
-  type DirectoryAnswer,
-  type DirectoryMessage,
-  type GroupMessage,
+  type Answer,
+  combine,
+  gap,
+  nothing,
+  type Outline,
   type Question,
+  type Route,
+  type Seek,
+  type TopNews,
 } from './messages.ts';
-import { positionOf } from './position.ts';
-import { checkFilter, type Filter, matches, type ResourceRecord, type Resources } from './records.ts';
-import { contactsOf, type GroupRoute, nextStep, type Routes, routeTables } from './routes.ts';
+import { topLevelFor } from './order.ts';
+import { pauseMinMs } from './periods.ts';
+import { everything, type Range, rangeOf } from './range.ts';
+import {
+  checkFilter,
+  type DirectoryMember,
+  type Filter,
+  type ResourceRecord,
+  type Resources,
+  recordOf,
+} from './records.ts';
+import { askBelow, askGroup } from './routing.ts';
+import { type LiveNode, Top } from './top.ts';
 
-export interface DirectoryOptions<R extends Resources> {
-  /** This node's id. */
-  readonly id: string;
-  readonly hopLimit: number;
-  readonly clock: Clock;
-  /** This node's figures as they are now. Fields beyond `Resources` travel with them. */
-  readonly resources: () => R;
-  /** Has the node at that address `handle` the message. May reject, or never settle. */
-  readonly ask: (address: string, message: DirectoryMessage) => Promise<DirectoryAnswer<R>>;
-}
-
-export type Located<R extends Resources = Resources> = ResourceRecord<R> & { readonly hops: number };
-
-/** For one node's own answer at first, a new connection included. Later attempts wait longer. */
-const answerMs = 400;
-/** Between attempts: about the time that a new member list takes to reach everyone. */
-const retryPauseMs = 50;
-/** No attempt starts later. Outlasts the detection of a failure several times over. */
-const retryForMs = 10_000;
-/** What a survey gives the tree: enough for a group to give up on a silent member. */
-const surveyTreeMs = 600;
-/** Members that a survey asks itself when the tree did not reach them. */
-const surveyDirectMax = 64;
-
-/** What this node keeps of the tree. */
-interface Table {
-  readonly view: number;
+export interface DirectoryOptions {
+  readonly world: World;
   readonly self: DirectoryMember;
-  readonly routes: Routes;
+  readonly hopLimit: number;
+  /** The cluster is being founded, so nobody can be in its directory yet. */
+  readonly isFounding: boolean;
+  /** This node's figures as they are now. Fields beyond `Resources` travel with them. */
+  resources(): Resources;
+  secrets(): readonly string[];
+  /** Which tokens are refused, as plain data for the members that are super nodes. */
+  revocations(): unknown;
+  hasLease(): boolean;
+  /** The connection that this node keeps to another. */
+  connect(address: string): DirectoryConnection;
 }
 
-/** One node's part of the directory: it asks on behalf of its clients, and answers for itself and its group. */
-export class Directory<R extends Resources = Resources> {
-  readonly #options: DirectoryOptions<R>;
-  #members: { alive: readonly DirectoryMember[]; down: readonly string[] } = { alive: [], down: [] };
-  #isTableStale = false;
-  #table: Table | undefined;
+export type Located = ResourceRecord & { readonly hops: number };
+
+/** What the tree is given for a question that the nodes themselves can answer too. */
+const nodeAnswerMs = 500;
+/** What a survey waits for a node. */
+const surveyMs = 1000;
+/** Between attempts, doubling up to this. */
+const retryPauseMaxMs = 250;
+/** No attempt starts later. Outlasts the repair of several levels at once. */
+const retryForMs = 20_000;
+const outlineGroupsMax = 64;
+
+/** Stands for whichever group is the top on the node that is asked. */
+const topName = 'top';
+
+/** A node's part of the directory. It is a member like any other, the way in for the rest, and it asks for its clients. */
+export class Directory {
+  readonly member: Member;
+  readonly #options: DirectoryOptions;
+  readonly #topLevel: number;
+  /** By falling capacity. The first holds the top. */
+  #nodes: readonly LiveNode[] = [];
+  #listed = new Map<string, LiveNode | undefined>();
+  #top: Top | undefined;
+  /** A copy of the top's routes, with which this node shares that group's work. */
+  #news: TopNews | undefined;
+  /** Nothing while it cannot tell. Once false, it stays so. */
+  #hasOnlyNodes: boolean | undefined;
   #isClosed = false;
 
-  constructor(options: DirectoryOptions<R>) {
+  /** Call `update` next. */
+  constructor(options: DirectoryOptions) {
+    const { world, self, resources, secrets, hasLease, connect } = options;
     this.#options = options;
+    this.#topLevel = topLevelFor(options.hopLimit);
+    this.#hasOnlyNodes = options.isFounding || undefined;
+    const standing = (address: string): DirectoryConnection | undefined =>
+      this.#nodes.some((node) => node.address === address) ? connect(address) : undefined;
+    const node = { seek: (seek: Seek) => this.#seek(seek), holdsTop: hasLease, standing };
+    const methods = (): Methods => this.#nodeCalls();
+    this.member = new Member({ world, self, resources, secrets, mayLead: true, node: { ...node, methods } });
   }
 
-  /** Takes the agreed members, in any order. Costs nothing until the next lookup, so call it with every epoch. */
-  update(alive: readonly DirectoryMember[], down: readonly string[]): void {
-    this.#members = { alive, down };
-    this.#isTableStale = true;
-  }
-
-  /** A node's record and the hops that reached it. Rejects with `NOT_FOUND` if no live member has that id. */
-  async locate(id: string): Promise<Located<R>> {
-    if (typeof id !== 'string') throw new SlotmeshError('BAD_INPUT', "a node's id must be a string");
-    const { records, hops } = await this.#fromTop({ kind: 'locate', id });
-    if (records[0]) return { ...records[0], hops };
-    throw new SlotmeshError('NOT_FOUND', `node ${JSON.stringify(id)} was not found; "slotmesh status" lists the nodes`);
-  }
-
-  /** The records that match, least loaded first. Waits for a member that is slow to answer, unless it is declared down. */
-  async find(filter: Filter = {}): Promise<ResourceRecord<R>[]> {
-    checkFilter(filter);
-    const { records, silent } = await this.#fromTop({ kind: 'find', filter });
-    const late = await Promise.all(silent.map((id) => this.#fromTop({ kind: 'locate', id })));
-    const matching = late.flatMap((answer) => answer.records).filter((record) => matches(record, filter));
-    return [...records, ...matching].sort((a, b) => a.load - b.load || (a.id < b.id ? -1 : 1));
-  }
-
-  /** The records of all who answer within a second, in no order. Never fails: it is most needed when members do. */
-  async survey(): Promise<ResourceRecord<R>[]> {
-    const asked = this.#attempt({ kind: 'find', filter: {} }, answerMs);
-    const records = recordsOf(await this.#within(surveyTreeMs, asked).catch(() => retry('')));
-    // A busy super node would otherwise hide all below it.
-    const heard = new Set(records.map(({ id }) => id));
-    const missing = this.#members.alive.filter(({ id }) => !heard.has(id)).slice(0, surveyDirectMax);
-    const late = await Promise.all(missing.map((member) => this.#read(member, {}, answerMs)));
-    return [...records, ...late.flatMap(recordsOf)];
-  }
-
-  /** Answers another node's `ask`. */
-  async handle(message: unknown): Promise<DirectoryAnswer<R>> {
-    checkMessage(message);
-    const { id, resources } = this.#options;
-    const table = this.#currentTable();
-    if (!table) return retry(`${id} is not a live member`);
-    if (message.kind === 'read') {
-      if (message.id !== id) return retry(`${id} now has the address of ${message.id}`);
-      const record = { ...resources(), ...table.self };
-      return { kind: 'records', records: matches(record, message.filter) ? [record] : [], silent: [], hops: 0 };
+  /** Takes the topology's members, in its order. */
+  update(alive: readonly LiveNode[], down: readonly string[]): void {
+    const { self, revocations } = this.#options;
+    this.#nodes = alive.toSorted((a, b) => b.capacity - a.capacity);
+    this.#listed = new Map([...down.map((id) => [id, undefined] as const), ...alive.map((it) => [it.id, it] as const)]);
+    if (this.#nodes[0]?.id === self.id) {
+      const parts = { member: this.member, level: this.#topLevel, nodes: () => this.#nodes, revocations };
+      this.#top ??= new Top(parts, this.#hasOnlyNodes);
+    } else {
+      this.#top?.close();
+      this.#top = undefined;
     }
-    // In another tree this node may stand elsewhere, and would miss members or send the lookup in a circle.
-    if (message.view !== table.view) return retry(`${id} has another list of members`);
-    return message.kind === 'locate' ? this.#descend(table.routes, message) : this.#fanOut(table.routes, message);
+  }
+
+  /** A member's record and the hops that reached it. Rejects with `NOT_FOUND` if no live member has that id. */
+  async locate(id: string): Promise<Located> {
+    if (typeof id !== 'string') throw new SlotmeshError('BAD_INPUT', "a member's id must be a string");
+    const question = { kind: 'locate', id, ...rangeOf(id) } as const;
+    const { records, hops } = await this.#persist(async (waitMs) => {
+      const node = this.#listed.get(id);
+      if (!node && this.#listed.has(id)) return nothing;
+      const isKnown = node !== undefined || this.#hasOnlyNodes;
+      const answer = await (isKnown ? this.#briefly(this.#descend(question)) : this.#descend(question));
+      if (answer.records.some((record) => this.#isCurrent(record)) || !isKnown) return answer;
+      return node ? this.#read(node, {}, waitMs) : nothing;
+    });
+    if (records[0]) return { ...records[0], hops };
+    const advice = '"slotmesh find" lists the nodes and members';
+    throw new SlotmeshError('NOT_FOUND', `node ${JSON.stringify(id)} was not found; ${advice}`);
+  }
+
+  /** The records that match, least loaded first. Waits for the parts of the tree that are being repaired. */
+  async find(filter: Filter = {}): Promise<ResourceRecord[]> {
+    checkFilter(filter);
+    const answers: Answer[] = [];
+    const ask = ({ from, to }: Range): Promise<Answer> => this.#askTop({ kind: 'find', filter, from, to });
+    if (this.#hasOnlyNodes) answers.push(await this.#briefly(ask(everything)));
+    else {
+      await this.#persist(async () => {
+        answers.push(combine(await Promise.all((answers.at(-1)?.gaps ?? [everything]).map(ask))));
+        return answers.at(-1)!;
+      });
+    }
+    const { records, nodes } = combine(answers);
+    const stale = new Set(records.filter((record) => !this.#isCurrent(record)).map(({ id }) => id));
+    const heard = new Set(nodes.filter((id) => !stale.has(id)));
+    const all = [...records.filter((record) => this.#isCurrent(record)), ...(await this.#readNodes(filter, heard))];
+    const byId = new Map(all.map((record) => [record.id, record]));
+    return [...byId.values()].sort((a, b) => a.load - b.load || (a.id < b.id ? -1 : 1));
+  }
+
+  /** The records of all nodes, however many other members there are. */
+  nodes(): Promise<ResourceRecord[]> {
+    return this.#readNodes({}, new Set());
+  }
+
+  /** Those of the nodes that answer within a second. Never fails: it is most needed when nodes do. */
+  async survey(): Promise<readonly ResourceRecord[]> {
+    return combine(await Promise.all(this.#nodes.map((node) => this.#read(node, {}, surveyMs)))).records;
+  }
+
+  async outline(): Promise<Outline> {
+    const { outline, gaps } = await this.#askTop({ kind: 'outline', groups: outlineGroupsMax, ...everything });
+    if (outline) return outline;
+    throw new SlotmeshError('NOT_READY', `the directory gave no answer (${gaps[0]?.reason})`);
   }
 
   /** Calls that are retrying fail with `CLOSED` instead of making their next attempt. */
   close(): void {
     this.#isClosed = true;
+    this.#top?.close();
+    this.member.close();
   }
 
-  #currentTable(): Table | undefined {
-    if (!this.#isTableStale) return this.#table;
-    const { alive, down } = this.#members;
-    const { id, hopLimit } = this.#options;
-    this.#isTableStale = false;
-    const view = viewOf(alive, down);
-    if (view === this.#table?.view) return this.#table;
-    const routes = routeTables(layOut(alive, down, hopLimit).top).get(id);
-    const self = routes?.members.find((member) => member.id === id);
-    this.#table = routes && self && { view, routes, self: { id, address: self.address, capacity: self.capacity } };
-    return this.#table;
-  }
-
-  async #fromTop(question: Question): Promise<DirectoryAnswer<R> & { kind: 'records' }> {
-    const { clock } = this.#options;
-    const startMs = clock.now();
-    while (!this.#isClosed) {
-      // A node that runs one long handler after another never answers within a fixed wait.
-      const answer = await this.#attempt(question, Math.max(answerMs, clock.now() - startMs));
-      if (answer.kind === 'records') return answer;
-      if (clock.now() - startMs >= retryForMs) {
-        const cause = `the directory gave no answer in ${retryForMs} ms (${answer.reason})`;
-        throw new SlotmeshError('UNREACHABLE', `${cause}; check "slotmesh status"`);
-      }
-      await sleep(clock, retryPauseMs);
-    }
-    throw new SlotmeshError('CLOSED', 'the node is stopping; ask another');
-  }
-
-  async #attempt(question: Question, waitMs: number): Promise<DirectoryAnswer<R>> {
-    const table = this.#currentTable();
-    if (!table) return retry(`${this.#options.id} is not a live member`);
-    return this.#askGroup(table.routes.top, { ...question, view: table.view, waitMs });
-  }
-
-  async #descend(routes: Routes, message: GroupMessage & { kind: 'locate' }): Promise<DirectoryAnswer<R>> {
-    const step = nextStep(routes, positionOf(message.id));
-    if (step.kind === 'absent') return { kind: 'records', records: [], silent: [], hops: 0 };
-    if (step.kind === 'group') return this.#askGroup(step.group, message);
-    return this.#read(step.member, {}, message.waitMs);
-  }
-
-  async #fanOut(routes: Routes, message: GroupMessage & { kind: 'find' }): Promise<DirectoryAnswer<R>> {
-    const [own, below] = await Promise.all([
-      Promise.all(routes.members.map((member) => this.#read(member, message.filter, message.waitMs))),
-      Promise.all(routes.children.map((child) => this.#askGroup(child, message))),
-    ]);
-    // A silent member hides only itself, but a silent group may hide live nodes below it.
-    const failed = below.find((answer) => answer.kind === 'retry');
-    if (failed) return failed;
-    const answers = [...own, ...below].filter((answer) => answer.kind === 'records');
+  #nodeCalls(): Methods {
     return {
-      kind: 'records',
-      records: answers.flatMap((answer) => answer.records),
-      silent: [
-        ...routes.members.filter((_, at) => own[at]!.kind === 'retry').map(({ id }) => id),
-        ...answers.flatMap((answer) => answer.silent),
-      ],
-      hops: answers.reduce((most, answer) => Math.max(most, answer.hops), 0),
+      'directory.top': (news: TopNews) => {
+        this.#news = news;
+        if (this.#hasOnlyNodes !== false) this.#hasOnlyNodes = news.hasOnlyNodes ?? this.#hasOnlyNodes;
+      },
+      'directory.ask': ({ group, question }: { group: string; question: Question }) =>
+        (group === topName ? this.#top?.group : this.member.groups.get(group))?.ask(question) ??
+        gap(question, `${this.#options.self.id} does not have that group`),
+      'directory.enter': (seek: Seek) => this.#enter(seek),
     };
   }
 
-  #read(member: DirectoryMember, filter: Filter, waitMs: number): Promise<DirectoryAnswer<R>> {
-    return this.#askFirst([member], { kind: 'read', id: member.id, filter }, waitMs);
-  }
-
-  #askGroup(group: GroupRoute, message: GroupMessage): Promise<DirectoryAnswer<R>> {
-    const spread = positionOf(message.kind === 'locate' ? message.id : this.#options.id).hash;
-    // Each level waits long enough for the one below to give up on a silent node and ask its standby.
-    return this.#askFirst(contactsOf(group, spread), message, message.waitMs * (1 + 2 * group.levels));
-  }
-
-  /** The answer of the first of these nodes that gives one. */
-  async #askFirst(
-    nodes: readonly DirectoryMember[],
-    message: DirectoryMessage,
-    waitMs: number,
-  ): Promise<DirectoryAnswer<R>> {
-    let reason = '';
-    for (const { id, address } of nodes) {
-      if (id === this.#options.id) return this.handle(message);
-      try {
-        const answer = await this.#within(waitMs, this.#options.ask(address, message));
-        return answer.kind === 'records' ? { ...answer, hops: answer.hops + 1 } : answer;
-      } catch (error) {
-        reason = `${id} at ${address}: ${messageOf(error)}`;
-      }
+  async #seek(seek: Seek): Promise<Route> {
+    const { member } = seek;
+    if (member && this.#listed.has(member.id)) {
+      throw new SlotmeshError('REFUSED', `the id "${member.id}" belongs to a node of the cluster; choose another`);
     }
-    return retry(reason);
+    return this.#top
+      ? this.#enter(seek)
+      : this.member.connections.call(this.#nodes[0]!.address, 'directory.enter', seek);
   }
 
-  #within<Result>(waitMs: number, call: Promise<Result>): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      const giveUp = (): void => reject(new SlotmeshError('TIMEOUT', `silent for ${Math.round(waitMs)} ms`));
-      call.then(resolve, reject).finally(this.#options.clock.after(waitMs, giveUp));
+  async #enter({ level, hash, member }: Seek): Promise<Route> {
+    const top = this.#top;
+    if (!top) throw new SlotmeshError('NOT_READY', `${this.#options.self.id} does not hold the directory's top`);
+    const told = member && top.expectMembers();
+    if (member?.isNew && !(await told))
+      throw new SlotmeshError('NOT_READY', 'a node has yet to hear of the first member');
+    const { id, address, group } = top.group.route;
+    if (level >= this.#topLevel) return { id, address, group };
+    const { route, gaps } = await top.group.ask({
+      kind: 'seek',
+      level,
+      isNew: member?.isNew === true,
+      from: hash,
+      to: hash + 1,
     });
+    if (route) return route;
+    throw new SlotmeshError('NOT_READY', gaps[0]!.reason);
   }
-}
 
-function recordsOf<R extends Resources>(answer: DirectoryAnswer<R>): readonly ResourceRecord<R>[] {
-  return answer.kind === 'records' ? answer.records : [];
-}
+  #askTop(question: Question): Promise<Answer> {
+    return askGroup(this.member, { ...this.#nodes[0]!, group: topName }, this.#topLevel, question);
+  }
 
-function retry(reason: string): DirectoryAnswer<never> & { kind: 'retry' } {
-  return { kind: 'retry', reason };
+  /** A record is read from its member, so a copy that is out of date can miss one but never give a wrong one. */
+  async #descend(question: Question): Promise<Answer> {
+    const news = this.#top ? undefined : this.#news;
+    const answer = news && (await askBelow(this.member, news.level, news.children, question));
+    return answer?.records.length ? answer : this.#askTop(question);
+  }
+
+  #briefly(asked: Promise<Answer>): Promise<Answer> {
+    return within(this.#options.world.clock, nodeAnswerMs, asked, 'the tree').catch(() => nothing);
+  }
+
+  /** The topology has the last word on an id that it lists. */
+  #isCurrent({ id, address, kind }: ResourceRecord): boolean {
+    return !this.#listed.has(id) || (kind === 'node' && this.#listed.get(id)?.address === address);
+  }
+
+  /** Asks each node that was not heard until it answers, or is declared down. */
+  async #readNodes(filter: Filter, heard: ReadonlySet<string>): Promise<ResourceRecord[]> {
+    const read = ({ id }: LiveNode): Promise<Answer> =>
+      this.#persist(async (waitMs) => {
+        const node = this.#listed.get(id);
+        return node ? this.#read(node, filter, waitMs) : nothing;
+      });
+    const answers = await Promise.all(this.#nodes.filter(({ id }) => !heard.has(id)).map(read));
+    return answers.flatMap(({ records }) => records);
+  }
+
+  async #read(node: LiveNode, filter: Filter, waitMs: number): Promise<Answer> {
+    const { id, address } = node;
+    try {
+      const resources = await this.member.connections.call(address, 'directory.read', { id, filter }, waitMs);
+      const records = resources ? [recordOf(node, true, resources)] : [];
+      return { ...nothing, records, hops: id === this.#options.self.id ? 0 : 1 };
+    } catch (error) {
+      return gap(rangeOf(id), `${id} at ${address}: ${messageOf(error)}`);
+    }
+  }
+
+  /** The first answer without a gap. */
+  async #persist(attempt: (waitMs: number) => Promise<Answer>): Promise<Answer> {
+    const { clock } = this.#options.world;
+    const startMs = clock.now();
+    for (let pauseMs = pauseMinMs; !this.#isClosed; pauseMs = Math.min(2 * pauseMs, retryPauseMaxMs)) {
+      // A node that runs one long handler after another never answers within a fixed wait.
+      const answer = await attempt(Math.max(nodeAnswerMs, clock.now() - startMs));
+      if (answer.gaps.length === 0) return answer;
+      if (clock.now() - startMs >= retryForMs) {
+        const cause = `the directory gave no answer in ${retryForMs} ms (${answer.gaps[0]!.reason})`;
+        throw new SlotmeshError('UNREACHABLE', `${cause}; check "slotmesh status"`);
+      }
+      await sleep(clock, pauseMs);
+    }
+    throw new SlotmeshError('CLOSED', 'the node is stopping; ask another');
+  }
 }

@@ -17,3 +17,17 @@ export function regroupSize(order: number, hopLimit: number): number {
   for (let level = 1; level < hopLimit && power < Number.MAX_SAFE_INTEGER; level++) power *= Math.ceil(order / 2);
   return 2 * power - 1;
 }
+
+/** With more, no tree that fits in the world would fill its levels. */
+const levelsMax = 8;
+
+/** The bottom is level 0. The tree always has all its levels, so no lookup can take a hop too many. */
+export function topLevelFor(hopLimit: number): number {
+  return Math.min(hopLimit - 1, levelsMax) - 1;
+}
+
+/** The order that follows `order` at this size. It falls late, so that a size near a step does not swing it. */
+export function nextOrder(order: number, size: number, topLevel: number): number {
+  const hopLimit = topLevel + 2;
+  return Math.max(orderFor(size, hopLimit), Math.min(order, orderFor(Math.floor(1.25 * size), hopLimit)));
+}

@@ -1,7 +1,20 @@
+import { encode } from '../base/codec.ts';
 import { SlotmeshError } from '../base/errors.ts';
-import type { DirectoryMember } from './layout.ts';
+import { limits } from '../base/limits.ts';
 
-/** What a node says of itself when asked. It is kept nowhere else. */
+export interface DirectoryMember {
+  readonly id: string;
+  readonly address: string;
+  readonly capacity: number;
+}
+
+export const memberIdRule = '1 to 64 letters, digits and _.:@- signs';
+
+export function isMemberId(id: unknown): id is string {
+  return typeof id === 'string' && /^[\p{L}\p{N}][\p{L}\p{N}_.:@-]{0,63}$/u.test(id);
+}
+
+/** What a member says of itself when asked. It is kept nowhere else. */
 export interface Resources {
   /** The part of one core in use: 0 is idle, 1 is a full core. */
   readonly load: number;
@@ -12,7 +25,22 @@ export interface Resources {
   readonly http?: string;
 }
 
-export type ResourceRecord<R extends Resources = Resources> = R & DirectoryMember;
+export interface ResourceRecord extends Resources, DirectoryMember {
+  /** A `member` is of the directory alone. */
+  readonly kind: 'node' | 'member';
+}
+
+/** Who a member is comes from its entry, and never from what it says. */
+export function recordOf(entry: DirectoryMember, isNode: boolean, resources: Resources): ResourceRecord {
+  const { id, address, capacity } = entry;
+  return {
+    ...(isNode ? resources : checkResources(resources)),
+    kind: isNode ? 'node' : 'member',
+    id,
+    address,
+    capacity,
+  };
+}
 
 /**
  * A node matches if it meets every condition given.
@@ -61,4 +89,20 @@ export function checkFilter(filter: unknown): asserts filter is Filter {
       throw new SlotmeshError('BAD_INPUT', `the filter's "${name}" must be ${expected}`);
     }
   }
+}
+
+/** The fields that a member of the directory alone may give, and no others. */
+export function checkResources(resources: Resources): Resources {
+  const { load, freeMemoryBytes, labels, services } = resources;
+  const isWhole =
+    isAmount(load) &&
+    isAmount(freeMemoryBytes) &&
+    conditions.labels[0](labels) &&
+    Array.isArray(services) &&
+    services.every(isText);
+  if (!isWhole) throw new SlotmeshError('BAD_INPUT', "a member's labels and services must be texts");
+  const { length } = encode([labels, services]);
+  if (length <= limits.recordBytes) return { load, freeMemoryBytes, labels, services };
+  const cause = `a member's labels and services take ${length} bytes, and the limit is ${limits.recordBytes}`;
+  throw new SlotmeshError('TOO_LARGE', `${cause}; publish a URL at which the rest can be read`);
 }

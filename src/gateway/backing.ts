@@ -2,6 +2,7 @@ import type { AnyEvent } from '../app/event.ts';
 import type { Clock, Log } from '../base/world.ts';
 import type { Client } from '../client/client.ts';
 import type { LineRecord } from '../client/records.ts';
+import type { Outline } from '../directory/messages.ts';
 import type { HistoryEntry } from '../topology/history.ts';
 import type { Topology } from '../topology/topology.ts';
 import type { Keyring } from '../wire/keyring.ts';
@@ -23,6 +24,7 @@ export interface Backing {
   event(name: string): AnyEvent | undefined;
   topology(): Topology;
   history(): readonly HistoryEntry[];
+  directory(): Promise<Outline>;
   metrics(): Promise<{ text: string; contentType: string }>;
   /** `route` is the pattern, never the path: a path may hold a key. */
   onAnswered(route: string, status: number, durationMs: number): void;

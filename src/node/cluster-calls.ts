@@ -1,8 +1,9 @@
 import { toKey } from '../app/event.ts';
 import { slotOf } from '../base/hash.ts';
-import type { Log } from '../base/world.ts';
-import type { ClusterAdminCalls, ClusterCalls, Work } from '../client/status.ts';
+import type { World } from '../base/world.ts';
+import type { ClusterAdminCalls, ClusterCalls, DirectoryRecord, NodeRecord, Work } from '../client/status.ts';
 import { Directory } from '../directory/directory.ts';
+import type { DirectoryCalls } from '../directory/messages.ts';
 import type { Resources } from '../directory/records.ts';
 import type { ClusterClock } from '../leases/cluster-clock.ts';
 import type { SlotWork } from '../placement/work.ts';
@@ -10,10 +11,12 @@ import type { Position } from '../storage/contract.ts';
 import type { Command } from '../topology/change.ts';
 import { encodeTopology } from '../topology/encoding.ts';
 import type { MembershipStatus } from '../topology/health.ts';
-import { isAlive, memberOf, type Topology } from '../topology/topology.ts';
+import { type Identity, isAlive, memberOf, type Topology } from '../topology/topology.ts';
 import type { Connection, Methods } from '../wire/connection.ts';
+import type { Keyring } from '../wire/keyring.ts';
 import { Balancer } from './balancer.ts';
 import { checkCommand } from './check-command.ts';
+import { tokenRevocationsIn } from './credentials.ts';
 import type { DiskWatch } from './health/disk-watch.ts';
 import { statusOf } from './health/status.ts';
 import type { Incarnation } from './incarnation.ts';
@@ -22,17 +25,15 @@ import { survivorsWithout } from './survivors.ts';
 const backlogsShown = 5;
 const feedsShown = 100;
 
-type NodeDirectory = Directory<Resources & Work>;
-type DirectoryCalls = {
-  directory: NodeDirectory['handle'];
+type PeerCalls = {
   slotWork(args: null): SlotWork[];
   positions(args: { slots: readonly number[] }): Position[];
 };
 
 export interface ClusterView {
-  readonly id: string;
-  readonly clock: ClusterClock;
-  readonly log: Log;
+  readonly self: Identity;
+  readonly world: World & { readonly clock: ClusterClock };
+  readonly keys: Keyring;
   readonly balance: boolean;
   readonly disk: DiskWatch;
   incarnation(): Incarnation;
@@ -43,30 +44,36 @@ export interface ClusterView {
 
 /** What one incarnation of a node answers about the whole cluster, from its topology and through the directory. */
 export class ClusterAnswers {
+  readonly directory: Directory;
   readonly #view: ClusterView;
-  readonly #directory: NodeDirectory;
   readonly #balancer: Balancer;
-  readonly #connections = new Map<string, Connection<DirectoryCalls>>();
+  readonly #connections = new Map<string, Connection<PeerCalls & DirectoryCalls>>();
   #topology: Topology;
 
   constructor(view: ClusterView, topology: Topology) {
     this.#view = view;
     this.#topology = topology;
-    this.#directory = new Directory({
-      id: view.id,
-      clock: view.clock,
+    const { world, keys } = view;
+    const { id, address, capacity } = view.self;
+    this.directory = new Directory({
+      world,
+      self: { id, address, capacity },
       hopLimit: topology.settings.lookupHops,
+      isFounding: memberOf(topology, id)?.hasFounded === true,
       resources: () => ({ ...view.resources(), ...this.#work() }),
-      ask: (address, message) => this.#connect(address).call('directory', message),
+      secrets: () => keys.secrets,
+      revocations: () => tokenRevocationsIn(this.#topology),
+      hasLease: () => view.incarnation().journal.hasLease,
+      connect: (to) => this.#connect(to),
     });
     this.#balancer = new Balancer({
-      id: view.id,
-      clock: view.clock,
-      log: view.log,
+      id,
+      clock: world.clock,
+      log: world.log,
       membership: view.membership,
       command: view.command,
       topology: () => this.#topology,
-      records: () => this.#directory.find(),
+      records: () => this.directory.nodes() as Promise<NodeRecord[]>,
       slotWork: (address) => this.#connect(address).call('slotWork', null),
     });
     this.update(topology);
@@ -75,7 +82,7 @@ export class ClusterAnswers {
   get methods(): { open: Methods; admin: Methods } {
     const open: ClusterCalls = {
       status: async () => {
-        const records = await this.#directory.survey();
+        const records = (await this.directory.survey()) as NodeRecord[];
         return statusOf(this.#topology, this.#view.membership(), records);
       },
       where: ({ key }) => {
@@ -85,13 +92,13 @@ export class ClusterAnswers {
         const backups = inSync[slot]!.filter((id) => id !== owner?.id);
         return { key, slot, owner: owner?.id ?? null, address: owner?.address ?? null, backups };
       },
-      locate: ({ id }) => this.#directory.locate(id),
-      find: (filter) => this.#directory.find(filter),
+      locate: ({ id }) => this.directory.locate(id) as Promise<DirectoryRecord & { hops: number }>,
+      find: (filter) => this.directory.find(filter) as Promise<DirectoryRecord[]>,
     };
-    const admin: ClusterAdminCalls & DirectoryCalls = {
+    const admin: ClusterAdminCalls & PeerCalls = {
       command: (command) => this.#view.command(checkCommand(command)),
       revokeSubject: async ({ id, subjectId }) => {
-        const atMs = Math.floor(this.#view.clock.wall());
+        const atMs = Math.floor(this.#view.world.clock.wall());
         await this.#view.command(checkCommand({ kind: 'revoke-subject', id, subjectId, atMs }));
         return this.#topology.epoch;
       },
@@ -101,24 +108,24 @@ export class ClusterAnswers {
           this.#connect(address).call('positions', { slots }),
         ),
       positions: ({ slots }) => slots.map((slot) => this.#view.incarnation().storage.position(slot)),
-      directory: (message) => this.#directory.handle(message),
       slotWork: () => this.#view.incarnation().engine.meter.slots(),
     };
-    return { open: { ...open }, admin: { ...admin } };
+    const { member, secret } = this.directory.member.methods;
+    return { open: { ...open, ...member }, admin: { ...admin, ...secret } };
   }
 
   update(topology: Topology): void {
     this.#topology = topology;
     const alive = topology.members.filter(isAlive);
     const down = topology.members.filter((member) => !isAlive(member)).map(({ id }) => id);
-    this.#directory.update(alive, down);
+    this.directory.update(alive, down);
     for (const [address, connection] of this.#connections) {
       if (!alive.some((member) => member.address === address)) connection.close();
     }
   }
 
   close(): void {
-    this.#directory.close();
+    this.directory.close();
     this.#balancer.close();
   }
 
@@ -133,7 +140,7 @@ export class ClusterAnswers {
       indexes: engine.indexes.troubles,
       ...engine.meter.pace(),
       balance: this.#view.balance,
-      clockSkewMs: this.#view.clock.skewMs,
+      clockSkewMs: this.#view.world.clock.skewMs,
       disk: this.#view.disk.condition,
       syncMs: this.#view.disk.syncMs,
       handled,
@@ -147,10 +154,10 @@ export class ClusterAnswers {
     };
   }
 
-  #connect(address: string): Connection<DirectoryCalls> {
+  #connect(address: string): Connection<PeerCalls & DirectoryCalls> {
     let connection = this.#connections.get(address);
     if (!connection) {
-      connection = this.#view.incarnation().connect<DirectoryCalls>(address);
+      connection = this.#view.incarnation().connect<PeerCalls & DirectoryCalls>(address);
       connection.onClose(() => this.#connections.delete(address));
       this.#connections.set(address, connection);
     }

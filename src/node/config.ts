@@ -5,6 +5,7 @@ import { checkNumber, shown } from '../app/name.ts';
 import { SlotmeshError } from '../base/errors.ts';
 import { systemClock } from '../base/system.ts';
 import type { Log } from '../base/world.ts';
+import { isMemberId, memberIdRule } from '../directory/records.ts';
 import type { GatewayOptions } from '../gateway/gateway.ts';
 import { originOf } from '../gateway/origins.ts';
 import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
@@ -15,7 +16,7 @@ import { loadSecrets, secretFileOf } from '../wire/secret.ts';
 import { defaultFolders, defaultId } from './default-id.ts';
 import { type EtcdConfig, etcdConfigOf } from './etcd-options.ts';
 import { memoryLimitBytes } from './health/memory.ts';
-import { labelsOf } from './labels.ts';
+import { offersOf } from './labels.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
 import type { NodeOptions } from './options.ts';
 
@@ -66,14 +67,10 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     logLevel = levelByDefault,
   } = options;
   if (!isApp(app)) throw new SlotmeshError('BAD_APP', 'app must be what defineApp returns');
-  const labels = labelsOf(options.label ?? options.labels ?? {});
-  const services = [options.service ?? options.services ?? []].flat();
+  const { labels, services } = offersOf(options);
   const listen = parseAddress(options.listen ?? defaultAddress, { anyPort: true });
   const id = options.id ?? (await defaultId(listen.port, options.data, options.durability !== 'memory'));
-  demand(
-    /^[\p{L}\p{N}][\p{L}\p{N}_.:@-]{0,63}$/u.test(id),
-    `a node's id is 1 to 64 letters, digits and _.:@- signs, found ${shown(id)}`,
-  );
+  demand(isMemberId(id), `a node's id is ${memberIdRule}, found ${shown(id)}`);
   const advertise = options.advertise === undefined ? undefined : formatAddress(parseAddress(options.advertise));
   const isWildcard = ['0.0.0.0', '::'].includes(listen.host);
   const join = options.join?.length ? parseAddressList(options.join) : [];

@@ -5,19 +5,33 @@ import type { Log } from '../base/world.ts';
 import { revokedSubjectsIn } from '../topology/revoked-subjects.ts';
 import { revokedIn, tokensIn, voidBeforeIn } from '../topology/tokens.ts';
 import type { Topology } from '../topology/topology.ts';
-import type { Keyring, Revocations } from '../wire/keyring.ts';
+import { type Keyring, noRevocations, type Revocations } from '../wire/keyring.ts';
 import { loadSecrets } from '../wire/secret.ts';
 import { fingerprintOf } from '../wire/token.ts';
 
 /** Files are polled, because a mounted secret is replaced by swapping a link, which change notices miss. */
 const pollMs = 1000;
 
+/** As plain data, which is how it travels to the directory's super nodes. */
+export interface TokenRevocations {
+  readonly revoked: readonly string[];
+  readonly voidBeforeMs: number;
+  readonly listed: readonly string[];
+}
+
+export function tokenRevocationsIn(topology: Topology): TokenRevocations {
+  const listed = tokensIn(topology)?.map(({ id }) => id) ?? [];
+  return { revoked: revokedIn(topology), voidBeforeMs: voidBeforeIn(topology), listed };
+}
+
+export function revocationsOf({ revoked, voidBeforeMs, listed }: TokenRevocations): Revocations {
+  return { ...noRevocations, revoked: new Set(revoked), voidBeforeMs, listed: new Set(listed) };
+}
+
 export function revocationsIn(topology: Topology): Revocations {
   const { voidBeforeEpoch, entries } = revokedSubjectsIn(topology);
   return {
-    revoked: new Set(revokedIn(topology)),
-    voidBeforeMs: voidBeforeIn(topology),
-    listed: new Set(tokensIn(topology)?.map(({ id }) => id)),
+    ...revocationsOf(tokenRevocationsIn(topology)),
     cluster: topology.cluster,
     voidBeforeEpoch,
     subjects: new Map(entries.map(([subjectId, epoch]) => [subjectId, epoch])),

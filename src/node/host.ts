@@ -5,6 +5,7 @@ import { type Renames, underStoredNames } from '../app/renames.ts';
 import type { Failure } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { type Cancel, every, type Link, sleep, type World } from '../base/world.ts';
+import type { Directory } from '../directory/directory.ts';
 import type { Resources } from '../directory/records.ts';
 import type { Supervision } from '../engine/engine.ts';
 import type { MembershipObserver } from '../keeper/contract.ts';
@@ -147,6 +148,10 @@ export class Host implements MembershipObserver {
 
   get incarnation(): Incarnation | undefined {
     return this.#running?.incarnation;
+  }
+
+  get directory(): Directory | undefined {
+    return this.#running?.answers.directory;
   }
 
   get app(): App {
@@ -311,9 +316,9 @@ export class Host implements MembershipObserver {
     const world = { ...this.#options.world, clock: this.clock };
     const answers = new ClusterAnswers(
       {
-        id: self.id,
-        clock: world.clock,
-        log: world.log,
+        self,
+        world,
+        keys,
         balance,
         disk: this.disk.watch,
         resources,

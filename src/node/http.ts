@@ -52,6 +52,7 @@ export async function serveHttp(node: Node, options: HttpConfig): Promise<HttpSe
       event: (name) => host.app.routes.get(name)?.event,
       topology: () => host.topology!,
       history: () => history.entries,
+      directory: () => host.directory?.outline() ?? Promise.reject(new SlotmeshError('NOT_READY', host.whyIdle)),
       metrics: () => metrics.scrape(),
       onAnswered: (route, status, durationMs) => metrics.onAnswered(route, status, durationMs),
       readNdjson: (chunks, jsonSchema) => readNdjson(readLines(chunks), 'the body', shapeOf(jsonSchema)),

@@ -2,11 +2,11 @@ import type { App } from '../app/app.ts';
 import type { Log } from '../base/world.ts';
 import type { Settings } from '../topology/topology.ts';
 import type { EtcdOptions } from './etcd-options.ts';
-import type { Labels } from './labels.ts';
+import type { Offers } from './labels.ts';
 import type { LogLevel } from './log.ts';
 
 /** The flags of `slotmesh node`. The founding settings count only when the node founds a cluster, and must match if it joins one. */
-export interface NodeOptions extends Partial<Settings>, EtcdOptions {
+export interface NodeOptions extends Partial<Settings>, EtcdOptions, Offers {
   readonly app?: App | undefined;
   /** Runs the app even if it would strand or misread what earlier code has stored. */
   readonly acceptLoss?: boolean | undefined;
@@ -35,12 +35,6 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions {
   readonly zone?: string | undefined;
   /** Whether the keeper may swap hot slots for cold ones. True by default; one node with false turns it off for all. */
   readonly balance?: boolean | undefined;
-  /** What `find` can look for: `{ tier: 'gold' }`, or as on the command line, `'tier=gold'` or a list of those. */
-  readonly label?: Labels | undefined;
-  readonly service?: string | readonly string[] | undefined;
-  /** The same two, under their names in a node's record. */
-  readonly labels?: Labels | undefined;
-  readonly services?: readonly string[] | undefined;
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. All of a list are accepted. */
   readonly secret?: string | readonly string[] | undefined;
   /** One secret a line, the current one first. It is read again when it changes. */

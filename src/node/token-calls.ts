@@ -4,6 +4,8 @@ import { SlotmeshError } from '../base/errors.ts';
 import { claimedId } from '../base/ids.ts';
 import { Reader } from '../base/reader.ts';
 import type { Scopes } from '../base/world.ts';
+import type { Located } from '../directory/directory.ts';
+import type { ResourceRecord } from '../directory/records.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { AppOutline, NodeCalls, StateName } from '../wire/calls.ts';
 import type { ArgsOf, Connection, Methods } from '../wire/connection.ts';
@@ -51,9 +53,21 @@ function withinScopes(open: Methods, scopes: Scopes, app: () => App): Methods {
   const requireUnit = ({ unit }: { unit: string }): void => requireScope(scopes, app(), 'read', unit);
   const ofUnit = checking(requireUnit);
   const ofTopic = checking(({ topic }: { topic: string }) => requireScope(scopes, app(), 'subscribe', topic));
-  const guards: Record<string, Guard> = {
+  const ofAny: Record<string, Guard> = {
     hello: asItIs,
     routes: asItIs,
+    // These two look for the directory's scope themselves.
+    'directory.seek': asItIs,
+    'directory.renew': asItIs,
+  };
+  const ofDirectory: Record<string, Guard> = {
+    locate: (locate) => async (args, from) => {
+      const record = (await locate(args, from)) as Located;
+      return { ...withoutWork(record), hops: record.hops };
+    },
+    find: (find) => async (filter, from) => ((await find(filter, from)) as ResourceRecord[]).map(withoutWork),
+  };
+  const ofApp: Record<string, Guard> = {
     acknowledge: asItIs,
     settle: asItIs,
     // These two look at the link's scopes themselves.
@@ -79,10 +93,17 @@ function withinScopes(open: Methods, scopes: Scopes, app: () => App): Methods {
       for (const { event } of feeds) requireScope(scopes, app(), 'send', event);
     }),
   };
+  const guards = { ...ofAny, ...(scopes.directory ? ofDirectory : ofApp) };
   const closed = (name: string) => (): never => {
     throw closedToScopes(`"${name}"`);
   };
   return mapped(open, (method, name) => guards[name]?.(method) ?? closed(name));
+}
+
+/** A node's work figures name keys. */
+function withoutWork(record: ResourceRecord): ResourceRecord {
+  const { kind, id, address, capacity, load, freeMemoryBytes, labels, services, http } = record;
+  return { kind, id, address, capacity, load, freeMemoryBytes, labels, services, ...(http && { http }) };
 }
 
 function checking<Args>(check: (args: Args) => void): Guard {

@@ -28,7 +28,9 @@ export function foundTopology(
   founders: readonly Identity[],
   voters: readonly Voter[] = [],
 ): Topology {
-  const members = notingApps(founders.map((identity): Member => ({ ...newMember(identity), state: 'up' })));
+  const members = notingApps(
+    founders.map((identity): Member => ({ ...newMember(identity), state: 'up', hasFounded: true })),
+  );
   const holders = members.filter(isHolder);
   const plan = found(settings.slots, holders, hashText(cluster));
   const backups = placeBackups(undefined, plan, holders, settings.copies, hashText(cluster));

@@ -65,6 +65,8 @@ export interface Member extends Identity {
   readonly disk?: DiskCondition;
   /** It is stopping, and still has async handlers to finish. */
   readonly hasHandlers?: boolean;
+  /** This incarnation is one of those that founded the cluster. */
+  readonly hasFounded?: boolean;
 }
 
 /** One of the nodes whose majority keeps the topology. */

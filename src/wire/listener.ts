@@ -2,8 +2,8 @@
 // data connections to the main thread before TLS begins. From then on each thread reads its own sockets.
 import { once } from 'node:events';
 import net from 'node:net';
-import type { Link } from '../base/world.ts';
-import { cannotListen, formatAddress, parseAddress } from './address.ts';
+import type { Channel, Link } from '../base/world.ts';
+import { type Address, cannotListen, formatAddress, parseAddress } from './address.ts';
 import { Gate } from './gate.ts';
 import { receiveSockets, sendSockets } from './hand-over.ts';
 import { greeting, protocolVersion, readGreeting } from './handshake.ts';
@@ -35,30 +35,52 @@ export interface LinkReceiver {
 }
 
 export async function listen({ address, keys, onLink, handOver }: ListenOptions): Promise<Listener> {
-  const { host, port } = parseAddress(address, { anyPort: true });
+  const at = parseAddress(address, { anyPort: true });
   const dataThread = await sendSockets(handOver);
   const gate = new Gate('membership', keys, onLink);
-  const lobby = new Lobby();
+  const pass = (socket: net.Socket, channel: Channel): void =>
+    channel === 'data' ? dataThread.send(socket) : gate.admit(socket);
+  return bind(at, pass, [gate, dataThread]);
+}
 
+/** For a process with one thread and no membership links. Without keys it holds the port, and lets nobody in. */
+export async function listenForData(
+  address: string,
+  keys: Keyring | undefined,
+  onLink: (link: Link) => void,
+): Promise<Listener> {
+  const at = parseAddress(address, { anyPort: true });
+  const gate = keys && new Gate('data', keys, onLink);
+  const pass = (socket: net.Socket, channel: Channel): void =>
+    gate && channel === 'data' ? gate.admit(socket) : void socket.destroy();
+  return bind(at, pass, gate ? [gate] : []);
+}
+
+/** Passes on each connection whose greeting is of this version. The parts close with the port. */
+async function bind(
+  { host, port }: Address,
+  pass: (socket: net.Socket, channel: Channel) => void,
+  parts: readonly { close(): void }[],
+): Promise<Listener> {
+  const lobby = new Lobby();
   const server = net.createServer((socket) => {
     lobby.enter(socket);
     readGreeting(socket, (heard) => {
       if (!heard) return void socket.destroy();
       if (heard.version !== protocolVersion) return void socket.end(greeting(heard.channel));
       lobby.leave(socket);
-      if (heard.channel === 'data') dataThread.send(socket);
-      else gate.admit(socket);
+      pass(socket, heard.channel);
     });
   });
   const close = (): void => {
-    for (const part of [server, lobby, gate, dataThread]) part.close();
+    for (const part of [server, lobby, ...parts]) part.close();
   };
 
   try {
     await once(server.listen({ host, port, backlog: lobbySocketsMax, exclusive: true }), 'listening');
   } catch (error) {
     close();
-    throw cannotListen(address, '--listen', error as Error);
+    throw cannotListen(formatAddress({ host, port }), '--listen', error as Error);
   }
   // A failed accept, as when descriptors run out, costs that connection only. Its dialler reports it.
   server.on('error', () => {});

@@ -7,7 +7,7 @@ import { SlotmeshError } from '../base/errors.ts';
 import type { Scopes } from '../base/world.ts';
 import type { AppOutline } from './calls.ts';
 
-export type Verb = keyof Scopes;
+export type Verb = Exclude<keyof Scopes, 'directory'>;
 
 /** What each of a token's scopes, and each of a grant's lists, names. */
 export const kindByVerb = { send: 'event', read: 'unit', subscribe: 'topic' } as const satisfies Record<Verb, Kind>;

@@ -72,16 +72,18 @@ export function madeAtMs(tokenId: string): number {
   return Number.parseInt(tokenId.slice(0, -randomDigits), 16) || 0;
 }
 
-export function packScopes({ send, read, subscribe }: Scopes): Buffer {
-  return Buffer.from(JSON.stringify([send, read, subscribe]));
+export function packScopes({ send, read, subscribe, directory }: Scopes): Buffer {
+  return Buffer.from(JSON.stringify([send, read, subscribe, ...(directory ? [directory] : [])]));
 }
 
 /** Nothing unless they are the scopes that a label's hash stands for. */
 export function unpackScopes(packed: Buffer, scopesHash: string | undefined): Scopes | undefined {
   if (packed.length > scopesBytesMax || hashOf(packed) !== scopesHash) return undefined;
   try {
-    const [send, read, subscribe] = JSON.parse(packed.toString()) as [string[], string[], string[]];
-    return [send, read, subscribe].every(Array.isArray) ? { send, read, subscribe } : undefined;
+    const [send, read, subscribe, directory] = JSON.parse(packed.toString()) as [string[], string[], string[], true?];
+    return [send, read, subscribe].every(Array.isArray)
+      ? { send, read, subscribe, ...(directory && { directory }) }
+      : undefined;
   } catch {
     // Anyone can write a label whose hash fits, though not its key.
     return undefined;

@@ -480,7 +480,7 @@ test('another cluster at the same address gets a new map, and a node that joins 
     .card('Nodes')
     .getByRole('row', { name: /newcomer.* up 1 8 8 16/ })
     .waitFor();
-  await rig.card('Directory').getByText('newcomer').waitFor();
+  await rig.card('Directory').getByText('newcomer').first().waitFor();
   await rig.card('Membership history').getByText('newcomer joined').waitFor();
   // A slot that has changed hands is lit for a while, which this skips.
   await page.reload();

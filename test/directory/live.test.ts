@@ -3,8 +3,6 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { connect } from 'slotmesh';
 import { expect } from 'vitest';
-import { layOut } from '../../src/directory/layout.ts';
-import { routeTables } from '../../src/directory/routes.ts';
 import { test } from '../cluster/harness/test.ts';
 import { Hold } from './programs/holding-app.mjs';
 
@@ -18,8 +16,8 @@ test.concurrent('on real links, lookups travel the tree within the limit, and ou
   const offers = { flags: ['--capacity', 0, '--service', 'greeter', '--label', 'region=eu', '--slots', 64] };
   await cluster.found(ids, { app: path('programs/holding-app.mjs'), flags: ['--slots', 64] }, { e: offers, f: offers });
   const { client } = cluster;
-  const { top } = routeTables(layOut((await client.admin.topology()).members, [], 3).top).get('a')!;
-  expect(top.levels).toBe(2);
+  const { members } = await client.admin.topology();
+  const top = members.toSorted((a, b) => b.capacity - a.capacity)[0]!;
 
   for (const { id, address } of cluster.nodes) {
     const record = await client.locate(id);
@@ -48,7 +46,7 @@ test.concurrent('on real links, lookups travel the tree within the limit, and ou
     '16>8,16>8,16>8,16>8,0>32,0>0',
   );
 
-  const superNode = cluster.node(top.superNodes[0]!.id);
+  const superNode = cluster.node(top.id);
   const viaBusy = await connect([superNode.address, cluster.node('f').address], { secret: cluster.secret });
   cluster.onClose(() => viaBusy.close({ timeoutMs: 0 }));
   const release = join(cluster.folder, 'release');

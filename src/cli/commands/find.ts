@@ -13,7 +13,7 @@ interface FindFlags extends ClientFlags {
 
 export function define(command: Command): void {
   addClientFlags(command)
-    .description('Lists the live nodes that meet every condition, least loaded first.')
+    .description('Lists the live nodes and members that meet every condition, least loaded first.')
     .option('--label <key=value>', 'has this label; may be repeated', labels)
     .option('--service <name>', 'offers this service')
     .option('--max-load <cores>', 'uses at most this part of a core, such as 0.5', amount)

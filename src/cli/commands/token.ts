@@ -119,6 +119,7 @@ async function list(flags: TokenFlags): Promise<void> {
 
 function scopesShown({ scopes, isRevoked }: TokenRecord): string {
   if (!scopes) return isRevoked ? '' : 'all';
+  if (scopes.directory) return 'directory';
   return verbs.flatMap((verb) => (scopes[verb].length > 0 ? `${verb} ${scopes[verb].join(',')}` : [])).join('; ');
 }
 

@@ -1,13 +1,5 @@
-import { type Entry, layOut } from '../../directory/layout.ts';
-import { routeTables } from '../../directory/routes.ts';
-import type { Group } from '../../directory/tree.ts';
 import type { HistoryEntry } from '../../topology/history.ts';
 import { isAlive, isUnderReplicated, type Topology } from '../../topology/topology.ts';
-
-export interface GroupLayout {
-  readonly members: readonly { readonly id: string; readonly isSuper: boolean }[];
-  readonly children: readonly GroupLayout[];
-}
 
 /** What the dashboard draws of one epoch. */
 export interface Layout {
@@ -22,16 +14,13 @@ export interface Layout {
   readonly targets: readonly number[];
   /** The slots that have fewer copies than they should. */
   readonly thin: readonly number[];
-  readonly directory: GroupLayout;
   readonly history: readonly HistoryEntry[];
 }
 
 export const versionOf = ({ cluster, epoch }: Topology): string => `${cluster}.${epoch}`;
 
 export function layoutOf(node: string, topology: Topology, history: readonly HistoryEntry[]): Layout {
-  const { members, owners, plan, settings } = topology;
-  const alive = members.filter(isAlive);
-  const down = members.filter((member) => !isAlive(member)).map(({ id }) => id);
+  const { members, owners, plan } = topology;
   const indexes = new Map(members.map((member, index) => [member.id, isAlive(member) ? index : -1]));
   const indexOf = (id: string): number => indexes.get(id) ?? -1;
   return {
@@ -42,16 +31,5 @@ export function layoutOf(node: string, topology: Topology, history: readonly His
     owners: owners.map(indexOf),
     targets: plan.owners.map((id, slot) => (id === owners[slot] ? -1 : indexOf(id))),
     thin: [...owners.keys()].filter((slot) => isUnderReplicated(topology, slot)),
-    directory: directoryOf(layOut(alive, down, settings.lookupHops).top),
   };
-}
-
-function directoryOf(top: Group<Entry>): GroupLayout {
-  const routes = [...routeTables(top).values()].flatMap((table) => [table.top, ...table.children]);
-  const superNodes = new Set(routes.flatMap((route) => route.superNodes.map(({ id }) => id)));
-  const describe = ({ members, children }: Group<Entry>): GroupLayout => ({
-    members: members.map(({ id }) => ({ id, isSuper: superNodes.has(id) })),
-    children: children.map(describe),
-  });
-  return describe(top);
 }

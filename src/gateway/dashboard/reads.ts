@@ -24,6 +24,7 @@ export function dashboardReads({ backing, access }: RouteParts): Route[] {
       const filter = Object.fromEntries(letterFields.map((name) => [name, queryOf(exchange, name)]));
       return newestLetters(client, filter, wait);
     }),
+    json('/dashboard/directory', () => backing.directory()),
     get('/dashboard/layout', (exchange) => {
       const topology = backing.topology();
       if (queryOf(exchange, 'known') === versionOf(topology)) answerEmpty(exchange, 204);

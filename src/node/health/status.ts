@@ -34,6 +34,7 @@ export function statusOf(
   const recordById = new Map(records.map((record) => [record.id, record]));
   const nodes = topology.members.map(({ id, address, state, capacity, zone, disk = 'ok' }): NodeStatus => {
     const {
+      kind: _kind,
       backlogs: _,
       hotKeys: __,
       feeds: ___,

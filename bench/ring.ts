@@ -1,6 +1,6 @@
-import { hashText } from '../base/hash.ts';
+import { hashText } from '../src/base/hash.ts';
 
-/** A place in the directory's order. The id itself parts two ids with one hash, which a large network does have. */
+/** A place on a Chord ring. The id itself parts two ids with one hash, which a large network does have. */
 export interface Position {
   readonly hash: number;
   readonly id: string;
@@ -14,7 +14,7 @@ export function byPosition(a: Position, b: Position): number {
   return a.hash - b.hash || (a.id < b.id ? -1 : a.id > b.id ? 1 : 0);
 }
 
-/** How many of the sorted positions lie before the target: its index, or that of the child group that covers it. */
+/** How many of the sorted positions lie before the target: the index of its successor. */
 export function rankOf(sorted: readonly Position[], target: Position): number {
   let low = 0;
   for (let high = sorted.length; low < high; ) {

@@ -1,0 +1,32 @@
+// The directory's times. Each follows from those above it.
+
+/** A member renews at random intervals within these, so that renewals do not arrive together. */
+export const renewMinMs = 1000;
+export const renewMaxMs = 1500;
+/** For the answer to one call, a new connection included. */
+export const answerMs = 1500;
+/** Whoever renews knows by now that its super node is lost. */
+export const noticeMs = renewMaxMs + answerMs;
+/** An entry that is not renewed is dropped. Leaves time for one renewal to fail. */
+export const leaseMs = 5000;
+/** What is left of a member's lease once its connection has closed. A live member dials again at once. */
+export const redialMs = 1000;
+/** Between failed attempts, doubling from the first to the second. */
+export const pauseMinMs = 20;
+export const pauseMaxMs = 1000;
+/** Whoever is seeking a group has come to it by now. */
+export const gatherMs = answerMs + pauseMaxMs;
+/**
+ * From a lost group's last renewal until its successor has heard from all its live members: the group may take one
+ * `noticeMs` to learn that it is cut off, and its members another.
+ */
+export const rebuildMs = 2 * noticeMs + gatherMs;
+/** For a member's record. One that takes longer is silent. */
+export const readMs = 2000;
+/** Leases are counted down in ticks, so that a super node's own pause is not held against its members. */
+export const tickMs = 500;
+
+/** What a group is given for a question: enough for each level below to give up first. */
+export function questionMs(level: number): number {
+  return readMs + 500 * (level + 1);
+}
