@@ -11,7 +11,7 @@ import { type RequestsFigures, type Shape, systems } from './requests.ts';
 import { roomSize } from './rooms.ts';
 
 const targets = { pages: 10_000, megabytes: 512, timesWorkerd: 10 };
-const usualShapes = '64x16,1024x1,4x256,64x1,4x16,1x1';
+const usualShapes = '128x8,64x16,1024x1,4x256,64x1,1x64,1x1';
 
 interface Flags {
   readonly only: string[];
@@ -66,8 +66,7 @@ async function crowd({ rooms, seconds }: Flags): Promise<void> {
 }
 
 async function requests({ systems, shapes, seconds, rounds }: Flags): Promise<void> {
-  const peers = systems.filter((system) => system.startsWith('workerd'));
-  if (peers.length > 0) installWorkerd();
+  if (systems.includes('workerd')) installWorkerd();
   const found = new Map<string, RequestsFigures[]>(systems.map((system) => [system, []]));
   for (let round = 1; round <= rounds; round++) {
     for (const [system, trials] of found) {
@@ -90,7 +89,7 @@ async function requests({ systems, shapes, seconds, rounds }: Flags): Promise<vo
   });
   const head = ['requests a second', ...shapes.map((shape) => shape.join(' × ')), 'CPU µs at best', 'lone p50 ms'];
   console.log(`connections × in flight on each; medians of ${rounds} × ${seconds} s\n${table(head, rows)}`);
-  const ratio = best.get('pages')! / Math.max(...peers.map((peer) => best.get(peer)!));
+  const ratio = best.get('pages')! / best.get('workerd')!;
   if (ratio > 0) verdict(ratio, '× Durable Objects', targets.timesWorkerd, ratio >= targets.timesWorkerd);
 }
 

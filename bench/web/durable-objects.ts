@@ -17,16 +17,16 @@ export function installWorkerd(): void {
   execFileSync('npm', ['ci', '--ignore-scripts', '--no-audit', '--no-fund'], { cwd: folder, stdio: ['ignore', 2, 2] });
 }
 
-/** One process, with an object and a SQLite file for each key. It has two APIs for WebSockets. */
-export async function durableObjects(servers: Servers, api: 'standard' | 'hibernation'): Promise<Counters> {
+/** One process, with an object and a SQLite file for each key. */
+export async function durableObjects(servers: Servers): Promise<Counters> {
   const [port] = await freePorts(1);
   const places = [`--socket-addr=http=${loopback}:${port}`, `--directory-path=disk=${servers.folder}`];
   servers.start(`${serverPackage}/bin/workerd`, ['serve', `${folder}/config.capnp`, ...places]);
   await until('workerd to listen', () => knock(port!));
   const { version } = JSON.parse(readFileSync(`${serverPackage}/package.json`, 'utf8'));
   return {
-    software: `workerd ${version}, ${api} API`,
-    open: (key) => open(`ws://${loopback}:${port}/${key}?api=${api}`),
+    software: `Durable Objects, workerd ${version}`,
+    open: (key) => open(`ws://${loopback}:${port}/${key}`),
   };
 }
 

@@ -6,8 +6,7 @@ import { openMany } from './site.ts';
 
 export const systems: Record<string, (servers: Servers) => Promise<Counters>> = {
   pages: (servers) => pageCounters(servers, 1),
-  workerd: (servers) => durableObjects(servers, 'standard'),
-  'workerd-hibernation': (servers) => durableObjects(servers, 'hibernation'),
+  workerd: durableObjects,
   'pages-3': (servers) => pageCounters(servers, 3),
   client: clientCounters,
 };

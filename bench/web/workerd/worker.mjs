@@ -4,13 +4,9 @@ import { DurableObject } from 'cloudflare:workers';
 export class Counter extends DurableObject {
   #total = this.ctx.storage.kv.get('total') ?? 0;
 
-  fetch(request) {
+  fetch() {
     const [theirs, ours] = Object.values(new WebSocketPair());
-    if (new URL(request.url).searchParams.get('api') === 'hibernation') this.ctx.acceptWebSocket(ours);
-    else {
-      ours.accept();
-      ours.addEventListener('message', ({ data }) => this.webSocketMessage(ours, data));
-    }
+    this.ctx.acceptWebSocket(ours);
     return new Response(null, { status: 101, webSocket: theirs });
   }
 
