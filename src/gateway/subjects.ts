@@ -19,6 +19,11 @@ export type SubjectLimits = typeof subjectLimits;
 export const sentBytesPerCall = 1024;
 export const readBytesPerCall = 16 * 1024;
 
+/** A subject's streams have a rate of their own, so that they never hold up its calls. This many items cost as much as a call. */
+const itemsPerCall = 16;
+/** What counts as one more item. */
+export const bytesPerItem = readBytesPerCall / itemsPerCall;
+
 const burstMs = 1000;
 /** A backlog may be of others' making, so it stops a subject for this long at most. */
 const backlogDebtMs = 1000;
@@ -32,6 +37,7 @@ export class Allowance {
   readonly #limits: SubjectLimits;
   /** When all that it has spent is paid for. */
   #paidMs = Number.NEGATIVE_INFINITY;
+  #itemsPaidMs = Number.NEGATIVE_INFINITY;
 
   constructor(clock: Pick<Clock, 'now'>, limits: SubjectLimits) {
     this.#clock = clock;
@@ -48,11 +54,21 @@ export class Allowance {
   }
 
   get isIdle(): boolean {
-    return this.connections + this.streams + this.inFlight === 0 && this.#paidMs <= this.#clock.now();
+    return (
+      this.connections + this.streams + this.inFlight === 0 &&
+      Math.max(this.#paidMs, this.#itemsPaidMs) <= this.#clock.now()
+    );
   }
 
   spend(calls: number): void {
     this.#paidMs = Math.max(this.#paidMs, this.#clock.now()) + (1000 * calls) / this.#limits.rate;
+  }
+
+  /** Returns how long its streams must wait now. */
+  spendOnItems(items: number): number {
+    const nowMs = this.#clock.now();
+    this.#itemsPaidMs = Math.max(this.#itemsPaidMs, nowMs) + (1000 * items) / (itemsPerCall * this.#limits.rate);
+    return Math.max(0, this.#itemsPaidMs - burstMs - nowMs);
   }
 
   /** Each event that one of its own had to wait behind counts as a call, so it cannot fill a slow key's mailbox. */

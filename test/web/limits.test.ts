@@ -47,6 +47,22 @@ test('a subject has so many connections and streams, and gets them back', async 
   expect(await done((await open()).web.watch('room', 'r1').next())).toEqual({ done: false, value: undefined });
 });
 
+test("a subject's streams share a rate, lose nothing by it, and do not hold up its calls", async () => {
+  const { client, open, done, scheduler } = await rigOf(1, { rate: 25 });
+  const texts = Array.from({ length: 800 }, (_, at) => at);
+  const lines = texts.map((text) => ({ room: 'r1', text }));
+  await done(client.sendAll(await done(client.event('say')), lines));
+  const tabs = [await open('ann'), await open('ann')];
+  const startMs = scheduler.nowMs;
+  const heard = tabs.map(({ web }) => gather(web.subscribe('lines', { key: 'r1', from: 'start' })));
+  await scheduler.run(1000);
+  await done(tabs[0].web.request('anywhere', 'hi'), 30);
+  await scheduler.until(() => heard.every(({ items }) => items.length === texts.length));
+  for (const { items } of heard) expect(items.map(({ value }) => value)).toEqual(texts);
+  expect(scheduler.nowMs - startMs).toBeGreaterThan(2500);
+  expect(scheduler.nowMs - startMs).toBeLessThan(3500);
+});
+
 test('a reader that does not read is sent no more, and then gets everything', async () => {
   const { cluster, client, open, done, scheduler } = await rigOf(1);
   const [idle, cut] = [await open('ann'), await open('bob')];

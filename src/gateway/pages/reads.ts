@@ -4,6 +4,7 @@ import { type PageItem, pack } from '../../wire/page-messages.ts';
 import type { Listener, Listening } from '../fan-out/listener.ts';
 import { readRefusalOf } from '../grant-calls.ts';
 import { readBytesPerCall } from '../subjects.ts';
+import { Pace } from './pace.ts';
 import type { Admitted } from './parts.ts';
 import { readValue } from './reader.ts';
 
@@ -36,13 +37,15 @@ class PageStream implements Listener<object> {
   isPaused = false;
   readonly target: Target;
   readonly #page: Admitted;
+  readonly #pace: Pace;
   readonly #id: number;
   /** A watch starts with a state that is read for it alone. What follows is shared. */
   #isUnpaid: boolean;
   readonly onEnd: (error?: SlotmeshError) => void;
 
-  constructor(page: Admitted, id: number, target: Target, onEnd: PageStream['onEnd']) {
+  constructor(page: Admitted, pace: Pace, id: number, target: Target, onEnd: PageStream['onEnd']) {
     this.#page = page;
+    this.#pace = pace;
     this.#id = id;
     this.#isUnpaid = target.verb === 'read';
     this.target = target;
@@ -50,12 +53,13 @@ class PageStream implements Listener<object> {
   }
 
   get isReady(): boolean {
-    return !this.isPaused && this.#page.isReady;
+    return !this.isPaused && !this.#pace.isWaiting && this.#page.isReady;
   }
 
   onItem(item: object): void {
     const text = textOf(this.#id, item);
     if (this.#isUnpaid) this.#page.allowance.spend(Math.floor(text.length / readBytesPerCall));
+    else this.#pace.count(text);
     this.#isUnpaid = false;
     this.#page.tell(text);
   }
@@ -67,9 +71,11 @@ export class PageReads {
   gets = 0;
   readonly #page: Admitted;
   readonly #streams = new Map<number, PageStream>();
+  readonly #pace: Pace;
 
   constructor(page: Admitted) {
     this.#page = page;
+    this.#pace = new Pace(page, () => this.resume());
   }
 
   has(id: number): boolean {
@@ -91,7 +97,7 @@ export class PageReads {
     const [page, id, { name, key }] = [this.#page, item[1], target];
     page.allowance.take('streams');
     page.allowance.spend(streamCalls);
-    const stream = new PageStream(page, id, target, (error) => this.#end(id, error));
+    const stream = new PageStream(page, this.#pace, id, target, (error) => this.#end(id, error));
     const { fanOut } = page.parts;
     if (item[0] === 'subscribe') {
       const [, , , , from, follow, skipExpired] = item;
@@ -132,6 +138,7 @@ export class PageReads {
   }
 
   close(): void {
+    this.#pace.close();
     for (const id of this.#streams.keys()) this.stop(id);
   }
 
