@@ -341,7 +341,7 @@ function partsOf(
   const permits = new Permits({ clock, owners, mailboxes });
   const topics = new Topics(clock, rows, code, supervision.onPublish);
   const reports = new Reports(clock, sender, limits.reportBytes);
-  const idempotency = new Idempotency(clock, rows, reports, mailboxes);
+  const idempotency = new Idempotency(clock, rows, reports, mailboxes, limits.keyBacklog);
   const onProgress = (backlogged: readonly string[]): void => {
     admission.hearOfBacklog(backlogged);
     loop.retry('admission');

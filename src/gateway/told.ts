@@ -11,7 +11,8 @@ const general: Partial<Record<ErrorCode, string>> = {
   DATA_DAMAGED: "a node's disk has failed",
 };
 
-const keys = / (?:for|and|(cannot read)) key "(?:[^"\\]|\\.)*"/g;
+/** A long message may be cut off within one. */
+const keys = / (?:for|and|(cannot read)) key "(?:[^"\\]|\\.)*(?:"|\\?$)/g;
 /** An app may have put another error's stack into its message. */
 const frames = /\n\s+at .*/g;
 

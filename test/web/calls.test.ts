@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { SlotmeshError } from '../../src/base/errors.ts';
 import { slotOf } from '../../src/base/hash.ts';
+import { toldToSubject } from '../../src/gateway/told.ts';
 import { sessionKeepMs } from '../../src/wire/session.ts';
 import { stageOf } from '../promises/stage.ts';
 import { rigOf, rules, switches } from './rig.ts';
@@ -180,4 +182,9 @@ test("a jump of its gateway's clock fails no call of a page", async () => {
   for (const link of [...endpoint.links]) if (others.includes(link.to)) link.reset();
   cluster.network.heal();
   expect(await done(said)).toEqual([1, 1, 1, 1]);
+});
+
+test('a key stays hidden where a long message was cut off within it', () => {
+  const error = new SlotmeshError('HANDLER_FAILED', 'workflow "a" for key "r1" failed: workflow "b" for key "secr');
+  expect(toldToSubject(error).message).toBe('workflow "a" failed: workflow "b"');
 });

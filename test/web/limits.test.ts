@@ -145,3 +145,22 @@ test('a node keeps nothing of a connection that it has refused', async ({ onTest
   await expect(open()).rejects.toMatchObject({ code: 'OVERLOADED' });
   expect(leave.mock.calls.map(([, session]) => session)).toEqual(enter.mock.calls.map(([, session]) => session));
 });
+
+test('a key with a full backlog refuses calls, the same on the next connection, and takes them again later', async () => {
+  const { cluster, open, done, scheduler, stateOf } = await rigOf(1, {}, { keyBacklog: 5 });
+  const { web, endpoint } = await open();
+  for (let made = 0; made < 20; made++)
+    await done(web.request('slow', { room: 'r1', ms: 1000 }, { timeoutMs: 10 }).catch(() => {}));
+  expect(cluster.machines[0].host.incarnation.engine.stats.mailboxEvents).toBe(5);
+  cluster.network.cut('n1:7400', endpoint.address);
+  const say = (kind: 'send' | 'request', id?: string) => web[kind]('say', { room: 'r1', text: id }, { id });
+  const calls = [say('send'), say('request'), say('send', 'a'), say('request', 'b')];
+  const ends = Promise.all(calls.map((call) => call.catch(({ code, outcome }) => `${code} ${outcome}`)));
+  await scheduler.run(50);
+  endpoint.resetLinks();
+  cluster.network.heal();
+  expect(await done(ends)).toEqual(Array(4).fill('OVERLOADED not-applied'));
+  await scheduler.run(6000);
+  await done(Promise.all([say('send', 'a'), say('request', 'b')]));
+  expect((await stateOf('r1')).lines).toEqual(['a', 'b']);
+});

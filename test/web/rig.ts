@@ -1,6 +1,7 @@
 import { defineApp, event, list, SlotmeshError, topic, unit, workflow } from 'slotmesh';
 import { z } from 'zod';
 import { type Clock, sleep } from '../../src/base/world.ts';
+import type { Limits } from '../../src/engine/admission.ts';
 import type { SubjectLimits } from '../../src/gateway/subjects.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
 import { SimulatedGateways } from '../simulator/pages.ts';
@@ -76,8 +77,10 @@ export const rules = {
 };
 
 /** A simulated cluster whose machines all serve pages. */
-export async function rigOf(count: number, limits: Partial<SubjectLimits> = {}) {
-  const cluster = await SimulatedCluster.of(count, { app: appOn, settings: { slots: 8, copies: Math.min(2, count) } });
+export async function rigOf(count: number, limits: Partial<SubjectLimits> = {}, engineLimits: Partial<Limits> = {}) {
+  const cluster = new SimulatedCluster(1, { app: appOn, settings: { slots: 8, copies: Math.min(2, count) } });
+  cluster.limits = engineLimits;
+  await cluster.found(count);
   const gateways = new SimulatedGateways(cluster, limits);
   const { scheduler } = cluster;
   const client = await cluster.connect();

@@ -18,7 +18,7 @@ import {
   Tracking,
 } from '../../wire/entry.ts';
 import { erasedFailure, keyTagBytes } from '../../wire/erasure.ts';
-import { answerLost, givenId, keepMsOf } from '../../wire/session.ts';
+import { answerLost, givenId, keepMsOf, sessionKeepMs } from '../../wire/session.ts';
 import type { Batch } from '../batch.ts';
 import type { Task } from '../execute/task.ts';
 import type { Mailboxes } from './mailboxes.ts';
@@ -76,6 +76,10 @@ function erasedRow({ slot, name }: IdempotencyRow): IdempotencyRow {
 /** Lasts as long as the slot has such rows. It spares other slots the hash. */
 const anyErasedRow = (slot: number): IdempotencyRow => ({ slot, name: `$erased in ${slot}`, first: true });
 
+/** Names the report of a call that found no room. It has no head, so the id stays free for another try. */
+const refusalPart = 'refused';
+const backlogFull: Failure = { code: 'OVERLOADED', message: "too many events are waiting for this call's key" };
+
 /** The event and key under which the task's idempotency key is kept. */
 function addressOf({ event, key }: Task): [event: string, key: string | undefined] {
   return event.name === ownEvents.again ? decode(event.source, event.start, event.end) : [event.name, key];
@@ -87,24 +91,28 @@ export class Idempotency {
   readonly #rows: Rows;
   readonly #out: Reports;
   readonly #mailboxes: Pick<Mailboxes, 'ahead'>;
+  readonly #keyBacklog: number;
   readonly #writer = new Writer();
 
-  constructor(clock: Clock, rows: Rows, reports: Reports, mailboxes: Pick<Mailboxes, 'ahead'>) {
+  constructor(clock: Clock, rows: Rows, reports: Reports, mailboxes: Pick<Mailboxes, 'ahead'>, keyBacklog: number) {
+    this.#keyBacklog = keyBacklog;
     this.#mailboxes = mailboxes;
     this.#clock = clock;
     this.#rows = rows;
     this.#out = reports;
   }
 
-  /** Between events: takes the task's idempotency key. Returns false if it was used before, so that it must not run. */
+  /** Between events: takes the task's idempotency key. Returns false if it must not run, as when the key was used before. */
   claim(batch: Batch, task: Task): boolean {
     const { event } = task;
     const { slot, origin, flow, tracking, fingerprint } = event;
     const isAgain = event.name === ownEvents.again;
     const passingMs = keepMsOf(event.idempotencyKey!);
-    if (passingMs !== undefined && tracking === Tracking.none) {
-      // Its session sees to it that it comes once, and it has no reply to keep.
-      this.#giveVerdict(batch, task, undefined);
+    // A hop cannot be held back as a client's event is, and one key's backlog must not grow until it holds up all pages.
+    const findsNoRoom = event.subject !== undefined && !isAgain && this.#mailboxes.ahead(task) >= this.#keyBacklog;
+    if (passingMs !== undefined && tracking === Tracking.none && !findsNoRoom) {
+      // Its session sees to it that it comes once, and nothing but a refusal is kept of it.
+      this.#giveVerdict(batch, task, isAgain ? this.#refusalOf(this.#find(task)[0]) : undefined);
       task.event = { ...event, idempotencyKey: undefined };
       return !isAgain;
     }
@@ -114,11 +122,17 @@ export class Idempotency {
       this.#refuse(batch, task);
       return false;
     }
-    if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, task, undefined);
     const wasErased = !head && this.#wasErased(idempotencyRow);
-    if (wasErased || (!head && isAgain)) {
-      const report = { ...erasedReport(hopIdOf(event)), ...(!wasErased && { failure: answerLost }) };
-      if (tracking !== Tracking.none) this.#tell(batch, slot, caller, report);
+    if (!head && !wasErased && (isAgain || findsNoRoom)) {
+      const failure = isAgain ? (this.#refusalOf(idempotencyRow) ?? answerLost) : backlogFull;
+      const report = this.#giveVerdict(batch, task, failure);
+      const kept = this.#newHead([], undefined, passingMs ?? sessionKeepMs);
+      if (findsNoRoom) this.#putReport(batch, idempotencyRow, refusalPart, kept, report);
+      return false;
+    }
+    if (event.depth > 0 && tracking === Tracking.none) this.#giveVerdict(batch, task, undefined);
+    if (wasErased) {
+      if (tracking !== Tracking.none) this.#tell(batch, slot, caller, erasedReport(hopIdOf(event)));
       return false;
     }
     if (!head) {
@@ -256,6 +270,10 @@ export class Idempotency {
     return older && older.fingerprint === undefined ? [idempotencyRowOf(spelling), older] : [idempotencyRow, undefined];
   }
 
+  #refusalOf(idempotencyRow: IdempotencyRow): Failure | undefined {
+    return this.#report(idempotencyRow, refusalPart)?.failure;
+  }
+
   #wasErased(idempotencyRow: IdempotencyRow): boolean {
     return !!this.#head(anyErasedRow(idempotencyRow.slot)) && !!this.#head(erasedRow(idempotencyRow));
   }
@@ -271,9 +289,9 @@ export class Idempotency {
   }
 
   /** For an event that was passed on, whose caller had its answer before the idempotency key was looked at. */
-  #giveVerdict(batch: Batch, task: Task, failure: Failure | undefined): void {
+  #giveVerdict(batch: Batch, task: Task, failure: Failure | undefined): Report {
     const { slot, origin, flow, subject } = task.event;
-    // A hop is never refused, so the gateway must hear of a backlog to slow the subject that feeds it.
+    // The gateway must hear of a backlog to slow the subject that feeds it.
     const waiting = subject === undefined ? 0 : this.#mailboxes.ahead(task);
     const replies = waiting > 0 ? [encode(waiting)] : [];
     const report = {
@@ -287,6 +305,7 @@ export class Idempotency {
     };
     const [name, key] = addressOf(task);
     this.#out.add(batch, slot, origin, flow, { ...report, source: failure && sourceOf({ name }, key) });
+    return report;
   }
 
   /** Those that have rows of their own, in order. */

@@ -157,7 +157,8 @@ export class PageLoad {
     } catch (error) {
       const isExpected = what === 'forbidden' && error.code === 'FORBIDDEN';
       const isImpatient = error.code === 'TIMEOUT' && timeoutMs < this.#stage.patient.timeoutMs;
-      ok(isExpected || isImpatient || this.#stage.isBlame(error), error);
+      const foundNoRoom = error.outcome === 'not-applied' && /waiting for this call's key/.test(error.message);
+      ok(isExpected || isImpatient || foundNoRoom || this.#stage.isBlame(error), error);
       call[error.outcome === 'not-applied' && !this.#stage.isBlame(error) ? 'isRefused' : 'isDoubted'] = true;
     }
   }
