@@ -95,10 +95,11 @@ export const cases: Record<string, (visitor: Visitor) => Promise<void>> = {
 
   async 'a subscription starts at the start, now or at a cursor, which another client may use'({ open, room }) {
     const web = await open();
-    // A `send` may resolve while its event still waits for the handler, whose publication would then come after now.
-    await Promise.all(upTo(3).map((value) => web.request('say', { room, value })));
+    await Promise.all(upTo(3).map((value) => web.send('say', { room, value })));
+    // A publication may reach its topic after its call has been answered, so this waits until they are there.
+    await take(web.subscribe('lines', { key: room, from: 'start' }), 3);
     const fromNow = take(web.subscribe('lines', { key: room }), 1);
-    await web.request('say', { room, value: 4 });
+    await Promise.all([web.send('say', { room, value: 4 }), fromNow]);
     const all = await take(web.subscribe('lines', { key: room, from: 'start', follow: false }));
     const rest = await take((await open()).subscribe('lines', { key: room, from: all[1].cursor, follow: false }));
     const values = [all, rest, await fromNow].map((items) => items.map(({ value }) => value));
