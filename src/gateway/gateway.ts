@@ -59,8 +59,9 @@ export class Gateway {
   #client: Client | undefined;
   /** There once `#client` is. */
   #fanOut: FanOut | undefined;
-  /** They have a client of their own, or they would wait behind bulk bodies. */
-  #pages: { readonly all: Pages; readonly client: Client } | undefined;
+  #pages: Pages | undefined;
+  /** Pages have clients of their own, or they would wait behind bulk bodies. */
+  #clients: readonly Client[] = [];
   #lastCallMs = Number.NEGATIVE_INFINITY;
   #inFlight = 0;
   #isStopping = false;
@@ -75,12 +76,12 @@ export class Gateway {
     this.#subjects = new Subjects(backing.clock, { ...subjectLimits, rate: options.subjectRate ?? subjectLimits.rate });
     this.#unwatchKeys = backing.keys.watch(() => {
       this.#streams.review();
-      this.#pages?.all.review();
+      this.#pages?.review();
     });
   }
 
   get pages(): number {
-    return this.#pages?.all.count ?? 0;
+    return this.#pages?.count ?? 0;
   }
 
   get streams(): number {
@@ -101,7 +102,7 @@ export class Gateway {
     const { server, port } = await openServer(this.#options, listener);
     const sockets = new PageSockets(this.#options.origins);
     server.on('upgrade', (incoming, socket, head) =>
-      sockets.upgrade(incoming, socket as Socket, head, this.#pages?.all),
+      sockets.upgrade(incoming, socket as Socket, head, this.#pages),
     );
     this.#server = server;
     this.#connecting = this.#connect();
@@ -123,14 +124,14 @@ export class Gateway {
     };
     this.#isStopping = true;
     this.#streams.close();
-    this.#pages?.all.close();
+    this.#pages?.close();
     await waitWhile(() => performance.now() - this.#lastCallMs < lullMs, startMs + lingerMaxMs);
     this.#server?.close();
     await waitWhile(() => this.#inFlight > 0, startMs + drainMaxMs);
     this.#closing.abort();
     await this.#connecting;
     this.#fanOut?.close();
-    await Promise.all([this.#client, this.#pages?.client].map((client) => client?.close({ timeoutMs: 0 })));
+    await Promise.all(this.#clients.map((client) => client.close({ timeoutMs: 0 })));
     // The calls that have just failed, and answers that are still being written.
     let connections = this.#server ? 1 : 0;
     await waitWhile(() => {
@@ -146,26 +147,16 @@ export class Gateway {
   }
 
   async #connect(): Promise<void> {
-    // A client fails its calls when its wall clock jumps, lest they be applied twice. Pages' sessions see to that.
-    const [client, own] = await Promise.all([this.#newClient(), this.#newClient(this.#backing.clock)]);
-    if (!client || !own || this.#isStopping) {
-      await Promise.all([client, own].map((it) => it?.close({ timeoutMs: 0 })));
-      return;
-    }
     const { clock, log, keys: grants, isCutOff } = this.#backing;
-    const [fanOut, subjects] = [new FanOut(client, systemClock), this.#subjects];
-    const all = new Pages({
-      clock,
-      log,
-      grants,
-      isCutOff,
-      fanOut,
-      subjects,
-      client: own,
-      random: systemRandom,
-      countMax: this.#options.limits.pages,
-    });
-    [this.#client, this.#fanOut, this.#pages] = [client, fanOut, { all, client: own }];
+    // A client fails its calls when its wall clock jumps, lest they be applied twice. Pages' sessions see to that.
+    const clients = await Promise.all([this.#newClient(), this.#newClient(clock), this.#newClient(clock)]);
+    const [client, callClient, leaseClient] = clients;
+    this.#clients = clients.filter((it) => it !== undefined);
+    if (!client || !callClient || !leaseClient || this.#isStopping) return;
+    const [fanOut, subjects, countMax] = [new FanOut(client, systemClock), this.#subjects, this.#options.limits.pages];
+    const parts = { clock, log, grants, isCutOff, fanOut, subjects, countMax, random: systemRandom };
+    this.#pages = new Pages({ ...parts, client: callClient, leaseClient });
+    [this.#client, this.#fanOut] = [client, fanOut];
   }
 
   async #newClient(clock?: Clock): Promise<Client | undefined> {

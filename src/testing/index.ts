@@ -1,2 +1,3 @@
 export { type TestApp, type TestOptions, testApp } from './test-app.ts';
 export type { TestFeed } from './test-feed.ts';
+export type { SubjectClient } from './as-subject.ts';

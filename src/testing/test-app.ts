@@ -15,6 +15,7 @@ import { closeWindows } from '../client/close-windows.ts';
 import { feedsOf } from '../client/feeds.ts';
 import { runOwnApp } from '../node/deploy/own-app.ts';
 import type { DeadLetter } from '../wire/calls.ts';
+import { asSubject, type SubjectClient } from './as-subject.ts';
 import { FakeSteps } from './fake-steps.ts';
 import { loneAddress, startLoneNode } from './lone-node.ts';
 import { SeenLetters } from './seen-letters.ts';
@@ -40,6 +41,13 @@ export interface TestApp {
   readonly client: Client;
   /** One more client, which closes with the app. */
   connect(): Promise<Client>;
+  /**
+   * Sends events as a page would, so that handlers see this `ctx.subject`.
+   *
+   * @example
+   * await as('ann').request(Say, { room: 'lobby', text: 'hello' });
+   */
+  as(subject: string | number): SubjectClient;
   /** What `ctx.now` gives. */
   now(): number;
   /** Runs all that is under way, then moves the clock, stopping for each timer, back-off and timeout on the way. */
@@ -101,7 +109,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
     clients.push(client);
     seen.watch(client);
     await clock.drain();
-    return keepingTimeAfter(client, keepTime);
+    return keepingTimeAfter(client, ['send', 'request', 'sendAll', 'settled'], keepTime);
   }
 
   async function waitWhile(isBusy: () => boolean): Promise<void> {
@@ -166,6 +174,7 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
   return {
     client,
     connect,
+    as: (subject) => keepingTimeAfter(asSubject(client, subject), ['send', 'request'], keepTime),
     advance,
     close,
     [Symbol.asyncDispose]: close,
@@ -202,9 +211,9 @@ export async function testApp(app: App, options: TestOptions = {}): Promise<Test
 }
 
 /** On a cluster, windows close a moment after the events that pass them. Here they have by the time that a call ends. */
-function keepingTimeAfter(client: Client, keepTime: () => Promise<void>): Client {
-  for (const method of ['send', 'request', 'sendAll', 'settled'] as const) {
-    const call = client[method].bind(client) as (...args: unknown[]) => Promise<unknown>;
+function keepingTimeAfter<Calls>(client: Calls, methods: (keyof Calls)[], keepTime: () => Promise<void>): Calls {
+  for (const method of methods) {
+    const call = (client[method] as (...args: unknown[]) => Promise<unknown>).bind(client);
     client[method] = ((...args: unknown[]) => call(...args).finally(keepTime)) as never;
   }
   return client;

@@ -63,3 +63,15 @@ test('the clock cannot go back', async () => {
   const { advance } = await start([]);
   expect((await failure(advance(-1))).code).toBe('BAD_SETTING');
 });
+
+test("a test can send as a subject, whose failure counts as looked at like any call's", async () => {
+  const Ask = event<{ key: string }>('ask', { key: 'key' }).returns<string>();
+  const doorman = unit('doorman').on(Ask, (_, ctx) => {
+    if (ctx.subject === 'bob') throw new Error('not you');
+    ctx.reply(ctx.subject ?? 'nobody');
+  });
+  const { as, client, close } = await testApp(defineApp({ units: [doorman] }));
+  expect([await as('ann').request(Ask, { key: 'k' }), await client.request(Ask, { key: 'k' })]).toEqual(['ann', 'nobody']);
+  await expect(as('bob').request(Ask, { key: 'k' })).rejects.toThrow('not you');
+  await close();
+});

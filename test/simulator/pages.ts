@@ -77,11 +77,12 @@ export class SimulatedGateways {
     };
     const connect = (): Promise<Client> =>
       Client.open({ clock: host.clock, random, network, log: silentLog }, [address]).catch(connect);
-    void connect().then((client) => {
+    void Promise.all([connect(), connect()]).then(([client, leaseClient]) => {
       const pages = new Pages({
         clock: host.clock,
         random,
         client,
+        leaseClient,
         log: { ...silentLog, error: (fields, message) => clock.soon(() => fail(message, fields)) },
         countMax: 1000,
         grants: plainGrants,

@@ -1,4 +1,4 @@
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { SlotmeshError } from '../../src/base/errors.ts';
 import { Sessions } from '../../src/client/sessions.ts';
 import { leavesMax, sessionKeepMs } from '../../src/wire/session.ts';
@@ -114,4 +114,17 @@ test('a gateway that could not say for a moment that a page is gone says so late
   await leftAfter(1000);
   post.mockRestore();
   expect(await leftAfter(15_000)).toEqual(['ann']);
+});
+
+test("a backlog that holds its gateway's calls sends no leave of a page that is there", async () => {
+  const { page, leftAfter, told } = await present(1);
+  const { post } = Sessions.prototype;
+  let held: Sessions | undefined;
+  const spy = vi.spyOn(Sessions.prototype, 'post').mockImplementation(function (this: Sessions, ...args) {
+    if (Array.isArray(args[0])) held = this;
+    return held === this ? () => {} : post.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  page.web.send('who', { room: 'r2' }).catch(() => {});
+  expect([await leftAfter(12_000), told.times, held]).toEqual([[], 0, expect.any(Sessions)]);
 });

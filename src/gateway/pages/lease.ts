@@ -15,12 +15,15 @@ export const renewMs = gatewayLeaseMs / 4;
 export class GatewayLease {
   id: string;
   readonly #sessions: Sessions;
+  readonly #renewals: Sessions;
   readonly #random: Random;
   readonly #pages = new Set<Attached>();
   /** Whether it may list a page that is gone, or lack one that is here. */
   #isMistaken = false;
 
-  constructor(sessions: Sessions, random: Random) {
+  /** `renewals` are of another client, or a backlog of pages' calls would hold them until the lease ran out. */
+  constructor(sessions: Sessions, renewals: Sessions, random: Random) {
+    this.#renewals = renewals;
     this.#sessions = sessions;
     this.#random = random;
     this.id = randomId(random);
@@ -69,7 +72,7 @@ export class GatewayLease {
   /** A client that is full or closed refuses by a throw, for which a timer or a socket's end has nobody to tell. */
   #post(message: SessionMessage | GatewayMessage, timeoutMs: number, answered: Answered): void {
     try {
-      this.#sessions.post(message, timeoutMs, answered);
+      (message.kind === 'renew' ? this.#renewals : this.#sessions).post(message, timeoutMs, answered);
     } catch (error) {
       if (!(error instanceof SlotmeshError)) throw error;
       answered.reject(error);

@@ -1,6 +1,7 @@
 import { SlotmeshError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import { type Cancel, every } from '../../base/world.ts';
+import type { Client } from '../../client/client.ts';
 import { sessionsOf } from '../../client/sessions.ts';
 import { GatewayLease, renewMs } from './lease.ts';
 import { Flusher, type PageSocket } from './outlet.ts';
@@ -8,6 +9,7 @@ import { beatMs, byeItem, notReady, Page, type Roster } from './page.ts';
 import type { PageParts } from './parts.ts';
 
 export interface PagesOptions extends Omit<PageParts, 'lease' | 'flusher'> {
+  readonly leaseClient: Client;
   readonly random: Random;
   readonly countMax: number;
   /** Whether the node has lost touch with its cluster. */
@@ -28,8 +30,8 @@ export class Pages implements Roster {
   #isClosed = false;
 
   constructor(options: PagesOptions) {
-    const { clock, client, random } = options;
-    const lease = new GatewayLease(client[sessionsOf], random);
+    const { clock, client, leaseClient, random } = options;
+    const lease = new GatewayLease(client[sessionsOf], leaseClient[sessionsOf], random);
     this.#options = options;
     this.#parts = { ...options, lease, flusher: new Flusher(clock) };
     this.#stops = [every(clock, beatMs, () => this.#beat()), every(clock, renewMs, () => lease.renew())];
