@@ -101,9 +101,7 @@ export class Gateway {
       void this.#answer(router, incoming, outgoing);
     const { server, port } = await openServer(this.#options, listener);
     const sockets = new PageSockets(this.#options.origins);
-    server.on('upgrade', (incoming, socket, head) =>
-      sockets.upgrade(incoming, socket as Socket, head, this.#pages),
-    );
+    server.on('upgrade', (incoming, socket, head) => sockets.upgrade(incoming, socket as Socket, head, this.#pages));
     this.#server = server;
     this.#connecting = this.#connect();
     return port;

@@ -218,8 +218,13 @@ export class Incarnation {
       else if (from.link.role === 'secret') this.engine.expectCode(switches);
     };
     const hello = ({ client, cluster }: { client: string; cluster: string }, from: Connection<ClientCalls>): Routes => {
-      meet({ cluster }, from);
-      if (from.cause) throw from.cause;
+      if (cluster !== '' && cluster !== this.#topology.cluster) {
+        // Not closed from here, or the client would never learn why.
+        const now = `${this.#options.self.address} now belongs to another cluster, as after a restore; connect again`;
+        from.refusal = new SlotmeshError('UNREACHABLE', now, 'not-applied');
+        from.onFrame = () => {};
+        throw from.refusal;
+      }
       if (typeof client !== 'string' || this.#clients.has(from)) throw new SlotmeshError('BAD_INPUT', 'a bad hello');
       this.#clients.add(from);
       from.onClose(() => this.#clients.delete(from));

@@ -1,5 +1,6 @@
 import type { AnyEvent, Key } from '../app/event.ts';
 import { shown } from '../app/name.ts';
+import { type KnownOptions, refuseUnknown } from '../app/options.ts';
 import type { Topic } from '../app/topic.ts';
 import type { UnitDefinition } from '../app/unit.ts';
 import { SlotmeshError } from '../base/errors.ts';
@@ -22,6 +23,18 @@ export interface LeaveOptions extends WaitOptions {
   /** Called if the event has been sent because the page was away for too long, and the page has come back after all. */
   readonly onSent?: (() => void) | undefined;
 }
+
+const waitOptions: KnownOptions<WaitOptions> = { timeoutMs: true, signal: true };
+const callOptions: KnownOptions<WebCallOptions> = { ...waitOptions, id: true };
+const leaveOptions: KnownOptions<LeaveOptions> = { ...waitOptions, onSent: true };
+const subscribeOptions: KnownOptions<SubscribeOptions> = {
+  ...waitOptions,
+  key: true,
+  from: true,
+  follow: true,
+  skipExpired: true,
+  onStart: true,
+};
 
 /** How long `close` waits for calls that have no answer yet. */
 const drainMs = 5000;
@@ -96,7 +109,7 @@ export class WebClient<App = AnyApp> {
     payload: NoInfer<InputOf<App, Event>>,
     options?: WebCallOptions,
   ): Promise<void> {
-    await this.#session.call('send', fieldsOf(event, payload, options?.id), options);
+    await this.#session.call('send', fieldsOf(event, payload, options?.id), known(options, callOptions));
   }
 
   /**
@@ -110,7 +123,7 @@ export class WebClient<App = AnyApp> {
     payload: NoInfer<InputOf<App, Event>>,
     options?: WebCallOptions,
   ): Promise<ReplyOf<App, Event>> {
-    return this.#session.call('request', fieldsOf(event, payload, options?.id), options);
+    return this.#session.call('request', fieldsOf(event, payload, options?.id), known(options, callOptions));
   }
 
   /**
@@ -126,7 +139,7 @@ export class WebClient<App = AnyApp> {
     options?: LeaveOptions,
   ): Promise<() => Promise<void>> {
     const session = this.#session;
-    const registered = session.call('onLeave', fieldsOf(event, payload), options);
+    const registered = session.call('onLeave', fieldsOf(event, payload), known(options, leaveOptions));
     const id = session.lastId;
     const cancel = async (): Promise<void> => {
       session.leaves.delete(id);
@@ -149,7 +162,11 @@ export class WebClient<App = AnyApp> {
     key: Key,
     options?: WaitOptions,
   ): Promise<StateOf<App, Unit> | undefined> {
-    return this.#session.call('get', `,${JSON.stringify(nameOf(unit))},${pack(checked(key))}`, options);
+    return this.#session.call(
+      'get',
+      `,${JSON.stringify(nameOf(unit))},${pack(checked(key))}`,
+      known(options, waitOptions),
+    );
   }
 
   /**
@@ -163,7 +180,10 @@ export class WebClient<App = AnyApp> {
     key: Key,
     options?: WaitOptions,
   ): AsyncIterableIterator<StateOf<App, Unit> | undefined> {
-    return this.#session.open(new Watch<StateOf<App, Unit> | undefined>(nameOf(unit), checked(key)), options);
+    return this.#session.open(
+      new Watch<StateOf<App, Unit> | undefined>(nameOf(unit), checked(key)),
+      known(options, waitOptions),
+    );
   }
 
   /**
@@ -176,7 +196,7 @@ export class WebClient<App = AnyApp> {
     topic: Known<App, Given, Topic>,
     options: SubscribeOptions = {},
   ): AsyncIterableIterator<Publication<ValueOf<App, Given>>> {
-    checked(options.key);
+    checked(known(options, subscribeOptions).key);
     return this.#session.open(new Subscription<ValueOf<App, Given>>(nameOf(topic), options), options);
   }
 
@@ -196,6 +216,15 @@ export class WebClient<App = AnyApp> {
     await session.drain(timeoutMs);
     session.close();
   }
+}
+
+/** An `id` under another name would let a payment through twice. */
+function known<Options extends object | undefined>(options: Options, names: Record<string, true>): Options {
+  if (options === undefined) return options;
+  if (typeof options !== 'object' || options === null)
+    throw new SlotmeshError('BAD_INPUT', `options must be an object, found ${shown(options)}`);
+  refuseUnknown<object>('the call', options, names, 'BAD_INPUT');
+  return options;
 }
 
 function nameOf(part: string | { readonly name: string }): string {

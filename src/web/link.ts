@@ -1,7 +1,8 @@
-import { type ErrorCode, errorFrom, SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { randomId, shuffled } from '../base/random.ts';
 import { type Cancel, every } from '../base/world.ts';
 import { type GatewayItem, type PageItem, pageLimits, pageProtocol } from '../wire/page-messages.ts';
+import { Patience } from './patience.ts';
 import { type TokenSource, Tokens } from './tokens.ts';
 import type { WebSocketLike, WebWorld } from './world.ts';
 
@@ -27,12 +28,6 @@ const answerBeats = { first: 4, max: 120 };
 /** The wait before a new connection is random, below a bound that doubles. The second is for an outage of over a minute. */
 const retryMs = { first: 100, max: 1500, late: 10_000 };
 const lateAfterTries = 80;
-/** How long `connect` keeps trying addresses where nothing listens. */
-const nobodyThereMs = 2000;
-/** Tokens that are refused or cannot be had, in a row. One node may be behind with a secret, or a server be restarting. */
-const tokenTriesMax = 6;
-/** No other node and no later try would answer otherwise. */
-const lasting: readonly ErrorCode[] = ['FORBIDDEN', 'REFUSED', 'BAD_FRAME', 'TOO_LARGE', 'BAD_SETTING'];
 
 /** Keeps one WebSocket open to one of the nodes, with a good token. */
 export class Link {
@@ -46,12 +41,12 @@ export class Link {
   readonly #tokens: Tokens;
   readonly #listener: LinkListener;
   readonly #session: string;
-  readonly #startMs: number;
+  readonly #patience: Patience;
   readonly #stopBeat: Cancel;
   #socket: WebSocketLike | undefined;
+  #url: string | undefined;
   #connections = 0;
   #failures = 0;
-  #tokenFailures = 0;
   #silentBeats = 0;
   /** The silent beat by which an answer must have come, if it has asked for one. */
   #dueBeat: number | undefined;
@@ -66,7 +61,7 @@ export class Link {
     this.#tokens = new Tokens(token, world.clock);
     this.#listener = listener;
     this.#session = randomId(world.random) + randomId(world.random);
-    this.#startMs = world.clock.now();
+    this.#patience = new Patience(new Set(urls).size, this.#tokens.canRenew, world.clock.now());
     this.#stopBeat = every(world.clock, beatMs, () => this.#beat());
     void this.#open();
   }
@@ -107,8 +102,10 @@ export class Link {
     const socket = this.#world.dial(url);
     const on: WebSocketLike['addEventListener'] = (type, listener) =>
       socket.addEventListener(type, (event) => socket === this.#socket && listener(event));
-    const lose = (): void => this.#lose(new SlotmeshError('UNREACHABLE', `no connection to ${url}`, 'not-applied'));
-    [this.#socket, this.#silentBeats] = [socket, 0];
+    // A browser does not say why.
+    const why = `no connection to ${url}${this.subject === null ? "; is that a node's --http port?" : ''}`;
+    const lose = (): void => this.#lose(new SlotmeshError('UNREACHABLE', why, 'not-applied'));
+    [this.#socket, this.#url, this.#silentBeats] = [socket, url, 0];
     this.#dueBeat = Math.min(helloBeats.first + this.#failures, helloBeats.max);
     on('open', () => {
       const { confirmedLeave } = this.#listener;
@@ -130,7 +127,7 @@ export class Link {
       this.subject = item[1];
       this.#tokens.accepted(item[2]);
       this.#isRenewing = false;
-      this.#tokenFailures = 0;
+      this.#patience.onReady();
       if (this.isReady) return;
       [this.isReady, this.trouble, this.#silentBeats, this.#dueBeat] = [true, undefined, 0, undefined];
       this.#listener.onReady();
@@ -174,12 +171,13 @@ export class Link {
   #lose(cause: SlotmeshError): void {
     if (this.#isClosed) return;
     const { clock, random } = this.#world;
+    const end = this.#patience.endAfter(cause, this.#socket && this.#url, clock.now());
     this.#hangUp();
     this.trouble = cause;
     if (cause.code === 'UNAUTHORIZED') this.#tokens.refused();
-    if (this.#isFinal(cause)) {
+    if (end) {
       this.close();
-      this.#listener.onEnd(cause);
+      this.#listener.onEnd(end);
       return;
     }
     const failures = this.#failures++;
@@ -187,15 +185,6 @@ export class Link {
     const bound = Math.min(retryMs.first * 2 ** Math.max(0, failures + 1 - this.#urls.length), retryMs.max);
     this.#cancelRetry = clock.after(random() * (failures > lateAfterTries ? retryMs.late : bound), () => this.#open());
     this.#listener.onLost(cause);
-  }
-
-  #isFinal({ code }: SlotmeshError): boolean {
-    const isFirst = this.subject === null;
-    if (code === 'UNAUTHORIZED')
-      return !this.#tokens.canRenew || ++this.#tokenFailures >= (isFirst ? 2 : tokenTriesMax);
-    if (lasting.includes(code)) return true;
-    const hasTriedAll = isFirst && code !== 'NOT_READY' && this.#connections >= this.#urls.length;
-    return hasTriedAll && (code === 'OVERLOADED' || this.#world.clock.now() - this.#startMs > nobodyThereMs);
   }
 }
 

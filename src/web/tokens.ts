@@ -1,3 +1,4 @@
+import { shown } from '../app/name.ts';
 import { messageOf, SlotmeshError } from '../base/errors.ts';
 import { Deadline } from '../client/deadline.ts';
 import type { WebWorld } from './world.ts';
@@ -39,9 +40,7 @@ export class Tokens {
     const deadline = new Deadline(this.#clock, { timeoutMs: askMs });
     this.#asking = deadline;
     try {
-      const token = typeof source === 'function' ? await deadline.race(Promise.resolve(source())) : source;
-      if (typeof token !== 'string' || token.trim() === '') throw new Error('it is missing; client.grant makes one');
-      this.#token = token.trim();
+      this.#token = checked(await deadline.race(Promise.resolve(typeof source === 'function' ? source() : source)));
       this.#renewMs = Number.POSITIVE_INFINITY;
     } catch (error) {
       if (this.#token === undefined) throw new SlotmeshError('UNAUTHORIZED', `no token: ${messageOf(error)}`);
@@ -62,4 +61,12 @@ export class Tokens {
   close(): void {
     this.#asking?.end();
   }
+}
+
+/** Quotes none of it. A server's error page must not take the place of a token that still works. */
+function checked(token: unknown): string {
+  if (token === undefined || token === null || token === '') throw new Error('it is missing; client.grant makes one');
+  if (typeof token !== 'string') throw new Error(`it must be a text, found ${shown(token)}`);
+  if (/^[^\s"<]+$/.test(token.trim())) return token.trim();
+  throw new Error('a token is one word, with no quotes and no "Bearer"; is this an error page?');
 }

@@ -71,7 +71,10 @@ test("a test can send as a subject, whose failure counts as looked at like any c
     ctx.reply(ctx.subject ?? 'nobody');
   });
   const { as, client, close } = await testApp(defineApp({ units: [doorman] }));
-  expect([await as('ann').request(Ask, { key: 'k' }), await client.request(Ask, { key: 'k' })]).toEqual(['ann', 'nobody']);
+  expect([await as('ann').request(Ask, { key: 'k' }), await client.request(Ask, { key: 'k' })]).toEqual([
+    'ann',
+    'nobody',
+  ]);
   await expect(as('bob').request(Ask, { key: 'k' })).rejects.toThrow('not you');
   await close();
 });

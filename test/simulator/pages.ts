@@ -25,7 +25,7 @@ const drainBytes = 600;
 /** A token is its grant as JSON, since checking a signature would wait for a real thread. */
 const plainGrants: Grants = {
   verifyGrant(token, wallMs) {
-    const grant: Grant = JSON.parse(token);
+    const grant: Grant = JSON.parse(decodeURIComponent(token));
     const refusal = this.refusalOf(grant, wallMs);
     if (refusal) throw refusal;
     return grant;
@@ -54,7 +54,7 @@ export class SimulatedGateways {
 
   token(subject: string, rules: Partial<Grant>, lifeMs = 3_600_000): string {
     const untilMs = new SimulatedClock(this.#cluster.scheduler).wall() + lifeMs;
-    return JSON.stringify({ subject, untilMs, send: [], read: [], subscribe: [], ...rules });
+    return encodeURIComponent(JSON.stringify({ subject, untilMs, send: [], read: [], subscribe: [], ...rules }));
   }
 
   async open(

@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { SlotmeshError } from '../../src/base/errors.ts';
+import { Patience } from '../../src/web/patience.ts';
 import { gather, rigOf, rules } from './rig.ts';
 
 test('a token is renewed in place, and a narrower one ends only the streams that it leaves out', async () => {
@@ -31,7 +33,7 @@ test.each([
     gateways.open({ token: typeof next === 'string' ? next : () => (asked++ ? next() : first) }),
   );
   const heard = gather(web.subscribe('lines', { key: 'r1' }));
-  await scheduler.until(() => heard.end, 10_000);
+  await scheduler.until(() => heard.end, 30_000);
   expect([web.state, heard.end]).toMatchObject(['closed', { code, message: expect.stringMatching(message) }]);
   await expect(web.send('who', { room: 'r1' })).rejects.toMatchObject({ code, outcome: 'not-applied' });
 });
@@ -117,4 +119,34 @@ test('streams and a patient get outlast an outage of their slots', async () => {
   expect(heard).toMatchObject(rooms.map((value) => ({ items: [{ value }], end: undefined })));
   expect(watched).toMatchObject(rooms.map((text) => ({ items: [undefined, { lines: [text] }], end: undefined })));
   expect(hasty.map(({ end }) => end?.code)).toContain('TIMEOUT');
+});
+
+test('a page outlasts a server that gives it errors for a while after its token has expired', async () => {
+  const { gateways, done, scheduler } = await rigOf(1);
+  const upAgainMs = scheduler.nowMs + 15_000;
+  let asked = 0;
+  const token = () =>
+    asked++ > 0 && scheduler.nowMs < upAgainMs ? '<h1>502</h1>' : gateways.token('ann', rules, 2000);
+  const { web } = await done(gateways.open({ token }));
+  await scheduler.run(5000);
+  expect(web.state).toBe('reconnecting');
+  expect(await done(web.request('anywhere', 'back'))).toBe('back');
+});
+
+test('one node that refuses a page does not end it, and all of them do', () => {
+  const refusal = new SlotmeshError('FORBIDDEN', 'not this origin');
+  const nobody = new SlotmeshError('UNREACHABLE', 'no connection');
+  const endOf = (...causes: SlotmeshError[]) => {
+    const patience = new Patience(3, false, 0);
+    return causes.map((cause, at) => patience.endAfter(cause, `node ${at}`, 10));
+  };
+  expect(endOf(refusal, refusal, refusal)).toEqual([undefined, undefined, refusal]);
+  expect(endOf(refusal, nobody, nobody)).toEqual([undefined, undefined, refusal]);
+  expect(endOf(nobody, nobody, nobody)).toEqual([undefined, undefined, undefined]);
+});
+
+test('an option that is misspelt, or given in place of the options, is refused', async () => {
+  const { web } = await (await rigOf(1)).open();
+  await expect(web.request('anywhere', 'hi', { idempotencyKey: 'k' } as never)).rejects.toThrow(/idempotencyKey/);
+  expect(() => web.subscribe('lines', 'r1' as never)).toThrow('options must be an object, found "r1"');
 });

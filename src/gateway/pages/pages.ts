@@ -37,6 +37,11 @@ export class Pages implements Roster {
     this.#stops = [every(clock, beatMs, () => this.#beat()), every(clock, renewMs, () => lease.renew())];
   }
 
+  /** That of the calls under grants. */
+  get client(): Client {
+    return this.#options.client;
+  }
+
   get count(): number {
     return this.#pages.size;
   }

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocket, WebSocketServer } from 'ws';
-import { SlotmeshError } from '../../base/errors.ts';
 import { tooLarge } from '../../base/plain.ts';
 import { pageLimits } from '../../wire/page-messages.ts';
 import { originRefusalOf } from '../origins.ts';
