@@ -1,12 +1,11 @@
 // The directory's protocol in the simulator, beside Chord. One tree grows in steps, and is measured under churn at each.
-// Run: npm run bench:lookup -- [HOP_LIMIT] [MEMBERS] [SEED]
+// Run: npm run bench:lookup -- [HOP_LIMIT] [MEMBERS] [STEP] [SEED]
 import { ok } from 'node:assert';
 import type { SlotmeshError } from '../src/base/errors.ts';
 import { type Process, SimulatedDirectory } from '../test/simulator/directory.ts';
 import { byPosition, positionOf, rankOf } from './ring.ts';
 
-const [hopLimit = 5, sizeMax = 65_000, seed = 1] = process.argv.slice(2).map(Number);
-const step = Math.min(5000, sizeMax);
+const [hopLimit = 5, sizeMax = 65_000, step = 5000, seed = 1] = process.argv.slice(2).map(Number);
 const lookups = 2000;
 /** About one renewal period. */
 const measureMs = 1250;
@@ -78,7 +77,7 @@ for (let size = step; size <= sizeMax; size += step) {
 // The order reaches the bottom one level for each renewal, and regrouping follows. Churn goes on meanwhile.
 const sent = new Map<string, number>();
 const members = tree.members;
-for (let left = 3; left > 0; left--) {
+for (let left = 2; left > 0; left--) {
   if (left === 1) network.onTraffic = (from, way) => void (way === 'sent' && sent.set(from, (sent.get(from) ?? 0) + 1));
   for (let at = 0; at < (sizeMax * churnPerSecond * 2 * measureMs) / 1000; at++) {
     scheduler.after(random() * 2 * measureMs, () => replace(any(members)));

@@ -2,7 +2,11 @@
 import { deepStrictEqual } from 'node:assert';
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type DirectoryMember, joinDirectory, startNode } from 'slotmesh';
+import type { DirectoryMember } from '../src/index.ts';
+
+// The built package, since a node starts a thread from a compiled file.
+const built = new URL('../dist/index.js', import.meta.url).href;
+const { joinDirectory, startNode }: typeof import('../src/index.ts') = await import(built);
 
 const count = Number(process.argv[2] ?? 1000);
 const joiningMax = 10;
@@ -50,8 +54,10 @@ await timed('locateAllMs', async () => {
 });
 // Those with the most routes are the super nodes.
 members.sort((a, b) => a.routes().length - b.routes().length);
-await timed('closeTenthMs', () => Promise.all(members.splice(-count / 10).map((member) => member.close())));
+await timed('closeTwentyInTurnMs', async () => {
+  for (const member of members.splice(-20)) await member.close();
+});
 await timed('findAfterClosingMs', findAll);
-await timed('closeRestMs', () => Promise.all(members.map((member) => member.close())));
-await node.close();
 console.table(figures);
+// To close them one by one would move the groups over and over.
+process.exit();

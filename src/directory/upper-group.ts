@@ -128,6 +128,8 @@ export class UpperGroup extends Group<ChildEntry> {
     for (const child of [...this.#children]) {
       child.entry.leftMs -= tickMs;
       child.isSpared = false;
+      // Members may be on their way to it, whom its last checksum does not count.
+      if (this.isInDoubt) child.entry.report = { ...child.entry.report, checksum: undefined };
       if (child.isBusy) continue;
       if (child.entry.leftMs < 0) this.#replace(child, true);
       else this.#review(child);
