@@ -82,8 +82,8 @@ export function pack(value: unknown): string {
   return isJson(value, 0) ? `{"json":${JSON.stringify(value)}}` : stringify(value, reducers);
 }
 
-export function unpack<Value>(packed: Packed, by: Parameters<typeof unflatten>[1] = revivers): Value {
-  return typeof packed === 'number' || Array.isArray(packed) ? unflatten(packed, by) : (packed.json as Value);
+export function unpack<Value>(packed: Packed, by: Record<string, (value: never) => unknown> = revivers): Value {
+  return typeof packed === 'number' || Array.isArray(packed) ? unflatten(packed, by as never) : (packed.json as Value);
 }
 
 /** Ends the look at a value that refers to itself. */

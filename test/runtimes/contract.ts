@@ -199,7 +199,7 @@ export const cases: Record<string, (visitor: Visitor) => Promise<void>> = {
     const at = good.length >> 1;
     const altered = good.slice(0, at) + (good[at] === 'A' ? 'B' : 'A') + good.slice(at + 1);
     await fails(open({ token: undefined }), 'UNAUTHORIZED', { message: /missing/ });
-    for (const token of [altered, 'no token'])
+    for (const token of [altered, 'no-token'])
       await fails(open({ token }), 'UNAUTHORIZED', { message: /malformed or altered/ });
     await fails(open({ token: expired }), 'UNAUTHORIZED', { message: /expired/ });
   },
