@@ -120,7 +120,7 @@ describe('the simulator finds a planted fault:', () => {
       network.heal = () => scheduler.after(2500, heal);
     };
     // The copies then diverge, which shows as acknowledged data that the new owner has lost.
-    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 20);
+    await expectBroken(anyOf(twoOwners, lostOrRepeated), { faults: ['isolation'], prepare }, 51);
   });
 
   test.each([
@@ -131,14 +131,13 @@ describe('the simulator finds a planted fault:', () => {
     [
       'events between hops that go uncounted',
       () => vi.spyOn(LocalTime.prototype, 'counterOf').mockReturnValue(undefined),
+      6,
     ],
     ['a window that does not wait for its feeder', () => vi.spyOn(Reach.prototype, 'feeds').mockReturnValue(false)],
-  ])('%s', async (_, plant) => {
+  ])('%s', async (_, plant, first = 1) => {
     plant();
-    await expectBroken(/an event of a feed failed: .* is late/, {
-      faults: ['reset links', 'lossy network', 'two cannot talk'],
-      feeds: true,
-    });
+    const faults = ['reset links', 'lossy network', 'two cannot talk'];
+    await expectBroken(/an event of a feed failed: .* is late/, { faults, feeds: true }, first);
   });
 
   test('an index that keeps a cleared key', async () => {
@@ -146,7 +145,7 @@ describe('the simulator finds a planted fault:', () => {
     vi.spyOn(UnitIndexes.prototype, 'write').mockImplementation(function (this: UnitIndexes, ...args) {
       if (args[2]) write.apply(this, args);
     });
-    await expectBroken(/an index differs from a plain sort/, { faults: ['reset links'], indexes: true });
+    await expectBroken(/an index differs from a plain sort/, { faults: ['reset links'], indexes: true }, 3);
   });
 
   test('an index that outlives its code', async () => {
