@@ -1,6 +1,6 @@
 // Which few peers back each node, and how many of its slots each takes. It deals in counts: `backups.ts` picks the slots.
 import { Ranking } from './ranking.ts';
-import { crowding, leastCrowding, type Place, samplePlaces } from './sites.ts';
+import { crowding, leastCrowding, type Place } from './sites.ts';
 
 /** A node during one placement. */
 export interface Peer extends Place {
@@ -67,7 +67,6 @@ export class Copysets {
   readonly #peers: readonly Peer[];
   readonly #backupCount: number;
   readonly #averageShare: number;
-  readonly #sample: readonly Peer[];
   readonly #takers: Ranking<Peer>;
   /** Groups that lack a backup: it has left, or the copies can now lie further apart. */
   readonly #broken: Group[] = [];
@@ -77,7 +76,6 @@ export class Copysets {
     this.#peers = peers;
     this.#backupCount = backupCount;
     this.#averageShare = averageShare;
-    this.#sample = samplePlaces(peers, backupCount + 1);
     // Taken partway through a move, so that a tiny node with no backups does not pass for the one with most room.
     this.#takers = new Ranking(peers, (peer) => (peer.backed + averageShare / 8) / peer.share);
   }
@@ -235,7 +233,7 @@ export class Copysets {
   }
 
   #fitsBeside(copies: readonly Peer[]): (peer: Peer) => boolean {
-    const least = leastCrowding(this.#sample, copies);
+    const least = leastCrowding(this.#peers, copies);
     return (peer) => crowding(peer, copies) <= least;
   }
 

@@ -37,23 +37,9 @@ export function crowding(place: Place, copies: readonly Place[], except?: Place)
   return sum;
 }
 
-/** The least `crowding` that a further copy can have. The sample is that of `samplePlaces`. */
-export function leastCrowding(sample: readonly Place[], copies: readonly Place[]): number {
+/** The least `crowding` that a further copy can have at any of the places. */
+export function leastCrowding(places: readonly Place[], copies: readonly Place[]): number {
   let least = Number.POSITIVE_INFINITY;
-  for (let at = 0; at < sample.length && least > 0; at++) least = Math.min(least, crowding(sample[at]!, copies));
+  for (let at = 0; at < places.length && least > 0; at++) least = Math.min(least, crowding(places[at]!, copies));
   return least;
-}
-
-/**
- * A few places that show how far apart `count` copies can be, without a search of all for every slot: `count` zones,
- * `count` hosts in each and `count` places on each. The other copies cannot use up any of these choices.
- */
-export function samplePlaces<T extends Place>(places: readonly T[], count: number): T[] {
-  const firstGroups = (items: readonly T[], level: keyof Place): T[][] => {
-    const names = [...new Set(items.map((item) => item[level]))].slice(0, count);
-    return names.map((name) => items.filter((item) => item[level] === name));
-  };
-  return firstGroups(places, 'zone')
-    .flatMap((zone) => firstGroups(zone, 'host'))
-    .flatMap((host) => host.slice(0, count));
 }

@@ -76,6 +76,21 @@ test('copies lie on distinct nodes, zones and hosts wherever there are enough, a
   );
 });
 
+test.each([
+  ['only some nodes have a zone', ['h0 z0', 'h0', 'h1 z1']],
+  ["a host's name comes up in two zones", ['h0 z0', 'h0 z1', 'h1 z2']],
+])('copies lie on two hosts under every seed where %s', (_, places) => {
+  const sites = places.map((text, at) => {
+    const [host, zone = ''] = text.split(' ') as [string, string?];
+    return { id: `n${at}`, capacity: 1, host, zone };
+  });
+  const plan = found(48, sites, 1);
+  for (let seed = 0; seed < 20; seed++) {
+    const placed = { owners: plan.owners, backups: placeBackups(undefined, plan, sites, 2, seed) };
+    expect([...copysetsOf(placed)].sort(), `seed ${seed}`).toEqual(['n0,n2', 'n1,n2']);
+  }
+});
+
 test('no run of changes leaves an owner with too many peers, or a slot with too few copies', () => {
   const change = fc.record({ node: fc.nat(11), capacity: fc.constantFrom(0, 0, 1e-6, 0.5, 1, 1, 1, 2, 8, 1e9) });
   const drawn = [
