@@ -75,7 +75,6 @@ export default defineConfig({
         include: [withProcesses],
         // Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
         testTimeout: 180_000,
-        globalSetup: 'test/bundle-command.ts',
         ...sharingWorkers,
       }),
       project('separate', { include: ['test/**/*.test.ts'], exclude: [inProcess, withProcesses] }),

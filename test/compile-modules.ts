@@ -15,6 +15,8 @@ const tsconfig = join(root, 'tsconfig.json');
 /** It knows the product's frames in a stack by its own place, and they name the copy. */
 const readsStacks = join(root, 'src/base/stack.ts');
 const folders = ['bench', 'dashboard', 'examples', 'src', 'test'];
+/** Programs that tests start, and that use parts of the source which the package does not export. */
+const programs = /test\/(node|wire)\/programs\/.*\.mjs$/;
 const ownNames = {
   slotmesh: 'src/index.ts',
   'slotmesh/connectors': 'src/connectors/index.ts',
@@ -40,7 +42,7 @@ async function modulesIn(folder: string): Promise<string[]> {
   const found = entries.map((entry) => {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) return /^(node_modules|dist)$/.test(entry.name) ? [] : modulesIn(path);
-    return /(?<!\.test|\.d)\.ts$/.test(path) ? [path] : [];
+    return /(?<!\.test|\.d)\.ts$/.test(path) || programs.test(path) ? [path] : [];
   });
   return (await Promise.all(found)).flat();
 }
@@ -53,15 +55,15 @@ const oneByOne: EsbuildPlugin = {
       path: pathToFileURL(compiledOf(path, importer) ?? resolve(resolveDir, path)).href,
       external: true,
     }));
-    compiler.onLoad({ filter: /\.ts$/ }, ({ path }) => (path === readsStacks ? undefined : loadAsIfAt(path, path)));
+    compiler.onLoad({ filter: /\.ts$/ }, ({ path }) => (path === readsStacks ? undefined : loadInPlace(path)));
   },
 };
 
-/** For esbuild's `onLoad`: the module, with `place` as its own URL. */
-export async function loadAsIfAt(place: string, path: string): Promise<OnLoadResult | undefined> {
+/** For esbuild's `onLoad`: the module, with its source's URL as its own. */
+async function loadInPlace(path: string): Promise<OnLoadResult | undefined> {
   const source = await readFile(path, 'utf8');
   if (!source.includes('import.meta.url')) return undefined;
-  const define = { 'import.meta.url': JSON.stringify(pathToFileURL(place)) };
+  const define = { 'import.meta.url': JSON.stringify(pathToFileURL(path)) };
   const tsconfigRaw = await readFile(tsconfig, 'utf8');
   const { code } = await transform(source, {
     define,
@@ -91,5 +93,6 @@ export default async function compileModules(): Promise<() => Promise<void>> {
     plugins: [oneByOne],
   });
   await symlink(join(root, 'bench/node_modules'), join(copy, 'bench/node_modules'));
+  process.env.TEST_RUN_FOLDER = copy;
   return remove;
 }

@@ -10,7 +10,7 @@ export function pathOf(fromRoot: string): string {
 
 export const commandFile = pathOf('dist/cli/main.js');
 
-/** A module by its path within dist. */
+/** An entry point by its path within dist. */
 export function importBuilt<Module>(path: string): Promise<Module> {
   return import(`${root}/dist/${path}`);
 }

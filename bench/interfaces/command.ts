@@ -32,7 +32,7 @@ export const command: Interface = {
   async snapshot({ mesh, folder }) {
     const file = join(folder, 'cluster.snapshot');
     await mesh.command(['snapshot', file]);
-    return async () => rowsIn((await importBuilt<SnapshotFile>('connectors/snapshot-file.js')).readSnapshotFile(file));
+    return async () => rowsIn((await importBuilt<SnapshotFile>('connectors/index.js')).readSnapshotFile(file));
   },
   subscribe: ({ mesh }, topic, take, signal) =>
     mesh.command(['subscribe', topic, '--from', 'start'], { take: (line) => take(JSON.parse(line)), signal }),

@@ -1,4 +1,4 @@
-import { importBuilt } from '../harness/built.ts';
+import { importSource, pathOf } from '../harness/built.ts';
 import { picker } from '../harness/load.ts';
 import type { Scenario } from './scenario.ts';
 
@@ -21,7 +21,7 @@ const replacements = 200;
 export const balance: Scenario = {
   name: 'balance',
   async run() {
-    const placement = await importBuilt<Placement>('placement/plan.js');
+    const placement = await importSource<Placement>(pathOf('src/placement/plan.ts'));
     const pick = picker();
     const holderOf = (step: number): Holder => ({ id: `node-${step}`, capacity: 1 + pick(capacityMax) });
     const holders = [holderOf(0)];

@@ -1,11 +1,14 @@
 import { fileURLToPath } from 'node:url';
+import { packageFile } from './installation.ts';
 
 /** Node.js itself and installed packages work for the app and for us alike. */
 export type Author = 'app' | 'slotmesh' | 'package' | 'node';
 
-const ownUrl = new URL('..', import.meta.url);
-/** A frame names its file by URL, or by path once a source map has been applied. */
-const ownPlaces = [ownUrl.href, fileURLToPath(ownUrl)];
+/** A frame names its file by URL, or names the source by its path once a source map has been applied. */
+const ownPlaces = [new URL('..', import.meta.url), packageFile('src/')].flatMap((url) => [
+  url.href,
+  fileURLToPath(url),
+]);
 
 /** The frames of an error's stack that name a place, each with whose code is there. */
 export function framesOf({ stack }: Error): { text: string; author: Author }[] {

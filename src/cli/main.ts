@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { type Command, CommanderError } from 'commander';
+import { packageFile } from '../base/installation.ts';
 import { exit, exitStatus, report } from './exit.ts';
 import { CommandWithVariables } from './flags.ts';
 
@@ -61,7 +62,7 @@ const groups: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
   },
 };
 
-const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
+const { version, description } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8'));
 const program = new CommandWithVariables('slotmesh')
   .description(description)
   .version(version)

@@ -1,5 +1,6 @@
-import { createRequire } from 'node:module';
+import { readFileSync } from 'node:fs';
 import { SlotmeshError } from '../base/errors.ts';
+import { packageFile } from '../base/installation.ts';
 import { toJson } from '../base/json.ts';
 import { cancelScopeOf, outlineWithin } from '../wire/scopes.ts';
 import { serveFile } from './dashboard/files.ts';
@@ -15,7 +16,7 @@ import { selectRoute } from './select.ts';
 import { readBytesPerCall } from './subjects.ts';
 import { topicsPath } from './topics.ts';
 
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8')) as { version: string };
 
 export interface OpenRoute extends Pick<Route, 'method' | 'path'> {
   serve(exchange: Exchange): unknown;

@@ -6,9 +6,10 @@ import { expect } from 'vitest';
 import { inProject } from '../cli/rig.ts';
 import { commandFile } from '../cluster/harness/node-process.ts';
 import { test } from '../cluster/harness/test.ts';
+import { compiledProgram } from '../compiled-program.ts';
 import { programOrSkip } from '../gateway/rig.ts';
 
-const program = (name: string) => inProject(`test/node/programs/${name}`);
+const program = (name: string) => compiledProgram(`test/node/programs/${name}`);
 const hasNamespaces = spawnSync('unshare', ['--net', '--mount', 'true']).status === 0;
 const mb = 2 ** 20;
 
@@ -20,7 +21,7 @@ test.concurrent("a dead node's slow name holds up no dial to a live one", async 
     '-fPIC',
     '-o',
     library,
-    program('slow-names.c'),
+    inProject('test/node/programs/slow-names.c'),
     '-ldl',
   ]);
   const { stdout } = await cluster.run([process.execPath, program('dials.mjs')], { LD_PRELOAD: library });

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { silentLog } from '../../src/base/world.ts';
 import { MembershipThread } from '../../src/node/threads/membership-thread.ts';
 import { tlsNetwork } from '../../src/wire/network.ts';
+import { compiledProgram } from '../compiled-program.ts';
 import { ask, otherSecret, secret } from '../wire/rig.ts';
 
 const network = tlsNetwork({ secrets: [secret] });
@@ -26,7 +27,7 @@ async function embed(listen = '127.0.0.1:0') {
 /** A process that holds a lease, and whose main thread is then blocked until a byte reaches its stdin. */
 async function stuckMember(options: object = {}) {
   const settings = JSON.stringify({ secrets: [secret], ...options });
-  const child = fork(new URL('programs/lone-member.mjs', import.meta.url), [settings], { silent: true, execArgv: [] });
+  const child = fork(compiledProgram('test/node/programs/lone-member.mjs'), [settings], { silent: true, execArgv: [] });
   onTestFinished(() => void child.kill('SIGKILL'));
   const exit = once(child, 'exit');
   const complaint = once(child.stderr!, 'data').then(String);

@@ -4,13 +4,13 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 import type { SlotmeshError } from '../../src/base/errors.ts';
 import type { Link } from '../../src/base/world.ts';
 import { Keyring } from '../../src/wire/keyring.ts';
 import { listen, receiveLinks } from '../../src/wire/listener.ts';
+import { compiledProgram } from '../compiled-program.ts';
 
 export const secret = 'the secret of the cluster under test';
 export const otherSecret = 'the secret of some other cluster, long';
@@ -58,7 +58,7 @@ export function temporaryFolder() {
 
 /** Runs one of `programs/` to its natural end, and returns the JSON that it printed. A warning fails it. */
 export async function runProgram(name: string, args: string[] = [], env: object = {}) {
-  const path = fileURLToPath(new URL(`programs/${name}.mjs`, import.meta.url));
+  const path = compiledProgram(`test/wire/programs/${name}.mjs`);
   const { stdout, stderr } = await promisify(execFile)(process.execPath, ['--pending-deprecation', path, ...args], {
     env: { ...process.env, ...env },
     timeout: 50_000,

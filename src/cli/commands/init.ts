@@ -3,9 +3,10 @@ import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 import { note } from '../output.ts';
 
-const ownFolder = resolve(fileURLToPath(new URL('../../..', import.meta.url)));
+const ownFolder = resolve(fileURLToPath(packageFile('')));
 const runArguments = 'run app.ts sample.txt --event line --dump tally';
 
 export function define(command: Command): void {

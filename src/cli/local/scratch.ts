@@ -8,8 +8,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { adviceOn } from '../../base/advice.ts';
 import { messageOf, SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 
-const sweeperFile = fileURLToPath(new URL('./sweeper.js', import.meta.url));
+const sweeperFile = fileURLToPath(packageFile('dist/cli/local/sweeper.js'));
 
 /** A temporary folder and the processes that use it. Neither outlives this process, however it ends. */
 export class Scratch {

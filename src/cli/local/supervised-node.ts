@@ -2,12 +2,13 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Failure, SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 import type { CompiledApp } from '../../node/deploy/compile-app.ts';
 import { note } from '../output.ts';
 import type { PlainOptions } from '../serve.ts';
 import type { FromChild, ToChild } from './messages.ts';
 
-const childFile = new URL('./child.js', import.meta.url);
+const childFile = packageFile('dist/cli/local/child.js');
 const restartFirstMs = 100;
 const restartMaxMs = 10_000;
 /** A node that lived this long is not in a crash loop, so its back-off starts over. */

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 import { answer, type Exchange } from '../exchange.ts';
 
-/** Found both from `src/` and from `dist/`. */
-const folder = new URL('../../../dist/dashboard/', import.meta.url);
+const folder = packageFile('dist/dashboard/');
 
 const types = new Map([
   ['index.html', 'text/html; charset=utf-8'],

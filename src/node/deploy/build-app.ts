@@ -3,13 +3,14 @@ import { stat } from 'node:fs/promises';
 import { relative, resolve } from 'node:path';
 import type { BuildFailure, BuildOptions, Plugin } from 'esbuild';
 import { SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 
-/** The package's entry points in the running copy. The path finds them both from `src/` and from `dist/`. */
+/** The package's entry points in the running copy. */
 export const ownModules: Readonly<Record<string, string>> = {
-  slotmesh: new URL('../../../dist/index.js', import.meta.url).href,
-  'slotmesh/connectors': new URL('../../../dist/connectors/index.js', import.meta.url).href,
-  'slotmesh/testing': new URL('../../../dist/testing/index.js', import.meta.url).href,
-  'slotmesh/web': new URL('../../../dist/web/index.js', import.meta.url).href,
+  slotmesh: packageFile('dist/index.js').href,
+  'slotmesh/connectors': packageFile('dist/connectors/index.js').href,
+  'slotmesh/testing': packageFile('dist/testing/index.js').href,
+  'slotmesh/web': packageFile('dist/web/index.js').href,
 };
 
 /** All builds of a process share one compiler. */

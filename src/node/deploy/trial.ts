@@ -1,5 +1,6 @@
 // A bundle is first loaded in a process of its own, where it can hang, exit or crash and cost the node nothing.
 import { fork } from 'node:child_process';
+import { packageFile } from '../../base/installation.ts';
 import { badApp } from './build-app.ts';
 import type { CompiledApp } from './compile-app.ts';
 
@@ -11,8 +12,7 @@ export interface Verdict {
   readonly failure?: string;
 }
 
-/** A process needs JavaScript, and this path finds it both from `src/` and from `dist/`. */
-const programFile = new URL('../../../dist/node/deploy/trial-program.js', import.meta.url);
+const programFile = packageFile('dist/node/deploy/trial-program.js');
 
 export const tooSlow = `it was still loading after ${loadMaxMs / 1000} s`;
 

@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { errorFrom, SlotmeshError } from '../../base/errors.ts';
+import { packageFile } from '../../base/installation.ts';
 import { systemClock } from '../../base/system.ts';
 import type { Cancel, Link, Log } from '../../base/world.ts';
 import type { MembershipObserver } from '../../keeper/contract.ts';
@@ -25,8 +26,7 @@ export interface MembershipThreadOptions {
 /** Far above any handler that is merely slow, and within the 30 s for which callers wait. */
 const stuckMsDefault = 20_000;
 
-/** A thread needs JavaScript, and this path finds it both from `src/` and from `dist/`. */
-const workerFile = new URL('../../../dist/node/threads/membership-worker.js', import.meta.url);
+const workerFile = packageFile('dist/node/threads/membership-worker.js');
 
 /** Membership makes little garbage, so a small nursery saves memory. The rest is a ceiling, and costs nothing. */
 const resourceLimits = { maxYoungGenerationSizeMb: 3, maxOldGenerationSizeMb: 512 };

@@ -1,12 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { appendFileSync, closeSync, openSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { until } from './until.ts';
 
-/** For most tests, the copy that test/bundle-command.ts makes. */
-const packageFolder = process.env.TEST_RUN_FOLDER ?? fileURLToPath(new URL('../../..', import.meta.url));
-export const commandFile = join(packageFolder, 'dist/cli/main.js');
+export const commandFile = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
 /** For a process with a short life and a light load, V8's optimising compiler and its small first heap are a third of the CPU. */
 export const briefRunFlags = ['--no-opt', '--min-semi-space-size=16'];
 const tether = new URL('../programs/tether.mjs', import.meta.url).href;

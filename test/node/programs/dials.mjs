@@ -1,8 +1,8 @@
 // Dials dead names from two threads, as a node does, and prints how long dials to a live node take meanwhile.
 import { isMainThread, parentPort, Worker } from 'node:worker_threads';
-import { Keyring } from '../../../dist/wire/keyring.js';
-import { listen, receiveLinks } from '../../../dist/wire/listener.js';
-import { tlsNetwork } from '../../../dist/wire/network.js';
+import { Keyring } from '../../../src/wire/keyring.ts';
+import { listen, receiveLinks } from '../../../src/wire/listener.ts';
+import { tlsNetwork } from '../../../src/wire/network.ts';
 
 const secrets = ['s'.repeat(32)];
 const dial = (address) =>

@@ -1,7 +1,7 @@
 // A cluster of one that echoes on its data links. It blocks its main thread, or closes, when its parent says so.
 import { readSync, writeSync } from 'node:fs';
-import { silentLog } from '../../../dist/base/world.js';
-import { MembershipThread } from '../../../dist/node/threads/membership-thread.js';
+import { silentLog } from '../../../src/base/world.ts';
+import { MembershipThread } from '../../../src/node/threads/membership-thread.ts';
 
 const thread = await MembershipThread.start({
   listen: '127.0.0.1:0',

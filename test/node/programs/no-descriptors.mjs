@@ -1,10 +1,10 @@
 // Opens storage with ever more descriptors to spare, and prints each failure until it opens.
 import { closeSync, openSync } from 'node:fs';
-import { systemClock, systemRandom } from '../../../dist/base/system.js';
-import { silentLog } from '../../../dist/base/world.js';
-import { openDataFolder } from '../../../dist/storage/data-folder.js';
-import { openStorage } from '../../../dist/storage/open.js';
-import { sizesFor } from '../../../dist/storage/sizes.js';
+import { systemClock, systemRandom } from '../../../src/base/system.ts';
+import { silentLog } from '../../../src/base/world.ts';
+import { openDataFolder } from '../../../src/storage/data-folder.ts';
+import { openStorage } from '../../../src/storage/open.ts';
+import { sizesFor } from '../../../src/storage/sizes.ts';
 
 async function openAndClose() {
   const world = { clock: systemClock, random: systemRandom, log: silentLog };

@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 import net from 'node:net';
 import { join } from 'node:path';
 import tls from 'node:tls';
-import { greeting } from '../../../dist/wire/handshake.js';
-import { tlsNetwork } from '../../../dist/wire/network.js';
+import { greeting } from '../../../src/wire/handshake.ts';
+import { tlsNetwork } from '../../../src/wire/network.ts';
 
 const [key, cert] = ['key', 'cert'].map((name) => readFileSync(join(process.argv[2], name)));
 const secure = tls.createServer({ key, cert }, (socket) => socket.on('error', () => {}).end());

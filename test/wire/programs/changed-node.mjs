@@ -1,8 +1,8 @@
 // Starts to listen on a Node whose internals have changed in one way after another, and reports how each start ends.
 import net from 'node:net';
 import { devNull } from 'node:os';
-import { Keyring } from '../../../dist/wire/keyring.js';
-import { listen, receiveLinks } from '../../../dist/wire/listener.js';
+import { Keyring } from '../../../src/wire/keyring.ts';
+import { listen, receiveLinks } from '../../../src/wire/listener.ts';
 
 const probe = net.connect(devNull).on('error', () => {});
 const pipes = Object.getPrototypeOf(probe._handle);

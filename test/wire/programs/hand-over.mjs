@@ -5,7 +5,7 @@ import { readFile } from 'node:fs/promises';
 import net from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
-import { receiveSockets, sendSockets } from '../../../dist/wire/hand-over.js';
+import { receiveSockets, sendSockets } from '../../../src/wire/hand-over.ts';
 
 const [rounds, threads, atOnce] = [2, 2, 50];
 const self = new URL(import.meta.url);
