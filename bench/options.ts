@@ -2,6 +2,7 @@
 import { Command, Option } from 'commander';
 import { cases } from './features/cases/index.ts';
 import type { MatrixOptions } from './features/matrix.ts';
+import { workloads } from './harness/contender.ts';
 import type { ContestOptions } from './harness/contest.ts';
 import { namesOf, positive, someOf, wholeNumber } from './harness/flags.ts';
 import { counterKeys } from './harness/load.ts';
@@ -37,7 +38,7 @@ const names = [...Object.keys(groups), 'features', ...namesOf(contenders), ...na
 export function readOptions(): Options {
   const flags = new Command('npm run bench --')
     .description(
-      'Runs a keyed counter and a word count on Slotmesh and its peers, three nodes each, on loopback. ' +
+      'Runs a keyed counter, changes to documents and a word count on Slotmesh and its peers, three nodes each, on loopback. ' +
         'Then measures Slotmesh through failures, joins and growth.',
     )
     .addOption(listOption('--only <names>', 'what to run (contenders,operations)', names))
@@ -55,9 +56,7 @@ export function readOptions(): Options {
         namesOf(interfaces),
       ),
     )
-    .addOption(
-      new Option('--workload <name>', 'one workload only, and by default no operations').choices(['counter', 'words']),
-    )
+    .addOption(listOption('--workload <names>', 'these workloads only, and by default no operations', workloads))
     .option(
       '--seconds <n>',
       'length of each timed run; a feature takes 0.4 of it, after half of it to warm up',

@@ -1,4 +1,5 @@
 import { defineApp, event, map, unit } from 'slotmesh';
+import type { Order } from '../harness/contender.ts';
 
 export const Add = event<{ key: string; n: number }>('add', { key: 'key' }).returns<number>();
 export const Line = event<{ text: string }>('line');
@@ -24,4 +25,19 @@ const roster = unit('roster', { state: () => ({ names: map<true>() }) }).on(Ente
   ctx.reply(ctx.state.names.size);
 });
 
-export default defineApp({ units: [counter, split, tally, roster] });
+export const PutOrder = event<{ key: string; order: Order }>('put-order', { key: 'key' });
+export const ChangeOrder = event<{ key: string; item: number; n: number }>('change-order', {
+  key: 'key',
+}).returns<number>();
+
+export const orders = unit('orders', { state: (): Order => ({ total: 0, items: [] }) })
+  .on(PutOrder, ({ order }, ctx) => {
+    Object.assign(ctx.state, order);
+  })
+  .on(ChangeOrder, ({ item, n }, ctx) => {
+    ctx.state.items[item]!.qty += n;
+    ctx.state.total += n;
+    ctx.reply(ctx.state.total);
+  });
+
+export default defineApp({ units: [counter, split, tally, roster, orders] });

@@ -7,6 +7,7 @@ import { runPart } from '../web/parts.ts';
 import { runOrders } from '../workflow/shops.ts';
 import { drive } from './driver.ts';
 import { Servers } from './servers.ts';
+import { slowDownSyncs } from './slow-disk.ts';
 import { failureOf, type Order, type Report } from './trial.ts';
 
 const order = JSON.parse(process.argv[2]!) as Order;
@@ -36,6 +37,7 @@ try {
     report({ web: await runPart(servers, order) });
   } else {
     const { name, workload, seconds } = order;
+    if (workload === 'slow-disk') await slowDownSyncs(folder);
     const session = await contenders.find((contender) => contender.name === name)!.start(servers, workload);
     const runs = await drive(session, servers, workload, seconds);
     await session.stop();

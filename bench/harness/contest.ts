@@ -5,7 +5,7 @@ import { complain, trial } from './trial.ts';
 
 export interface ContestOptions {
   /** All by default. */
-  readonly workload?: Workload | undefined;
+  readonly workload?: readonly Workload[] | undefined;
   readonly seconds: number;
   readonly rounds: number;
 }
@@ -18,7 +18,7 @@ export async function contest(
   const entries = contenders
     .map(({ name, keptOn, workloads }) => ({
       result: { name, keptOn } as Result,
-      runs: new Map(workloads.filter((each) => each === (workload ?? each)).map((each) => [each, [] as Run[]])),
+      runs: new Map(workloads.filter((each) => workload?.includes(each) ?? true).map((each) => [each, [] as Run[]])),
     }))
     .filter(({ runs }) => runs.size > 0);
 

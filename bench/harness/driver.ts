@@ -1,4 +1,5 @@
-import type { Session, Workload } from './contender.ts';
+import type { Add, Session, Workload } from './contender.ts';
+import { DocumentLoad, type DocumentSize, documentSizes } from './documents.ts';
 import { CounterLoad, checkTotals, WordLoad, wordsPerLine } from './load.ts';
 import type { Servers } from './servers.ts';
 
@@ -12,18 +13,23 @@ export interface Pace {
 export interface Run extends Pace {
   /** Calls kept in flight; a stream sets its own pace. */
   readonly inFlight: number | 'stream';
-  /** Only for one call in flight. */
+  /** Only for one call in flight, and on slow disks. */
   readonly p50Ms?: number | undefined;
 }
 
 export const mostInFlight = 8192;
 const requestsInFlight = [mostInFlight, 1024, 64, 1];
+const fewInFlight = 64;
+const fleetClients = 64;
+const changesInFlight = [1024, fewInFlight];
 /** About as many words as the counter has requests. */
 const linesInFlight = [819, 102, 6];
 /** A warm-up lasts as long as this many runs. On two busy cores, V8 takes some eight seconds to finish compiling. */
 export const warmUpRuns = 4;
 /** While keys are being created, their number is looked at this often in the time of a warm-up. */
 const looksPerWarmUp = 8;
+/** Calls in flight while keys are created ahead of the warm-up. */
+const fillsInFlight = 1024;
 /** Lines after which nearly every word exists. */
 const warmUpLines = 5000;
 /** Reading the clock for each event of a stream would cost more than making the event. */
@@ -42,12 +48,22 @@ interface Plan {
   expected(): Map<string, number>;
 }
 
+const plans: Record<Workload, (session: Session) => Plan | Promise<Plan>> = {
+  counter: counterPlan,
+  words: wordPlan,
+  few: (session) => fewPlan(session, manyAtOnce),
+  fleet: fleetPlan,
+  '1kB': (session) => documentPlan(session, documentSizes['1kB']),
+  '10kB': (session) => documentPlan(session, documentSizes['10kB']),
+  'slow-disk': (session) => fewPlan(session, withLatency),
+};
+
 /**
  * Runs a workload in each way that the session offers, and checks the totals after every run. All contenders are warmed
  * up alike. Reading the totals is never timed, and a warm-up lies between it and the next run to take its garbage.
  */
 export async function drive(session: Session, servers: Servers, workload: Workload, seconds: number): Promise<Run[]> {
-  const plan = workload === 'counter' ? counterPlan(session) : wordPlan(session);
+  const plan = await plans[workload](session);
   const runs: Run[] = [];
   for (const [inFlight, send] of plan.ways) {
     // The first way also has the compiler to wait for, and for a stream it is the only one.
@@ -87,6 +103,50 @@ function counterPlan({ request, addAll }: Session): Plan {
   return { ways, eventsPerCall: 1, warmUpCalls: load.keys.length, expected: () => load.expected() };
 }
 
+/** The keys are created with many in flight, since few would take long over it on a slow disk. */
+async function filledCounters(request: Add): Promise<CounterLoad> {
+  const load = new CounterLoad();
+  await forEachAtOnce(load.keys.values(), () => request(load.nextKey(), 1));
+  return load;
+}
+
+async function fewPlan({ request }: Session, pace: typeof manyAtOnce): Promise<Plan> {
+  const load = await filledCounters(request!);
+  return filledPlan(new Map([[fewInFlight, pace(fewInFlight, () => request!(load.nextKey(), 1))]]), load);
+}
+
+async function fleetPlan({ request, newClient }: Session): Promise<Plan> {
+  const load = await filledCounters(request!);
+  const clients: Add[] = [];
+  while (clients.length < fleetClients) clients.push(await newClient!());
+  const send = manyAtOnce(fleetClients, (caller) => clients[caller]!(load.nextKey(), 1));
+  return filledPlan(new Map([[fleetClients, send]]), load);
+}
+
+async function documentPlan({ putOrder, changeOrder }: Session, size: DocumentSize): Promise<Plan> {
+  const load = new DocumentLoad(size);
+  await forEachAtOnce(load.orders(), ({ key, order }) => putOrder!(key, order));
+  return filledPlan(
+    closedLoops(changesInFlight, () => changeOrder!(load.nextKey(), load.nextItem(), 1)),
+    load,
+  );
+}
+
+function filledPlan(ways: Plan['ways'], load: Pick<Plan, 'expected'>): Plan {
+  return { ways, eventsPerCall: 1, warmUpCalls: 0, expected: () => load.expected() };
+}
+
+/** Makes one call for each item, with many in flight. */
+export async function forEachAtOnce<Item>(
+  items: IterableIterator<Item>,
+  call: (item: Item) => Promise<unknown>,
+): Promise<void> {
+  const loop = async (): Promise<void> => {
+    for (const item of items) await call(item);
+  };
+  await Promise.all(Array.from({ length: fillsInFlight }, loop));
+}
+
 function wordPlan({ countLine, countAll }: Session): Plan {
   const load = new WordLoad();
   const ways = countAll
@@ -112,6 +172,19 @@ export function manyAtOnce(width: number, call: (caller: number) => Promise<unkn
     };
     await Promise.all(Array.from({ length: width }, loop));
     return { calls };
+  };
+}
+
+/** `manyAtOnce`, which also times each call. */
+function withLatency(width: number, call: (caller: number) => Promise<unknown>): Send {
+  return async (seconds) => {
+    const latenciesMs: number[] = [];
+    const { calls } = await manyAtOnce(width, async (caller) => {
+      const sentMs = performance.now();
+      await call(caller);
+      latenciesMs.push(performance.now() - sentMs);
+    })(seconds);
+    return { calls, p50Ms: median(latenciesMs) };
   };
 }
 

@@ -1,15 +1,22 @@
 import type { Operations, Ratio } from './results.ts';
 import { plainFigure, table } from './table.ts';
 
-/** What is measured, its bound, and its figure: the name, and the scenario or the two contenders that give it. */
+/** What is measured, its bound, and its figure: the name, and the scenario or the contenders that give it. */
 type Target = readonly [measure: string, side: 'at least' | 'at most', bound: number, figure: string, source: string];
 
 /** A plain run measures all of these. */
 const headlines: readonly Target[] = [
-  ['counter through request, × Valkey', 'at least', 4, 'counter/s', 'slotmesh,valkey'],
+  ['few in flight, × synced Valkey', 'at least', 1.5, 'few/s', 'slotmesh,valkey-disk'],
+  ['a fleet of clients, × synced Valkey', 'at least', 1, 'fleet/s', 'slotmesh,valkey-disk'],
+  ['1 kB documents, × Valkey', 'at least', 2.5, '1kB/s', 'slotmesh,valkey'],
+  ['10 kB documents, × Valkey', 'at least', 2.5, '10kB/s', 'slotmesh,valkey'],
+  ['p50 on slow disks, × a sync and two round trips', 'at most', 2, 'slow-disk p50 ms', 'slotmesh'],
+  ['counter through request, × Valkey', 'at least', 3, 'counter/s', 'slotmesh,valkey'],
+  ['counter through request, × Valkey, in the end', 'at least', 4, 'counter/s', 'slotmesh,valkey'],
   ['counter through request, × the floor', 'at least', 0.7, 'counter/s', 'slotmesh,floor'],
   ['counter through sendAll, × the bare Valkey client', 'at least', 2, 'counter/s', 'slotmesh-bulk,valkey-bare'],
-  ['word count, × Valkey', 'at least', 6, 'words/s', 'slotmesh,valkey'],
+  ['word count, × Valkey', 'at least', 4, 'words/s', 'slotmesh,valkey'],
+  ['word count, × Valkey, in the end', 'at least', 6, 'words/s', 'slotmesh,valkey'],
   ['CPU per counter event, × Valkey', 'at most', 0.25, 'CPU µs', 'slotmesh,valkey'],
   ['a lone request on disk, × the floor', 'at most', 1.25, 'lone p50 ms', 'slotmesh,floor'],
   ['a lone request in memory, × the floor', 'at most', 1.25, 'lone p50 ms', 'slotmesh-memory,floor-memory'],
@@ -70,7 +77,9 @@ export function verdictsOf(ratios: readonly Ratio[], operations: Operations): Ve
       isHeadline: headlines.includes(target),
       command: `npm run bench -- --only ${source}`,
     };
-    const ratio = ratios.find((each) => each.measure === figure && `${each.of},${each.to}` === source)?.ratio;
+    const ratio = ratios.find(
+      (each) => each.measure === figure && [each.of, `${each.of},${each.to}`].includes(source),
+    )?.ratio;
     const report = operations[source];
     const found = report && 'figures' in report ? report.figures[figure] : ratio;
     if (found === undefined) return { ...stated, measured: null, isMet: null };

@@ -9,6 +9,7 @@ import { inNamespace } from '../workflow/namespace.ts';
 import type { WorkflowOrder } from '../workflow/shops.ts';
 import type { Workload } from './contender.ts';
 import type { Run } from './driver.ts';
+import { slowNetwork } from './slow-disk.ts';
 
 interface Contest {
   readonly name: string;
@@ -49,7 +50,8 @@ export function complain(what: string, report: object): void {
 
 /** Runs one workload on one contender. */
 export function trial(name: string, workload: Workload, seconds: number): Promise<ContestReport> {
-  return runApart({ name, workload, seconds }, spareSeconds.contender + runsMax * seconds);
+  const wrapper = workload === 'slow-disk' ? slowNetwork().wrapper : [];
+  return runApart({ name, workload, seconds }, spareSeconds.contender + runsMax * seconds, wrapper);
 }
 
 /** Runs one scenario of operations. */

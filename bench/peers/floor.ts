@@ -61,7 +61,12 @@ async function start(servers: Servers, isOnDisk: boolean): Promise<Session> {
 }
 
 export const floorContenders: readonly Contender[] = [
-  { name: 'floor', keptOn: 'two disks', workloads: ['counter'], start: (servers) => start(servers, true) },
+  {
+    name: 'floor',
+    keptOn: 'two disks',
+    workloads: ['counter', 'few', 'slow-disk'],
+    start: (servers) => start(servers, true),
+  },
   {
     name: 'floor-memory',
     keptOn: 'memory, one copy',

@@ -10,12 +10,21 @@ const slotCount = 16_384;
 /** The handler: the nearest thing that Valkey has to user code beside the data. */
 export const addScript = "return redis.call('INCRBY', KEYS[1], ARGV[1])";
 
+export const changeOrderScript = `
+local order = cjson.decode(redis.call('GET', KEYS[1]))
+local item, n = order.items[ARGV[1] + 1], tonumber(ARGV[2])
+item.qty = item.qty + n
+order.total = order.total + n
+redis.call('SET', KEYS[1], cjson.encode(order))
+return order.total`;
+
 export interface ValkeyCluster {
   readonly software: string;
   readonly ports: readonly number[];
   /** The digest by which every node knows `addScript`. */
   readonly scriptSha: string;
-  totals(): Promise<[string, number][]>;
+  /** Of every key, from its value. */
+  totals(totalOf?: (value: string) => number): Promise<[string, number][]>;
 }
 
 export function ownerOfSlot(slot: number): number {
@@ -58,13 +67,18 @@ export async function startValkey(servers: Servers, isSynced: boolean): Promise<
     scriptSha = String(await node.script('LOAD', addScript));
   }
   for (const node of nodes) await until('the cluster', async () => (await node.cluster('INFO')).includes('state:ok'));
-  return { software, ports, scriptSha, totals: async () => (await Promise.all(nodes.map(totalsOf))).flat() };
+  return {
+    software,
+    ports,
+    scriptSha,
+    totals: async (totalOf = Number) => (await Promise.all(nodes.map((node) => totalsOf(node, totalOf)))).flat(),
+  };
 }
 
-async function totalsOf(node: Redis): Promise<[string, number][]> {
+async function totalsOf(node: Redis, totalOf: (value: string) => number): Promise<[string, number][]> {
   const keys = await node.keys('*');
   const replies = await node.pipeline(keys.map((key) => ['get', key])).exec();
-  return keys.map((key, index) => [key, Number(replies![index]![1])]);
+  return keys.map((key, index) => [key, totalOf(replies![index]![1] as string)]);
 }
 
 function findServer(): { command: string; software: string } {
