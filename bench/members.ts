@@ -58,6 +58,12 @@ await timed('closeTwentyInTurnMs', async () => {
   for (const member of members.splice(-20)) await member.close();
 });
 await timed('findAfterClosingMs', findAll);
+// The one thread is then overloaded with the handshakes of all the others.
+members.sort((a, b) => a.routes().length - b.routes().length);
+const closing = members.splice(-count / 10).map((member) => member.close());
+await timed('findWhileATenthClosesMs', findAll);
+await Promise.all(closing);
+await timed('findAfterATenthClosedMs', findAll);
 console.table(figures);
 // To close them one by one would move the groups over and over.
 process.exit();

@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.ts';
+import { messageOf, type SlotmeshError } from '../base/errors.ts';
 import { hashText } from '../base/hash.ts';
 import { type DirectoryConnection, within } from './connections.ts';
 import { bestOf, candidateIn, type Figures, Group, type Held, type Seat } from './group.ts';
@@ -6,6 +6,7 @@ import {
   type Answer,
   type Charter,
   combine,
+  type GroupRoute,
   gap,
   type MemberEntry,
   type MemberRenewal,
@@ -14,7 +15,7 @@ import {
   type Question,
   type RenewalAnswer,
 } from './messages.ts';
-import { leaseMs, readMs, redialMs, tickMs } from './periods.ts';
+import { leaseMs, readMs, redialMs } from './periods.ts';
 import { covers, rangeOf } from './range.ts';
 import { type Filter, matches, type Resources, recordOf } from './records.ts';
 import { isGenuine, issueTicket } from './ticket.ts';
@@ -29,11 +30,22 @@ interface Member extends Held<MemberEntry> {
   isMoving?: boolean;
   /** The parent has a checksum that counts it. */
   isReported?: boolean;
-  /** The time of the ticket that it entered with, while the group was in doubt. */
-  ticketMs?: number;
+  /** The time of the ticket that it entered with, until the group is out of doubt. */
+  ticketMs?: number | undefined;
   resealAtMs?: number;
-  /** Reads that wait for it to connect, or to be dropped. */
-  change?: { readonly happened: Promise<void>; announce(): void } | undefined;
+  /** Those that it has yet to answer. */
+  reads?: Set<Read>;
+  /** One read serves all who want its id meanwhile, so that they cannot swamp it. */
+  contest?: Promise<Answer> | undefined;
+}
+
+/** A request for a member's record. It outlasts the loss of a connection. */
+interface Read {
+  readonly filter: Filter;
+  /** Counted from when it is first sent. A member that leaves it unanswered is silent, however it renews. */
+  lease?: { leftMs: number };
+  /** With `undefined` if the member is dropped, or the group ends. */
+  resolve(resources: Resources | null | undefined): void;
 }
 
 /** A group of members. Their records stay with them, and are read over the connections on which they renew. */
@@ -88,6 +100,7 @@ export class BottomGroup extends Group<MemberEntry> {
     member.entry = entry;
     this.#connect(member, connection);
     if (this.isInDoubt) return this.renewed(renewal.bulletin, holdsSecret);
+    member.ticketMs = undefined;
     // Were this group lost now, its successor would not wait for a member that the parent's checksum lacks.
     if (!member.isReported) member.isReported = (await this.renewer?.hurry()) ?? true;
     if (!member.isReported) return { kind: 'wait', reason: `${this.name} is waiting for its parent` };
@@ -104,19 +117,26 @@ export class BottomGroup extends Group<MemberEntry> {
       if (doubt) return doubt;
       const members = this.held().filter(({ entry }) => covers(question, entry));
       const answers = members.map(async (member) => {
-        const answer = await this.#read(member, question.filter);
-        // One that is silent is left out. One that may be on its way to another group, or to this one, is asked for again.
-        const mayBeMoving = (member.isMoving || this.isEnded) && !member.entry.isNode;
-        return answer.gaps.length === 0 || mayBeMoving ? answer : nothing;
+        if (!member.entry.isNode) return this.#read(member, 'find', question.filter);
+        // The asker goes to a node that was not heard, for as long as the topology has it.
+        return { ...(await this.#read(member, 'locate', question.filter)), gaps: [] };
       });
       return combine(await Promise.all(answers));
     }
     if (question.kind === 'locate') {
       const member = this.#members.get(question.id);
-      return member ? this.#read(member, {}) : doubt || nothing;
+      // Its ticket may be an old one, and the id's present holder still on its way.
+      const isUnproven = member?.ticketMs !== undefined && member.connection?.link.role !== 'secret';
+      if (doubt && (!member || isUnproven)) return doubt;
+      return member ? this.#read(member, 'locate') : nothing;
     }
     const members = [...this.#members.keys()].slice(0, outlineMembersMax);
     return { ...nothing, outline: { superNode: this.route.id, size: this.#members.size, members, children: [] } };
+  }
+
+  override end(successors?: readonly GroupRoute[]): void {
+    super.end(successors);
+    for (const member of this.#members.values()) abandonReads(member);
   }
 
   protected get mayFreeze(): boolean {
@@ -137,10 +157,11 @@ export class BottomGroup extends Group<MemberEntry> {
     };
   }
 
-  protected tick(): void {
+  protected tick(countedMs: number): void {
     for (const member of this.#members.values()) {
-      member.entry.leftMs -= tickMs;
-      if (member.entry.leftMs < 0) this.#remove(member);
+      const leases = [member.entry, ...[...(member.reads ?? [])].flatMap(({ lease }) => lease ?? [])];
+      for (const lease of leases) lease.leftMs -= countedMs;
+      if (leases.some(({ leftMs }) => leftMs < 0)) this.#remove(member);
     }
   }
 
@@ -153,22 +174,20 @@ export class BottomGroup extends Group<MemberEntry> {
     this.#members.delete(member.entry.id);
     this.#checksum ^= hashText(member.entry.claim);
     member.unwatch?.();
+    // A connection keeps its unanswered calls, and a token's holder could gather them without end.
+    if (member.reads?.size && member.connection?.link.role === 'token') member.connection.close();
     member.connection = undefined;
-    this.#settle(member);
+    abandonReads(member);
     void this.renewer?.hurry();
   }
 
   #connect(member: Member, connection: DirectoryConnection): void {
+    const isNew = member.connection !== connection;
     this.link(member, connection, () => {
       member.entry.leftMs = Math.min(member.entry.leftMs, redialMs);
     });
-    this.#settle(member);
-  }
-
-  #settle(member: Member): void {
     member.isMoving = false;
-    member.change?.announce();
-    member.change = undefined;
+    if (isNew) for (const read of member.reads ?? []) send(member, read);
   }
 
   #endRebuildIfWhole(): void {
@@ -185,48 +204,52 @@ export class BottomGroup extends Group<MemberEntry> {
   /** A holder that is silent loses the id only with its lease. */
   async #contest(holder: Member): Promise<RenewalAnswer> {
     const { id, address } = holder.entry;
-    const { records } = await this.#read(holder, {});
+    holder.contest ??= this.#read(holder, 'locate').finally(() => {
+      holder.contest = undefined;
+    });
+    const { records } = await holder.contest;
     if (records.length === 0)
       return { kind: 'wait', reason: `the id "${id}" is still held by a silent member at ${address}` };
     return { kind: 'taken', reason: `the id "${id}" belongs to a live member at ${address}; choose another` };
   }
 
-  async #read(member: Member, filter: Filter): Promise<Answer> {
-    const { id, isNode, address } = member.entry;
+  /** Gives a gap for as long as the member may be live and has not answered. */
+  async #read(member: Member, kind: Question['kind'], filter: Filter = {}): Promise<Answer> {
+    const { entry } = member;
+    const { id, isNode, address } = entry;
+    const answered = new Promise<Resources | null | undefined>((resolve) => {
+      const read = { filter, resolve };
+      member.reads = (member.reads ?? new Set()).add(read);
+      send(member, read);
+    });
     try {
-      const resources = await within(this.seat.world.clock, readMs, this.#resourcesOf(member, filter), id);
-      if (resources === undefined) return this.#members.has(id) ? gap(member.entry, `${id} has changed`) : nothing;
-      const record = resources && recordOf(member.entry, isNode, resources);
+      const resources = await within(this.seat.world.clock, readMs(kind), answered, id);
+      // Whoever has the id by now came after the question. To ask again would let one member keep a `find` from ending.
+      if (resources === undefined)
+        return this.isEnded || this.isInDoubt ? gap(entry, `${id} is changing groups`) : nothing;
+      const record = resources && recordOf(entry, isNode, resources);
       const records = record && matches(record, filter) ? [record] : [];
       return { records, nodes: isNode ? [id] : [], gaps: [], hops: id === this.route.id ? 0 : 1 };
     } catch (error) {
-      return gap(member.entry, `${id} at ${address}: ${messageOf(error)}`);
+      // What is malformed or too large is no record, and must not keep those of the others from being found.
+      if (kind === 'find' && (error as SlotmeshError).code !== 'TIMEOUT') return nothing;
+      return gap(entry, `${id} at ${address}: ${messageOf(error)}`);
     }
-  }
-
-  /** Outlasts the loss of a connection. Gives `undefined` once the member has been dropped. */
-  async #resourcesOf(member: Member, filter: Filter): Promise<Resources | null | undefined> {
-    const { clock } = this.seat.world;
-    const { id } = member.entry;
-    const untilMs = clock.now() + readMs;
-    while (this.#members.get(id) === member && clock.now() < untilMs) {
-      const { connection } = member;
-      try {
-        if (connection) return (await connection.call('directory.read', { id, filter })) ?? null;
-        member.change ??= expectation();
-        await member.change.happened;
-      } catch (error) {
-        if (!connection?.cause || this.isEnded) throw error;
-      }
-    }
-    return undefined;
   }
 }
 
-function expectation(): { happened: Promise<void>; announce(): void } {
-  let announce!: () => void;
-  const happened = new Promise<void>((resolve) => {
-    announce = resolve;
-  });
-  return { happened, announce };
+/** One that fails is sent again on the member's next connection. */
+function send({ entry, connection, reads }: Member, read: Read): void {
+  if (!connection) return;
+  read.lease ??= { leftMs: leaseMs };
+  const onAnswer = (resources: Resources | null): void => {
+    reads!.delete(read);
+    read.resolve(resources ?? null);
+  };
+  connection.call('directory.read', { id: entry.id, filter: read.filter }).then(onAnswer, () => {});
+}
+
+function abandonReads({ reads }: Member): void {
+  for (const { resolve } of reads ?? []) resolve(undefined);
+  reads?.clear();
 }

@@ -6,7 +6,7 @@ import { answerMs } from './periods.ts';
 
 export type DirectoryConnection = Connection<DirectoryCalls>;
 
-/** A connection is closed after a whole such period without an answer, be it unused or dead. Outlasts any question. */
+/** A connection is closed after a whole such period without an answer, be it unused or dead. Outlasts a lease. */
 const sweepMs = 7000;
 
 export interface Dialling {
@@ -63,6 +63,11 @@ export class Connections {
   /** A call whose fate does not matter. */
   tell<Name extends keyof DirectoryCalls>(address: string, method: Name, args: ArgsOf<DirectoryCalls[Name]>): void {
     if (!this.#isClosed) this.to(address).notify(method, args);
+  }
+
+  /** Fails the calls that are still waiting for a process which is taken for dead. */
+  drop(address: string): void {
+    this.#open.get(address)?.connection.close();
   }
 
   close(): void {

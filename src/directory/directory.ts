@@ -108,10 +108,11 @@ export class Directory {
     const { records, hops } = await this.#persist(async (waitMs) => {
       const node = this.#listed.get(id);
       if (!node && this.#listed.has(id)) return nothing;
-      const isKnown = node !== undefined || this.#hasOnlyNodes;
-      const answer = await (isKnown ? this.#briefly(this.#descend(question)) : this.#descend(question));
-      if (answer.records.some((record) => this.#isCurrent(record)) || !isKnown) return answer;
-      return node ? this.#read(node, {}, waitMs) : nothing;
+      const asked = this.#descend(question);
+      const answer = await (node || this.#hasOnlyNodes ? this.#briefly(question, asked) : asked);
+      if (answer.records.some((record) => this.#isCurrent(record))) return answer;
+      if (node) return this.#read(node, {}, waitMs);
+      return this.#listsEveryone ? nothing : answer;
     });
     if (records[0]) return { ...records[0], hops };
     const advice = '"slotmesh find" lists the nodes and members';
@@ -123,13 +124,11 @@ export class Directory {
     checkFilter(filter);
     const answers: Answer[] = [];
     const ask = ({ from, to }: Range): Promise<Answer> => this.#askTop({ kind: 'find', filter, from, to });
-    if (this.#hasOnlyNodes) answers.push(await this.#briefly(ask(everything)));
-    else {
-      await this.#persist(async () => {
-        answers.push(combine(await Promise.all((answers.at(-1)?.gaps ?? [everything]).map(ask))));
-        return answers.at(-1)!;
-      });
-    }
+    await this.#persist(async () => {
+      const asked = Promise.all((answers.at(-1)?.gaps ?? [everything]).map(ask)).then(combine);
+      answers.push(await (this.#hasOnlyNodes ? this.#briefly(everything, asked) : asked));
+      return this.#listsEveryone ? nothing : answers.at(-1)!;
+    });
     const { records, nodes } = combine(answers);
     const stale = new Set(records.filter((record) => !this.#isCurrent(record)).map(({ id }) => id));
     const heard = new Set(nodes.filter((id) => !stale.has(id)));
@@ -214,8 +213,14 @@ export class Directory {
     return answer?.records.length ? answer : this.#askTop(question);
   }
 
-  #briefly(asked: Promise<Answer>): Promise<Answer> {
-    return within(this.#options.world.clock, nodeAnswerMs, asked, 'the tree').catch(() => nothing);
+  #briefly(range: Range, asked: Promise<Answer>): Promise<Answer> {
+    const answered = within(this.#options.world.clock, nodeAnswerMs, asked, 'the tree');
+    return answered.catch((error: unknown) => gap(range, messageOf(error)));
+  }
+
+  /** Whether the topology has all members. A node without a lease may be down, and then is not told of the first other. */
+  get #listsEveryone(): boolean {
+    return this.#hasOnlyNodes === true && this.#options.hasLease();
   }
 
   /** The topology has the last word on an id that it lists. */

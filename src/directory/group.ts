@@ -15,7 +15,7 @@ import type {
   Route,
   Seek,
 } from './messages.ts';
-import { gatherMs, leaseMs, noticeMs, tickMs } from './periods.ts';
+import { gatherMs, lagMs, leaseMs, noticeMs, overloadStretch, tickMs } from './periods.ts';
 import { indexAt } from './range.ts';
 import { Renewer } from './renewer.ts';
 
@@ -64,6 +64,10 @@ export abstract class Group<E extends Entry = Entry> {
   #frozenForMs: number | undefined;
   /** A renewal has gone unanswered since the last that was taken. */
   #hasStalled = false;
+  /** Until a parent has taken it, none of its entries can find it. */
+  #isAdopted: boolean;
+  #tickedMs: number;
+  #overloadedUntilMs = Number.NEGATIVE_INFINITY;
   #serial = 0;
 
   constructor(seat: Seat, { group, from, to, level, parent, bulletin }: Charter) {
@@ -74,6 +78,8 @@ export abstract class Group<E extends Entry = Entry> {
     this.level = level;
     this.bulletin = bulletin;
     this.#renewed = { atMs: world.clock.now(), by: parent?.group };
+    this.#isAdopted = !parent;
+    this.#tickedMs = world.clock.now();
     const seek = (): Promise<Route> => seat.seek({ level: level + 1, hash: from });
     this.renewer = parent && new Renewer({ world, connections, seek, renew: (route) => this.#renew(route) }, parent);
     void this.renewer?.hurry();
@@ -85,7 +91,8 @@ export abstract class Group<E extends Entry = Entry> {
   /** Everyone below it whose address it holds. */
   abstract peers(): Peer[];
   protected abstract figures(): Figures;
-  protected abstract tick(): void;
+  /** `countedMs` is what leases lose by it. */
+  protected abstract tick(countedMs: number): void;
   protected abstract get mayFreeze(): boolean;
 
   get isFrozen(): boolean {
@@ -99,12 +106,12 @@ export abstract class Group<E extends Entry = Entry> {
 
   /** A group in doubt answers for the entries that it has, and never says that there are no others. */
   get isInDoubt(): boolean {
-    return this.isAdrift || this.#hasStalled || this.seat.world.clock.now() < this.doubtUntilMs;
+    return this.isAdrift || this.#hasStalled || this.#isGathering;
   }
 
   report(): Report {
     const { seat } = this;
-    const doubt = seat.world.clock.now() < this.doubtUntilMs && { checksum: undefined, hasOnlyNodes: false };
+    const doubt = this.#isGathering && { checksum: undefined, hasOnlyNodes: false };
     return {
       ...this.figures(),
       ...doubt,
@@ -170,22 +177,29 @@ export abstract class Group<E extends Entry = Entry> {
     return { kind: 'renewed', isAdrift: this.isAdrift, bulletin };
   }
 
+  /** Time that passes while a tick is overdue has yet to be counted. */
+  get #isGathering(): boolean {
+    return Math.min(this.seat.world.clock.now(), this.#tickedMs + tickMs + lagMs) < this.doubtUntilMs;
+  }
+
   async #renew({ address, group }: Route): Promise<RenewalAnswer> {
     // Its successors may exist by now, and a parent that is rebuilding must not take it for them.
     if (this.isFrozen) return { kind: 'wait', reason: `${this.name} is being regrouped` };
     const { world, connections } = this.seat;
     const atMs = world.clock.now();
-    const renewal = { group, child: this.route, report: this.report(), bulletin: this.bulletin.version };
+    const child = { child: this.route, level: this.level, isAdopted: this.#isAdopted };
+    const renewal = { group, ...child, report: this.report(), bulletin: this.bulletin.version };
     const answer = await connections.call(address, 'directory.report', renewal).catch((error: SlotmeshError) => {
       this.#hasStalled ||= error.code === 'TIMEOUT';
       throw error;
     });
     if (answer.kind === 'taken' && !this.isFrozen) this.end();
     if (answer.kind !== 'renewed') return answer;
-    // Members below it may not have got through meanwhile. Under a new parent, another group may even have had them.
-    if (this.isAdrift || this.#hasStalled)
-      this.doubtFor(gatherMs + (this.isAdrift && group !== this.#renewed.by ? noticeMs : 0));
+    // Members below it may not have got through meanwhile. If its lease ran out unseen, another group may have had them.
+    const mayHaveBeenReplaced = group !== this.#renewed.by && world.clock.now() - this.#renewed.atMs > leaseMs;
+    if (this.isAdrift || this.#hasStalled) this.doubtFor(gatherMs + (mayHaveBeenReplaced ? noticeMs : 0));
     this.#hasStalled = false;
+    this.#isAdopted = true;
     this.#renewed = { atMs, by: group };
     if (answer.bulletin) {
       this.bulletin = answer.bulletin;
@@ -195,8 +209,15 @@ export abstract class Group<E extends Entry = Entry> {
   }
 
   #tick(): void {
-    if (this.#frozenForMs === undefined) this.tick();
-    else this.#frozenForMs += tickMs;
+    const nowMs = this.seat.world.clock.now();
+    const passedMs = nowMs - this.#tickedMs;
+    if (passedMs > tickMs + lagMs) this.#overloadedUntilMs = nowMs + gatherMs;
+    const isOverloaded = nowMs < this.#overloadedUntilMs;
+    const countedMs = isOverloaded ? tickMs / overloadStretch : tickMs;
+    if (isOverloaded && this.doubtUntilMs > this.#tickedMs) this.doubtUntilMs += passedMs - countedMs;
+    this.#tickedMs = nowMs;
+    if (this.#frozenForMs !== undefined) this.#frozenForMs += countedMs;
+    else if (this.#isAdopted) this.tick(countedMs);
     // The parent that froze it is lost.
     if (this.#frozenForMs !== undefined && this.#frozenForMs > leaseMs) this.end();
   }

@@ -115,7 +115,9 @@ export class Member implements Seat {
     };
     const report = (renewal: GroupRenewal, from: DirectoryConnection): RenewalAnswer => {
       const group = this.groups.get(renewal.group);
-      return group instanceof UpperGroup ? group.renew(renewal, from) : gone;
+      if (!group) return gone;
+      if (group instanceof UpperGroup && group.level === renewal.level + 1) return group.renew(renewal, from);
+      return { kind: 'taken', reason: 'the cluster was founded anew with a lower hop limit' };
     };
     const seek = (args: Seek, from: DirectoryConnection): Promise<Route> => {
       requireMember(from.link);
@@ -279,6 +281,8 @@ export class Member implements Seat {
       isLeaving: this.isLeaving,
       bulletin: this.bulletin?.version ?? -1,
     });
+    // With its ticket it could enter a rebuilt group ahead of the id's present holder.
+    if (answer.kind === 'taken') this.#ticket = undefined;
     if (answer.kind !== 'renewed') return answer;
     if (answer.bulletin) this.onBulletin(answer.bulletin);
     this.#ticket = answer.ticket ?? this.#ticket;

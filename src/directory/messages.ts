@@ -66,6 +66,9 @@ export interface Report {
 export interface GroupRenewal {
   readonly group: string;
   readonly child: GroupRoute;
+  readonly level: number;
+  /** Whether any parent has taken a renewal of it. */
+  readonly isAdopted: boolean;
   readonly report: Report;
   readonly bulletin: number;
 }

@@ -1,4 +1,5 @@
 // The directory's times. Each follows from those above it.
+import type { Question } from './messages.ts';
 
 /** A member renews at random intervals within these, so that renewals do not arrive together. */
 export const renewMinMs = 1000;
@@ -21,12 +22,22 @@ export const gatherMs = answerMs + pauseMaxMs;
  * `noticeMs` to learn that it is cut off, and its members another.
  */
 export const rebuildMs = 2 * noticeMs + gatherMs;
-/** For a member's record. One that takes longer is silent. */
-export const readMs = 2000;
+/** While a super node is silent, the top is asked this often whether it has been replaced. */
+export const lookMs = 500;
 /** Leases are counted down in ticks, so that a super node's own pause is not held against its members. */
 export const tickMs = 500;
+/** A tick that is this late shows an overloaded process, with which a handshake alone can take most of a lease. */
+export const lagMs = 200;
+/** Leases then last so many times longer. They still end, or a busy super node would never drop the dead. */
+export const overloadStretch = 5;
+
+/** What a member is given for its record, before the question is asked again. */
+export function readMs(kind: Question['kind']): number {
+  // Every `find` waits for every member, so one attempt has to see either the record or the end of the lease.
+  return kind === 'find' ? leaseMs + 2 * tickMs : 2000;
+}
 
 /** What a group is given for a question: enough for each level below to give up first. */
-export function questionMs(level: number): number {
-  return readMs + 500 * (level + 1);
+export function questionMs(kind: Question['kind'], level: number): number {
+  return readMs(kind) + 500 * (level + 1);
 }

@@ -1,8 +1,8 @@
 import { SlotmeshError } from '../base/errors.ts';
-import type { Cancel, World } from '../base/world.ts';
+import { type Cancel, every, type World } from '../base/world.ts';
 import type { Connections } from './connections.ts';
 import type { RenewalAnswer, Route } from './messages.ts';
-import { pauseMaxMs, pauseMinMs, renewMaxMs, renewMinMs } from './periods.ts';
+import { lookMs, pauseMaxMs, pauseMinMs, renewMaxMs, renewMinMs } from './periods.ts';
 
 export interface RenewerParts {
   readonly world: World;
@@ -19,6 +19,8 @@ export class Renewer {
   readonly #parts: RenewerParts;
   #waiting: ((isRenewed: boolean) => void)[] = [];
   #doubtsRoute = false;
+  /** Searches for a successor that are under way. */
+  #looking = 0;
   #pauseMs = pauseMinMs;
   /** Those who wait for the attempt that is under way, if one is. */
   #running: unknown[] | undefined;
@@ -78,15 +80,16 @@ export class Renewer {
   }
 
   async #attempt(): Promise<boolean> {
-    // A route that has failed is kept until the top gives another, since it may be the top that is lost.
-    if (this.route && this.#doubtsRoute) void this.#lookForSuccessor(this.route);
     this.route ??= await this.#parts.seek();
     const { route } = this;
     if (this.#isClosed) return false;
+    // A route that has failed is kept until the top gives another, since it may be the top that is lost.
+    const stopLooking = this.#doubtsRoute ? this.#keepLooking(route) : undefined;
     this.#doubtsRoute = true;
-    const answer = await this.#parts.renew(route);
+    const answer = await this.#parts.renew(route).finally(stopLooking);
     if (route !== this.route || this.#isClosed) return false;
-    this.#doubtsRoute = false;
+    // A frozen group that keeps it waiting this long may never have heard of its successors.
+    this.#doubtsRoute = answer.kind === 'wait' && this.#pauseMs === pauseMaxMs;
     if (answer.kind === 'gone') this.route = undefined;
     if (answer.kind !== 'renewed') {
       throw new SlotmeshError(answer.kind === 'taken' ? 'REFUSED' : 'NOT_READY', answer.reason);
@@ -96,8 +99,18 @@ export class Renewer {
     return true;
   }
 
+  #keepLooking(route: Route): Cancel {
+    void this.#lookForSuccessor(route);
+    return every(this.#parts.world.clock, lookMs, () => {
+      // A top that is slow to answer is not asked more often for that.
+      if (this.#looking === 0 && route === this.route) void this.#lookForSuccessor(route);
+    });
+  }
+
   async #lookForSuccessor({ group }: Route): Promise<void> {
+    this.#looking++;
     const route = await this.#parts.seek().catch(() => undefined);
+    this.#looking--;
     if (route && route.group !== group) this.onMoved(group, route);
   }
 

@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.ts';
+import { messageOf, SlotmeshError } from '../base/errors.ts';
 import type { Seat } from './group.ts';
 import { type Answer, combine, type GroupRoute, gap, nothing, type Question, type Route } from './messages.ts';
 import { questionMs } from './periods.ts';
@@ -10,9 +10,13 @@ type Asker = Pick<Seat, 'connections' | 'candidate'>;
 export async function askGroup(asker: Asker, route: Route, level: number, question: Question): Promise<Answer> {
   const { id, address, group } = route;
   try {
-    const answer = await asker.connections.call(address, 'directory.ask', { group, question }, questionMs(level));
+    const waitMs = questionMs(question.kind, level);
+    const answer = await asker.connections.call(address, 'directory.ask', { group, question }, waitMs);
     return id === asker.candidate().id ? answer : { ...answer, hops: answer.hops + 1 };
   } catch (error) {
+    if ((error as SlotmeshError).code === 'TOO_LARGE') {
+      throw new SlotmeshError('TOO_LARGE', 'the matching records are too many for one answer; narrow the filter');
+    }
     return gap(question, `${id} at ${address}: ${messageOf(error)}`);
   }
 }

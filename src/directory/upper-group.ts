@@ -16,7 +16,7 @@ import {
   type Rebuild,
   type RenewalAnswer,
 } from './messages.ts';
-import { answerMs, gatherMs, leaseMs, noticeMs, rebuildMs, renewMaxMs, tickMs } from './periods.ts';
+import { answerMs, gatherMs, leaseMs, noticeMs, rebuildMs, renewMaxMs } from './periods.ts';
 import { covers, gapsIn, indexAt, overlapping, type Range } from './range.ts';
 import { installHere, regroup } from './regroup.ts';
 import { askBelow, askGroup } from './routing.ts';
@@ -70,13 +70,16 @@ export class UpperGroup extends Group<ChildEntry> {
     return this.#children.flatMap(({ entry }) => (entry.report.spare ? [entry, entry.report.spare] : [entry]));
   }
 
-  renew({ child: route, report, bulletin }: GroupRenewal, connection: DirectoryConnection): RenewalAnswer {
+  renew(renewal: GroupRenewal, connection: DirectoryConnection): RenewalAnswer {
+    const { child: route, report, bulletin, isAdopted } = renewal;
     if (this.isFrozen) return { kind: 'wait', reason: `${this.name} is being regrouped` };
     const rivals = overlapping(this.#children, route);
     let child = rivals.find(({ entry }) => entry.group === route.group);
     if (!child) {
       if (rivals.some(({ isBusy }) => isBusy)) return { kind: 'wait', reason: `${this.name} is regrouping` };
-      if (rivals.length > 0 || !covers(this.route, route)) return { kind: 'taken', reason: 'the group was replaced' };
+      // One that no parent has taken may have been given up on, and then lacks whoever has joined since.
+      const mayAttach = isAdopted && rivals.length === 0 && covers(this.route, route);
+      if (!mayAttach) return { kind: 'taken', reason: 'the group was replaced' };
       child = childOf({ ...route, report, leftMs: leaseMs });
       this.#children.splice(indexAt(this.#children, route.from), 0, child);
       // Nobody could seek a group below it meanwhile. The longer that was, the longer the pauses between their tries.
@@ -119,14 +122,14 @@ export class UpperGroup extends Group<ChildEntry> {
     };
   }
 
-  protected tick(): void {
+  protected tick(countedMs: number): void {
     const nowMs = this.seat.world.clock.now();
     if (nowMs > this.#unfitUntilMs) {
       this.#unfit.clear();
       this.#unfitUntilMs = nowMs + unfitMs;
     }
     for (const child of [...this.#children]) {
-      child.entry.leftMs -= tickMs;
+      child.entry.leftMs -= countedMs;
       child.isSpared = false;
       // Members may be on their way to it, whom its last checksum does not count.
       if (this.isInDoubt) child.entry.report = { ...child.entry.report, checksum: undefined };
@@ -189,6 +192,8 @@ export class UpperGroup extends Group<ChildEntry> {
       unfit: this.#unfit,
     });
     for (const child of old) [child.isBusy, child.isSpared] = [false, !made];
+    // Were it still frozen, its lease would end while its super node, whom the checksum leaves out, lives.
+    if (!made) for (const entry of entries) entry.report = { ...entry.report, checksum: undefined };
     if (!made || this.isEnded) return;
     this.#put(old, made);
     const successors = made.map(({ id, address, group, from, to }) => ({ id, address, group, from, to }));
@@ -218,7 +223,7 @@ export class UpperGroup extends Group<ChildEntry> {
 
   /** The checksum leaves out the super node, so it is of use only if that is dead. */
   #replace(child: Child, isSuperNodeDead: boolean): void {
-    const { from, to, leftMs, report } = child.entry;
+    const { address, from, to, leftMs, report } = child.entry;
     const rebuild = {
       forMs: rebuildMs - leaseMs + Math.max(0, leftMs),
       childrenMs: noticeMs,
@@ -227,6 +232,7 @@ export class UpperGroup extends Group<ChildEntry> {
     };
     const entry = this.#rebuilt({ from, to }, rebuild);
     this.#put([child], [{ ...entry, report: { ...entry.report, size: report.size } }]);
+    if (leftMs < 0 && address !== this.route.address) this.seat.connections.drop(address);
   }
 
   #fillGaps(): void {

@@ -139,7 +139,7 @@ class Standing {
 function checked(options: JoinDirectoryOptions) {
   demand(typeof options === 'object' && options !== null, 'joinDirectory takes an object of options');
   refuseUnknown('joinDirectory', options, known, 'BAD_SETTING');
-  const { id, join, token, secret, secretFile, logLevel = 'warn', timeoutMs = joinMaxMs } = options;
+  const { id, join, token, secret, secretFile, log, logLevel = 'warn', timeoutMs = joinMaxMs, signal } = options;
   demand(Boolean(join?.length), "join must give a node's address");
   demand(id === undefined || isMemberId(id), `a member's id is ${memberIdRule}, found ${shown(id)}`);
   demand(token === undefined || (secret ?? secretFile) === undefined, 'give the secret or a token, not both');
@@ -148,6 +148,14 @@ function checked(options: JoinDirectoryOptions) {
     `the log level must be one of ${logLevels.join(', ')}, found ${shown(logLevel)}`,
   );
   demand(typeof timeoutMs === 'number' && timeoutMs >= 0, `timeoutMs must be 0 or more, found ${shown(timeoutMs)}`);
+  demand(
+    signal === undefined || signal instanceof AbortSignal,
+    `signal must be an AbortSignal, found ${shown(signal)}`,
+  );
+  demand(
+    log === undefined || (['debug', 'info', 'warn', 'error'] as const).every((it) => typeof log?.[it] === 'function'),
+    `log must have the methods debug, info, warn and error, found ${shown(log)}`,
+  );
   const offers = offersOf(options);
   checkResources({ ...offers, load: 0, freeMemoryBytes: 0 });
   const machine = { cores: availableParallelism(), memoryBytes: memoryLimitBytes(), processes: 1 };

@@ -5,6 +5,8 @@ import { type MemberTraits, type Process, SimulatedDirectory } from '../simulato
 
 /** A member that was cut off or paused counts as live again this long afterwards: its lease, and the time to notice. */
 const recoveryMs = 6000;
+/** A pause up to this costs no lease, wherever it falls between two renewals, so the member counts as live throughout. */
+const harmlessMs = 3400;
 
 export interface Tally {
   finds: number;
@@ -27,6 +29,7 @@ export async function churn(seed: number, size: number, forMs: number): Promise<
   const traits = () =>
     ({ role: random() < tokenShare ? 'token' : 'secret', capacity: 1 + (seed % 5) * random() }) as const;
   const troubledUntilMs = new Map<Process, number>();
+  const pausedUntilMs = new Map<Process, number>();
   const deadSinceMs = new Map<string, number>();
   const failures: Error[] = [];
   const twins = new Map<Process, { of: Process; atMs: number }>();
@@ -103,9 +106,20 @@ export async function churn(seed: number, size: number, forMs: number): Promise<
   const pause = (): void => {
     const [process, ms] = [victim(), random() * 8000];
     if (!process) return;
-    trouble([process], ms);
+    if (ms > harmlessMs || pausedUntilMs.get(process)! > scheduler.nowMs - 2000) trouble([process], ms + harmlessMs);
+    pausedUntilMs.set(process, scheduler.nowMs + ms);
     process.clock.pause();
     scheduler.after(ms, () => process.clock.resume());
+  };
+  const reset = (): void => {
+    const process = victim();
+    process?.endpoint.resetLinks();
+    // One that cannot dial again at once is taken for killed.
+    if (process)
+      trouble(
+        tree.members.filter(({ clock }) => clock.state === 'paused'),
+        harmlessMs,
+      );
   };
   const partition = (): void => {
     if (cutOff.length > 0) return;
@@ -132,7 +146,7 @@ export async function churn(seed: number, size: number, forMs: number): Promise<
     [6, () => end(victim(), (it) => tree.crash(it))],
     [4, () => end(victim(), (it) => tree.crash(it, false))],
     [6, twin],
-    [6, () => victim()?.endpoint.resetLinks()],
+    [6, reset],
     [2, pause],
     [1, partition],
     [1, () => isQuorate() && restart([any(tree.nodes)!])],

@@ -6,28 +6,9 @@ import { rangeOf } from '../../src/directory/range.ts';
 import { Connection } from '../../src/wire/connection.ts';
 import { Kind } from '../../src/wire/kinds.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
-import { directoryBearer, type MemberTraits, type Process, SimulatedDirectory } from '../simulator/directory.ts';
+import { directoryBearer, type Process } from '../simulator/directory.ts';
 import { churn } from './churn.ts';
-
-const idsOf = (records: readonly { id: string }[]) => records.map(({ id }) => id).sort();
-const plain = { load: 0, freeMemoryBytes: 0, labels: {}, services: [] };
-
-async function treeOf(count: number, hopLimit = 3, traits?: (at: number) => MemberTraits) {
-  const tree = new SimulatedDirectory(1, hopLimit);
-  const { scheduler } = tree;
-  await tree.grow(count, traits);
-  await tree.settled();
-  const asker = () => tree.nodes.at(-1)!.directory!;
-  return {
-    tree,
-    scheduler,
-    find: (filter = {}) => scheduler.settle(asker().find(filter)),
-    locate: (id: string) => scheduler.settle(asker().locate(id)),
-    /** The groups that members lead, and not nodes. */
-    ledAt: (level: number) => tree.groups.filter((group) => group.level === level && group.route.id[0] === 'm'),
-    processOf: ({ address }: { address: string }) => tree.processes.get(address)!,
-  };
-}
+import { idsOf, plain, treeOf } from './tree.ts';
 
 test('the order follows from the hop limit and the size, also at exact powers, and falls late', () => {
   expect([248, 249].map((size) => orderFor(size, 4))).toEqual([9, 11]);
@@ -157,7 +138,7 @@ test('a super node that closes is gone at once, frees its id, and costs no wait'
   }
 });
 
-test('find leaves out a silent member, but waits for a silent node and names it', async () => {
+test('find leaves out a member whose lease has ended, but waits for a silent node and names it', async () => {
   const { tree, scheduler, find } = await treeOf(10, 2);
   const [member, node] = [tree.members[0]!, tree.nodes[1]!];
   member.clock.pause();

@@ -46,6 +46,8 @@ test('bad input is refused with the reason', async () => {
     [{ id: 'two words' }, 'BAD_SETTING', /a member's id is/],
     [{ servise: 'x' }, 'BAD_SETTING', /"service"/],
     [{ service: [7] }, 'BAD_INPUT', /must be texts/],
+    [{ signal: 3 }, 'BAD_SETTING', /must be an AbortSignal/],
+    [{ log: console.log }, 'BAD_SETTING', /must have the methods/],
     [{ join: [] }, 'BAD_SETTING', /join must give/],
     [{ join: address }, 'FORBIDDEN', /not a node/],
     [{ listen: address }, 'PORT_IN_USE', /127/],

@@ -155,10 +155,14 @@ export class SimulatedDirectory {
     if (!process.directory) return;
     const life = this.#listed.get(process.id);
     this.scheduler.after(declareMs, () => {
-      if (this.#listed.get(process.id) !== life) return;
-      this.#listed.set(process.id, undefined);
-      this.#publish();
+      if (this.#listed.get(process.id) === life) this.declareDown(process);
     });
+  }
+
+  /** A node that still runs loses its lease, and is not told why. */
+  declareDown({ id }: Process): void {
+    this.#listed.set(id, undefined);
+    this.#publish();
   }
 
   async leave(process: Process): Promise<void> {
@@ -235,12 +239,16 @@ export class SimulatedDirectory {
 
   /** Nodes hear of a change at different times. */
   #publish(starting?: Process): void {
-    const tell = ({ directory }: Process): void =>
+    const tell = ({ directory, endpoint }: Process): void => {
+      const down = [...this.#listed].flatMap(([id, node]) => (node ? [] : [id]));
       directory!.update(
         [...this.#listed.values()].filter((node) => node !== undefined),
-        [...this.#listed].flatMap(([id, node]) => (node ? [] : [id])),
+        down,
       );
-    for (const node of this.nodes) {
+      // As a node does, so that no call goes on waiting for one that is down.
+      for (const link of [...endpoint.links]) if (down.some((id) => link.to === `${id}:7400`)) link.close();
+    };
+    for (const node of this.nodes.filter(({ id }) => this.#listed.get(id))) {
       if (node === starting) tell(node);
       else node.clock.after(this.random() * 50, () => tell(node));
     }
