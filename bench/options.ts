@@ -68,7 +68,7 @@ export function readOptions(): Options {
       '--keys <n>',
       `keys for features, http, failover, nodes, index-cost and saturation (${plainFigure.format(counterKeys)}); ` +
         `for join, restart, timers, select and keys, and entries for collection (${plainFigure.format(largeKeys)}); ` +
-        'many-keys and select go to 10 times that',
+        'many-keys and select go to 10 times that; heavy-restart has 600,000',
       wholeNumber,
     )
     .addOption(listOption('--layouts <names>', 'the clusters that nodes times (all)', layoutNames))

@@ -25,7 +25,7 @@ export type Column = Record<string, Measured | Failure>;
 const [warmUpShare, timedShare] = [0.5, 0.4];
 const counterRowBytes = 25;
 /**
- * Each of three nodes holds two thirds of the rows, so this fills under two thirds of its 160 MB for state. The rest
+ * Each of three nodes holds two thirds of the rows, so this fills under two thirds of the least memory for state, 160 MB. The rest
  * is for shelves' room to grow, and for what the next case leaves by the event, which is not known ahead.
  */
 const residueBytesMax = 150 * megabyte;

@@ -41,6 +41,22 @@ const headlines: readonly Target[] = [
 
 /** Measured only when asked for. */
 const extras: readonly Target[] = [
+  ['a restart with 400 MB a node: serving, ms', 'at most', 2000, 'SIGTERM: start to serving, ms', 'heavy-restart'],
+  ['a restart with 400 MB a node: slots copied whole', 'at most', 0, 'SIGTERM: slots copied whole', 'heavy-restart'],
+  [
+    'the same with most rows spilled: serving, ms',
+    'at most',
+    2000,
+    'SIGTERM: start to serving, ms',
+    'heavy-restart-spilled',
+  ],
+  [
+    'the same with most rows spilled: slots copied whole',
+    'at most',
+    0,
+    'SIGTERM: slots copied whole',
+    'heavy-restart-spilled',
+  ],
   ['a timer reset by each event, × no timers', 'at least', 0.5, 'with against without', 'timers'],
   ['one index, × none, through request', 'at least', 0.6, 'request, with against without', 'index-cost'],
   ['one index, × none, through sendAll', 'at least', 0.6, 'sendAll, with against without', 'index-cost'],

@@ -2,6 +2,7 @@ import { balance } from './balance.ts';
 import { collection } from './collection.ts';
 import { failover } from './failover.ts';
 import { fairness } from './fairness.ts';
+import { heavyRestarts } from './heavy-restart.ts';
 import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { indexCost, select } from './indexes.ts';
@@ -20,6 +21,7 @@ export const scenarios: readonly Scenario[] = [
   failover,
   join,
   restart,
+  ...heavyRestarts,
   idle,
   runFile,
   collection,

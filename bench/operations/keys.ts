@@ -4,7 +4,7 @@ import { timed, warmUpRuns } from '../harness/driver.ts';
 import { Mesh } from '../harness/mesh.ts';
 import type { Servers } from '../harness/servers.ts';
 import { megabyte } from '../harness/usage.ts';
-import { type Figures, largeKeys, type Scenario } from './scenario.ts';
+import { type Figures, largeKeys, type Scenario, smallMemoryFlags } from './scenario.ts';
 import { Traffic } from './traffic.ts';
 
 /**
@@ -35,7 +35,7 @@ async function measure(
   seconds: number,
   prefix: string,
 ): Promise<{ rate: number; figures: Figures }> {
-  const mesh = await Mesh.found(servers);
+  const mesh = await Mesh.found(servers, { flags: () => smallMemoryFlags });
   const stopWatching = mesh.watchMemory();
 
   const { traffic, ...filling } = await timed(servers, async () => ({

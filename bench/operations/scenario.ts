@@ -27,6 +27,9 @@ export interface Scenario {
 /** The default of the scenarios that are about size. */
 export const largeKeys = 1_000_000;
 
+/** The memory for state that a node takes where its limit is 512 MB. */
+export const smallMemoryFlags = ['--state-memory-mb', 160];
+
 export function paceFigures(row: string, { perSecond, cpuMicros }: Pace): Figures {
   return { [`${row}: events/s`]: perSecond, [`${row}: CPU µs`]: cpuMicros };
 }

@@ -15,10 +15,11 @@ import { defaultAddress, formatAddress, parseAddress, parseAddressList } from '.
 import { loadSecrets, secretFileOf } from '../wire/secret.ts';
 import { defaultFolders, defaultId } from './default-id.ts';
 import { type EtcdConfig, etcdConfigOf } from './etcd-options.ts';
-import { memoryLimitBytes } from './health/memory.ts';
+import { hasMemoryLimit, memoryLimitBytes } from './health/memory.ts';
 import { offersOf } from './labels.ts';
 import { type LogLevel, logLevels, nodeLog } from './log.ts';
 import type { NodeOptions } from './options.ts';
+import { defaultStateMemoryMb } from './state-memory.ts';
 
 /** A node's options, checked and with their defaults. */
 export interface NodeConfig {
@@ -33,7 +34,7 @@ export interface NodeConfig {
   readonly expect: number | undefined;
   readonly capacity: number;
   readonly stuckMs: number | undefined;
-  readonly stateMemoryMb: number | undefined;
+  readonly stateMemoryMb: number;
   readonly host: string;
   readonly zone: string;
   readonly balance: boolean;
@@ -62,6 +63,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     expect,
     stuckMs,
     stateMemoryMb,
+    processes = 1,
     zone = '',
     balance = true,
     logLevel = levelByDefault,
@@ -86,6 +88,10 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     stateMemoryMb === undefined || (Number.isFinite(stateMemoryMb) && stateMemoryMb >= stateMemoryMinMb),
     `the memory for state must be ${stateMemoryMinMb} MB or more, found ${shown(stateMemoryMb)}`,
   );
+  demand(
+    Number.isInteger(processes) && processes >= 1,
+    `processes must be a whole number of 1 or more, found ${shown(processes)}`,
+  );
   demand(!expect || expect === 1 || join.length > 0, `expect ${expect} needs the nodes' addresses in join`);
   demand(
     logLevels.includes(logLevel),
@@ -101,7 +107,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     'listening on every address and any port needs advertise',
   );
 
-  const machine = { cores: availableParallelism(), memoryBytes: memoryLimitBytes(), processes: options.processes ?? 1 };
+  const machine = { cores: availableParallelism(), memoryBytes: memoryLimitBytes(), processes };
   return {
     acceptLoss: options.acceptLoss === true,
     holdWindows: options.holdWindows === true,
@@ -110,7 +116,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     join,
     expect,
     stuckMs,
-    stateMemoryMb,
+    stateMemoryMb: stateMemoryMb ?? defaultStateMemoryMb(machine, hasMemoryLimit()),
     zone,
     balance,
     labels,

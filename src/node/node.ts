@@ -12,7 +12,7 @@ import type { WaitOptions } from '../client/deadline.ts';
 import { tracerIf } from '../client/tracing.ts';
 import { type DataFolder, openDataFolder } from '../storage/data-folder.ts';
 import { memoryStorage, openStorage } from '../storage/open.ts';
-import { defaultSizes, sizesFor } from '../storage/sizes.ts';
+import { sizesFor } from '../storage/sizes.ts';
 import { localLink } from '../wire/local-link.ts';
 import { tlsNetwork } from '../wire/network.ts';
 import type { NodeConfig } from './config.ts';
@@ -112,7 +112,7 @@ export class Node {
       store: config.data === undefined ? memoryBundles() : folderBundles(resolvePath(config.data, 'bundles')),
       onFatal: (failure) => void this.#shut(false, failure),
     });
-    const { memtableBytes } = { ...defaultSizes, ...sizesFor(config.stateMemoryMb) };
+    const { memtableBytes } = sizesFor(config.stateMemoryMb);
     const limits = { timers: timersMax(), indexBytes: memtableBytes };
     this.host = new Host({
       world: this.#world,

@@ -23,14 +23,17 @@ export interface NodeOptions extends Partial<Settings>, EtcdOptions, Offers {
   readonly expect?: number | undefined;
   /** `'auto'` by default. A node of capacity 0 holds no slots. */
   readonly capacity?: number | 'auto' | 'measure' | undefined;
-  /** The node processes on this machine, which share its cores when the capacity is worked out. */
+  /** The node processes on this machine, which share its cores and memory when the defaults are worked out. */
   readonly processes?: number | undefined;
   /**
    * How long a handler may keep the main thread, 20 s by default. Then the node ends its process or, if it is
    * embedded, falls silent, so that others take its slots over.
    */
   readonly stuckMs?: number | undefined;
-  /** Memory for states, timers and other rows, 160 MB by default. Past it, the least used are read from disk. */
+  /**
+   * Memory for states, timers and other rows. Past it, the least used are read from disk. The default is from 160 to
+   * 1,024 MB, by the memory that this process may use.
+   */
   readonly stateMemoryMb?: number | undefined;
   readonly zone?: string | undefined;
   /** Whether the keeper may swap hot slots for cold ones. True by default; one node with false turns it off for all. */

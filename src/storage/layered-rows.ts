@@ -17,8 +17,13 @@ import type { UndoLog } from './store/undo-log.ts';
 /** Of the deletions that may hide a row in the store, one in so many reads its size. A prime, so no pattern of writes fools it. */
 const deletionsPerRead = 17;
 
+/** Nothing else needs the event loop while images are loaded, and each page costs a search of the store. */
+const loadPageBytes = 2 * 1024 * 1024;
+
 /** Every slot's rows: the memtable, below it the partitions that are on their way to the store, and the store. */
 export class LayeredRows implements RowSink {
+  /** The memory that spills have freed since storage was opened. */
+  spilledBytes = 0;
   readonly #memtable: Memtable;
   #leaving = new Layer();
   readonly #stored: StoredRows;
@@ -39,9 +44,14 @@ export class LayeredRows implements RowSink {
     return this.#stored.store;
   }
 
-  /** The memory that rows take. */
+  /** The memory that rows are charged for. */
   get bytes(): number {
     return this.#memtable.layer.bytes + this.#leaving.bytes;
+  }
+
+  /** About the most that a checkpoint has to write. */
+  get heldBytes(): number {
+    return this.#memtable.layer.heldBytes;
   }
 
   /** About what the rows took that were deleted or wiped since the last purge. */
@@ -55,9 +65,14 @@ export class LayeredRows implements RowSink {
     return this.#memtable.isFull;
   }
 
+  /** Time to `spill` even while the log is replayed, when no buffers of traffic need the room beside large rows. */
+  get isPacked(): boolean {
+    return this.#memtable.isPacked;
+  }
+
   async load(): Promise<void> {
     await this.#stored.filter.load(this.store);
-    for await (const entries of pagesOf(this.store, ...imageKeys)) {
+    for await (const entries of pagesOf(this.store, ...imageKeys, loadPageBytes)) {
       for (const [key, image] of entries) this.#memtable.load(partitionOfKey(key), image);
     }
   }
@@ -142,9 +157,11 @@ export class LayeredRows implements RowSink {
     await this.#stored.take(leaving, slices, (id) => {
       // Under a wipe, the store's rows would not count.
       if (leaving.wiped.has(slotOfPartition(id))) return;
+      this.spilledBytes += leaving.get(id)!.bytes;
       leaving.set(id, undefined);
       age(slotOfPartition(id));
     });
+    this.spilledBytes += leaving.bytes;
     this.#leaving = new Layer();
     for (const slot of [...leaving.wiped, ...leaving.partitions().map(([id]) => slotOfPartition(id))]) age(slot);
   }

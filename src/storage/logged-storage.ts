@@ -69,6 +69,8 @@ export interface LoggedStorageParts {
 const forgetPeriodMs = 60_000;
 /** Writers wait for a spill once rows take this much more than their share of memory. */
 const overfullFactor = 1 + 1 / 16;
+/** Of the memory that spills free after a start, the share that goes to the replay's excess. Writers get the rest. */
+const workOffShare = 1 / 2;
 
 /** About what rows are charged in memory for each byte that they take on disk, with their index and room to grow. */
 const memoryPerDiskByte = 2;
@@ -83,6 +85,10 @@ export class LoggedStorage implements Storage {
   readonly #name = new RowName();
   readonly #reader = new Reader(Buffer.alloc(0));
   #unsavedBytes: number;
+  /** What the rows' `spilledBytes` come to once the rows from before the last checkpoint fit in memory. */
+  #spilledBeforeBytes: number;
+  /** By how much the replay has overfilled memory, and the rows' `spilledBytes` at its end. */
+  readonly #replayed: { readonly excessBytes: number; readonly spilledBytes: number };
   /** The checkpoint or spill that is running. */
   #saving: Promise<void> | undefined;
   /** Hears that the next checkpoint, which is then a purge's, has ended. */
@@ -103,6 +109,10 @@ export class LoggedStorage implements Storage {
     this.#unsavedBytes = parts.unsavedBytes;
     this.purgedEpoch = parts.purgedEpoch;
     const { rows } = parts.contents;
+    this.#spilledBeforeBytes = rows.spilledBytes;
+    this.#replayed = { excessBytes: this.#excessBytes, spilledBytes: rows.spilledBytes };
+    // Or the next start would have this excess and its own.
+    if (this.#excessBytes > 0) this.#unsavedBytes = Infinity;
     this.#reclaiming = new Reclaiming({
       clock: parts.world.clock,
       sizes: parts.sizes,
@@ -116,8 +126,7 @@ export class LoggedStorage implements Storage {
   }
 
   get congested(): boolean {
-    const isOverfull = this.#contents.rows.bytes >= this.#parts.sizes.memtableBytes * overfullFactor;
-    return this.#saving !== undefined && (isOverfull || this.#isCheckpointDue);
+    return this.#saving !== undefined && (this.#isOverfull || this.#isCheckpointDue);
   }
 
   get purgeWaitsForCut(): boolean {
@@ -302,8 +311,26 @@ export class LoggedStorage implements Storage {
     });
   }
 
+  get #excessBytes(): number {
+    return Math.max(0, this.#contents.rows.bytes - this.#parts.sizes.memtableBytes);
+  }
+
+  /** What the replay left in excess is worked off beside the writers, who would otherwise wait for all of it. */
+  get #isOverfull(): boolean {
+    const { bytes, spilledBytes } = this.#contents.rows;
+    const workedOffBytes = (spilledBytes - this.#replayed.spilledBytes) * workOffShare;
+    const allowedBytes = Math.max(0, this.#replayed.excessBytes - workedOffBytes);
+    return bytes - allowedBytes >= this.#parts.sizes.memtableBytes * overfullFactor;
+  }
+
+  /** A restart replays the log since the last checkpoint, and must find room for all that has spilled since. */
   get #isCheckpointDue(): boolean {
-    return this.#unsavedBytes >= this.#parts.sizes.checkpointLogBytes;
+    const { heldBytes, spilledBytes } = this.#contents.rows;
+    const { checkpointLogBytes, memtableBytes } = this.#parts.sizes;
+    return (
+      this.#unsavedBytes >= Math.max(checkpointLogBytes, heldBytes) ||
+      spilledBytes - this.#spilledBeforeBytes >= memtableBytes
+    );
   }
 
   #slices(): Slices {
@@ -339,6 +366,7 @@ export class LoggedStorage implements Storage {
     if (isPurge) notes.cutPassed();
     const saveNotes = notes.freeze();
     this.#unsavedBytes = 0;
+    this.#spilledBeforeBytes = rows.spilledBytes + this.#excessBytes;
     await rows.save(slices, isPurge);
     const checkpoint: Checkpoint = { copy: this.copy, segment, ...(await saveNotes(slices)) };
     slices.put(checkpointKey, encode(checkpoint));

@@ -8,7 +8,10 @@ export interface StorageSizes {
   readonly partitionBytes: number;
   /** Other owners' rows that are entered together. If each outgrows its place, a megabyte of them takes 70 ms. */
   readonly backlogBytes: number;
-  /** A checkpoint starts after this much log, which bounds what a restart replays. */
+  /**
+   * A checkpoint starts after this much log, which bounds what a restart replays. Since it may write all the rows in
+   * memory, it waits for as much log as those take, if that is more.
+   */
   readonly checkpointLogBytes: number;
   /** Entries that a checkpoint writes before it lets the event loop run: a few milliseconds' worth. */
   readonly sliceEntries: number;
@@ -40,9 +43,7 @@ export const defaultSizes: StorageSizes = {
   reclaimLookMs: 10_000,
 };
 
-/** For a node that is given this much memory for rows. A checkpoint may write all of it, so they come less often too. */
-export function sizesFor(memtableMb: number | undefined): Partial<StorageSizes> {
-  if (memtableMb === undefined) return {};
-  const memtableBytes = memtableMb * megabyte;
-  return { memtableBytes, checkpointLogBytes: Math.max(memtableBytes, defaultSizes.checkpointLogBytes) };
+/** For a node that is given this much memory for rows. */
+export function sizesFor(memtableMb: number): Pick<StorageSizes, 'memtableBytes'> {
+  return { memtableBytes: memtableMb * megabyte };
 }

@@ -30,6 +30,8 @@ test('a flood of new keys slows its sender, and the memory of a node levels off 
   const [node] = await cluster.found(['a'], {
     ...small,
     isOptimised: true,
+    // What it takes under that limit.
+    flags: [...small.flags, '--state-memory-mb', 160],
     env: { NODE_OPTIONS: '--max-semi-space-size=16' },
   });
   // Long keys fill the node's tables and caches within the first flood.

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { configOf } from '../../src/node/config.ts';
 
 const config = (options) => configOf({ secret: 's'.repeat(32), ...options }, 'silent');
@@ -24,6 +24,20 @@ test.each([
 
 test.each([['gold'], ['=gold'], [{ rack: 1 }], [[7]], [7]])('the label %j is refused', async (label) => {
   await expect(config({ label })).rejects.toThrow(/a label is KEY=VALUE/);
+});
+
+test("the memory for state follows a control group's limit, and the nodes that share it", async () => {
+  const limit = vi.spyOn(process, 'constrainedMemory');
+  onTestFinished(() => limit.mockRestore());
+  limit.mockReturnValue(512 * 2 ** 20);
+  expect((await config({})).stateMemoryMb).toBe(160);
+  limit.mockReturnValue(1536 * 2 ** 20);
+  expect((await config({})).stateMemoryMb).toBe(256);
+  expect((await config({ processes: 3 })).stateMemoryMb).toBe(160);
+});
+
+test.each([0, -1, 1.5, Number.NaN, 'many'])('%s processes are refused', async (processes) => {
+  await expect(config({ processes })).rejects.toThrow(/processes must be a whole number/);
 });
 
 test('the memory for state is a number of megabytes, and not a uselessly small one', async () => {

@@ -40,7 +40,7 @@ export function define(command: Command): void {
     .option('--stuck-ms <ms>', 'end the process once a handler has kept its thread this long (20000)', wholeNumber(1))
     .option(
       '--state-memory-mb <mb>',
-      'memory for state; past it, the least used is read from disk (160)',
+      'memory for state; past it, the least used is read from disk (160 to 1024, by what the node may use)',
       wholeNumber(1),
     )
     .option('--etcd <url,...>', 'keep the topology in etcd, in place of voters among the nodes', list)

@@ -6,11 +6,14 @@ export function memoryLimitBytes(): number {
   return Math.min(process.constrainedMemory() || Number.POSITIVE_INFINITY, totalmem());
 }
 
+export function hasMemoryLimit(): boolean {
+  return memoryLimitBytes() < totalmem();
+}
+
 /** What this process could still take, within its container's limit if it has one. */
 export function freeMemoryBytes(): number {
-  const limitBytes = memoryLimitBytes();
-  if (limitBytes === totalmem()) return freemem();
-  return Math.min(freemem(), limitBytes, process.availableMemory() + cachedBytes());
+  if (!hasMemoryLimit()) return freemem();
+  return Math.min(freemem(), memoryLimitBytes(), process.availableMemory() + cachedBytes());
 }
 
 /** A control group counts cached files as used, so that of a node which writes its log is soon full. They give way. */

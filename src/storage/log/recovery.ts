@@ -34,13 +34,19 @@ export async function replayLog(
       await disk.remove(segmentName(number));
     }
     contents.positions = new Positions(opened[0]?.header?.positions);
+    if (opened[0]?.header) await opened[0].reader.fetchRest();
     for (const [index, { reader, header }] of opened.entries()) {
       if (!header) break;
       const end = opened[index + 1]?.header?.previousBytes;
       const soundBytes = end ?? (header.number === synced.segment ? synced.bytes : 0);
-      await reader.records(end ?? Infinity, soundBytes, (record) => contents.apply(parseRecord(record), nowMs));
+      // The log was written past the page cache, so the disk reads the next segment while this one is applied.
+      await Promise.all([
+        end === undefined || opened[index + 1]!.reader.fetchRest(),
+        reader.records(end ?? Infinity, soundBytes, (record) => contents.apply(parseRecord(record), nowMs)),
+      ]);
       if (end === undefined) await secureTail(reader, soundBytes);
-      if (contents.rows.isFull) await contents.rows.spill(slices);
+      // A spill takes the store many times as long as its rows took to replay, so it is left for later where it can be.
+      if (contents.rows.isPacked) await contents.rows.spill(slices);
       segments.push({ number: header.number, bytes: reader.at });
     }
   } finally {

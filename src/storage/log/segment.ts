@@ -43,6 +43,7 @@ export class SegmentReader {
   /** The end of the last sound frame that was read. */
   at = 0;
   #buffer: Buffer = Buffer.alloc(0);
+  #fileBytes = 0;
 
   private constructor(file: DiskFile, path: string) {
     this.file = file;
@@ -55,14 +56,22 @@ export class SegmentReader {
 
   /** Nothing if it is torn or damaged. */
   async header(): Promise<SegmentHeader | undefined> {
-    const frame = await this.#next(await this.file.size());
+    this.#fileBytes = await this.file.size();
+    const frame = await this.#next(this.#fileBytes);
     return frame && decode<SegmentHeader>(bodyOf(frame)!);
+  }
+
+  /** After `header`, reads all the rest at once, so that `records` has nothing to wait for. */
+  async fetchRest(): Promise<void> {
+    this.#buffer = await this.file.read(this.at, this.#fileBytes - this.at);
   }
 
   /** Reads as far as `end` or the first frame that is not sound, which must not come before `soundBytes`. */
   async records(end: number, soundBytes: number, use: (record: Buffer) => void): Promise<void> {
     const limit = Math.min(end, await this.file.size());
     for (let frame = await this.#next(limit); frame; frame = this.#take(limit) ?? (await this.#next(limit))) use(frame);
+    // Even an empty view would keep all that was read.
+    this.#buffer = Buffer.alloc(0);
     if (this.at < soundBytes) throw damaged(this.path, `is damaged or cut short at byte ${this.at}`);
   }
 

@@ -5,8 +5,9 @@ import type { MemtablePartition } from './partition.ts';
 export class Layer {
   /** Slots whose rows below this layer no longer count. */
   readonly wiped = new Set<number>();
-  /** The memory that its partitions take. */
+  /** The memory that its partitions are charged for, and what they take of that themselves. */
   bytes = 0;
+  heldBytes = 0;
   /** By table, then by slot. */
   readonly #partitions = new Array<(MemtablePartition | undefined)[] | undefined>(256).fill(undefined);
   readonly #tables: number[] = [];
@@ -19,6 +20,7 @@ export class Layer {
 
   set(id: number, partition: MemtablePartition | undefined): void {
     this.bytes += (partition?.bytes ?? 0) - (this.get(id)?.bytes ?? 0);
+    this.heldBytes += (partition?.heldBytes ?? 0) - (this.get(id)?.heldBytes ?? 0);
     const table = tableOfPartition(id);
     if (!this.#partitions[table]) this.#tables.push(table);
     this.#partitions[table] ??= [];

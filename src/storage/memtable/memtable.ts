@@ -39,6 +39,11 @@ export class Memtable {
     return this.#hasOutsized || this.layer.bytes >= this.#parts.sizes.memtableBytes;
   }
 
+  /** Even without the surcharge for large rows. */
+  get isPacked(): boolean {
+    return this.#hasOutsized || this.layer.heldBytes >= this.#parts.sizes.memtableBytes;
+  }
+
   load(id: number, image: Buffer): void {
     this.layer.set(id, new MemtablePartition(image, this.#parts.seed));
   }

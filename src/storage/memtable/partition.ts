@@ -32,6 +32,8 @@ export class MemtablePartition {
   readonly view: DataView;
   /** The memory that it is charged for. */
   readonly bytes: number;
+  /** What it takes of that itself, without the surcharge for large rows. */
+  readonly heldBytes: number;
   /** Where the rows start and end. */
   readonly start: number;
   end: number;
@@ -62,7 +64,8 @@ export class MemtablePartition {
     this.#bytes = Buffer.allocUnsafeSlow(size).fill(0);
     this.#bytes.set(image, indexBytes);
     this.view = viewOf(this.#bytes);
-    this.bytes = objectBytes + size + Math.ceil(largeRowSurcharge * Math.max(0, size - entries * smallRowBytes));
+    this.heldBytes = objectBytes + size;
+    this.bytes = this.heldBytes + Math.ceil(largeRowSurcharge * Math.max(0, size - entries * smallRowBytes));
     this.#seed = seed;
     this.#prefixStart = indexBytes + 1;
     this.#rowMask = -1 >>> Math.clz32(size);

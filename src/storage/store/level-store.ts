@@ -44,6 +44,9 @@ const copyPageBytes = 512 * 1024;
 /** Tables that are checked before the store opens, newest first. The rest are checked right after. */
 const openingCheckBytes = 256 * 1024 * 1024;
 
+/** So that some tables are read while another is checked. */
+const openingChecksAtOnce = 4;
+
 /** Checks in the background read about 20 MB a second, and start over this long after they finish. */
 const scrubBytesPerMs = 20_000;
 const defaultScrubPeriodMs = 60 * 60 * 1000;
@@ -72,11 +75,15 @@ export async function openLevelStore(
   // Before LevelDB opens, since a compaction would copy damage into a new table under fresh checksums.
   let checkedBytes = 0;
   const unsound: TableFile[] = [];
-  for (const table of oldTables) {
-    if (checkedBytes >= openingCheckBytes) break;
-    if (!(await isTableSound(table))) unsound.push(table);
-    checkedBytes += table.bytes;
-  }
+  const unchecked = oldTables.values();
+  const checkInTurn = async (): Promise<void> => {
+    for (const table of unchecked) {
+      if (checkedBytes >= openingCheckBytes) return;
+      checkedBytes += table.bytes;
+      if (!(await isTableSound(table))) unsound.push(table);
+    }
+  };
+  await Promise.all(Array.from({ length: openingChecksAtOnce }, checkInTurn));
   const level: Level = new ClassicLevel(path, levelOptions);
   try {
     await level.open();

@@ -63,10 +63,15 @@ export function keyAfter(key: Buffer): Buffer {
 }
 
 /** Small enough to be handled without holding up the event loop. */
-const pageBytes = 64 * 1024;
+const shortPageBytes = 64 * 1024;
 
 /** All entries of a range, a page at a time. */
-export async function* pagesOf(store: StoreView, from: Buffer, before: Buffer): AsyncGenerator<readonly Entry[]> {
+export async function* pagesOf(
+  store: StoreView,
+  from: Buffer,
+  before: Buffer,
+  pageBytes: number = shortPageBytes,
+): AsyncGenerator<readonly Entry[]> {
   for (let start = from; ; ) {
     const { entries, more } = await store.range(start, before, pageBytes);
     if (entries.length > 0) yield entries;
