@@ -7,6 +7,7 @@ import {
   type ViteUserConfig,
 } from 'vitest/config';
 import { compiledImports, copy } from './test/compile-modules.ts';
+import { workerFlags } from './test/v8-flags.ts';
 
 const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -24,22 +25,11 @@ const inProcess =
 const withProcesses =
   'test/{cli,cluster,connectors,deploy,directory,etcd,examples,fixtures,gateway,runtimes}/*.test.ts';
 
-const longSimulations = [
-  'test/promises/simulation.test.ts',
-  'test/promises/scenarios.test.ts',
-  'test/balancing/balancer.test.ts',
-];
+/** It takes one worker for most of the run, so it starts first. */
+const longSimulations = ['test/promises/simulation.test.ts'];
 
 /** These spy on a module's export, or read source lines from a stack. Only Vitest's own loader allows that. */
 const needingLoader = ['test/storage/purge.test.ts', 'test/isolation/failures.test.ts'];
-
-const workerFlags = [
-  // The simulations make much garbage that lives for a few steps.
-  '--max-semi-space-size=64',
-  // Each test takes other paths, so V8's eager optimising would be a third of a worker's CPU.
-  '--interrupt-budget=600000',
-  '--max-inlined-bytecode-size-cumulative=200',
-];
 
 const sharingWorkers = { isolate: false, setupFiles: 'test/restore.ts' };
 
@@ -70,7 +60,8 @@ export default defineConfig({
     maxWorkers: 3,
     // They run in the order of their names, which puts the longest files first and the shortest last.
     projects: [
-      project('long', { include: longSimulations, testTimeout: 240_000 }),
+      // A simulation has its own limits, in simulated time. The real time that it takes depends on what runs beside it.
+      project('long', { include: longSimulations, testTimeout: 600_000 }),
       project('processes', {
         include: [withProcesses],
         // Each wait has a limit of its own and says what it awaited. On a busy machine, a test's waits add up.
@@ -78,7 +69,12 @@ export default defineConfig({
         ...sharingWorkers,
       }),
       project('separate', { include: ['test/**/*.test.ts'], exclude: [inProcess, withProcesses] }),
-      project('shared', { include: [inProcess], exclude: [...longSimulations, ...needingLoader], ...sharingWorkers }),
+      project('shared', {
+        include: [inProcess],
+        exclude: [...longSimulations, ...needingLoader],
+        testTimeout: 240_000,
+        ...sharingWorkers,
+      }),
       project('through-loader', { include: needingLoader, ...sharingWorkers }, { resolve: { alias } }),
     ],
   },

@@ -7,9 +7,10 @@ import { dirname, join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import { fileURLToPath } from 'node:url';
 import { afterAll } from 'vitest';
-import { briefRunFlags, commandFile } from '../cluster/harness/node-process.ts';
+import { commandFile } from '../cluster/harness/node-process.ts';
 import { reservePort } from '../cluster/harness/ports.ts';
 import { until } from '../cluster/harness/until.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 
 export const inProject = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const wordCount = inProject('examples/word-count/app.ts');

@@ -8,7 +8,7 @@ import { Add, counter, Put } from './programs/app.ts';
 test('too large an event is refused on entry, and a batch or a move that is larger than a frame is split', async ({
   cluster,
 }) => {
-  const [a] = await cluster.found(['a'], { ...small, isOptimised: true, flags: ['--slots', 1] });
+  const [a] = await cluster.found(['a'], { ...small, flags: ['--slots', 1] });
   const tooLarge = cluster.client.send(Put, { key: 'large', bytes: new Uint8Array(limits.eventBytes) });
   await expect(tooLarge).rejects.toMatchObject({ code: 'TOO_LARGE', outcome: 'not-applied' });
 

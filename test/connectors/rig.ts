@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { commandFile } from '../cluster/harness/node-process.ts';
 import { until } from '../cluster/harness/until.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 
 export { Cluster } from '../cluster/harness/cluster.ts';
 export { until };
@@ -15,7 +16,7 @@ export const range = (from, to) => Array.from({ length: to - from }, (_, index) 
 export function background(cluster, ...args) {
   const env = { ...process.env, SLOTMESH_SECRET: cluster.secret };
   const addresses = cluster.nodes.map(({ address }) => address).join();
-  const child = spawn(process.execPath, [commandFile, ...args, '--cluster', addresses], { env });
+  const child = spawn(process.execPath, [...briefRunFlags, commandFile, ...args, '--cluster', addresses], { env });
   const exited = once(child, 'exit');
   const made = {
     stderr: '',

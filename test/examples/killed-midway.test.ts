@@ -14,6 +14,7 @@ import { all } from '../app/rig.ts';
 import { lettersOf } from '../cluster/harness/calls.ts';
 import { test } from '../cluster/harness/test.ts';
 import { until } from '../cluster/harness/until.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 
 const [minuteMs, hourMs] = [60_000, 3_600_000];
 const firstMs = Date.UTC(2026, 2, 3);
@@ -21,7 +22,7 @@ const firstMs = Date.UTC(2026, 2, 3);
 /** Each half of the lines must be far more than a pipe holds, so that once the first is written, most of it is sent. */
 async function runWithKill(onTestFinished, example: string, flags: string[], lines: string[]) {
   const args = ['dist/cli/main.js', 'run', `examples/${example}/app.ts`, '-', '--nodes', '3', '--slots', '64'];
-  const child = spawn(process.execPath, [...args, ...flags]);
+  const child = spawn(process.execPath, [...briefRunFlags, ...args, ...flags]);
   onTestFinished(() => void child.kill());
   const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
   const half = lines.length >> 1;
@@ -122,7 +123,6 @@ test.concurrent('a live cluster gives the same visits, top paths and days, thoug
 }) => {
   await cluster.found(['a', 'b', 'c'], {
     app: 'test/examples/visits-and-weather.ts',
-    isOptimised: true,
     flags: ['--slots', 64],
   });
   const { client } = cluster;

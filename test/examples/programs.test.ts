@@ -4,9 +4,11 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { briefRunFlags } from '../v8-flags.ts';
 import { env, jiti, serve } from './rig.ts';
 
-const output = async (...args) => (await promisify(execFile)(process.execPath, args, { env })).stdout;
+const output = async (...args) =>
+  (await promisify(execFile)(process.execPath, [...briefRunFlags, ...args], { env })).stdout;
 
 test.concurrent('weather: run closes windows at the end of input, so time may jump back', async () => {
   const files = ['examples/weather/app.ts', 'examples/weather/sample.csv'];

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { briefRunFlags } from '../cluster/harness/node-process.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 
 export const env = { ...process.env, PORT: '0', SLOTMESH_SECRET: 'the secret of the examples, in their tests' };
 export const jiti = 'node_modules/jiti/lib/jiti-cli.mjs';

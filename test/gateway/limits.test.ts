@@ -28,11 +28,13 @@ test('slow, endless and malformed requests are told why and cut off, and the nod
   const post = 'POST /events/add HTTP/1.1\r\nTOKEN\r\n';
   const bulk = `${post}Content-Type: application/x-ndjson\r\n`;
   const chunked = (bytes) => `Transfer-Encoding: chunked\r\n\r\n${bytes.toString(16)}\r\n${' '.repeat(bytes)}\r\n`;
-  const cases = [
+  const slow = [
     ['', 408, 'the headers did not arrive'],
     ['GET /status HTTP/1.1\r\nHost: a', 408, 'the headers did not arrive'],
     [`${post}Content-Length: 20\r\n\r\n{"key"`, 408, 'the body did not arrive'],
     [`${bulk}Content-Length: 99\r\n\r\n{"key":"a"}\n{`, 408, '"outcome":"unknown"'],
+  ];
+  const wrong = [
     [`${bulk}Transfer-Encoding: chunked\r\n\r\nc\r\n{"key":"a"}\n\r\nzz`, 400, '"outcome":"unknown"'],
     [`${post}Content-Length: 9999999999\r\n\r\n`, 413, 'TOO_LARGE'],
     [post + chunked(3e6), 413, 'TOO_LARGE'],
@@ -42,10 +44,13 @@ test('slow, endless and malformed requests are told why and cut off, and the nod
     ['GET / HTTP/1.1\r\nHost: a b\r\nConnection: close\r\n\r\n', 400, 'BAD_INPUT'],
     ['hello\r\n\r\n', 400, 'BAD_INPUT'],
   ];
-  const answers = await Promise.all(cases.map(([text]) => caller.raw(text).answer()));
-  for (const [index, [, status, cause]] of cases.entries()) {
-    expect(answers[index]).toMatch(new RegExp(`^HTTP/1.1 ${status} .*${cause}`, 's'));
-  }
+  const expectRefused = async ([text, status, cause]) =>
+    expect(await caller.raw(text).answer()).toMatch(new RegExp(`^HTTP/1.1 ${status} .*${cause}`, 's'));
+  await Promise.all(slow.map(expectRefused));
+  // On a busy machine, a large body would run out of time before it had run over its size.
+  Object.assign(httpLimits, { bodyMs: 30_000, bulkSilenceMs: 30_000 });
+  onTestFinished(() => void Object.assign(httpLimits, times));
+  await Promise.all(wrong.map(expectRefused));
   expect(await caller.post('add', { key: 'after' })).toEqual({ status: 200, body: 1 });
 });
 

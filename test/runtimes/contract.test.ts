@@ -8,9 +8,9 @@ import { connect } from 'slotmesh/web';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { inProject } from '../cli/rig.ts';
-import { briefRunFlags } from '../cluster/harness/node-process.ts';
 import { until } from '../cluster/harness/until.ts';
 import { programOrSkip } from '../gateway/rig.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 import { cases } from './contract.ts';
 import { Stage } from './stage.ts';
 

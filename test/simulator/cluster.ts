@@ -34,7 +34,8 @@ export class SimulatedCluster {
   onStart: ((machine: Machine) => void) | undefined;
   trace: ((line: string) => void) | undefined;
   readonly #options: ClusterOptions;
-  #servers = '';
+  /** How many slots each machine served at the last check. */
+  readonly #served: number[] = [];
 
   constructor(seed: number, options: ClusterOptions) {
     this.random = seededRandom(seed);
@@ -141,10 +142,13 @@ export class SimulatedCluster {
 
   #checkOneServerPerSlot(): void {
     // A step gives a node more slots or takes some away, never both, so equal counts mean that nothing has changed.
-    let servers = '';
-    for (const machine of this.machines) servers += `${machine.serving?.size},`;
-    if (servers === this.#servers) return;
-    this.#servers = servers;
+    let hasChanged = false;
+    for (let at = 0; at < this.machines.length; at++) {
+      const count = this.machines[at]!.serving?.size ?? -1;
+      hasChanged ||= count !== this.#served[at];
+      this.#served[at] = count;
+    }
+    if (!hasChanged) return;
     const bySlot = new Map<number, string>();
     for (const { id, serving = [], mistaken, host } of this.machines) {
       if (mistaken === host.incarnation) continue;

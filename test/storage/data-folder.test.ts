@@ -4,13 +4,14 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { ClassicLevel } from 'classic-level';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { SlotmeshError } from '../../src/base/errors.ts';
 import type { Storage } from '../../src/storage/contract.ts';
 import { openDataFolder, openDurable } from '../../src/storage/data-folder.ts';
 import { levelOptions, openLevelStore } from '../../src/storage/store/level-store.ts';
+import { compiledProgram } from '../compiled-program.ts';
+import { briefRunFlags } from '../v8-flags.ts';
 import { checkRecords, openIn, rowCount, writeRecords } from './folder-rig.ts';
 import { readAll } from './model.ts';
 
@@ -37,8 +38,7 @@ async function using<T>(path: string, work: (storage: Storage) => T): Promise<Aw
 }
 
 function startWriter(path: string) {
-  const program = fileURLToPath(new URL('programs/writer.ts', import.meta.url));
-  const child = spawn(process.execPath, ['--import', 'jiti/register', program, path]);
+  const child = spawn(process.execPath, [...briefRunFlags, compiledProgram('test/storage/programs/writer.ts'), path]);
   onTestFinished(() => void child.kill('SIGKILL'));
   return child;
 }

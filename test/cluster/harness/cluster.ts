@@ -5,7 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type ClusterStatus, connect } from 'slotmesh';
-import { briefRunFlags, commandFile, NodeProcess } from './node-process.ts';
+import { briefRunFlags } from '../../v8-flags.ts';
+import { commandFile, NodeProcess } from './node-process.ts';
 import { loopback, reservePort } from './ports.ts';
 import { until } from './until.ts';
 
@@ -21,7 +22,7 @@ export interface NodeSetup {
   readonly data?: string;
   readonly env?: NodeJS.ProcessEnv;
   readonly wrapper?: readonly string[];
-  /** For a heavy load. See `briefRunFlags`. */
+  /** With V8's own settings in place of `briefRunFlags`: for a long run, or one whose speed or memory is measured. */
   readonly isOptimised?: boolean;
 }
 

@@ -1,11 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { appendFileSync, closeSync, openSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { briefRunFlags } from '../../v8-flags.ts';
 import { until } from './until.ts';
 
 export const commandFile = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
-/** For a process with a short life and a light load, V8's optimising compiler and its small first heap are a third of the CPU. */
-export const briefRunFlags = ['--no-opt', '--min-semi-space-size=16'];
 const tether = new URL('../programs/tether.mjs', import.meta.url).href;
 
 export interface Launch {
