@@ -84,6 +84,9 @@ export class SlotmeshError extends Error {
   }
 }
 
+/** A dial that tells nothing of the process at its address, as when the name does not resolve or there is no route. */
+export class NoContact extends SlotmeshError {}
+
 /** The cause of an error, as plain data. */
 export interface Failure {
   readonly code: ErrorCode;

@@ -1,7 +1,7 @@
 import type { Tenure } from '../agreement/register.ts';
 import { type ErrorEnvelope, envelopeOf, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
-import type { World } from '../base/world.ts';
+import { sleep, type World } from '../base/world.ts';
 import { FailureDetector } from '../leases/failure-detector.ts';
 import { type Periods, periodsAt, tickMs } from '../leases/periods.ts';
 import { apply } from '../topology/apply.ts';
@@ -36,6 +36,8 @@ export interface KeeperParts {
 
 /** Changes that wait for the next write. Past this, nodes are left to send theirs again. */
 const proposalsMax = 4096;
+/** A firewall that reloads its rules refuses connections for less than this. */
+const lookAgainMs = 30;
 
 /** One tenure in the keeper's role: it grants leases, and is the only writer of the topology. */
 export class Keeper {
@@ -163,8 +165,12 @@ export class Keeper {
     const member = this.#topology.members.find((it) => it.incarnation === incarnation);
     if (this.isOver || !member || !isAlive(member) || member.id === this.#id) return;
     const heardMs = this.#detector.heardMs(incarnation);
+    if (!(await this.#isGone(member.address))) return;
+    await sleep(this.#world.clock, lookAgainMs);
+    // A keeper that the voters turn away too is the one that is cut off, and its verdict must not wait for its return.
+    const findings = await Promise.all([this.#isGone(member.address), this.#tenure.renew()]);
     // One that has renewed meanwhile only cannot be dialled.
-    if ((await this.#isGone(member.address)) && this.#detector.heardMs(incarnation) === heardMs)
+    if (findings.every(Boolean) && this.#detector.heardMs(incarnation) === heardMs)
       this.#enqueue({ change: { kind: 'crash', node: member.id, incarnation } });
   }
 

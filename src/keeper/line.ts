@@ -1,5 +1,5 @@
 import { decode, encode } from '../base/codec.ts';
-import { type Failure, failureOf, SlotmeshError } from '../base/errors.ts';
+import { type Failure, failureOf, NoContact, SlotmeshError } from '../base/errors.ts';
 import type { Link } from '../base/world.ts';
 import { tickMs } from '../leases/periods.ts';
 import type { Call, Message, Replies } from './messages.ts';
@@ -24,7 +24,7 @@ export class Line {
   isOpen = true;
   /** Why the other end will never talk to this node, as for its secret or its protocol version. */
   refusal: Failure | undefined;
-  /** Whether the other end or the network has closed it, and not this node. */
+  /** Whether the other end or its machine has closed or refused it. */
   isBroken = false;
   hasHeard = false;
   /** Called once it is. */
@@ -43,7 +43,7 @@ export class Line {
     link.onFrame = (frame) => this.#receive(frame);
     link.onClose = (cause) => {
       if (cause?.code === 'UNAUTHORIZED' || cause?.code === 'REFUSED') this.refusal = failureOf(cause, cause.code);
-      this.isBroken = this.isOpen && !this.refusal;
+      this.isBroken = this.isOpen && !this.refusal && !(cause instanceof NoContact);
       this.close();
       if (this.isBroken) this.onBroken?.();
     };

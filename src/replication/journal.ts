@@ -128,6 +128,11 @@ export class Journal {
     return this.#writtenBytes > pendingBytesMax;
   }
 
+  /** Whether every backup has just said that it has taken nothing over. Those that have not are asked. */
+  isUnreplaced(nowMs: number): boolean {
+    return this.#carriers().filter(({ isClosed, readLease }) => !isClosed && !readLease.isFresh(nowMs)).length === 0;
+  }
+
   /** The backups that are slow, or for which a commit has been waiting for too long. */
   slowBackups(): string[] {
     const { syncedMs = Number.POSITIVE_INFINITY, counts = [] } = this.#commits[0] ?? {};
@@ -278,10 +283,14 @@ export class Journal {
   #confirmReads(): Commit['probes'] {
     if (this.#isBlocked) return undefined;
     const nowMs = this.#clock.now();
+    return this.#carriers().map((stream) => [stream, stream.readLease.confirm(nowMs)]);
+  }
+
+  #carriers(): readonly ReplicationStream[] {
     this.#carrying ??= this.#streams.filter((stream) =>
       [...stream.progress.keys()].some((slot) => stream.carries(slot)),
     );
-    return this.#carrying.map((stream) => [stream, stream.readLease.confirm(nowMs)]);
+    return this.#carrying;
   }
 
   #markAfter(delayMs: number): void {

@@ -8,6 +8,8 @@ import { isAlive, type Topology } from '../topology/topology.ts';
 const readLeaseMs = 120;
 /** How long a backup keeps its word. */
 const promiseMs = 135;
+/** An answer counts as fresh for this long however late it came, or on a slow network none ever would. */
+const freshMs = 20;
 invariant(promiseMs / 1.04 > readLeaseMs / 0.96, "a backup's promise outlasts a read lease");
 
 /** An owner's side, for one backup. It costs nothing while nothing is read. */
@@ -15,11 +17,14 @@ export class ReadLease {
   /** Counts of probes. */
   answered = 0;
   #sent = 0;
+  #answeredMs = Number.NEGATIVE_INFINITY;
   #untilMs = Number.NEGATIVE_INFINITY;
+  readonly #clock: Clock;
   readonly #probe: () => Promise<void>;
   readonly #onAnswer: () => void;
 
-  constructor(probe: () => Promise<void>, onAnswer: () => void) {
+  constructor(clock: Clock, probe: () => Promise<void>, onAnswer: () => void) {
+    this.#clock = clock;
     this.#probe = probe;
     this.#onAnswer = onAnswer;
   }
@@ -35,6 +40,11 @@ export class ReadLease {
     return holds ? 0 : this.#sent;
   }
 
+  /** Whether the backup has just said that it has no other owner. If not, it is asked. */
+  isFresh(nowMs: number): boolean {
+    return this.confirm(nowMs) === 0 || nowMs - this.#answeredMs < freshMs;
+  }
+
   async #renew(sentMs: number): Promise<void> {
     const count = ++this.#sent;
     try {
@@ -44,6 +54,7 @@ export class ReadLease {
       return;
     }
     this.answered = count;
+    this.#answeredMs = this.#clock.now();
     this.#untilMs = sentMs + readLeaseMs;
     this.#onAnswer();
   }

@@ -1,4 +1,5 @@
 import { Reader } from '../base/reader.ts';
+import type { Clock } from '../base/world.ts';
 import type { OwnWriteBatch, Position } from '../storage/contract.ts';
 import type { Member } from '../topology/topology.ts';
 import type { Connection } from '../wire/connection.ts';
@@ -57,11 +58,11 @@ export class ReplicationStream {
   #awaitedCount = 0;
   #waiters: { readonly count: number; readonly resolve: () => void }[] = [];
 
-  constructor(owner: string, member: Member, connection: Connection<BackupCalls>, onKept: () => void) {
+  constructor(clock: Clock, owner: string, member: Member, connection: Connection<BackupCalls>, onKept: () => void) {
     this.member = member;
     this.#keptMark = keptMark(member.incarnation, owner);
     this.connection = connection;
-    this.readLease = new ReadLease(() => connection.call('probe', null), onKept);
+    this.readLease = new ReadLease(clock, () => connection.call('probe', null), onKept);
     connection.onFrame = (frame) => {
       this.kept = new Reader(frame, 1).uint();
       if (this.kept >= this.#awaitedCount) {

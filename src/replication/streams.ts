@@ -100,8 +100,8 @@ export class ReplicationStreams {
   }
 
   #open(member: Member): ReplicationStream {
-    const { dialler, journal, self } = this.#parts;
-    const stream = new ReplicationStream(self.incarnation, member, dialler.dial(member.address), () =>
+    const { dialler, journal, self, world } = this.#parts;
+    const stream = new ReplicationStream(world.clock, self.incarnation, member, dialler.dial(member.address), () =>
       journal.advance(),
     );
     this.#byNode.set(member.id, stream);

@@ -53,8 +53,8 @@ export async function resolveAll(address: string): Promise<string[]> {
   }
 }
 
-export function unreachable(address: string, reason: string): SlotmeshError {
-  return new SlotmeshError('UNREACHABLE', `cannot reach ${address}: ${reason}`);
+export function unreachable(address: string, reason: string, Kind = SlotmeshError): SlotmeshError {
+  return new Kind('UNREACHABLE', `cannot reach ${address}: ${reason}`);
 }
 
 const reasons: Readonly<Record<string, string>> = {

@@ -252,7 +252,7 @@ export interface CutCalls {
   /** Stops committing, for a short while at most, and fixes what the node holds. */
   pause(args: { epoch: number }): Promise<void>;
   /** Call it once every owner has paused. Fails if the pause has ended by itself, or the slots may have moved. */
-  resume(args: null): CutOutline;
+  resume(args: null): Promise<CutOutline>;
   cutRows(args: { slot: number; after: RowName | undefined }): Promise<PageOf<StoredRow, RowName>>;
   cutOutbox(args: { after: number | undefined }): PageOf<Undelivered, number>;
 }

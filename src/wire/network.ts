@@ -1,6 +1,6 @@
 import net from 'node:net';
 import tls from 'node:tls';
-import { SlotmeshError } from '../base/errors.ts';
+import { NoContact, SlotmeshError } from '../base/errors.ts';
 import type { Channel, Link, Network } from '../base/world.ts';
 import { parseAddress, reasonOf, unreachable } from './address.ts';
 import { framed } from './frames.ts';
@@ -24,6 +24,8 @@ export type Credentials = { readonly secrets: readonly string[] } | { readonly t
 
 /** How long each of a name's addresses but the last may take to accept: a round trip across the world. */
 const attemptMs = 500;
+/** Only these errors come from the other machine. */
+const turnedAwayCodes = ['ECONNREFUSED', 'ECONNRESET', 'EPIPE'];
 
 /** Dials nodes over TLS. Secrets are read at each dial, and tried in order until one is accepted. */
 export function tlsNetwork(credentials: Credentials): Network {
@@ -147,7 +149,8 @@ class Dial {
       // Codes differ between Node versions, but only a refusal is an alert. A node that dies must not look like one.
       if (/ALERT/.test(error.code ?? '')) this.#tryNextKey();
       else if ((socket as tls.TLSSocket).authorizationError) this.#giveUp('it shows a certificate instead of the key');
-      else this.#giveUp(reasonOf(error));
+      else if (turnedAwayCodes.includes(error.code ?? '')) this.#giveUp(reasonOf(error));
+      else this.#fail(unreachable(this.#address, reasonOf(error), NoContact));
     });
   }
 

@@ -3,13 +3,19 @@ import { slotOf } from '../../src/base/hash.ts';
 import { defineApp, event, unit } from '../../src/index.ts';
 import { ReadLease, ReadPromises } from '../../src/replication/read-lease.ts';
 import { SimulatedCluster } from '../simulator/cluster.ts';
+import type { Machine } from '../simulator/machine.ts';
 
 const Add = event<{ key: string }>('add', { key: 'key' }).returns<number>();
 const counter = unit('counter', { state: () => ({ n: 0 }) }).on(Add, (_, ctx) => ctx.reply(++ctx.state.n));
 const keys = Array.from({ length: 40 }, (_, at) => `key${at}`);
 
-async function counting(isKeeper: boolean, settings = {}, seed = 1) {
-  const app = () => defineApp({ units: [counter] });
+async function counting(
+  isKeeper: boolean,
+  settings = {},
+  seed = 1,
+  units: Parameters<typeof defineApp>[0]['units'] = [counter],
+) {
+  const app = () => defineApp({ units });
   const cluster = await SimulatedCluster.of(3, { app, settings: { slots: 16, ...settings } }, seed);
   const client = await cluster.connect();
   const { scheduler, latest } = cluster;
@@ -47,6 +53,14 @@ test('a node that only falls silent keeps its quiet period, and one whose links 
   expect(scheduler.nowMs - startMs).toBeGreaterThan(800);
 });
 
+/** Has the live owner of the key taken for crashed. */
+async function replace(cluster: SimulatedCluster, victim: Machine, key: string): Promise<void> {
+  cluster.reject(victim);
+  await cluster.scheduler.until(() => cluster.latest!.owners[slotOf(key, 16)] !== victim.id);
+  // A write that reached the old owner would hold its reads back.
+  await cluster.scheduler.run(10);
+}
+
 /** One client reads at the old owner, and hears of no other node. Another writes at the new one. Returns a stale count. */
 async function readBesideTheHeir(isKeeper: boolean): Promise<number | undefined> {
   const { cluster, client, scheduler, victim, key } = await counting(isKeeper);
@@ -54,10 +68,7 @@ async function readBesideTheHeir(isKeeper: boolean): Promise<number | undefined>
   const others = cluster.machines.filter((it) => it !== victim).map(({ address }) => address);
   await scheduler.settle(reader.get(counter, key));
   cluster.network.partition([cluster.clientAddresses[1]!], others);
-  cluster.reject(victim);
-  await scheduler.until(() => cluster.latest!.owners[slotOf(key, 16)] !== victim.id);
-  // A write that reached the old owner would hold its reads back.
-  await scheduler.run(10);
+  await replace(cluster, victim, key);
   expect(await scheduler.settle(client.request(Add, { key }))).toBe(2);
   expect(victim.serving, 'the old owner still has its lease').toContain(slotOf(key, 16));
   const read = reader.get(counter, key, { timeoutMs: 500 }).catch(() => undefined);
@@ -78,4 +89,49 @@ test.each([
   const spy = plant();
   onTestFinished(() => spy.mockRestore());
   expect(await readBesideTheHeir(false)).toBe(1);
+});
+
+test('a timer that the heir has cancelled does not fire on the old owner', async () => {
+  const [Arm, Disarm, Charge] = ['arm', 'disarm', 'charge'].map((name) => event<{ key: string }>(name, { key: 'key' }));
+  const charged: string[] = [];
+  const billing = unit('billing', { state: () => ({}) })
+    .on(Arm!, (_, ctx) => ctx.timer('charge', 500, Charge!, { key: ctx.key }))
+    .on(Disarm!, (_, ctx) => ctx.cancel('charge'))
+    .on(Charge!, async (_, ctx) => void charged.push(ctx.key));
+  const { cluster, client, scheduler, victim, key } = await counting(false, {}, 1, [counter, billing]);
+  await scheduler.settle(client.send(Arm!, { key }));
+  await replace(cluster, victim, key);
+  await scheduler.settle(client.send(Disarm!, { key }));
+  await scheduler.run(2000);
+  expect(charged).toEqual([]);
+});
+
+test('an old owner does not vouch for its cut once its heir has committed', async () => {
+  const { cluster, client, scheduler, victim, key } = await counting(false);
+  const calls = victim.host.incarnation!.engine.cutCallsFor({ onClose() {} } as never);
+  await scheduler.settle(calls.pause({ epoch: cluster.latest!.epoch }));
+  await replace(cluster, victim, key);
+  expect(await scheduler.settle(client.request(Add, { key }))).toBe(2);
+  const vouch = vi.fn();
+  calls.resume(null).then(vouch, () => {});
+  await scheduler.run(2000);
+  expect(vouch).not.toHaveBeenCalled();
+});
+
+test.each([
+  ['a node', 20, false],
+  ['the keeper', 20, true],
+  ['the keeper', 50, true],
+])('a firewall that turns %s away for %i ms evicts no other', async (_, blipMs, isKeeper) => {
+  for (let seed = 1; seed <= 3; seed++) {
+    const { cluster, scheduler, addAll, victim } = await counting(isKeeper, {}, seed);
+    const others = cluster.machines.filter((it) => it !== victim || blipMs < 30);
+    const before = others.map(({ host }) => host.incarnation);
+    cluster.reject(victim);
+    await scheduler.run(blipMs);
+    cluster.network.heal();
+    expect(await addAll()).toEqual(keys.map(() => 2));
+    await scheduler.run(500);
+    expect(others.filter(({ host }, at) => host.incarnation !== before[at]).map(({ id }) => id)).toEqual([]);
+  }
 });

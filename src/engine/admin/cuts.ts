@@ -63,7 +63,7 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
       taken ??= { cut: storage.cut(served.slots), outbox: [] };
     },
 
-    resume() {
+    async resume() {
       requireStill();
       endPause();
       if (!taken) throw refusal();
@@ -76,7 +76,10 @@ export function cutCalls(parts: CutsParts, connection: Connection<unknown>): Cut
         else if (!numbers.get(sender)?.push(number)) numbers.set(sender, [number]);
       }
       const lowWatermarks = new Map([...cut.lowWatermarks].filter(([sender]) => !isClient(sender)));
-      return { slots: [...served.slots], lowWatermarks, taken: numbers };
+      const slots = [...served.slots];
+      // A lease does not show that no backup has taken them over.
+      await journal.committed();
+      return { slots, lowWatermarks, taken: numbers };
     },
 
     async cutRows({ slot, after }) {

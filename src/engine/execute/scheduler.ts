@@ -1,4 +1,5 @@
 import { encode } from '../../base/codec.ts';
+import type { Journal } from '../../replication/journal.ts';
 import { Status } from '../../wire/answer.ts';
 import { hopIdOf, isOwnEvent, Tracking } from '../../wire/entry.ts';
 import { Suspicion } from '../../wire/events-frame.ts';
@@ -36,6 +37,7 @@ export interface SchedulerParts extends RunnerParts {
   readonly admission: Admission;
   readonly inbound: InboundQueue;
   readonly fences: Fences;
+  readonly journal: Journal;
   readonly meter: Meter;
 }
 
@@ -103,7 +105,7 @@ export class Scheduler {
    * while it yields: an async handler that waits for nothing outside then needs no mailbox.
    */
   *run(batch: Batch): Generator<Pause, boolean> {
-    const { clock, code, admission, inbound, mailboxes, timers, running, poison } = this.#parts;
+    const { clock, code, admission, inbound, mailboxes, timers, running, poison, journal } = this.#parts;
     this.#nowMs = clock.now();
     admission.expire(this.#nowMs);
     let hasMore = running.ended.size > 0 && this.#commitEnded(batch);
@@ -121,7 +123,9 @@ export class Scheduler {
     }
     // Slow events are put away in a fraction of the time that they take to run, and others are waiting behind them.
     if (!code.isMissing) {
-      if (!isClearingTheWay && timers.isDue && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
+      // An owner that was wrongly taken for crashed must not fire a timer which its heir has cancelled.
+      const mayFire = !isClearingTheWay && timers.isDue && journal.isUnreplaced(this.#nowMs);
+      if (mayFire && (yield* this.#runSlice(batch, this.#timers))) hasMore = true;
       const mail = isClearingTheWay ? this.#awaitedMail : this.#mail;
       if (!mailboxes.ready.isEmpty && (yield* this.#runSlice(batch, mail, admission.extraMailMs(this.#queuedMs))))
         hasMore = true;
