@@ -14,12 +14,12 @@ let holdsMap = false;
  * Refuses what would not come back from the codec as it went in, and whatever is plainly over `maxBytes`.
  * Returns whether the value holds a Map.
  */
-export function checkPlain(value: unknown, what: 'state' | (string & {}), maxBytes: number): boolean {
+export function checkPlain(value: unknown, what: 'state' | (string & {}), maxBytes: number, depth = 0): boolean {
   bytesLeft = maxBytes;
   isState = what === 'state';
   holdsMap = false;
   try {
-    visit(value, 0);
+    visit(value, depth);
     return holdsMap;
   } catch (error) {
     if (!(error instanceof Unfit)) throw error;
@@ -28,9 +28,9 @@ export function checkPlain(value: unknown, what: 'state' | (string & {}), maxByt
   }
 }
 
-/** Like `checkPlain`. Returns about how many bytes the value takes. */
-export function plainBytes(value: unknown, what: string, maxBytes: number): number {
-  checkPlain(value, what, maxBytes);
+/** Like `checkPlain`. Returns about how many bytes the value takes. `depth` counts what it will be wrapped in. */
+export function plainBytes(value: unknown, what: string, maxBytes: number, depth = 0): number {
+  checkPlain(value, what, maxBytes, depth);
   return maxBytes - bytesLeft;
 }
 

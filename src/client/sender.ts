@@ -24,6 +24,8 @@ const spanMax = 8_000_000;
 /** Deadlines that lie this close together are looked at together. */
 const sweepGapMs = 10;
 
+const noEntry = Buffer.alloc(0);
+
 type Sent = PendingEvent<Completion>;
 
 /** A client's events, from the call that sends one to the end of its flow. */
@@ -117,6 +119,22 @@ export class Sender {
     if (slot >= 0 && this.#held.isEmpty) producer.send(pending);
     else this.#held.add(pending);
     return pending;
+  }
+
+  /** Follows a flow that a node will begin on this client's behalf, under the number of what this returns. */
+  expect<Context>(completion: Completion<Context>, context: Context): Sent {
+    const pending = new PendingEvent(this.#peers.id, ++this.lastNumber, -1, noEntry, 0, 0, completion);
+    pending.context = context;
+    this.producer.skip(pending);
+    this.#follow(pending);
+    return pending;
+  }
+
+  /** Fails an expected flow with the error of the event that was to begin it. */
+  fail(pending: Sent, error: SlotmeshError): void {
+    if (pending.is(Mark.ended)) return;
+    this.#end(pending);
+    pending.completion.fail(pending.context, error);
   }
 
   /** The completion for a `send` or a `request`. */

@@ -3,15 +3,16 @@ import { type AnyEvent, event } from '../app/event.ts';
 import { shown } from '../app/name.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import type { Cancel } from '../base/world.ts';
+import { Mark, type PendingEvent } from '../delivery/pending-event.ts';
 import { Tracking } from '../wire/entry.ts';
-import type { Grant } from '../wire/grant.ts';
+import type { Grant, Rule } from '../wire/grant.ts';
 import {
-  type Attempted,
-  type Call,
+  type Calls,
   type GatewayMessage,
   gatewayEvent,
-  type PackedCall,
+  packCalls,
   passingKey,
+  type Sent,
   type SessionMessage,
   sessionEvent,
   sessionOf,
@@ -55,31 +56,65 @@ export class Sessions {
   }
 
   /** Returns what gives it up. It is not known then whether it has been applied. */
-  post(
-    message: SessionMessage | PackedCall | GatewayMessage,
+  post(message: SessionMessage | GatewayMessage, timeoutMs: number, answered: Answered): Cancel {
+    const type = message.kind === 'renew' ? GatewayEvent : SessionEvent;
+    const pending = this.#sender.post(type, message, this.#completionOf(timeoutMs), answered, undefined);
+    return () => this.#sender.giveUp(pending, aborted());
+  }
+
+  /**
+   * Sends the calls as one event, and tells each `Answered` of its own call. Returns what gives up the call at an index.
+   * The event is given up with the last of them.
+   */
+  postCalls(
+    sent: Sent,
+    calls: Calls,
     timeoutMs: number,
-    answered: Answered,
+    each: readonly Answered[],
     parent?: string,
-  ): Cancel {
+  ): (at: number) => void {
     const sender = this.#sender;
-    const type = 'kind' in message && message.kind === 'renew' ? GatewayEvent : SessionEvent;
-    const completion = sender.start(new Answering(Tracking.first, Math.min(timeoutMs, sender.resendMaxMs)));
-    const pending = sender.post(type, message, completion, answered, undefined, parent);
-    return () => sender.giveUp(pending, aborted());
+    const completion = this.#completionOf(timeoutMs);
+    const flows = each.map((answered) => sender.expect(completion, answered));
+    const reject = (error: SlotmeshError): void => {
+      for (const flow of flows) sender.fail(flow, error);
+    };
+    let pending: PendingEvent<Completion> | undefined;
+    try {
+      const message = packCalls(sent, calls, flows[0]!.number);
+      pending = sender.post(SessionEvent, message, completion, { resolve() {}, reject }, undefined, parent);
+    } catch (error) {
+      reject(error as SlotmeshError);
+    }
+    return (at) => {
+      sender.giveUp(flows[at]!, aborted());
+      if (pending && flows.every((flow) => flow.is(Mark.ended))) sender.giveUp(pending, aborted());
+    };
   }
 
   /** A call that belongs to no page, as over HTTP. It fails as the client's own do. */
-  async call(kind: Call['kind'], grant: Grant, name: string, payload: unknown, options: CallOptions): Promise<unknown> {
+  async call(
+    kind: Calls['kind'],
+    grant: Grant,
+    name: string,
+    payload: unknown,
+    options: CallOptions,
+  ): Promise<unknown> {
     const { subject } = grant;
     const timeoutMs = timeoutOf(options);
     const idempotencyKey =
       givenKeyOf(subject, options) ?? passingKey(`${this.#id}.${++this.#lastLone}`, keepMsFor(timeoutMs));
-    const message = { kind, session: digestOf(subject), subject, idempotencyKey, ...attempted(grant, name, payload) };
+    const sent = { session: digestOf(subject), subject, connection: 0, gateway: '', lowWatermark: 0 };
+    const calls = { kind, number: null, idempotencyKey, event: name, rules: rulesOf(grant, name), payloads: [payload] };
     const reply = await new Promise<Parameters<Answered['resolve']>[0]>((resolve, reject) => {
-      this.post(message, timeoutMs, { resolve, reject }, options.traceparent);
+      this.postCalls(sent, calls, timeoutMs, [{ resolve, reject }], options.traceparent);
     });
     if (!reply && kind === 'request') throw noReply();
     return reply?.value;
+  }
+
+  #completionOf(timeoutMs: number): Answering {
+    return this.#sender.start(new Answering(Tracking.first, Math.min(timeoutMs, this.#sender.resendMaxMs)));
   }
 }
 
@@ -100,10 +135,10 @@ class Answering extends Completion<Answered> {
 export const noReply = (): SlotmeshError => new SlotmeshError('NO_REPLY', 'the flow ended without a reply', 'applied');
 
 /** Throws if no key could make it allowed. So a name outside the grant tells nothing of the app. */
-export function attempted({ send }: Grant, name: string, payload: unknown): Attempted {
+export function rulesOf({ send }: Grant, name: string): Rule[] {
   const rules = send.filter((rule) => rule.name === name);
   if (rules.length === 0) throw new SlotmeshError('FORBIDDEN', `the grant does not allow sending ${shown(name)}`);
-  return { event: name, payload, rules };
+  return rules;
 }
 
 /** Nothing for a call that has no `id`. */

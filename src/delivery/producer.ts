@@ -100,7 +100,13 @@ export class Producer<Completion> {
     this.bytes += pending.end - pending.start;
   }
 
-  /** The second half. */
+  /** Spends the number of one that will never be sent. */
+  skip(pending: PendingEvent<Completion>): void {
+    this.keep(pending);
+    this.#finish(pending);
+  }
+
+  /** The second half of `post`. */
   send(pending: PendingEvent<Completion>): void {
     pending.order = ++this.#lastOrder;
     const queue = this.#queueBySlot[pending.slot];

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { SlotmeshError } from '../base/errors.ts';
 import type { CallOptions } from '../client/posting.ts';
-import { attempted, sessionsOf } from '../client/sessions.ts';
+import { rulesOf, sessionsOf } from '../client/sessions.ts';
 import { pageLimits } from '../wire/page-messages.ts';
 import { readChunks, readText } from './body.ts';
 import { postBulk } from './bulk.ts';
@@ -41,7 +41,7 @@ export function eventsRoute({ backing, limits, catalog }: RouteParts): Route {
   async function serveGrant(exchange: Exchange, { client, grant, allowance, refusal }: GrantVisit): Promise<void> {
     const { incoming } = exchange;
     const name = exchange.params.name!;
-    attempted(grant, name, undefined);
+    rulesOf(grant, name);
     if (isBulk(exchange) || queryOf(exchange, 'feed') !== undefined) throw closedToGrants('a bulk body or a feed');
     const { respondsAsync, waitMs } = preferencesOf(incoming.headers.prefer);
     // A stranger does not choose which flows are traced.

@@ -1,5 +1,6 @@
 // What a gateway sends for those who hold a grant. `docs/architecture.md` says why their calls take this extra hop.
 import type { Failure } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import type { Rule } from './grant.ts';
 
 export const sessionEvent = '$session';
@@ -25,15 +26,21 @@ export interface Attempted {
   readonly rules: readonly Rule[];
 }
 
-export interface Call extends Attempted {
+/** Calls in a row that differ only in their payloads. Their session takes them in one turn, and each has a flow of its own. */
+export interface Calls extends Omit<Attempted, 'payload'> {
   readonly kind: 'send' | 'request';
-  /** From `subjectKey` or `passingKey`. A page's call may give just the `keepMs`, and its session makes the key. */
+  /** That of the first. A call over HTTP has none, and leaves no state. */
+  readonly number: number | null;
+  /** From `subjectKey` or `passingKey`. A page's calls may give just the `keepMs`, and their session makes the keys. */
   readonly idempotencyKey: string | number;
+  readonly payloads: readonly unknown[];
 }
 
-/** What a page asks for. Each has a number, and takes effect once and in their order. */
+/** Whatever their schema makes of so many payloads, one turn may send them all on. */
+export const callsMax: number = limits.emitBytes / limits.eventBytes - 1;
+
+/** What else a page asks for. Each has a number as a call has, and all take effect once and in their order. */
 export type Numbered =
-  | Call
   | ({ readonly kind: 'onLeave' } & Attempted)
   | { readonly kind: 'cancelLeave'; readonly leave: number }
   | { readonly kind: 'close' };
@@ -56,17 +63,19 @@ export type SessionMessage =
   | Step
   /** `confirmed` is the highest number of a leave that the page knows to be registered. */
   | (Sent & { readonly kind: 'attach'; readonly confirmed: number })
-  /** A call over HTTP, which leaves no state. */
-  | (Pick<Sent, 'session' | 'subject'> & Call & { readonly number?: undefined })
   /** From the gateway, with the connection that it has lost; or from its lease, without. */
   | { readonly kind: 'detach'; readonly session: string; readonly gateway: string; readonly connection?: number }
   | { readonly kind: 'gone'; readonly session: string };
 
-/** A page's call as it travels. With the names of its fields it would be twice as long, and far slower to read and write. */
-export type PackedCall = readonly [
+/** The gateway's client awaits the first call's reports under the number `flow`, and the others' under the next numbers. */
+export type SentCalls = Sent & Calls & { readonly flow: number };
+
+/** Calls as they travel. With the names of its fields one would be twice as long, and far slower to read and write. */
+export type PackedCalls = readonly [
   session: string,
   isRequest: boolean,
-  number: number,
+  number: number | null,
+  flow: number,
   lowWatermark: number,
   connection: number,
   gateway: string,
@@ -74,7 +83,7 @@ export type PackedCall = readonly [
   idempotencyKey: string | number,
   event: string,
   rules: readonly PackedRule[],
-  payload: unknown,
+  ...payloads: unknown[],
 ];
 
 /** A key, a prefix, or all keys. */
@@ -82,29 +91,63 @@ type PackedRule = string | readonly [keyPrefix: string] | null;
 
 const packRule = ({ key, keyPrefix }: Rule): PackedRule => key ?? (keyPrefix === undefined ? null : [keyPrefix]);
 
-export function packCall(
-  { session, lowWatermark, connection, gateway, subject }: Sent,
-  number: number,
-  kind: Call['kind'],
-  idempotencyKey: Call['idempotencyKey'],
-  { event, rules, payload }: Attempted,
-): PackedCall {
-  const [isRequest, keys] = [kind === 'request', rules.map(packRule)];
-  return [session, isRequest, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, keys, payload];
+export function packCalls(sent: Sent, calls: Calls, flow: number): PackedCalls {
+  const { session, lowWatermark, connection, gateway, subject } = sent;
+  const { kind, number, idempotencyKey, event, rules, payloads } = calls;
+  const [asks, keys] = [kind === 'request', rules.map(packRule)];
+  return [
+    session,
+    asks,
+    number,
+    flow,
+    lowWatermark,
+    connection,
+    gateway,
+    subject,
+    idempotencyKey,
+    event,
+    keys,
+    ...payloads,
+  ];
 }
 
-export function unpackMessage(message: SessionMessage | PackedCall): SessionMessage {
+export function unpackMessage(message: SessionMessage | PackedCalls): SessionMessage | SentCalls {
   if ('kind' in message) return message;
-  const [session, isRequest, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, keys, payload] =
-    message;
-  const kind = isRequest ? 'request' : 'send';
+  const [
+    session,
+    asks,
+    number,
+    flow,
+    lowWatermark,
+    connection,
+    gateway,
+    subject,
+    idempotencyKey,
+    event,
+    keys,
+    ...payloads
+  ] = message;
+  const kind = asks ? 'request' : 'send';
   const rules = keys.map((it) =>
     typeof it === 'string' ? { name: event, key: it } : { name: event, keyPrefix: it?.[0] },
   );
-  return { kind, session, number, lowWatermark, connection, gateway, subject, idempotencyKey, event, rules, payload };
+  return {
+    kind,
+    session,
+    number,
+    flow,
+    lowWatermark,
+    connection,
+    gateway,
+    subject,
+    idempotencyKey,
+    event,
+    rules,
+    payloads,
+  };
 }
 
-export function sessionOf(message: SessionMessage | PackedCall): string {
+export function sessionOf(message: SessionMessage | PackedCalls): string {
   return 'kind' in message ? message.session : message[0];
 }
 

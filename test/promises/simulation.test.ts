@@ -101,7 +101,8 @@ describe('the simulator finds a planted fault:', () => {
     const { handle } = SessionTurn.prototype;
     let shift = 0;
     vi.spyOn(SessionTurn.prototype, 'handle').mockImplementation(function (this: SessionTurn, message) {
-      return handle.call(this, 'number' in message ? { ...message, number: ++shift } : message);
+      shift += 100;
+      return handle.call(this, 'number' in message ? { ...message, number: shift } : message);
     });
     await expectBroken(/a page's call took effect twice/, { faults: ['reset links'], pages: true });
   });

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type Fate, fateOf, forgetBelow, noteFate, type Session, sessions } from '../../src/engine/sessions/state.ts';
+import { answerLost } from '../../src/wire/session.ts';
 
 const fates: Fate[] = [
   [1, 'say', 'r1', 100_000],
@@ -31,7 +32,7 @@ test('a session that notes numbers in ranges knows the fate of each that may com
         noteFate(session, last, 0, fate);
         noted.set(last, fate);
         for (let number = lowWatermark; number <= last; number++)
-          expect(fateOf(session, number)).toEqual(noted.get(number));
+          expect(fateOf(session, number)).toEqual(noted.has(number) ? noted.get(number) : answerLost);
       }
       forgetBelow(session, last + 1, 0);
       expect([session.latest, session.earlier?.length ?? 0]).toEqual([null, 0]);

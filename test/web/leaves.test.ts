@@ -120,11 +120,16 @@ test("a backlog that holds its gateway's calls sends no leave of a page that is 
   const { page, leftAfter, told } = await present(1);
   const { post } = Sessions.prototype;
   let held: Sessions | undefined;
-  const spy = vi.spyOn(Sessions.prototype, 'post').mockImplementation(function (this: Sessions, ...args) {
-    if (Array.isArray(args[0])) held = this;
-    return held === this ? () => {} : post.apply(this, args);
-  });
-  onTestFinished(() => spy.mockRestore());
+  const spies = [
+    vi.spyOn(Sessions.prototype, 'postCalls').mockImplementation(function (this: Sessions) {
+      held = this;
+      return () => {};
+    }),
+    vi.spyOn(Sessions.prototype, 'post').mockImplementation(function (this: Sessions, ...args) {
+      return held === this ? () => {} : post.apply(this, args);
+    }),
+  ];
+  onTestFinished(() => void spies.map((spy) => spy.mockRestore()));
   page.web.send('who', { room: 'r2' }).catch(() => {});
   expect([await leftAfter(12_000), told.times, held]).toEqual([[], 0, expect.any(Sessions)]);
 });

@@ -53,8 +53,7 @@ export class Outcomes {
     const next = outputs !== reply || reply?.next ? this.#send(batch, task, outputs, tracking, staged) : none;
 
     const endsHere = event.depth === 0 && next.length === 0 && (!reply || tracking === Tracking.none);
-    if (outputs?.kind === 'handOver') this.#handOver(batch, task, outputs.target);
-    else if (!event.idempotencyRow && event.tracking === Tracking.none) task.answer(Status.done);
+    if (!event.idempotencyRow && event.tracking === Tracking.none) task.answer(Status.done);
     else if (!event.idempotencyRow && task.isUnanswered && endsHere) {
       if (reply) task.answer(Status.reply, staged, reply.start, reply.end);
       else task.answer(Status.done);
@@ -168,7 +167,10 @@ export class Outcomes {
         // A run counts every answer, also those that follow the reply.
         if (tracking !== Tracking.none || task.event.caller) next.push(name);
       } else if (kind === 'relay') {
-        outbox.emit(batch, slot, target.slot, name, named({ ...trace, ...target.trace }), staged, start, end);
+        outbox.emit(batch, slot, target.slot, name, named(target.trace), staged, start, end);
+      } else if (kind === 'refusal') {
+        const report = { ...unapplied(task.event, none), failure: target.failure };
+        this.#parts.reports.add(batch, slot, task.event.origin, target.flow, report);
       } else if (kind === 'own') {
         outbox.emit(batch, slot, target, name, { ...onward(task, Tracking.none), ...untimed }, staged, start, end);
       } else if (kind === 'alone') {
@@ -186,12 +188,6 @@ export class Outcomes {
       else if (kind === 'cancel') timers.cancel(batch, name);
     }
     return next;
-  }
-
-  /** The first report is that of the event which it has relayed, or of an earlier one with the same idempotency key. */
-  #handOver(batch: Batch, task: Task, failure: Failure | undefined): void {
-    if (failure) this.#report(batch, task, { ...unapplied(task.event, none), failure });
-    else this.waiting(task);
   }
 
   #report(batch: Batch, task: Task, report: Report): void {

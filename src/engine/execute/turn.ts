@@ -47,10 +47,10 @@ export interface Targets {
   /** The name is the unit to which the event goes once more. */
   alone: 0;
   call: { readonly slot: number; readonly caller: Caller } & Inherited;
-  /** An event that takes over less from its cause than others do. */
-  relay: { readonly slot: number; readonly trace: Partial<Trace> };
-  /** Comes first, and has no name. The flow begins anew with the event that is relayed, or ends with this failure. */
-  handOver: Failure | undefined;
+  /** An event with a trace of its own, for which its cause's flow does not wait. */
+  relay: { readonly slot: number; readonly trace: Trace };
+  /** Has no name. It ends another flow of the event's client, which would have begun with a relayed event. */
+  refusal: { readonly flow: number; readonly failure: Failure };
   /** The name is the id of a hop that will report later. */
   defer: 0;
   /** The name is the workflow's. */

@@ -3,15 +3,15 @@ import { type UnitDefinition, unit } from '../../app/unit.ts';
 import {
   type GatewayMessage,
   gatewayEvent,
-  type PackedCall,
+  type PackedCalls,
   type SessionMessage,
   sessionEvent,
   sessionKeepMs,
   sessionOf,
 } from '../../wire/session.ts';
 
-export const SessionEvent: EventType<SessionMessage | PackedCall> = {
-  ...event<SessionMessage | PackedCall>('session', { key: sessionOf }),
+export const SessionEvent: EventType<SessionMessage | PackedCalls> = {
+  ...event<SessionMessage | PackedCalls>('session', { key: sessionOf }),
   name: sessionEvent,
 };
 

@@ -6,26 +6,27 @@ import { fingerprintOf } from '../../base/fingerprint.ts';
 import { dayOf, ownEvents, type Trace, Tracking } from '../../wire/entry.ts';
 import {
   answerLost,
-  type Call,
   graceMs,
   keepMsOf,
   leavesMax,
   passingKey,
   type Sent,
+  type SentCalls,
   type SessionMessage,
   type SessionReply,
   type Step,
   sessionEvent,
 } from '../../wire/session.ts';
 import { HandlerContext } from '../execute/context.ts';
+import { onward } from '../execute/flows.ts';
 import { isPromise, type Turn } from '../execute/turn.ts';
 import { type Allowed, check, checkAgain } from './check.ts';
 import { GatewayEvent, SessionEvent } from './events.ts';
-import { type Fate, fateOf, forgetBelow, isWent, noteFate, type Session } from './state.ts';
+import { fateOf, forgetBelow, isWent, noteFate, type Session } from './state.ts';
 
 type Done = void | Promise<void>;
-/** One over HTTP has no number. */
-type SubjectCall = Call & Pick<Sent, 'session' | 'subject'> & { readonly number?: number | undefined };
+/** What a call comes to: an event to send on, or its refusal. */
+type Verdict = Allowed | Failure;
 
 const tooManyLeaves: Failure = { code: 'TOO_LARGE', message: `a client may have ${leavesMax} events for its leaving` };
 
@@ -42,8 +43,8 @@ export class SessionTurn {
     this.#turn = HandlerContext.turnOf(ctx as unknown as HandlerContext);
   }
 
-  handle(message: SessionMessage): Done {
-    if (isCall(message) && message.number === undefined) return this.#call(message, () => {});
+  handle(message: SessionMessage | SentCalls): Done {
+    if ('flow' in message && message.number === null) return this.#calls(message);
     const { state, now } = this.#ctx;
     state.seenMs = now;
     if (message.kind === 'gone') this.#sendLeaves();
@@ -55,8 +56,9 @@ export class SessionTurn {
       const sent = message as Sent;
       if (sent.connection >= state.connection) [state.connection, state.gateway] = [sent.connection, sent.gateway];
       forgetBelow(state, sent.lowWatermark, now);
+      if ('flow' in message) return after(this.#calls(message), () => this.#watch());
+      if (message.kind !== 'attach') return after(this.#step(message), () => this.#watch());
       // A session that knows less than its page has expired, or is from a snapshot.
-      if (message.kind !== 'attach') return after(this.#step(message as Step), () => this.#watch());
       this.#ctx.reply({ sentThrough: state.last < message.confirmed ? message.confirmed : state.sentThrough });
     }
     this.#watch();
@@ -65,12 +67,13 @@ export class SessionTurn {
   #step(step: Step): Done {
     const { state, now } = this.#ctx;
     const { number } = step;
-    if (number <= state.last) return this.#repeat(step, fateOf(state, number));
+    if (number <= state.last) {
+      const fate = fateOf(state, number);
+      return this.#ctx.reply({ sentThrough: state.sentThrough, failure: (!isWent(fate) && fate) || undefined });
+    }
     state.last = number;
-    const note = (fate: Fate): void => noteFate(state, number, now, fate);
-    if (isCall(step)) return this.#call(step, note);
     const end = (failure?: Failure): void => {
-      note(failure ?? null);
+      noteFate(state, number, now, failure ?? null);
       this.#ctx.reply({ sentThrough: state.sentThrough, failure });
     };
     if (step.kind === 'close') this.#sendLeaves();
@@ -87,52 +90,71 @@ export class SessionTurn {
     end();
   }
 
-  /**
-   * A number that has come before gets the same answer. That of a call is kept where its event ran. One without a fate
-   * was overtaken, or has been forgotten by a wrong clock, so its outcome is unknown.
-   */
-  #repeat(step: Step, fate: Fate = answerLost): Done {
-    const failure = (!isWent(fate) && fate) || undefined;
-    if (!isCall(step)) return this.#ctx.reply({ sentThrough: this.#ctx.state.sentThrough, failure });
-    if (!isWent(fate)) return this.#turn.add('handOver', '', failure ?? answerLost, 0);
-    const [slot, event, key, idempotencyKey] = fate;
-    // It changes nothing, and its failure is not kept.
-    if (this.#turn.parts.routing.routeOf(event)?.isQuery) return this.#call(step, () => {});
-    this.#turn.add('handOver', '', undefined, 0);
-    const asking = { event: ownEvents.again, slot, key, payload: encode([event, key]) };
-    this.#relay(asking, this.#traceOf({ ...step, idempotencyKey }));
-  }
-
-  #call(call: SubjectCall, note: (fate: Fate) => void): Done {
+  /** Async schemas run side by side, so that a turn of many calls takes no longer than one of a single call. */
+  #calls(calls: SentCalls): Done {
+    const { number, payloads } = calls;
+    const firstNew = number === null ? payloads.length : this.#ctx.state.last + 1 - number;
+    const shared = onward(this.#turn.task, calls.kind === 'send' ? Tracking.none : Tracking.first);
     // Before the schema, which may change its input.
-    const trace = this.#traceOf(call);
-    return after(check(this.#turn.parts, call, trace.idempotencyKey), (checked) => {
-      this.#turn.add('handOver', '', 'code' in checked ? checked : undefined, 0);
-      if ('code' in checked) return note(checked);
-      note([checked.slot, checked.event, checked.key, call.idempotencyKey]);
-      this.#relay(checked, trace);
+    const traces = payloads.map((_, at) => this.#traceOf(calls, at, shared));
+    const verdicts = traces.map((trace, at) =>
+      number !== null && at < firstNew ? this.#repeat(calls, at, trace) : this.#check(calls, at, trace),
+    );
+    return after(verdicts.some(isPromise) ? Promise.all(verdicts) : (verdicts as Verdict[]), (all) => {
+      for (const [at, verdict] of all.entries()) {
+        if (at >= firstNew) this.#note(number! + at, verdict, calls);
+        if ('code' in verdict) this.#turn.add('refusal', '', { flow: calls.flow + at, failure: verdict }, 0);
+        else this.#relay(verdict, traces[at]!);
+      }
     });
   }
 
-  #traceOf({ kind, session, number, idempotencyKey, subject, payload }: SubjectCall): Partial<Trace> {
-    const tracking = kind === 'send' ? Tracking.none : Tracking.first;
-    if (typeof idempotencyKey === 'number')
-      return { tracking, idempotencyKey: passingKey(`${session}.${number}`, idempotencyKey), subject };
-    if (keepMsOf(idempotencyKey) !== undefined) return { tracking, idempotencyKey, subject };
-    return { tracking, idempotencyKey, subject, day: dayOf(this.#ctx.now), fingerprint: fingerprintOf(payload) };
+  #check({ event, rules, payloads }: SentCalls, at: number, trace: Trace): Verdict | Promise<Verdict> {
+    return check(this.#turn.parts, { event, rules, payload: payloads[at] }, trace.idempotencyKey);
+  }
+
+  /** A call that has come before gets the same answer, which is kept where its event ran. */
+  #repeat(calls: SentCalls, at: number, trace: Trace): Verdict | Promise<Verdict> {
+    const fate = fateOf(this.#ctx.state, calls.number! + at);
+    if (!isWent(fate)) return fate ?? answerLost;
+    const [slot, event, key, idempotencyKey] = fate;
+    // It changes nothing, and its failure is not kept.
+    if (this.#turn.parts.routing.routeOf(event)?.isQuery) return this.#check(calls, at, trace);
+    // It has less time left than it had, and so would get another key.
+    Object.assign(trace, this.#traceOf({ ...calls, idempotencyKey }, at, trace));
+    return { event: ownEvents.again, slot, key, payload: encode([event, key]) };
+  }
+
+  #note(number: number, verdict: Verdict, { idempotencyKey }: SentCalls): void {
+    const { state, now } = this.#ctx;
+    state.last = number;
+    noteFate(
+      state,
+      number,
+      now,
+      'code' in verdict ? verdict : [verdict.slot, verdict.event, verdict.key, idempotencyKey],
+    );
+  }
+
+  #traceOf(calls: SentCalls, at: number, shared: Trace): Trace {
+    const { session, number, idempotencyKey: given, subject } = calls;
+    const idempotencyKey = typeof given === 'number' ? passingKey(`${session}.${number! + at}`, given) : given;
+    const trace = { ...shared, flow: calls.flow + at, idempotencyKey, subject };
+    if (typeof given === 'number' || keepMsOf(given) !== undefined) return trace;
+    return { ...trace, day: dayOf(this.#ctx.now), fingerprint: fingerprintOf(calls.payloads[at]) };
   }
 
   #sendLeaves(): void {
     const { state } = this.#ctx;
     for (const [number, leave] of state.leaves ?? []) {
       const allowed = checkAgain(this.#turn.parts, leave);
-      if (allowed) this.#relay(allowed, { tracking: Tracking.none, subject: leave.subject });
+      if (allowed) this.#relay(allowed, { ...onward(this.#turn.task, Tracking.none), subject: leave.subject });
       state.sentThrough = Number(number);
     }
     state.leaves?.clear();
   }
 
-  #relay({ event, slot, payload }: Allowed, trace: Partial<Trace>): void {
+  #relay({ event, slot, payload }: Allowed, trace: Trace): void {
     const { staging, parts } = this.#turn;
     if (parts.localTime.isOn && event !== ownEvents.again) parts.localTime.learn(sessionEvent, event);
     staging.writer.raw(payload);
@@ -151,10 +173,6 @@ export class SessionTurn {
     if (is === true) ctx.timer('gone', graceMs, SessionEvent, { kind: 'gone', session });
     else if (is) ctx.emit(GatewayEvent, { kind: 'add', gateway: is, session }, { replies: false });
   }
-}
-
-function isCall<Message extends { readonly kind: string }>(message: Message): message is Extract<Message, Call> {
-  return message.kind === 'send' || message.kind === 'request';
 }
 
 /** Stays out of the promise queue unless a schema is async. */

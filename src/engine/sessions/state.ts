@@ -3,7 +3,7 @@ import type { BigMap } from '../../app/big-map.ts';
 import type { StateCodec, UnitDefinition } from '../../app/unit.ts';
 import type { Failure } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import { type Attempted, type Call, sessionKeepMs } from '../../wire/session.ts';
+import { type Attempted, answerLost, type Calls, sessionKeepMs } from '../../wire/session.ts';
 import type { Allowed } from './check.ts';
 import { ownUnit, SessionEvent } from './events.ts';
 
@@ -12,7 +12,7 @@ export type Went = readonly [
   slot: number,
   event: string,
   key: string | undefined,
-  idempotencyKey: Call['idempotencyKey'],
+  idempotencyKey: Calls['idempotencyKey'],
 ];
 
 /** Nothing for a step that is no call, and has succeeded. */
@@ -93,8 +93,8 @@ export function noteFate(session: Session, number: number, nowMs: number, fate: 
   session.latest = [follows ? latest[0] : number, number, nowMs, fate];
 }
 
-/** `undefined` for a number that was never taken, or is forgotten. */
-export function fateOf({ latest, earlier }: Session, number: number): Fate | undefined {
+/** A number that has none was overtaken, or has been forgotten by a wrong clock, so its outcome is unknown. */
+export function fateOf({ latest, earlier }: Session, number: number): Fate {
   if (latest && latest[0] <= number && number <= latest[1]) return latest[3];
   for (let [low, high] = [0, earlier?.length ?? 0]; low < high; ) {
     const middle = (low + high) >>> 1;
@@ -103,7 +103,7 @@ export function fateOf({ latest, earlier }: Session, number: number): Fate | und
     else if (first > number) high = middle;
     else return fate;
   }
-  return undefined;
+  return answerLost;
 }
 
 export const isWent = (fate: Fate): fate is Went => Array.isArray(fate);

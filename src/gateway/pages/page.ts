@@ -188,6 +188,7 @@ export class Page implements Admitted {
     this.#isWorking = true;
     while (this.#next < this.#inbox.length && this.#mayTake(this.#inbox[this.#next]!))
       this.#take(this.#inbox[this.#next++]!);
+    this.#calls?.flush();
     this.#isWorking = false;
     const hasMore = this.#next < this.#inbox.length;
     if (!hasMore) [this.#inbox, this.#next] = [[], 0];
@@ -222,6 +223,7 @@ export class Page implements Admitted {
       const wallMs = this.parts.clock.wall();
       if (wallMs >= this.grant.untilMs) this.review(wallMs);
       this.allowance.spend(1);
+      if (item[0] !== 'send' && item[0] !== 'request') this.#calls.flush();
       if (!this.#isClosed) this.#serve(item, this.#calls, this.#reads!);
     }
   }
