@@ -11,7 +11,7 @@ import { type RequestsFigures, type Shape, systems } from './requests.ts';
 import { roomSize } from './rooms.ts';
 
 const targets = { pages: 10_000, megabytes: 512, timesWorkerd: 10 };
-const usualShapes = '128x8,64x16,1024x1,4x256,64x1,1x64,1x1';
+const usualShapes = '64x64,128x16,1024x1,4x256,64x1,1x64,1x1';
 
 interface Flags {
   readonly only: string[];

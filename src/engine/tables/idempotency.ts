@@ -85,6 +85,11 @@ function addressOf({ event, key }: Task): [event: string, key: string | undefine
   return event.name === ownEvents.again ? decode(event.source, event.start, event.end) : [event.name, key];
 }
 
+function rowOf(task: Task, id: string): IdempotencyRow {
+  const [name, key = ''] = addressOf(task);
+  return { slot: task.event.slot, name: name + separator + key + separator + id + separator, first: true };
+}
+
 /** Idempotency keys. The slot of a flow's first event keeps the flow's reports, and plays them to every caller. */
 export class Idempotency {
   readonly #clock: Clock;
@@ -116,13 +121,15 @@ export class Idempotency {
       task.event = { ...event, idempotencyKey: undefined };
       return !isAgain;
     }
-    const [idempotencyRow, head] = this.#find(task);
+    // A passing key comes once, and then only as `again`. The two lookups took 7% of a node's time for a page's request.
+    const isFirst = passingMs !== undefined && !isAgain;
+    const [idempotencyRow, head] = isFirst ? [rowOf(task, event.idempotencyKey!), undefined] : this.#find(task);
     const caller: Caller = [origin, flow, tracking];
     if (head?.fingerprint !== undefined && head.fingerprint !== (fingerprint ?? head.fingerprint)) {
       this.#refuse(batch, task);
       return false;
     }
-    const wasErased = !head && this.#wasErased(idempotencyRow);
+    const wasErased = !head && !isFirst && this.#wasErased(idempotencyRow);
     if (!head && !wasErased && (isAgain || findsNoRoom)) {
       const failure = isAgain ? (this.#refusalOf(idempotencyRow) ?? answerLost) : backlogFull;
       const report = this.#giveVerdict(batch, task, failure);
@@ -254,20 +261,14 @@ export class Idempotency {
   }
 
   #find(task: Task): [IdempotencyRow, Head | undefined] {
-    const { slot, idempotencyKey, subject } = task.event;
-    const [name, key = ''] = addressOf(task);
-    const idempotencyRowOf = (id: string): IdempotencyRow => ({
-      slot,
-      name: name + separator + key + separator + id + separator,
-      first: true,
-    });
-    const idempotencyRow = idempotencyRowOf(idempotencyKey!);
+    const { idempotencyKey, subject } = task.event;
+    const idempotencyRow = rowOf(task, idempotencyKey!);
     const head = this.#head(idempotencyRow);
     const spelling = spellingOf(idempotencyKey!);
     if (head || spelling === idempotencyKey || subject !== undefined) return [idempotencyRow, head];
     // Format 1 kept a call's id and an item's under one name.
-    const older = this.#head(idempotencyRowOf(spelling));
-    return older && older.fingerprint === undefined ? [idempotencyRowOf(spelling), older] : [idempotencyRow, undefined];
+    const older = this.#head(rowOf(task, spelling));
+    return older && older.fingerprint === undefined ? [rowOf(task, spelling), older] : [idempotencyRow, undefined];
   }
 
   #refusalOf(idempotencyRow: IdempotencyRow): Failure | undefined {
