@@ -36,8 +36,9 @@ if (process.argv[2] === 'web') {
 }
 
 const options = readOptions();
-const { chosen, isPlain, keys, layouts, seconds, rounds, kills, minutes, scale, json, chart } = options;
-const sizes = { keys, layouts, seconds, kills, minutes, scale };
+const { chosen, isPlain, keys, layouts, nodes, restarts, seconds, rounds, kills, minutes, scale, json, chart } =
+  options;
+const sizes = { keys, layouts, nodes, restarts, seconds, kills, minutes, scale };
 const isChosen = ({ name }: { name: string }): boolean => chosen.includes(name);
 
 const results = await contest(contenders.filter(isChosen), options);

@@ -72,7 +72,14 @@ export function readOptions(): Options {
       wholeNumber,
     )
     .addOption(listOption('--layouts <names>', 'the clusters that nodes times (all)', layoutNames))
-    .option('--kills <n>', 'times that failover kills the keeper, and as often another node', wholeNumber, 3)
+    .option('--nodes <n>', 'size of the cluster of large-idle and large-changes', wholeNumber, 64)
+    .option('--restarts <n>', 'nodes that large-changes restarts in turn (all)', wholeNumber)
+    .option(
+      '--kills <n>',
+      'times that failover or large-changes kills the keeper, and as often another node',
+      wholeNumber,
+      3,
+    )
     .option('--minutes <n>', 'length of saturation', positive, 10)
     .option('--scale <n>', 'size of the backlogs of fairness, as a multiple of the usual', positive, 1)
     .option('--json', 'print the results as JSON, and the tables on stderr')

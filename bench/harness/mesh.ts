@@ -13,6 +13,10 @@ import { residentMegabytes } from './usage.ts';
 const healingMs = 120_000;
 /** Short beside a timed run, of which the wait is a part. */
 const backlogPollMs = 5;
+/** A status asks every node, so a large cluster is asked less often. */
+const statusPollMs = { least: 50, perNode: 4 };
+/** A client learns of the other nodes from these. */
+const seedsMax = 5;
 const memorySampleMs = 100;
 
 type Library = typeof import('slotmesh');
@@ -162,12 +166,12 @@ export class Mesh<App = Apps['workloads']> {
   }
 
   async connect(): Promise<void> {
-    this.client = await until('a node to answer', () => this.newClient());
+    this.client = await until('a node to answer', () => this.newClient(), { patienceMs: healingMs });
   }
 
   newClient(): Promise<Client> {
     return this.library.connect(
-      this.nodes.map(({ address }) => address),
+      this.nodes.slice(0, seedsMax).map(({ address }) => address),
       { secret: this.#secret },
     );
   }
@@ -192,7 +196,10 @@ export class Mesh<App = Apps['workloads']> {
       const answering = nodes.filter(({ state, handled }) => state === 'up' && handled !== undefined);
       return healthy && answering.length === nodeCount;
     };
-    await until('a healthy cluster', isHealthy, { patienceMs: healingMs });
+    await until('a healthy cluster', isHealthy, {
+      patienceMs: healingMs,
+      pollMs: Math.max(statusPollMs.least, statusPollMs.perNode * nodeCount),
+    });
   }
 
   /** Founds the cluster together with the other nodes, at the last of their addresses. */

@@ -20,17 +20,23 @@ export const idle: Scenario = {
     while (startMs.length < starts) startMs.push(await timeToServe(servers));
 
     const mesh = await Mesh.found(servers);
-    const pids = mesh.nodes.map((node) => node.process!.pid!);
-    await sleep(calmMs);
-    const before = pids.map(cpuSeconds);
-    const seconds = (await msOf(() => sleep(watchedMs))) / 1000;
+    const percents = await idlePercents(mesh);
     return {
       'start to first reply, ms': startMs,
       'idle MB a node': mesh.residentMegabytes(),
-      'idle % of a core': pids.map((pid, index) => (100 * (cpuSeconds(pid) - before[index]!)) / seconds),
+      'idle % of a core': percents,
     };
   },
 };
+
+/** Of a core, for each node, once the cluster has been left alone for a while. */
+export async function idlePercents(mesh: Mesh): Promise<number[]> {
+  const pids = mesh.nodes.map((node) => node.process!.pid!);
+  await sleep(calmMs);
+  const before = pids.map(cpuSeconds);
+  const seconds = (await msOf(() => sleep(watchedMs))) / 1000;
+  return pids.map((pid, index) => (100 * (cpuSeconds(pid) - before[index]!)) / seconds);
+}
 
 async function timeToServe(servers: Servers): Promise<number> {
   const mesh = await Mesh.load(servers);

@@ -8,7 +8,8 @@ import { idle } from './idle.ts';
 import { indexCost, select } from './indexes.ts';
 import { join } from './join.ts';
 import { keys, manyKeys } from './keys.ts';
-import { nodes } from './nodes.ts';
+import { largeChanges, largeIdle } from './large.ts';
+import { nodes, nodesPaced } from './nodes.ts';
 import { restart } from './restart.ts';
 import { runFile } from './run-file.ts';
 import { saturation } from './saturation.ts';
@@ -32,5 +33,8 @@ export const scenarios: readonly Scenario[] = [
   indexCost,
   select,
   nodes,
+  nodesPaced,
+  largeIdle,
+  largeChanges,
   ...fairness,
 ];

@@ -8,6 +8,10 @@ export interface Sizes {
   readonly seconds: number;
   /** Of `nodes`; by default all. */
   readonly layouts?: readonly string[] | undefined;
+  /** Of `large-idle` and `large-changes`. */
+  readonly nodes: number;
+  /** Of `large-changes`; by default every node. */
+  readonly restarts?: number | undefined;
   readonly kills: number;
   readonly minutes: number;
   /** Of the backlogs of `fairness`; 1 is their full size. */

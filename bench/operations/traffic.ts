@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Addition } from '../harness/contender.ts';
 import { streamed } from '../harness/driver.ts';
 import { keyPrefix, picker } from '../harness/load.ts';
@@ -51,10 +52,11 @@ export class Traffic {
     return found.sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? 1 : -1)).slice(0, count);
   }
 
-  /** Keeps requests in flight while the task runs. Gives their number, and how long the slowest took. */
+  /** Keeps requests in flight while the task runs. Gives their number, and how long the slowest took. A caller rests `restMs` on average. */
   async during(
     task: () => Promise<unknown>,
     inFlight = inFlightDefault,
+    restMs = 0,
   ): Promise<{ requests: number; longestMs: number }> {
     const seen = { requests: 0, longestMs: 0 };
     let isOver = false;
@@ -64,6 +66,7 @@ export class Traffic {
         await this.request();
         seen.requests++;
         seen.longestMs = Math.max(seen.longestMs, performance.now() - startMs);
+        if (restMs > 0) await sleep(restMs * 2 * Math.random());
       }
     };
     const ended = task().finally(() => {

@@ -28,6 +28,8 @@ type AnyNodeCalls = NodeCalls & ClusterCalls & ClusterAdminCalls & DeployCalls &
 export type Remote = OwnerCalls & AnyNodeCalls & CutCalls & IndexCalls & GrantCalls;
 
 const redialMs = 250;
+/** Nodes that are asked at once for one epoch's routes, so that one which is slow delays nothing. */
+const fetchesMax = 3;
 const retryFirstMs = 5;
 const retryMaxMs = 100;
 /** How long `connect` keeps trying addresses where nothing listens. Covers a node that is just starting. */
@@ -64,6 +66,10 @@ export class Peers {
   readonly #greeted = new Set<Connection<Remote>>();
   readonly #calls = new Set<Deadline>();
   readonly #routeWatchers = new Set<() => void>();
+  /** The nodes that have told of a newer epoch, and were not asked for its routes. */
+  readonly #unasked = new Map<Connection<Remote>, number>();
+  /** The highest epoch that was told of, and how often since. */
+  #news = { epoch: -1, asked: 0 };
   #stopRedialling: Cancel | undefined;
   #isClosed = false;
 
@@ -95,7 +101,10 @@ export class Peers {
         await deadline.race(sleep(clock, retryMaxMs));
       }
     });
-    this.#stopRedialling = every(clock, redialMs, () => this.#redial());
+    this.#stopRedialling = every(clock, redialMs, () => {
+      this.#redial();
+      this.#askTheRest();
+    });
   }
 
   to(address: string): Connection<Remote> {
@@ -104,9 +113,7 @@ export class Peers {
     const connection = this.#dialler.dial<Remote>(address);
     this.#connections.set(address, connection);
     connection.methods = {
-      epoch: (epoch: number) => {
-        if (epoch > this.routes.epoch) connection.call('routes', null).then(this.#adopt, () => {});
-      },
+      epoch: (epoch: number) => this.#hearOf(epoch, connection),
       slowBackups: (nodes: readonly string[]) => void this.slowBackups.set(address, nodes),
       reports: ({ reportBatch, dispatches }: ArgsOf<ClientCalls['reports']>) => {
         this.listener?.onReports(dispatches);
@@ -221,6 +228,24 @@ export class Peers {
     this.#stopRedialling?.();
     for (const deadline of this.#calls) deadline.end(closed());
     for (const connection of this.#connections.values()) connection.close(closed());
+  }
+
+  /** Every node tells of every epoch, and each answer is the whole slot table. So only the first few are asked at once. */
+  #hearOf(epoch: number, connection: Connection<Remote>): void {
+    if (epoch <= this.routes.epoch) return;
+    if (epoch > this.#news.epoch) this.#news = { epoch, asked: 0 };
+    if (this.#news.asked++ < fetchesMax) this.#fetchRoutes(connection);
+    else this.#unasked.set(connection, epoch);
+  }
+
+  /** For when those that were asked have failed or hang. */
+  #askTheRest(): void {
+    for (const [connection, epoch] of this.#unasked) if (epoch > this.routes.epoch) this.#fetchRoutes(connection);
+    this.#unasked.clear();
+  }
+
+  #fetchRoutes(connection: Connection<Remote>): void {
+    connection.call('routes', null).then(this.#adopt, () => {});
   }
 
   /** Why a call has no node to go to. */

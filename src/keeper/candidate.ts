@@ -77,6 +77,11 @@ export class Candidate {
     return this.#hasSurveyed || this.#hasHadKeeper;
   }
 
+  /** It is starting, perhaps together with many others on few cores, and has no lease yet to be in a hurry for. */
+  get isInCrowd(): boolean {
+    return !this.#hasHadKeeper && this.#survey.isListLong;
+  }
+
   /** Reads the topology for which this node last voted, so that its first probes can bear witness. */
   async load(): Promise<void> {
     if (this.#register.hasVoters) await this.#peek();
@@ -84,7 +89,8 @@ export class Candidate {
 
   tick(pace: number): void {
     if (!this.#host.isLost()) return;
-    const ticksPerRound = this.#lostTicks > eagerRounds * pace ? 4 * pace : pace;
+    const isEager = this.#lostTicks <= eagerRounds * pace && !this.isInCrowd;
+    const ticksPerRound = isEager ? pace : 4 * pace;
     if (++this.#lostTicks % ticksPerRound === 0) this.seek();
   }
 
@@ -143,6 +149,9 @@ export class Candidate {
     // A wiped node has the command line of a founder, but once it has met a cluster it only ever joins.
     this.#hasSeenCluster ||= met.some(({ cluster }) => cluster !== undefined);
     if (own.cluster || this.#hasSeenCluster || expect === undefined) return undefined;
+    const { id, address } = (expect > 1 && this.#survey.lead?.identity) || {};
+    if (id) return `the cluster to be founded; ${id} (${address}) or a node with a lower id says what is missing`;
+    if (!this.#survey.hasAskedAll) return undefined;
     return this.#founding.attempt(own, expect > 1 ? met : [], expect);
   }
 
@@ -188,6 +197,7 @@ export class Candidate {
     const conflict = peeked && settingsConflict(settings, peeked.settings);
     if (conflict) throw new SlotmeshError('REFUSED', conflict);
 
+    if (!this.#survey.hasAskedAll) return;
     const sightings = [...this.#survey.sightings];
     if (sightings.some(([, other]) => cluster === undefined || other.cluster === cluster)) return;
     // A member's old address may be a stranger's by now. Only the operator's own list is held against this node.

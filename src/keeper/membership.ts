@@ -33,6 +33,9 @@ const commandMs = 10_000;
 /** One change of keeper, with room to spare. */
 const stopMs = 1500;
 
+/** A node that is slow to answer because many are starting would only be slowed further by new handshakes. */
+const crowdSilenceMs = 2000;
+
 /** Between tries at writing to a disk that is full. */
 const saveAgainMs = 1000;
 
@@ -91,6 +94,7 @@ export class Membership {
     });
     this.#survey = new Survey(world, options, this.#peers, {
       card: () => this.#card,
+      isLost: () => this.#isLost,
       probeFor: (address) => this.#introductions.introduce({ address }),
       sighted: (other, line) => {
         if (this.#phase !== 'closed' && this.#introductions.meet(other, line)) this.#hint(other.cluster, other.keeper);
@@ -104,7 +108,7 @@ export class Membership {
         contacts: () => this.#ledger.kept.addresses,
         epoch: () => this.#ledger.kept.timeline.epoch,
         save: () => this.#ledger.save(),
-        isLost: () => this.#isActive && !this.#follower.keeper && !this.#keeper,
+        isLost: () => this.#isLost,
         took: (tenure, topology) => void this.#becomeKeeper(tenure, topology),
         fail: (error) => this.#fail(error),
       },
@@ -205,6 +209,10 @@ export class Membership {
 
   get #isActive(): boolean {
     return this.#phase === 'running' || this.#phase === 'stopping';
+  }
+
+  get #isLost(): boolean {
+    return this.#isActive && !this.#follower.keeper && !this.#keeper;
   }
 
   get #isOver(): boolean {
@@ -342,7 +350,8 @@ export class Membership {
   }
 
   #tick(): void {
-    this.#peers.tick(this.#follower.periods.silenceMs);
+    const { silenceMs } = this.#follower.periods;
+    this.#peers.tick(this.#candidate.isInCrowd ? Math.max(silenceMs, crowdSilenceMs) : silenceMs);
     this.#keeper?.tick();
     this.#follower.tick();
     this.#survey.tick();

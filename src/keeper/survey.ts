@@ -11,8 +11,19 @@ const roundMs = 400;
 /** How long a node's own word on its address overrides the topology's, which its join then brings up to date. */
 const addressMs = 5000;
 
+/**
+ * Up to this many addresses are all asked in every round. If each node of a large cluster did so, their handshakes
+ * would take seconds, just when the voters need the CPU.
+ */
+const shortListMax = 8;
+
+/** A node that has a lead still asks one other address of a long list this often, in case the lead goes nowhere. */
+const strayMs = 2000;
+
 export interface SurveyHost {
   card(): Card;
+  /** It has no keeper, and is not one itself. */
+  isLost(): boolean;
   /** This node, as whoever is at that address is to see it. */
   probeFor(address: string): Sighting;
   sighted(sighting: Sighting, line: Line): void;
@@ -33,6 +44,12 @@ export class Survey {
   /** By `join` entry, what it last resolved to. */
   readonly #listed = new Map<string, readonly string[]>();
   readonly #addresses = new Map<string, { readonly address: string; readonly untilMs: number }>();
+  /** The addresses of a long list that have had their time to answer. */
+  readonly #asked = new Set<string>();
+  /** Whether the node started with the folder of a member. */
+  #isReturning: boolean | undefined;
+  #search: Promise<void> | undefined;
+  #straysAtMs = 0;
 
   constructor(world: World, options: MembershipOptions, peers: MemberLines, host: SurveyHost) {
     this.#world = world;
@@ -41,13 +58,42 @@ export class Survey {
     this.#host = host;
   }
 
-  /** Asks the `join` list, resolved afresh, and the given addresses. */
+  get isListLong(): boolean {
+    return this.#options.join.length > shortListMax || this.#listedAddresses.length > shortListMax;
+  }
+
+  /** Whether no address of a long list is left, at which a cluster might already be running. */
+  get hasAskedAll(): boolean {
+    return !this.isListLong || this.#listedAddresses.every((address) => this.#asked.has(address));
+  }
+
+  /** With a long list, the node through which the keeper will be found: one of the cluster, or else its likely founder. */
+  get lead(): Sighting | undefined {
+    if (!this.isListLong) return undefined;
+    const { cluster, identity } = this.#host.card();
+    const all = [...this.sightings.values()];
+    const members = all.filter((other) => other.cluster && other.cluster === (cluster ?? other.cluster));
+    if (cluster || members.length > 0) return members.find(({ keeper }) => keeper) ?? members[0];
+    const lower = all.filter((other) => other.identity.id < identity.id);
+    return lower.sort((a, b) => (a.identity.id < b.identity.id ? -1 : 1))[0];
+  }
+
+  /** Asks the given addresses, and the `join` list, resolved afresh. With a lead, it asks that in place of the list. */
   async round(known: readonly string[]): Promise<void> {
-    // A new node also calls back those that called it: they may be its fellow founders.
-    const callers = this.#host.card().cluster ? [] : [...this.#addresses.values()].map(({ address }) => address);
-    const probes = [...known, ...callers].map((address) => this.probe(address));
-    const lookups = this.#options.join.map((name) => once(this.#lookups, name, () => this.#lookUp(name)));
-    await Promise.race([Promise.all([...probes, ...lookups]), sleep(this.#world.clock, roundMs)]);
+    const { clock, random } = this.#world;
+    this.#isReturning ??= this.#host.card().cluster !== undefined;
+    const { lead } = this;
+    const leads = [...this.sightings].filter(([, other]) => other === lead).map(([address]) => address);
+    const heard = Promise.all([...known, ...leads].map((address) => this.probe(address)));
+    const asked: Promise<unknown>[] = [heard];
+    if (!lead || clock.now() >= this.#straysAtMs) {
+      this.#straysAtMs = clock.now() + strayMs;
+      asked.push(this.#ask(this.#callers, heard));
+      for (const name of this.#options.join) asked.push(once(this.#lookups, name, () => this.#lookUp(name, heard)));
+      const others = lead ? [...this.#listedAddresses, ...this.#callers] : [];
+      if (others.length > 0) void this.probe(others[Math.floor(random() * others.length)]!);
+    }
+    await this.#briefly(Promise.all(asked));
   }
 
   /** A voter that came back at a new address must be reached before its join can be agreed. */
@@ -60,7 +106,7 @@ export class Survey {
   }
 
   isListed(address: string): boolean {
-    return [...this.#listed.values()].some((addresses) => addresses.includes(address));
+    return this.#listedAddresses.includes(address);
   }
 
   tick(): void {
@@ -74,13 +120,54 @@ export class Survey {
     this.refusals.clear();
   }
 
-  async #lookUp(name: string): Promise<void> {
+  get #listedAddresses(): string[] {
+    return this.#options.join.flatMap((name) => this.#listed.get(name) ?? []);
+  }
+
+  /** A new node calls back those that called it: they may be its fellow founders. */
+  get #callers(): string[] {
+    return this.#host.card().cluster ? [] : [...this.#addresses.values()].map(({ address }) => address);
+  }
+
+  #briefly(asked: Promise<unknown>): Promise<unknown> {
+    return Promise.race([asked, sleep(this.#world.clock, roundMs)]);
+  }
+
+  /** `heard` settles when the nodes that were asked first have answered. */
+  async #ask(addresses: readonly string[], heard: Promise<unknown>): Promise<void> {
+    if (!this.isListLong) return void (await Promise.all(addresses.map((address) => this.probe(address))));
+    this.#search ??= this.#seekLead(heard).finally(() => {
+      this.#search = undefined;
+    });
+    // Any one of them may know that this node's folder is an older copy.
+    const witnesses = this.#isReturning ? addresses.filter((address) => !this.#asked.has(address)) : [];
+    await Promise.all([this.#search, witnesses.length > 0 && this.#askTogether(witnesses)]);
+  }
+
+  /** Goes through a long list in its order, twice as many at each step, so that most nodes ask only the first few. */
+  async #seekLead(heard: Promise<unknown>): Promise<void> {
+    await this.#briefly(heard);
+    const tried = new Set<string>();
+    const left = (): string[] => [...this.#listedAddresses, ...this.#callers].filter((address) => !tried.has(address));
+    for (let count = 1; this.#host.isLost() && !this.lead && left().length > 0; count *= 2) {
+      const addresses = left().slice(0, count);
+      for (const address of addresses) tried.add(address);
+      await this.#askTogether(addresses);
+    }
+  }
+
+  async #askTogether(addresses: readonly string[]): Promise<void> {
+    await this.#briefly(Promise.all(addresses.map((address) => this.probe(address))));
+    for (const address of addresses) this.#asked.add(address);
+  }
+
+  async #lookUp(name: string, heard: Promise<unknown>): Promise<void> {
     const addresses = await (this.#options.resolve?.(name) ?? Promise.resolve([name])).catch((error: unknown) => {
       this.#world.log.debug({ name, cause: messageOf(error) }, 'a --join name does not resolve');
       return [];
     });
     this.#listed.set(name, addresses);
-    await Promise.all(addresses.map((address) => this.probe(address)));
+    await this.#ask(addresses, heard);
   }
 
   probe(address: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { availableParallelism, hostname } from 'node:os';
+import { availableParallelism, cpus, hostname } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { type App, defineApp, isApp } from '../app/app.ts';
 import { checkNumber, shown } from '../app/name.ts';
@@ -36,6 +36,8 @@ export interface NodeConfig {
   readonly stuckMs: number | undefined;
   readonly stateMemoryMb: number;
   readonly host: string;
+  /** Of the whole machine, even if this process is kept to some of them. 0 where that cannot be told. */
+  readonly cores: number;
   readonly zone: string;
   readonly balance: boolean;
   readonly labels: Readonly<Record<string, string>>;
@@ -126,6 +128,7 @@ export async function configOf(options: NodeOptions, levelByDefault: LogLevel): 
     data: options.data ?? (options.durability === 'memory' ? undefined : joinPath(defaultFolders, id)),
     capacity: resolveCapacity(parseCapacity(options.capacity ?? 'auto'), machine, systemClock),
     host: hostname(),
+    cores: cpus().length,
     settings: givenSettings(options),
     secrets: loadSecrets(options),
     secretFile: secretFileOf(options),

@@ -89,7 +89,7 @@ export class Node {
   }
 
   private constructor(config: NodeConfig, thread: MembershipThread, folder: DataFolder | undefined, tracer?: Tracer) {
-    const { id, host, zone, capacity, app, log } = config;
+    const { id, host, cores, zone, capacity, app, log } = config;
     this.config = config;
     this.thread = thread;
     this.address = config.advertise ?? thread.address;
@@ -124,6 +124,7 @@ export class Node {
       node: {
         id,
         host,
+        cores,
         zone,
         capacity,
         address: this.address,

@@ -44,6 +44,8 @@ export interface Identity {
   readonly isFounder?: boolean | undefined;
   /** It was given an APP, so a cluster that runs deployed code refuses it. */
   readonly hasOwnApp?: boolean | undefined;
+  /** Of its whole machine, which the members with the same `host` share. */
+  readonly cores?: number | undefined;
 }
 
 /** The incarnation in which a folder was last admitted. A copy of the folder from before then does not know of it. */
@@ -217,7 +219,19 @@ export function nodesWithCopies(topology: Topology): Set<NodeId> {
 /** Membership's periods grow by their base length for each further lot of this many members. */
 const membersPerPace = 200;
 
-/** The factor by which membership's periods are lengthened, so that the keeper's load stays bounded. */
-export function paceOf(members: readonly unknown[]): number {
-  return Math.max(1, Math.ceil(members.length / membersPerPace));
+/** And for each further lot of this many that take turns on one core, where a thread may wait its turn for tenths of a second. */
+const membersPerCore = 8;
+
+/** Members are never changed in place, and the pace is asked for with every renewal. */
+const paces = new WeakMap<readonly unknown[], number>();
+
+/** The factor by which membership's periods are lengthened: the keeper's load stays bounded, and a wait for the CPU is no failure. */
+export function paceOf(members: readonly Pick<Identity, 'host' | 'cores'>[]): number {
+  if (!paces.has(members)) {
+    const perCore = new Map<string, number>();
+    for (const { host, cores } of members) if (cores) perCore.set(host, (perCore.get(host) ?? 0) + 1 / cores);
+    const crowd = Math.round(Math.max(0, ...perCore.values()));
+    paces.set(members, Math.ceil(Math.max(1, members.length / membersPerPace, crowd / membersPerCore)));
+  }
+  return paces.get(members)!;
 }

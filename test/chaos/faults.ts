@@ -17,7 +17,8 @@ export interface Fault {
   strike(): Promise<unknown>;
 }
 
-const [nodesMin, nodesMax] = [3, 5];
+/** Nodes that may join beyond the founders' number. */
+const joinersMax = 2;
 
 const backupOf = ({ data }: NodeProcess): string => `${data}.backup`;
 
@@ -25,8 +26,8 @@ const backupOf = ({ data }: NodeProcess): string => `${data}.backup`;
 export const mended = (cluster: Cluster): Promise<unknown> =>
   until('the cluster to mend', () => cluster.healthy(), 180_000);
 
-/** The faults that fit the cluster as it is now. */
-export function faultsOf(cluster: Cluster, random: Random, disks: SlowDisks | undefined): Fault[] {
+/** The faults that fit the cluster as it is now. It never has fewer nodes than `nodesMin`. */
+export function faultsOf(cluster: Cluster, nodesMin: number, random: Random, disks: SlowDisks | undefined): Fault[] {
   const [first, second] = shuffled(cluster.running, random) as [NodeProcess, NodeProcess];
   const size = cluster.running.length;
   const upTo = (ms: number): number => random() * ms;
@@ -110,7 +111,7 @@ export function faultsOf(cluster: Cluster, random: Random, disks: SlowDisks | un
       strike: () => loseFolder(backedUp!, () => rename(backupOf(backedUp!), backedUp!.data)),
     },
     { name: 'empty a folder', weight: 1, strike: () => loseFolder(first, async () => {}) },
-    { name: 'join', weight: size < nodesMax ? 3 : 0, strike: () => join(`n${cluster.nodes.length}`) },
+    { name: 'join', weight: size < nodesMin + joinersMax ? 3 : 0, strike: () => join(`n${cluster.nodes.length}`) },
     { name: 'leave', weight: size > nodesMin ? 2 : 0, strike: () => leave() },
     {
       name: 'leave and kill another',

@@ -31,16 +31,20 @@ const faultsPerUpgrade = 8;
 const setup = { flags: ['--state-memory-mb', 16, '--http', '127.0.0.1:0'], isOptimised: true };
 /** A short run goes on for up to this long, until it has seen a checkpoint and a snapshot. */
 const overtimeMs = 5 * 60_000;
+const nodesDefault = 3;
 
-const { minutes, seed } = new Command('npm run chaos --')
+const { minutes, nodes, seed } = new Command('npm run chaos --')
   .description(
     'Kills, freezes, adds and removes nodes and harms their folders and disks, under load and snapshots, and checks every total and order.',
   )
   .option('--minutes <n>', 'how long faults go on', amount, 1)
+  .option('--nodes <n>', 'how many found the cluster', wholeNumber(nodesDefault), nodesDefault)
   .option('--seed <n>', 'for the choice of faults', wholeNumber(0), randomInt(2 ** 31))
   .parse()
-  .opts<{ minutes: number; seed: number }>();
+  .opts<{ minutes: number; nodes: number; seed: number }>();
 
+/** More nodes share the same states, which then fit their memory and their logs. */
+const fillsStorage = nodes === nodesDefault;
 const cluster = new Cluster();
 const disks = canSlowDisks ? new SlowDisks(cluster.folder) : undefined;
 const random = seededRandom(seed);
@@ -57,7 +61,7 @@ function checkNodes(): void {
 }
 
 async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
-  const ids = ['n0', 'n1', 'n2'];
+  const ids = Array.from({ length: nodes }, (_, index) => `n${index}`);
   await cluster.found(ids, setup, Object.fromEntries(ids.map((id) => [id, { env: { ...disks?.envOf(id) } }])));
   // Its own source, as its draws come in no fixed order and must not change the choice of faults.
   const stage = { ...(await stageOf(cluster, seededRandom(~seed), timeoutMs)), hasErasures: true };
@@ -78,13 +82,13 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const sampleSize = 1 + Math.ceil(minutes);
   const snapshots = new Snapshots(cluster, load.books, { sampleSize, random: seededRandom(seed + 1), timeoutMs });
   const checkpointed = new Set<string>();
-  const hasSeenAll = (): boolean => checkpointed.size > 0 && snapshots.taken > 0;
+  const hasSeenAll = (): boolean => (checkpointed.size > 0 || !fillsStorage) && snapshots.taken > 0;
   let struck = 0;
   for (
     const endMs = performance.now() + minutes * 60_000;
     performance.now() < endMs + (hasSeenAll() ? 0 : overtimeMs);
   ) {
-    const { name, strike } = choose(faultsOf(cluster, random, disks), random);
+    const { name, strike } = choose(faultsOf(cluster, nodes, random, disks), random);
     console.error(`${new Date().toISOString()} ${name} (${cluster.running.length} nodes, ${load.calls} calls so far)`);
     faults[name] = (faults[name] ?? 0) + 1;
     if (struck++ % faultsPerUpgrade === 0) features.upgrade();
@@ -97,7 +101,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
     for (const { id } of cluster.running.filter(hasCheckpointed)) checkpointed.add(id);
   }
   await snapshots.stop();
-  assert(checkpointed.size > 0, 'no node took a checkpoint');
+  assert(checkpointed.size > 0 || !fillsStorage, 'no node took a checkpoint');
   assert(snapshots.taken > 0, 'no snapshot succeeded');
   await mended(cluster);
   await erasures.finish();
@@ -112,7 +116,7 @@ async function run(): Promise<[Load, FeatureLoad, Record<string, number>]> {
   const last = cluster.running;
   await Promise.all(last.map((node) => node.kill()));
   const spilled = sum(await Promise.all(last.map(countSpilledRows)));
-  assert(spilled > 0, 'no row spilled into a store');
+  assert(spilled > 0 || !fillsStorage, 'no row spilled into a store');
   const storage = {
     'events of feeds, none late for a window or a join': feeds.events,
     'their results that came while the feeds ran': feeds.closedEarly,

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { decode } from '../../src/base/codec.ts';
 import { SlotmeshError } from '../../src/base/errors.ts';
+import { shuffled } from '../../src/base/random.ts';
 import { memberOf } from '../../src/topology/topology.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
 import { MembershipCluster } from '../simulator/membership-cluster.ts';
@@ -55,6 +56,53 @@ describe('founding', () => {
     expect(node.topology.inSync.flat()).not.toContain('n1');
     await cluster.scheduler.until(() => node.status.votersInPlace);
     expect(cluster.latest.voters.map(({ folder }) => folder)).toContain(node.identity.folder);
+  });
+});
+
+describe('with a long join list', () => {
+  const ids = Array.from({ length: 20 }, (_, at) => `n${at + 1}`);
+  const options = { join: ids.map((id) => `${id}:7400`), expect: ids.length, settings: { slots: 64 } };
+
+  /** The addresses that the node dials from now on. */
+  function dialsOf({ endpoint }) {
+    const addresses = new Set();
+    const dial = endpoint.dial.bind(endpoint);
+    endpoint.dial = (address, channel) => dial(addresses.add(address) && address, channel);
+    return addresses;
+  }
+
+  test('founders in any order meet through the lowest id, and the others dial few', async () => {
+    for (let seed = 1; seed <= 3; seed++) {
+      const cluster = new MembershipCluster(seed);
+      const dials = [];
+      for (const id of shuffled(ids, cluster.random)) {
+        dials.push(dialsOf(cluster.add(id, options)));
+        if (seed > 1) await cluster.scheduler.run(100 * cluster.random());
+      }
+      expect(await cluster.healthy()).toBeLessThan(1500);
+      expect(cluster.latest.members.filter(({ hasFounded }) => hasFounded)).toHaveLength(ids.length);
+      if (seed === 1) expect(dials.filter(({ size }) => size > 8)).toHaveLength(1);
+    }
+  });
+
+  test('new nodes that are enough to found join the cluster at the end of the list', async () => {
+    const cluster = new MembershipCluster();
+    const last = cluster.add('n20', { settings: options.settings });
+    await cluster.healthy();
+    const { cluster: id } = last.topology;
+    cluster.network.partition(['n1:7400', 'n2:7400', 'n3:7400'], options.join.slice(3, -1));
+    for (const node of ids.slice(0, 3)) cluster.add(node, { ...options, expect: 3 });
+    await cluster.healthy();
+    expect(cluster.nodes.map((node) => node.topology.cluster)).toEqual([id, id, id, id]);
+  });
+
+  test('all come back after an outage, though one stays away', async () => {
+    const cluster = await MembershipCluster.of(ids.length, options);
+    const isVoter = ({ identity }) => cluster.latest.voters.some(({ id }) => id === identity.id);
+    const away = cluster.nodes.filter((node) => !isVoter(node))[0];
+    for (const node of cluster.nodes) node.kill();
+    for (const node of cluster.nodes) if (node !== away) node.start();
+    await cluster.scheduler.until(() => cluster.running.every((node) => node.isServing), 3000);
   });
 });
 

@@ -4,6 +4,7 @@ import type { Log } from '../../base/world.ts';
 import type { MembershipObserver, MembershipOptions } from '../../keeper/contract.ts';
 import type { Membership } from '../../keeper/membership.ts';
 import type { EtcdConfig } from '../etcd-options.ts';
+import type { Patch } from './patch.ts';
 import type { Pulse } from './watchdog.ts';
 
 /** The options that can cross a thread. */
@@ -41,5 +42,7 @@ export interface Call {
 export type Report =
   | { readonly kind: 'answer'; readonly number: number; readonly value: unknown }
   | { readonly kind: 'failure'; readonly number: number; readonly failure: ErrorEnvelope }
+  /** From the topology that was reported last. */
+  | { readonly kind: 'topology'; readonly patch: Patch | undefined }
   | { readonly kind: 'observed'; readonly name: keyof MembershipObserver; readonly value: unknown }
   | { readonly kind: 'log'; readonly level: keyof Log; readonly fields: object; readonly message: string };

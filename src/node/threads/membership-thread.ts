@@ -4,9 +4,11 @@ import { packageFile } from '../../base/installation.ts';
 import { systemClock } from '../../base/system.ts';
 import type { Cancel, Link, Log } from '../../base/world.ts';
 import type { MembershipObserver } from '../../keeper/contract.ts';
+import type { Topology } from '../../topology/topology.ts';
 import { Keyring } from '../../wire/keyring.ts';
 import { type LinkReceiver, receiveLinks } from '../../wire/listener.ts';
 import type { Call, Calls, JoinOptions, Report, Setup } from './membership-messages.ts';
+import { patched } from './patch.ts';
 import { beat, keepBeating, newPulse } from './watchdog.ts';
 
 export interface MembershipThreadOptions {
@@ -49,6 +51,7 @@ export class MembershipThread {
   #address = '';
   #hasEnded = false;
   #observer: MembershipObserver | undefined;
+  #topology: Topology | undefined;
   #closing: Promise<void> | undefined;
 
   /** Resolves once the thread listens. */
@@ -161,6 +164,9 @@ export class MembershipThread {
     this.#wallOffset[0] = systemClock.wall() - systemClock.now();
     if (report.kind === 'log') {
       this.#log[report.level](report.fields, report.message);
+    } else if (report.kind === 'topology') {
+      this.#topology = patched(this.#topology, report.patch);
+      this.#observer?.onTopology(this.#topology);
     } else if (report.kind === 'observed') {
       this.#observer?.[report.name](report.value as never);
     } else {

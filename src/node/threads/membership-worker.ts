@@ -9,18 +9,21 @@ import type { MembershipObserver } from '../../keeper/contract.ts';
 import { Membership } from '../../keeper/membership.ts';
 import { openDurable } from '../../storage/durable.ts';
 import { splitTopology } from '../../topology/encoding.ts';
+import type { Topology } from '../../topology/topology.ts';
 import { resolveAll } from '../../wire/address.ts';
 import { Keyring } from '../../wire/keyring.ts';
 import { type Listener, listen } from '../../wire/listener.ts';
 import { tlsNetwork } from '../../wire/network.ts';
 import type { EtcdConfig } from '../etcd-options.ts';
 import type { Call, Calls, Report, Setup } from './membership-messages.ts';
+import { patchOf } from './patch.ts';
 import { watch } from './watchdog.ts';
 
 const setup = workerData as Setup;
 const keys = new Keyring(setup.secrets);
 let listener: Listener | undefined;
 let membership: Membership | undefined;
+let reported: Topology | undefined;
 
 const report = (message: Report): void => parentPort!.postMessage(message);
 
@@ -37,7 +40,10 @@ const relay =
     report({ kind: 'observed', name, value });
 
 const observer: MembershipObserver = {
-  onTopology: relay('onTopology'),
+  onTopology(topology) {
+    report({ kind: 'topology', patch: patchOf(reported, topology) });
+    reported = topology;
+  },
   onLease: relay('onLease'),
   onStatus: relay('onStatus'),
   onDown: relay('onDown'),
