@@ -2,6 +2,7 @@ import type { Log } from '../base/world.ts';
 import type { WaitOptions } from '../client/deadline.ts';
 import type { Offers } from './labels.ts';
 import type { LogLevel } from './log.ts';
+import { refuseBundle } from './unbundled.ts';
 
 /** `timeoutMs` and `signal` end the wait to be admitted, which takes 30 s at most by default. */
 export interface JoinDirectoryOptions extends Offers, WaitOptions {
@@ -41,6 +42,7 @@ export interface DirectoryMember {
  * const member = await joinDirectory({ join: '10.0.0.1:7400', id: 'greeter-7', service: 'greeter', label: { url } });
  */
 export async function joinDirectory(options: JoinDirectoryOptions): Promise<DirectoryMember> {
+  refuseBundle('joinDirectory');
   // Loaded here, so that a program which only sends events pays nothing for it.
   const { startMember } = await import('./directory-member.ts');
   return startMember(options);

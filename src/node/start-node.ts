@@ -1,5 +1,6 @@
 import type { Client } from '../client/client.ts';
 import type { NodeOptions } from './options.ts';
+import { refuseBundle } from './unbundled.ts';
 
 export interface EmbeddedNode {
   readonly id: string;
@@ -23,6 +24,7 @@ export interface EmbeddedNode {
  * const { client, close } = await startNode({ app, id: 'a', listen: '127.0.0.1:7400', data: './data' });
  */
 export async function startNode(options: NodeOptions & { readonly signal?: AbortSignal } = {}): Promise<EmbeddedNode> {
+  refuseBundle('startNode');
   // Loaded here, so that a program which only sends events pays nothing for storage and threads.
   // In turn: under a loader hook, Node 20 can fail when pino requires a module that another import is still loading.
   const { configOf } = await import('./config.ts');

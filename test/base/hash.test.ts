@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import xxhash from 'xxhash-wasm';
 import { hashBytes, hashText, slotOf } from '../../src/base/hash.ts';
 
 test.each([
@@ -19,4 +20,18 @@ test('a text of any length and script has the hash of its UTF-8 bytes', () => {
   const text = fc.oneof(fc.string({ maxLength: 20 }), fc.string({ unit: 'grapheme', maxLength: 8 }));
   const property = fc.property(text, (given) => hashText(given) === hashBytes(Buffer.from(given)));
   fc.assert(property, { seed: 1, numRuns: 3000 });
+});
+
+test('any bytes, seed and text give what the library of 0.1.0 gave, so stored keys stay in their slots', async () => {
+  const { h32, h32Raw } = await xxhash();
+  const sized = { maxLength: 2000, size: 'max' } as const;
+  const texts = fc.oneof(
+    fc.string({ maxLength: 70, size: 'max' }),
+    fc.string({ unit: 'binary', ...sized }),
+    fc.string({ unit: fc.constantFrom('a', '\ud83d', '\udd11'), maxLength: 30, size: 'max' }),
+  );
+  const property = fc.property(fc.uint8Array(sized), fc.maxSafeNat(), texts, (bytes, seed, text) => {
+    expect([hashBytes(bytes, seed >>> 0), hashText(text)]).toEqual([h32Raw(bytes, seed >>> 0), h32(text)]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });

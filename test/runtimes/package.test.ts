@@ -1,12 +1,15 @@
-// `slotmesh/web` as a user gets it: from the packed package, in a project that has nothing of Node.js.
+// The package as a user gets it: packed, and in a project that has none of our development packages.
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
-import { beforeAll, expect, test } from 'vitest';
-import { inProject, workplace } from '../cli/rig.ts';
+import { startNode } from 'slotmesh';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import app from '../../examples/word-count/app.ts';
+import { inProject, secret, workplace } from '../cli/rig.ts';
 
 const { folder, write } = workplace();
 const run = (program: string, args: string[], cwd = folder) =>
@@ -72,4 +75,33 @@ test("so do an app's, with skipLibCheck", () => {
     await web.send('add', { by: 'one' });`,
     true,
   );
+});
+
+test('every entry can be required', async () => {
+  const { exports } = JSON.parse(readFileSync(inProject('package.json'), 'utf8'));
+  const lines = Object.keys(exports).map((entry) => `require('slotmesh${entry.slice(1)}');`);
+  write('all.cjs', `${lines.join('\n')} console.log(typeof require('slotmesh').startNode);`);
+  expect(await run(process.execPath, ['all.cjs'])).toBe('function\n');
+});
+
+test('a client runs from a bundle of either format with no externals, and a node says what to mark', async () => {
+  const node = await startNode({ app, listen: '127.0.0.1:0', durability: 'memory', secret });
+  onTestFinished(node.close);
+  const program = write(
+    'program.js',
+    `import { connect, startNode } from 'slotmesh';
+    connect([process.argv[2]], { secret: '${secret}' }).then(async (client) => {
+      console.log(await client.request(await client.event('count'), { word: 'ferry' }));
+      await client.close();
+      await startNode().catch(({ message }) => console.log(message));
+    });`,
+  );
+  // Where no package can be found.
+  const away = mkdtempSync(join(tmpdir(), 'slotmesh-bundle-'));
+  onTestFinished(() => rmSync(away, { recursive: true }));
+  for (const [format, name] of Object.entries({ cjs: 'bundle.cjs', esm: 'bundle.mjs' })) {
+    const options = { platform: 'node', format, bundle: true, outfile: join(away, name) };
+    expect((await build({ entryPoints: [program], ...options })).warnings).toEqual([]);
+    expect(await run(process.execPath, [name, node.address], away)).toMatch(/^0\nstartNode .*--external:slotmesh/);
+  }
 });
