@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync, renameSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RawPage } from '../gateway/raw-page.ts';
@@ -60,16 +60,32 @@ test.each([
   expect(said).toMatch(pattern);
 });
 
-test('what init writes runs and type-checks, and a second init overwrites nothing', async () => {
+const tool = (name, cwd, ...args) =>
+  spawnSync(inProject(`node_modules/.bin/${name}`), args, { cwd: join(folder, cwd), encoding: 'utf8' });
+const passedOne = { status: 0, stdout: expect.stringMatching(/ pass 1\n/) };
+
+test('what init writes runs, type-checks and passes its test', async () => {
   expect((await slotmesh(['init', 'new app'])).status).toBe(0);
-  const check = spawnSync(inProject('node_modules/.bin/tsc'), ['-p', join(folder, 'new app')], { encoding: 'utf8' });
-  expect(check).toMatchObject({ status: 0, stdout: '' });
+  // As `npm install` would.
+  symlinkSync(inProject('node_modules/@types'), join(folder, 'new app/node_modules/@types'));
+  write('new app/settings.ts', 'export const port = process.env.PORT;');
+  expect(tool('tsc', 'new app')).toMatchObject({ status: 0, stdout: '' });
+  expect(tool('tsx', 'new app', '--test', 'app.test.ts')).toMatchObject(passedOne);
   const args = ['run', 'new app/app.ts', 'new app/sample.txt', '--event', 'line', '--dump', 'tally', '--nodes', 1];
   expect((await slotmesh(args)).rows).toContainEqual({ key: 'the', state: { n: 6 } });
+});
 
-  const app = write('new app/app.ts', 'mine');
-  expect(await slotmesh(['init', 'new app'])).toMatchObject({ status: 1, stderr: expect.stringMatching(/app\.ts/) });
-  expect(readFileSync(app, 'utf8')).toBe('mine');
+test('init adds to a CommonJS project, and overwrites nothing', async () => {
+  const theirs = [write('old/package.json', '{}'), write('old/app.ts', '{}')];
+  expect((await slotmesh(['init', 'old'])).stderr).toContain('slotmesh run mesh/app.ts mesh/sample.txt');
+  mkdirSync(join(folder, 'old/node_modules'));
+  symlinkSync(inProject(''), join(folder, 'old/node_modules/slotmesh'));
+  expect(tool('tsx', 'old', '--test', 'mesh/app.test.ts')).toMatchObject(passedOne);
+
+  theirs.push(write('old/mesh/app.ts', '{}'), write('loose/app.ts', '{}'));
+  for (const name of ['old', 'loose'])
+    expect(await slotmesh(['init', name])).toMatchObject({ status: 1, stderr: expect.stringMatching(/app\.ts/) });
+  for (const file of theirs) expect(readFileSync(file, 'utf8')).toBe('{}');
 });
 
 test('dev takes a saved import and keeps the state, and runs on when a save does not load', async () => {
