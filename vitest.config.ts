@@ -53,7 +53,7 @@ function project(
 
 export default defineConfig({
   test: {
-    globalSetup: 'test/compile-modules.ts',
+    globalSetup: ['test/build.ts', 'test/compile-modules.ts'],
     // The copy is compiled once, and would not follow a change.
     watch: false,
     // A test of real processes keeps about one core busy, between waits that a third worker fills.
