@@ -1,6 +1,6 @@
 // A page's like calls in a row reach its session as one event. Each must still have a fate of its own.
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Sessions } from '../../src/client/sessions.ts';
+import { Sessions, sessionsOf } from '../../src/client/sessions.ts';
 import { callsMax } from '../../src/wire/session.ts';
 import { rigOf } from './rig.ts';
 
@@ -57,4 +57,18 @@ test('those that come again, together with new ones, get their first answers', a
     [3, 5],
     ['a', 'c', 'd', 'e'],
   ]);
+});
+
+test('a query that the old gateway delivers late does not take the answer from the new one', async () => {
+  const { open, done, scheduler, client } = await rigOf(1);
+  const { web } = await open();
+  const spy = vi.spyOn(Sessions.prototype, 'postCalls');
+  onTestFinished(() => spy.mockRestore());
+  void web.request('slow', { room: 'r1', ms: 500 });
+  await scheduler.run(50);
+  const length = web.request('length', { room: 'r1' }, { timeoutMs: 5000 }).catch(codeOf);
+  await scheduler.run(50);
+  const [sent, calls, timeoutMs] = spy.mock.calls.at(-1)!;
+  client[sessionsOf].postCalls(sent, calls, timeoutMs, [{ resolve() {}, reject() {} }]);
+  expect(await done(length)).toBe(0);
 });

@@ -122,7 +122,8 @@ export class Idempotency {
       return !isAgain;
     }
     // A passing key comes once, and then only as `again`. The two lookups took 7% of a node's time for a page's request.
-    const isFirst = passingMs !== undefined && !isAgain;
+    // But a query comes again as itself, and must not push out the caller of one that still waits.
+    const isFirst = passingMs !== undefined && !isAgain && !task.route?.isQuery;
     const [idempotencyRow, head] = isFirst ? [rowOf(task, event.idempotencyKey!), undefined] : this.#find(task);
     const caller: Caller = [origin, flow, tracking];
     if (head?.fingerprint !== undefined && head.fingerprint !== (fingerprint ?? head.fingerprint)) {
