@@ -109,9 +109,17 @@ export class Candidate {
     this.#survey.forgetAnswers();
   }
 
-  pledge(founder: Card): boolean {
-    const own = this.#host.card();
-    return this.#hasSurveyed && !own.cluster && !this.#hasSeenCluster && this.#founding.pledge(own, founder);
+  /** The founder may have another list, or be cut off from a cluster that this node can reach. */
+  async pledge(founder: Card, heard: readonly string[]): Promise<boolean> {
+    if (!this.#hasSurveyed || !this.#isNew()) return false;
+    await this.#survey.askBeyond([founder.identity.address, ...heard]);
+    return this.#host.isLost() && this.#isNew() && this.#founding.pledge(this.#host.card(), founder);
+  }
+
+  /** A wiped node has the command line of a founder, but once it has met a cluster it only ever joins. */
+  #isNew(): boolean {
+    this.#hasSeenCluster ||= [...this.#survey.sightings.values()].some(({ cluster }) => cluster !== undefined);
+    return !this.#hasSeenCluster && !this.#host.card().cluster;
   }
 
   get #isListening(): boolean {
@@ -144,15 +152,13 @@ export class Candidate {
 
   async #foundIfDue(): Promise<string | undefined> {
     const { join, expect = join.length > 0 ? undefined : 1 } = this.#options;
-    const own = this.#host.card();
-    const met = [...this.#survey.sightings.values()];
-    // A wiped node has the command line of a founder, but once it has met a cluster it only ever joins.
-    this.#hasSeenCluster ||= met.some(({ cluster }) => cluster !== undefined);
-    if (own.cluster || this.#hasSeenCluster || expect === undefined) return undefined;
+    if (!this.#isNew() || expect === undefined) return undefined;
     const { id, address } = (expect > 1 && this.#survey.lead?.identity) || {};
     if (id) return `the cluster to be founded; ${id} (${address}) or a node with a lower id says what is missing`;
     if (!this.#survey.hasAskedAll) return undefined;
-    return this.#founding.attempt(own, expect > 1 ? met : [], expect);
+    const { sightings } = this.#survey;
+    const met = expect > 1 ? [...sightings.values()] : [];
+    return this.#founding.attempt(this.#host.card(), met, expect, [...sightings.keys()]);
   }
 
   async #bid(peeked: Topology): Promise<string | undefined> {

@@ -46,7 +46,12 @@ export class Founding {
   }
 
   /** Founds if it is this node's turn. `met` are new nodes too. Returns what is missing, if it is more nodes. */
-  async attempt(own: Card, met: readonly Card[], expect: number): Promise<string | undefined> {
+  async attempt(
+    own: Card,
+    met: readonly Card[],
+    expect: number,
+    heard: readonly string[],
+  ): Promise<string | undefined> {
     const others = [...new Map(met.map((card) => [card.identity.id, card])).values()].filter(
       ({ identity }) => identity.id !== own.identity.id,
     );
@@ -62,7 +67,7 @@ export class Founding {
     const settings = foundingSettings(own.settings, ...others.map((card) => card.settings));
     const { untilMs } = this.#pledge;
     this.#pledge.untilMs = Number.POSITIVE_INFINITY;
-    const pledge = { kind: 'pledge', ...own, settings } as const;
+    const pledge = { kind: 'pledge', ...own, settings, heard } as const;
     const replies = await Promise.all(others.map(({ identity }) => this.#peers.line(identity.address).call(pledge)));
     const founders = [own, ...replies].flatMap((card) => (card ? [card.identity] : []));
     const isUnanimous = new Set(founders.map(({ id }) => id)).size === others.length + 1;

@@ -303,7 +303,7 @@ export class Membership {
       case 'outdated':
         return message.folder === this.#lineage.folder ? this.#lineage.outdated(message.timeline) : undefined;
       case 'pledge':
-        return this.#pledge(message).catch((error) => this.#fail(error));
+        return this.#pledge(message, message.heard).catch((error) => this.#fail(error));
       case 'announce':
         return this.#hint(message.cluster, message.address);
       default:
@@ -312,9 +312,9 @@ export class Membership {
   }
 
   /** The founder lists this incarnation, and a folder that then forgot it would be taken for an older copy. */
-  async #pledge(founder: Card): Promise<Card | undefined> {
+  async #pledge(founder: Card, heard: readonly string[] = []): Promise<Card | undefined> {
     const card = this.#card;
-    return this.#candidate.pledge(founder) && (await this.#ledger.save()) ? card : undefined;
+    return (await this.#candidate.pledge(founder, heard)) && (await this.#ledger.save()) ? card : undefined;
   }
 
   async #lostKeeper(id: NodeId, isBroken: boolean): Promise<void> {

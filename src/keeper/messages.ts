@@ -43,8 +43,8 @@ export type Message =
   | ({ readonly kind: 'probe' } & Sighting)
   /** The sender has seen that folder's log go further than it now does. */
   | { readonly kind: 'outdated'; readonly folder: string; readonly timeline: Timeline }
-  /** Asks a new node to found no cluster but the sender's. */
-  | ({ readonly kind: 'pledge' } & Card)
+  /** Asks a new node to found no cluster but the sender's. `heard` are the addresses at which it has found new nodes. */
+  | ({ readonly kind: 'pledge'; readonly heard?: readonly string[] } & Card)
   | { readonly kind: 'vote'; readonly cluster: string | undefined; readonly folder: string; readonly ask: Ask }
   | { readonly kind: 'propose'; readonly cluster: string | undefined; readonly change: Change }
   /** A new keeper makes itself known. */

@@ -46,6 +46,8 @@ export class Survey {
   readonly #addresses = new Map<string, { readonly address: string; readonly untilMs: number }>();
   /** The addresses of a long list that have had their time to answer. */
   readonly #asked = new Set<string>();
+  /** Those whose nodes have answered this one, or called it. */
+  readonly #met = new Set<string>();
   /** Whether the node started with the folder of a member. */
   #isReturning: boolean | undefined;
   #search: Promise<void> | undefined;
@@ -74,6 +76,8 @@ export class Survey {
     const all = [...this.sightings.values()];
     const members = all.filter((other) => other.cluster && other.cluster === (cluster ?? other.cluster));
     if (cluster || members.length > 0) return members.find(({ keeper }) => keeper) ?? members[0];
+    // It founds alone, and no lower id would do that for it.
+    if (this.#options.expect === 1) return undefined;
     const lower = all.filter((other) => other.identity.id < identity.id);
     return lower.sort((a, b) => (a.identity.id < b.identity.id ? -1 : 1))[0];
   }
@@ -96,8 +100,16 @@ export class Survey {
     await this.#briefly(Promise.all(asked));
   }
 
+  /** Asks the addresses of a long list that a founder has not heard from. A lead may have kept this node from them. */
+  async askBeyond(heard: readonly string[]): Promise<void> {
+    if (!this.isListLong) return;
+    const known = new Set(heard);
+    await this.#askTogether(this.#listedAddresses.filter((address) => !known.has(address)));
+  }
+
   /** A voter that came back at a new address must be reached before its join can be agreed. */
   note({ identity: { folder, address } }: Card): void {
+    this.#met.add(address);
     this.#addresses.set(folder, { address, untilMs: this.#world.clock.now() + addressMs });
   }
 
@@ -140,7 +152,8 @@ export class Survey {
       this.#search = undefined;
     });
     // Any one of them may know that this node's folder is an older copy.
-    const witnesses = this.#isReturning ? addresses.filter((address) => !this.#asked.has(address)) : [];
+    const isDue = (address: string): boolean => !this.#asked.has(address) || !this.#met.has(address);
+    const witnesses = this.#isReturning ? addresses.filter(isDue) : [];
     await Promise.all([this.#search, witnesses.length > 0 && this.#askTogether(witnesses)]);
   }
 
@@ -148,7 +161,9 @@ export class Survey {
   async #seekLead(heard: Promise<unknown>): Promise<void> {
     await this.#briefly(heard);
     const tried = new Set<string>();
-    const left = (): string[] => [...this.#listedAddresses, ...this.#callers].filter((address) => !tried.has(address));
+    // Also those that it saw earlier: a founder would wait for ever for the pledge of one that is gone.
+    const left = (): string[] =>
+      [...this.#listedAddresses, ...this.#callers, ...this.sightings.keys()].filter((address) => !tried.has(address));
     for (let count = 1; this.#host.isLost() && !this.lead && left().length > 0; count *= 2) {
       const addresses = left().slice(0, count);
       for (const address of addresses) tried.add(address);
@@ -178,6 +193,7 @@ export class Survey {
       this.sightings.delete(address);
       this.refusals.delete(address);
       if (line.refusal) this.refusals.set(address, line.refusal);
+      if (sighting || line.refusal) this.#met.add(address);
       if (!sighting || sighting.identity.folder === own.identity.folder) return;
       this.sightings.set(address, sighting);
       this.note(sighting);

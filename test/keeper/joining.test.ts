@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { decode } from '../../src/base/codec.ts';
 import { SlotmeshError } from '../../src/base/errors.ts';
 import { shuffled } from '../../src/base/random.ts';
+import { contactsOf } from '../../src/keeper/candidate.ts';
 import { memberOf } from '../../src/topology/topology.ts';
 import { SimulatedClock } from '../simulator/clock.ts';
 import { MembershipCluster } from '../simulator/membership-cluster.ts';
@@ -92,6 +93,59 @@ describe('with a long join list', () => {
     const { cluster: id } = last.topology;
     cluster.network.partition(['n1:7400', 'n2:7400', 'n3:7400'], options.join.slice(3, -1));
     for (const node of ids.slice(0, 3)) cluster.add(node, { ...options, expect: 3 });
+    await cluster.healthy();
+    expect(cluster.nodes.map((node) => node.topology.cluster)).toEqual([id, id, id, id]);
+  });
+
+  test('a node that expects only itself founds, though it meets a lower id', async () => {
+    const cluster = new MembershipCluster();
+    for (const id of ['n1', 'n2']) cluster.add(id, { ...options, expect: undefined });
+    cluster.add('n3', { ...options, expect: 1 });
+    await cluster.healthy();
+  });
+
+  test('a founder does not wait for an unlisted node that it met while it had a lead, and that is gone', async () => {
+    const cluster = new MembershipCluster();
+    const few = { ...options, expect: 4 };
+    const lead = cluster.add('n1', { ...few, expect: ids.length });
+    cluster.add('n2', few);
+    const stranger = cluster.add('z', { ...few, join: ['n2:7400'] });
+    const dials = dialsOf(cluster.nodes[1]);
+    await cluster.scheduler.until(() => dials.has(stranger.address), 600_000);
+    await cluster.scheduler.run(100);
+    stranger.kill();
+    await cluster.scheduler.run(6000);
+    lead.kill();
+    for (const id of ['n3', 'n4', 'n5']) cluster.add(id, few);
+    await cluster.healthy();
+  });
+
+  test('an older copy meets a witness that was out of reach when both started', async () => {
+    const cluster = await MembershipCluster.of(ids.length, options, 3);
+    const contacts = contactsOf(cluster.latest);
+    const [copy, witness, other] = cluster.nodes.filter(({ address }) => !contacts.includes(address));
+    const marksAt = (batch) => new Map([[copy.identity.incarnation, batch]]);
+    const none = { written: new Map(), backedUp: new Map(), witnessed: new Map() };
+    copy.options = { ...options, marks: { ...none, written: marksAt(1) } };
+    witness.options = { ...options, marks: { ...none, witnessed: marksAt(2) } };
+    for (const node of cluster.nodes) node.kill();
+    cluster.network.partition([copy.address], [witness.address]);
+    for (const node of [other, copy, witness]) node.start();
+    await cluster.scheduler.run(5000);
+    cluster.network.heal();
+    await cluster.scheduler.until(() => copy.warnings.some((it) => it.includes('older copy')), 3000);
+  });
+
+  test.each(['does not list', 'is cut off from'])('nobody pledges to a founder that %s their cluster', async (how) => {
+    const cluster = new MembershipCluster();
+    const last = cluster.add('n20', { settings: options.settings });
+    await cluster.healthy();
+    const { cluster: id } = last.topology;
+    if (how === 'is cut off from') cluster.network.partition(['n1:7400'], [last.address]);
+    cluster.add('n1', { ...options, expect: 3, join: options.join.slice(0, how === 'does not list' ? 3 : undefined) });
+    for (const node of ['n2', 'n3']) cluster.add(node, { ...options, expect: 3 });
+    await cluster.scheduler.run(5000);
+    cluster.network.heal();
     await cluster.healthy();
     expect(cluster.nodes.map((node) => node.topology.cluster)).toEqual([id, id, id, id]);
   });
