@@ -39,8 +39,10 @@ export function refuseUnknown<Options extends object>(
   known: KnownOptions<NoInfer<Options>>,
   code: ErrorCode = 'INVALID_VALUE',
 ): void {
-  const [note] = notesOn(what, options, known);
-  if (note) throw new SlotmeshError(code, note);
+  for (const option in options) {
+    if (!Object.hasOwn(known, option) && Object.hasOwn(options, option))
+      throw new SlotmeshError(code, notesOn(what, options, known)[0]!);
+  }
 }
 
 /** For options that narrow what is read or destroyed. A variable that is unset by mistake must not choose everything. */

@@ -87,8 +87,8 @@ export class Admin {
     options?: SetOptions,
   ): Promise<Repaired> {
     const condition = options && 'expected' in options && { expectedJson: expectedJsonOf(options.expected) };
-    const change = { kind: 'set', state, isJson: options?.json === true, ...condition } as const;
-    return repair(this.#posting, unit, key, change, options);
+    const { json, expected: _, ...call } = options ?? {};
+    return repair(this.#posting, unit, key, { kind: 'set', state, isJson: json === true, ...condition }, call);
   }
 
   /** Removes one key's state as `ctx.clear()` does, in order with the key's events. */

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { AnyEvent } from '../app/event.ts';
 import { shown } from '../app/name.ts';
+import { type KnownOptions, refuseUnknown } from '../app/options.ts';
 import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { traceparentOf } from '../base/tracer.ts';
@@ -31,6 +32,10 @@ export interface SendAllOptions extends CallOptions {
   /** Hears of each event that is invalid or whose first handler throws at once, while the others go on. */
   readonly onReject?: ((error: SlotmeshError, index: number) => void) | undefined;
 }
+
+// A misspelt `id` would let a retry take effect twice.
+const callOptions: KnownOptions<CallOptions> = { id: true, timeoutMs: true, signal: true, traceparent: true };
+const sendAllOptions: KnownOptions<SendAllOptions> = { ...callOptions, feed: true, onReject: true };
 
 /** For a source, whose batches are single calls. */
 export const tagOption = Symbol.for('slotmesh.feed');
@@ -100,6 +105,7 @@ export class Posting {
   }
 
   async all(event: AnyEvent, payloads: Source, options: SendAllOptions | undefined): Promise<number> {
+    if (options) refuseUnknown('sendAll', options, sendAllOptions, 'BAD_INPUT');
     const given = {
       timeoutMs: this.#timeoutOf(options),
       signal: options?.signal,
@@ -138,6 +144,7 @@ export class Posting {
     context: Context,
     options: CallOptions | undefined,
   ): (() => void) | undefined {
+    if (options) refuseUnknown('the call', options, callOptions, 'BAD_INPUT');
     const signal = options?.signal;
     if (signal?.aborted) throw aborted('not-applied');
     const id = idOf(options);

@@ -74,3 +74,20 @@ test('the known options must be those of the type', () => {
   const app = noteOptions(defineApp({ units: [] }), 'it', options, { first: true });
   expect(unknownOptionsOf(app)).toHaveLength(1);
 });
+
+test("a call's unknown option is refused, so that a misspelt id cannot let a retry count twice", async () => {
+  const hits = unit('hits', { state }).on(Other, (_, ctx) => void ctx.state.n++);
+  await using app = await testApp(defineApp({ units: [hits] }));
+  const [{ client }, hit, misspelt] = [app, { path: 'a', n: 1 }, untyped({ Id: 'k' })];
+  const calls = [
+    client.send(Other, hit, misspelt),
+    client.request(Other, hit, misspelt),
+    client.replies(Other, hit, misspelt).next(),
+    client.sendAll(Other, [hit], misspelt),
+    client.admin.set(hits, 'a', { n: 5 }, misspelt),
+  ];
+  const message = expect.stringContaining('has no option "Id"; did you mean "id"?');
+  for (const error of await Promise.all(calls.map((call) => call.catch((it) => it))))
+    expect(error).toMatchObject({ code: 'BAD_INPUT', outcome: 'not-applied', message });
+  expect(await client.get(hits, 'a')).toBeUndefined();
+});
