@@ -1,9 +1,13 @@
 export type { Progress } from '../wire/source-batch.ts';
 export type { RecordFormat } from './content.ts';
 export type { TlsFiles } from './credentials.ts';
+export type { DateOrder } from './files/dates.ts';
 export { type FileSourceOptions, fileSource } from './followed/file.ts';
+export type { FilePosition } from './followed/position.ts';
+export type { NatsPosition } from './nats/position.ts';
 export { type NatsSourceOptions, natsSource } from './nats/source.ts';
 export { type PostgresSinkOptions, postgresSink } from './postgres/sink.ts';
+export type { RedisPosition } from './redis/page.ts';
 export { type RedisSourceOptions, redisSource } from './redis/source.ts';
 export type { ConnectorOptions, Totals } from './run.ts';
 export { runSink, type SinkOptions } from './run-sink.ts';
