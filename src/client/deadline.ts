@@ -1,4 +1,4 @@
-import { checkNumber } from '../app/name.ts';
+import { checkNumber, shown } from '../app/name.ts';
 import { type Outcome, SlotmeshError } from '../base/errors.ts';
 import type { Clock } from '../base/world.ts';
 
@@ -10,10 +10,19 @@ export interface WaitOptions {
 
 const timeoutMsDefault = 30_000;
 
+/** Checks the signal too, since every call comes here before it starts anything. */
 export function timeoutOf(options: WaitOptions | undefined): number {
+  if (options?.signal) checkSignal(options.signal);
   if (options?.timeoutMs === undefined) return timeoutMsDefault;
   checkNumber('timeoutMs', options.timeoutMs, 0, 'BAD_SETTING');
   return options.timeoutMs;
+}
+
+/** By its methods, so that one of another realm or of a polyfill passes. */
+export function checkSignal(signal: AbortSignal): void {
+  if (typeof signal.addEventListener === 'function' && typeof signal.removeEventListener === 'function') return;
+  const found = signal instanceof AbortController ? 'an AbortController; pass its .signal' : shown(signal);
+  throw new SlotmeshError('BAD_SETTING', `signal must be an AbortSignal, found ${found}`, 'not-applied');
 }
 
 export const aborted = (outcome?: Outcome): SlotmeshError =>

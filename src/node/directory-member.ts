@@ -5,6 +5,7 @@ import { type KnownOptions, refuseUnknown } from '../app/options.ts';
 import { type ErrorCode, errorFrom, SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Cancel, Log } from '../base/world.ts';
+import { checkSignal } from '../client/deadline.ts';
 import { Member } from '../directory/member.ts';
 import { leaseMs } from '../directory/periods.ts';
 import { checkResources, isMemberId, memberIdRule } from '../directory/records.ts';
@@ -148,10 +149,7 @@ function checked(options: JoinDirectoryOptions) {
     `the log level must be one of ${logLevels.join(', ')}, found ${shown(logLevel)}`,
   );
   demand(typeof timeoutMs === 'number' && timeoutMs >= 0, `timeoutMs must be 0 or more, found ${shown(timeoutMs)}`);
-  demand(
-    signal === undefined || signal instanceof AbortSignal,
-    `signal must be an AbortSignal, found ${shown(signal)}`,
-  );
+  if (signal) checkSignal(signal);
   demand(
     log === undefined || (['debug', 'info', 'warn', 'error'] as const).every((it) => typeof log?.[it] === 'function'),
     `log must have the methods debug, info, warn and error, found ${shown(log)}`,

@@ -47,6 +47,7 @@ test('bad input is refused with the reason', async () => {
     [{ servise: 'x' }, 'BAD_SETTING', /"service"/],
     [{ service: [7] }, 'BAD_INPUT', /must be texts/],
     [{ signal: 3 }, 'BAD_SETTING', /must be an AbortSignal/],
+    [{ signal: new AbortController() }, 'BAD_SETTING', /pass its \.signal/],
     [{ log: console.log }, 'BAD_SETTING', /must have the methods/],
     [{ join: [] }, 'BAD_SETTING', /join must give/],
     [{ join: address }, 'FORBIDDEN', /not a node/],
@@ -57,6 +58,15 @@ test('bad input is refused with the reason', async () => {
     await expect(joined(options)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
   }
   expect(await client.locate('taken')).toMatchObject({ address });
+});
+
+test('a lookup with a wrong signal is refused at once, and leaves no timer behind', async () => {
+  for (const signal of [new AbortController(), {}, 'stop']) {
+    const options = { signal: signal as never, timeoutMs: 1 };
+    const refusal = { code: 'BAD_SETTING', message: expect.stringContaining('signal must be an AbortSignal') };
+    await expect(client.locate('a', options)).rejects.toMatchObject(refusal);
+    await expect(client.find({}, options)).rejects.toMatchObject(refusal);
+  }
 });
 
 test('a directory token makes a member and looks members up, does nothing else, and can be revoked', async () => {
