@@ -15,7 +15,7 @@ import {
   type Question,
   type RenewalAnswer,
 } from './messages.ts';
-import { leaseMs, readMs, redialMs } from './periods.ts';
+import { gatherMs, leaseMs, readMs, rebuildMs, redialMs, returnMaxMs } from './periods.ts';
 import { covers, rangeOf } from './range.ts';
 import { type Filter, matches, type Resources, recordOf } from './records.ts';
 import { isGenuine, issueTicket } from './ticket.ts';
@@ -30,8 +30,6 @@ interface Member extends Held<MemberEntry> {
   isMoving?: boolean;
   /** The parent has a checksum that counts it. */
   isReported?: boolean;
-  /** The time of the ticket that it entered with, until the group is out of doubt. */
-  ticketMs?: number | undefined;
   resealAtMs?: number;
   /** Those that it has yet to answer. */
   reads?: Set<Read>;
@@ -54,12 +52,15 @@ export class BottomGroup extends Group<MemberEntry> {
   /** Of the claims, which no member knows of another, so none can make a rebuild end early. */
   #checksum = 0;
   #awaitedChecksum: number | undefined;
+  /** When it was made without entries, unless it is known to have them all back. */
+  #emptyAtMs: number | undefined;
 
   constructor(seat: Seat, charter: Charter) {
     super(seat, charter);
     for (const entry of charter.entries as MemberEntry[]) this.#add({ entry, isMoving: true, isReported: true });
     this.doubtFor(charter.rebuild?.forMs ?? 0);
     this.#awaitedChecksum = charter.rebuild?.checksum;
+    this.#emptyAtMs = charter.rebuild && seat.world.clock.now();
     this.#endRebuildIfWhole();
   }
 
@@ -83,24 +84,29 @@ export class BottomGroup extends Group<MemberEntry> {
       if (member) this.#remove(member);
       return this.renewed(renewal.bulletin, holdsSecret);
     }
-    const entry = { ...rangeOf(id), id, address, capacity, claim, isNode, leads, leftMs: leaseMs };
-    if (!member) {
-      const ticketMs = this.isInDoubt ? this.#ticketMsOf(renewal) : undefined;
+    const entry: MemberEntry = { ...rangeOf(id), id, address, capacity, claim, isNode, leads, leftMs: leaseMs };
+    if (member) entry.unproven = member.entry.unproven;
+    else {
+      const rival = holder?.entry.unproven;
+      const ticketMs = !isNode && (rival || this.#expectsReturns) ? this.#ticketMsOf(renewal) : undefined;
       // The topology has made sure of a node's id.
       if (!isNode && this.isInDoubt && ticketMs === undefined) {
         return { kind: 'wait', reason: `${this.name} cannot tell yet whether the id is free` };
       }
-      const isLater = ticketMs !== undefined && ticketMs > (holder?.ticketMs ?? Number.POSITIVE_INFINITY);
+      const isLater = ticketMs !== undefined && ticketMs > (rival?.ticketMs ?? Number.POSITIVE_INFINITY);
       if (holder && !isNode && !isLater) return this.#contest(holder);
       if (holder) this.#remove(holder);
-      member = { entry, ...(!isNode && ticketMs !== undefined && { ticketMs }) };
+      if (ticketMs !== undefined) {
+        entry.unproven = { ticketMs, leftMs: returnMaxMs };
+        this.#awaitSlowerMembers();
+      }
+      member = { entry };
       this.#add(member);
       this.#endRebuildIfWhole();
     }
     member.entry = entry;
     this.#connect(member, connection);
     if (this.isInDoubt) return this.renewed(renewal.bulletin, holdsSecret);
-    member.ticketMs = undefined;
     // Were this group lost now, its successor would not wait for a member that the parent's checksum lacks.
     if (!member.isReported) member.isReported = (await this.renewer?.hurry()) ?? true;
     if (!member.isReported) return { kind: 'wait', reason: `${this.name} is waiting for its parent` };
@@ -108,7 +114,9 @@ export class BottomGroup extends Group<MemberEntry> {
     const answer = this.renewed(renewal.bulletin, holdsSecret);
     if (renewal.ticket && clock.now() < (member.resealAtMs ?? Number.NEGATIVE_INFINITY)) return answer;
     member.resealAtMs = clock.now() + resealMs;
-    return { ...answer, ticket: issueTicket(this.seat.secrets(), renewal, clock.wall()) };
+    // A new time would put it ahead of a later holder in the next rebuild.
+    const atMs = entry.unproven?.ticketMs ?? clock.wall();
+    return { ...answer, ticket: issueTicket(this.seat.secrets(), renewal, atMs) };
   }
 
   async ask(question: Question): Promise<Answer> {
@@ -126,7 +134,7 @@ export class BottomGroup extends Group<MemberEntry> {
     if (question.kind === 'locate') {
       const member = this.#members.get(question.id);
       // Its ticket may be an old one, and the id's present holder still on its way.
-      const isUnproven = member?.ticketMs !== undefined && member.connection?.link.role !== 'secret';
+      const isUnproven = member?.entry.unproven && member.connection?.link.role !== 'secret';
       if (doubt && (!member || isUnproven)) return doubt;
       return member ? this.#read(member, 'locate') : nothing;
     }
@@ -159,6 +167,9 @@ export class BottomGroup extends Group<MemberEntry> {
 
   protected tick(countedMs: number): void {
     for (const member of this.#members.values()) {
+      const { unproven } = member.entry;
+      if (unproven && !this.isInDoubt) unproven.leftMs -= countedMs;
+      if (unproven && unproven.leftMs < 0) member.entry.unproven = undefined;
       const leases = [member.entry, ...[...(member.reads ?? [])].flatMap(({ lease }) => lease ?? [])];
       for (const lease of leases) lease.leftMs -= countedMs;
       if (leases.some(({ leftMs }) => leftMs < 0)) this.#remove(member);
@@ -190,9 +201,25 @@ export class BottomGroup extends Group<MemberEntry> {
     if (isNew) for (const read of member.reads ?? []) send(member, read);
   }
 
+  /** Also the first group of a new cluster, which learns only from a ticket that there was one before it. */
+  get #expectsReturns(): boolean {
+    return this.isInDoubt || this.#ageMs < rebuildMs;
+  }
+
+  get #ageMs(): number {
+    return this.seat.world.clock.now() - (this.#emptyAtMs ?? Number.NEGATIVE_INFINITY);
+  }
+
+  /** A super node cannot see that its members are overloaded, except by how long one of them took to return. */
+  #awaitSlowerMembers(): void {
+    const ageMs = this.#ageMs;
+    if (this.#expectsReturns) this.doubtFor(Math.min(Math.max(gatherMs, 2 * ageMs), rebuildMs, returnMaxMs - ageMs));
+  }
+
   #endRebuildIfWhole(): void {
     if (this.#checksum !== this.#awaitedChecksum) return;
     this.#awaitedChecksum = undefined;
+    this.#emptyAtMs = undefined;
     this.doubtUntilMs = Number.NEGATIVE_INFINITY;
   }
 

@@ -1,4 +1,4 @@
-import { SlotmeshError } from '../base/errors.ts';
+import { type ErrorCode, SlotmeshError } from '../base/errors.ts';
 import { randomId } from '../base/random.ts';
 import { type Cancel, type Link, sleep, type World } from '../base/world.ts';
 import { Connection, type Methods } from '../wire/connection.ts';
@@ -44,7 +44,16 @@ export interface MemberOptions {
   onRevocations?(revocations: unknown): void;
   /** Told of each attempt to renew: with the cause, if it failed. */
   onRenewal?(trouble?: SlotmeshError): void;
+  /** Whether a secret or token that the nodes refuse may yet be replaced. */
+  awaitsCredentials?(): boolean;
+  /** It was admitted once, and is now out for good. It renews no more; call `leave` to have its groups moved. */
+  onOut?(cause: SlotmeshError): void;
 }
+
+/** No further attempt would change these. */
+export const refusals: readonly ErrorCode[] = ['UNAUTHORIZED', 'FORBIDDEN', 'REFUSED'];
+/** In a row, and at least one for each address: a single node may be behind, or another cluster's by now. */
+const refusalsMax = 4;
 
 /** For giving up its entry and its groups. Past it, they are repaired as after a crash. */
 const leaveMaxMs = 2 * answerMs;
@@ -71,6 +80,8 @@ export class Member implements Seat {
   #methods: { member: Methods; secret: Methods } | undefined;
   #ticket: Ticket | undefined;
   #hasJoined = false;
+  /** Of its searches for a group, in a row. */
+  #refusals = 0;
   /** The entrance that it asks first: the last that answered, or the next after one that failed. */
   #entrance = 0;
   #isClosed = false;
@@ -89,11 +100,10 @@ export class Member implements Seat {
     const standing = (address: string): DirectoryConnection | undefined =>
       address === self.address ? undefined : node?.standing?.(address);
     this.connections = new Connections(world.clock, { dial, standing }, { ...this.#entryCalls() });
-    const member = (): Seek['member'] => (node ? undefined : { id: self.id, isNew: !this.#hasJoined });
     this.#renewer = new Renewer({
       world,
       connections: this.connections,
-      seek: () => this.seek({ level: 0, hash: rangeOf(self.id).from, member: member() }),
+      seek: () => this.#seekOwnGroup(),
       renew: (route) => this.#renew(route),
       onTrouble: (trouble) => options.onRenewal?.(trouble),
     });
@@ -200,9 +210,9 @@ export class Member implements Seat {
   }
 
   seek(seek: Seek): Promise<Route> {
-    const { node, seeds = [] } = this.#options;
+    const { node } = this.#options;
     if (node) return node.seek(seek);
-    const addresses = [...new Set([...seeds, ...(this.bulletin?.entrances ?? []).map(({ address }) => address)])];
+    const addresses = this.#entrances;
     return new Promise((resolve, reject) => {
       const first = this.#entrance;
       let [asked, failed] = [0, 0];
@@ -256,6 +266,37 @@ export class Member implements Seat {
     return leads;
   }
 
+  get #entrances(): string[] {
+    const { seeds = [] } = this.#options;
+    return [...new Set([...seeds, ...(this.bulletin?.entrances ?? []).map(({ address }) => address)])];
+  }
+
+  /** Only the nodes can say that it is refused. What answers at a super node's address may be anyone by now. */
+  async #seekOwnGroup(): Promise<Route> {
+    const { self, node, awaitsCredentials } = this.#options;
+    const member = node ? undefined : { id: self.id, isNew: !this.#hasJoined };
+    try {
+      const route = await this.seek({ level: 0, hash: rangeOf(self.id).from, member });
+      this.#refusals = 0;
+      return route;
+    } catch (error) {
+      const { code } = error as SlotmeshError;
+      if (code === 'NOT_READY') this.#refusals = 0;
+      const isRefused = refusals.includes(code) && ++this.#refusals >= Math.max(refusalsMax, this.#entrances.length);
+      if (isRefused && (code === 'REFUSED' || !awaitsCredentials?.())) this.#giveUp(error as SlotmeshError);
+      throw error;
+    }
+  }
+
+  /** A newcomer's wait is ended by its program, and a node's id by the topology. */
+  #giveUp(cause: SlotmeshError): void {
+    const { node, onOut } = this.#options;
+    if (node || !this.#hasJoined || this.isLeaving) return;
+    this.#hasJoined = false;
+    this.#renewer.close();
+    onOut?.(cause);
+  }
+
   #entryCalls(): EntryCalls {
     const { self, resources } = this.#options;
     return {
@@ -281,9 +322,10 @@ export class Member implements Seat {
       isLeaving: this.isLeaving,
       bulletin: this.bulletin?.version ?? -1,
     });
-    // With its ticket it could enter a rebuilt group ahead of the id's present holder.
-    if (answer.kind === 'taken') this.#ticket = undefined;
+    // If it went on trying, it would take the id back whenever its successor was away.
+    if (answer.kind === 'taken') this.#giveUp(new SlotmeshError('REFUSED', answer.reason));
     if (answer.kind !== 'renewed') return answer;
+    this.#refusals = 0;
     if (answer.bulletin) this.onBulletin(answer.bulletin);
     this.#ticket = answer.ticket ?? this.#ticket;
     this.#hasJoined = this.#ticket !== undefined;

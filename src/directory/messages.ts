@@ -132,6 +132,8 @@ export function combine(answers: readonly Answer[]): Answer {
 export interface MemberEntry extends DirectoryMember, Range, Pick<MemberRenewal, 'claim' | 'isNode' | 'leads'> {
   /** Of its lease. */
   leftMs: number;
+  /** It returned to a rebuilt group with a ticket of that time. For so long, a later ticket takes the id from it. */
+  unproven?: { readonly ticketMs: number; leftMs: number } | undefined;
 }
 
 export interface ChildEntry extends GroupRoute {

@@ -30,6 +30,8 @@ export const tickMs = 500;
 export const lagMs = 200;
 /** Leases then last so many times longer. They still end, or a busy super node would never drop the dead. */
 export const overloadStretch = 5;
+/** The longest that slow members are given to return: to a group that waits for them, or to an id that they had last. */
+export const returnMaxMs = overloadStretch * leaseMs;
 
 /** What a member is given for its record, before the question is asked again. */
 export function readMs(kind: Question['kind']): number {

@@ -2,11 +2,12 @@
 import { availableParallelism, hostname } from 'node:os';
 import { shown } from '../app/name.ts';
 import { type KnownOptions, refuseUnknown } from '../app/options.ts';
-import { type ErrorCode, errorFrom, SlotmeshError } from '../base/errors.ts';
+import { errorFrom, SlotmeshError } from '../base/errors.ts';
 import { systemClock, systemRandom } from '../base/system.ts';
 import type { Cancel, Log } from '../base/world.ts';
 import { checkSignal } from '../client/deadline.ts';
-import { Member } from '../directory/member.ts';
+import { Member, refusals } from '../directory/member.ts';
+import { MemberToken } from '../directory/member-token.ts';
 import { leaseMs } from '../directory/periods.ts';
 import { checkResources, isMemberId, memberIdRule } from '../directory/records.ts';
 import { parseCapacity, resolveCapacity } from '../placement/capacity.ts';
@@ -23,9 +24,6 @@ import { offersOf } from './labels.ts';
 import { logLevels, nodeLog } from './log.ts';
 
 const joinMaxMs = 30_000;
-
-/** No further attempt would change these. */
-const refusals: readonly ErrorCode[] = ['UNAUTHORIZED', 'FORBIDDEN', 'REFUSED'];
 
 const known: KnownOptions<JoinDirectoryOptions> = {
   join: true,
@@ -50,7 +48,6 @@ export async function startMember(options: JoinDirectoryOptions): Promise<Direct
   const { seeds, listen, advertise, capacity, offers } = checked(options);
   const { token, logLevel = 'warn' } = options;
   const keys = token === undefined ? new Keyring(loadSecrets(options)) : undefined;
-  const network = tlsNetwork(keys ?? { token: token! });
   let member: Member | undefined;
   const listener = await listenForData(formatAddress(listen), keys, (link) =>
     member ? member.accept(link) : link.close(),
@@ -60,32 +57,53 @@ export async function startMember(options: JoinDirectoryOptions): Promise<Direct
   const address = advertise ?? (isWildcard ? formatAddress({ host: hostname(), port }) : listener.address);
   const id = options.id ?? `${hostname().slice(0, 58)}-${port}`;
   const log = options.log ?? nodeLog(id, logLevel);
-  const credentials = keys && new Credentials(keys, secretFileOf(options), log);
+  const secretFile = keys && secretFileOf(options);
+  const credentials = keys && new Credentials(keys, secretFile, log);
+  const tokens = typeof token === 'function' ? new MemberToken(token, { clock: systemClock, log }) : undefined;
   const meter = new ResourceMeter(offers);
   const standing = new Standing(log);
-  member = new Member({
-    world: { clock: systemClock, random: systemRandom, network, log },
-    self: { id, address, capacity },
-    seeds,
-    resources: () => meter.read(),
-    secrets: () => keys?.secrets ?? [],
-    mayLead: keys !== undefined && (!isLoopback(address) || seeds.every(isLoopback)),
-    onRevocations: (revocations) => keys?.replaceRevocations(revocationsOf(revocations as TokenRevocations)),
-    onRenewal: (trouble) => standing.onRenewal(trouble),
+
+  let onClosed: (cause: SlotmeshError | undefined) => void;
+  const closed = new Promise<SlotmeshError | undefined>((resolve) => {
+    onClosed = resolve;
   });
-  const started = member;
   let closing: Promise<void> | undefined;
-  const close = (): Promise<void> => {
-    closing ??= started.leave().then(() => {
-      for (const part of [listener, meter, credentials]) part?.close();
+  const close = (cause?: SlotmeshError): Promise<void> => {
+    closing ??= (member?.leave() ?? Promise.resolve()).then(() => {
+      for (const part of [listener, meter, credentials, tokens]) part?.close();
+      onClosed(cause);
     });
     return closing;
   };
-  await standing.admitted(options).catch(async (error: unknown) => {
+
+  const start = async (): Promise<void> => {
+    await tokens?.start();
+    if (closing) return;
+    const network = tlsNetwork(keys ?? tokens ?? { token: token as string });
+    member = new Member({
+      world: { clock: systemClock, random: systemRandom, network, log },
+      self: { id, address, capacity },
+      seeds,
+      resources: () => meter.read(),
+      secrets: () => keys?.secrets ?? [],
+      mayLead: keys !== undefined && (!isLoopback(address) || seeds.every(isLoopback)),
+      onRevocations: (revocations) => keys?.replaceRevocations(revocationsOf(revocations as TokenRevocations)),
+      onRenewal: (trouble) => {
+        tokens?.onRenewal(trouble);
+        standing.onRenewal(trouble);
+      },
+      awaitsCredentials: () => tokens?.mayImprove ?? secretFile !== undefined,
+      onOut: (cause) => {
+        log.error({ code: cause.code }, `${cause.message}; this member has closed`);
+        void close(cause);
+      },
+    });
+  };
+  await standing.admitted(options, start).catch(async (error: unknown) => {
     await close();
     throw error;
   });
-  return { id, address, routes: () => started.routes(), close };
+  return { id, address, routes: () => member!.routes(), close: () => close(), closed };
 }
 
 /** What a member's renewals mean to its program: at first whether it is admitted, and then lines in the log. */
@@ -100,12 +118,14 @@ class Standing {
     this.#log = log;
   }
 
-  admitted({ timeoutMs = joinMaxMs, signal }: JoinDirectoryOptions): Promise<void> {
+  admitted({ timeoutMs = joinMaxMs, signal, token }: JoinDirectoryOptions, start: () => Promise<void>): Promise<void> {
     return new Promise((resolve, reject) => {
       const abort = (): void => this.#settle?.(new SlotmeshError('ABORTED', 'the join was aborted', 'not-applied'));
       const cancel: Cancel = systemClock.after(timeoutMs, () => {
         const code = this.#trouble?.code === 'UNREACHABLE' ? 'UNREACHABLE' : 'TIMEOUT';
-        const cause = this.#trouble?.message ?? 'no node answered';
+        const cause =
+          this.#trouble?.message ??
+          (typeof token === 'function' ? 'no token came, or no node answered' : 'no node answered');
         this.#settle?.(new SlotmeshError(code, `not admitted in ${timeoutMs} ms: ${cause}`, 'not-applied'));
       });
       this.#settle = (failure) => {
@@ -115,8 +135,9 @@ class Standing {
         if (failure) reject(failure);
         else resolve();
       };
-      if (signal?.aborted) abort();
-      else signal?.addEventListener('abort', abort);
+      if (signal?.aborted) return abort();
+      signal?.addEventListener('abort', abort);
+      start().catch((error: SlotmeshError) => this.#settle?.(error));
     });
   }
 
@@ -143,6 +164,10 @@ function checked(options: JoinDirectoryOptions) {
   const { id, join, token, secret, secretFile, log, logLevel = 'warn', timeoutMs = joinMaxMs, signal } = options;
   demand(Boolean(join?.length), "join must give a node's address");
   demand(id === undefined || isMemberId(id), `a member's id is ${memberIdRule}, found ${shown(id)}`);
+  demand(
+    token === undefined || typeof token === 'string' || typeof token === 'function',
+    `token must be a text or a function, found ${typeof token}`,
+  );
   demand(token === undefined || (secret ?? secretFile) === undefined, 'give the secret or a token, not both');
   demand(
     logLevels.includes(logLevel),

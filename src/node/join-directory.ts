@@ -1,3 +1,4 @@
+import type { SlotmeshError } from '../base/errors.ts';
 import type { Log } from '../base/world.ts';
 import type { WaitOptions } from '../client/deadline.ts';
 import type { Offers } from './labels.ts';
@@ -19,8 +20,11 @@ export interface JoinDirectoryOptions extends Offers, WaitOptions {
   /** By default from `SLOTMESH_SECRET`, `SLOTMESH_SECRET_FILE` or the user's config folder. All of a list are accepted. */
   readonly secret?: string | readonly string[] | undefined;
   readonly secretFile?: string | undefined;
-  /** Instead of the secret: one from `slotmesh token --directory`. Such a member is never a super node. */
-  readonly token?: string | undefined;
+  /**
+   * Instead of the secret: one from `slotmesh token --directory`. Such a member is never a super node. A function is
+   * asked again before its token expires, and when that is refused.
+   */
+  readonly token?: string | (() => string | Promise<string>) | undefined;
   /** Takes the log lines instead of stderr. A pino logger fits. */
   readonly log?: Log | undefined;
   readonly logLevel?: LogLevel | undefined;
@@ -33,6 +37,14 @@ export interface DirectoryMember {
   routes(): string[];
   /** Leaves the directory, and frees the id and the port. */
   close(): Promise<void>;
+  /**
+   * Resolves once the member has closed: with nothing after `close`, or with the cause if it is out for good, because
+   * its token is revoked or has expired, or another process has its id.
+   *
+   * @example
+   * void member.closed.then((cause) => cause && process.exit(1));
+   */
+  readonly closed: Promise<SlotmeshError | undefined>;
 }
 
 /**

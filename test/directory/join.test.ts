@@ -28,6 +28,7 @@ test('members are found, are not in the topology, and are gone once closed', asy
     expect(member.routes()).toContain('a');
     expect(await client.locate(member.id)).toMatchObject({ kind: 'member', address: member.address });
     await member.close();
+    expect(await member.closed).toBeUndefined();
     await expect(client.locate(ids.shift()!)).rejects.toMatchObject({ code: 'NOT_FOUND' });
     expect(await found()).toEqual(ids);
   }
@@ -43,6 +44,10 @@ test('bad input is refused with the reason', async () => {
     [{ token: 'smt_wrong' }, 'UNAUTHORIZED', /not a whole token/],
     [{ token: makeToken(secret) }, 'FORBIDDEN', /slotmesh token --directory/],
     [{ token: makeToken(`${secret}?`, forDirectory) }, 'UNAUTHORIZED', /refused the token/],
+    [{ token: 7 }, 'BAD_SETTING', /a text or a function/],
+    [{ token: () => Promise.reject(new Error('down')) }, 'UNAUTHORIZED', /no token: down/],
+    [{ token: () => 'Bearer x' }, 'UNAUTHORIZED', /no whole token/],
+    [{ token: () => new Promise(() => {}), timeoutMs: 10 }, 'TIMEOUT', /no token came/],
     [{ id: 'two words' }, 'BAD_SETTING', /a member's id is/],
     [{ servise: 'x' }, 'BAD_SETTING', /"service"/],
     [{ service: [7] }, 'BAD_INPUT', /must be texts/],
@@ -89,8 +94,12 @@ test('a directory token makes a member and looks members up, does nothing else, 
     await expect(call()).rejects.toMatchObject({ code: 'FORBIDDEN' });
   }
 
+  const supply = [token, makeToken(secret, forDirectory)];
+  await joined({ id: 'renewing', token: async () => supply.shift()! });
   await new TokenList(client, {}).revoke(token);
   await until('the guests are gone', async () => (await client.find({ service: 'guest' })).length === 0);
   await expect(joined({ token })).rejects.toMatchObject({ code: 'UNAUTHORIZED' });
-  await Promise.all(guests.map((guest) => guest.close()));
+  for (const guest of guests) expect(await guest.closed).toMatchObject({ code: 'UNAUTHORIZED' });
+  await until('the member with a token function is back', () => client.locate('renewing').catch(() => false));
+  expect(supply).toEqual([]);
 });

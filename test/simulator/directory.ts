@@ -128,6 +128,10 @@ export class SimulatedDirectory {
         process.trouble = trouble;
         if (!trouble) process.joinedMs ??= this.scheduler.nowMs;
       },
+      onOut: (cause) => {
+        process.trouble = cause;
+        void this.leave(process);
+      },
     });
     if (role === 'secret') endpoint.listen('data', (link) => member.accept(link));
     const process: Process = { ...self, clock, endpoint, member };
