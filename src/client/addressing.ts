@@ -49,7 +49,7 @@ export class Addressing {
   /** A slot, `askNode` or `runSchema`. */
   slotFor(type: OutlinedEvent, payload: unknown, id: string | undefined): number {
     if (typeof type?.name !== 'string')
-      throw new SlotmeshError('UNKNOWN_EVENT', 'the event must be one made by event()');
+      throw new SlotmeshError('UNKNOWN_EVENT', 'the event must be one made by event(), or by client.event(name)');
     if (type.key === knownToNodes || (this.#distrusted && this.#isDistrusted(type))) return askNode;
     if (type.switches !== undefined && type.switches < this.#peers.routes.switches) return askNode;
     if (type.schema && type.key !== undefined) return runSchema;

@@ -48,7 +48,7 @@ function prepare(folder: string): void {
     join(folder, name),
   ) as [string, string, string];
   mkdirSync(dirname(command), { recursive: true });
-  if (!exists(ignored)) writeFileSync(ignored, 'node_modules\n.slotmesh\n', { flag: 'wx' });
+  if (!exists(ignored)) writeFileSync(ignored, 'node_modules\n.slotmesh\n*.log\n', { flag: 'wx' });
   // What `npm install` would make of the dependency, so that an editor has the types at once.
   if (!exists(linked)) symlinkSync(ownFolder, linked, 'junction');
   if (!exists(command) && process.platform !== 'win32') symlinkSync('../slotmesh/dist/cli/main.js', command);
