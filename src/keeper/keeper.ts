@@ -145,7 +145,8 @@ export class Keeper {
     const outcome = await new Promise<Replies['propose'] | undefined>((settle) => this.#enqueue({ change, settle }));
     const session = this.#sessions.get(line);
     if (session) this.#waves.include(session);
-    return outcome;
+    // A refusal takes no write, so nothing has shown yet that there is no successor with another topology.
+    return outcome?.refusal && !(await this.#tenure.renew()) ? undefined : outcome;
   }
 
   /** Closing their lines sends the nodes looking for the next keeper. */

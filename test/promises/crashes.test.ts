@@ -135,3 +135,18 @@ test.each([
     expect(others.filter(({ host }, at) => host.incarnation !== before[at]).map(({ id }) => id)).toEqual([]);
   }
 });
+
+test('an old keeper refuses no command by a topology that its successor has changed', async () => {
+  const { cluster, client, scheduler, victim, key } = await counting(true);
+  const behind = await cluster.connect();
+  const others = cluster.machines.filter((it) => it !== victim).map(({ address }) => address);
+  cluster.network.partition([cluster.clientAddresses[1]!], others);
+  await replace(cluster, victim, key);
+  const set = ({ admin }, expected, value) => admin.command({ kind: 'set', key: 'k', expected, value });
+  cluster.network.partition([cluster.clientAddresses[0]!], [victim.address]);
+  await scheduler.settle(set(client, undefined, 1));
+  const second = set(behind, 1, 2).then(() => 'set', String);
+  await scheduler.run(50);
+  cluster.network.heal();
+  expect(await scheduler.settle(second)).toBe('set');
+});
