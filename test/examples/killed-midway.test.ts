@@ -147,10 +147,12 @@ test.concurrent('a live cluster gives the same visits, top paths and days, thoug
 
   const published = async (topic) =>
     publishedLines(await all(client.subscribe(topic, { from: 'start', follow: false })));
-  await until(
-    'every window to close',
-    async () => (await published(Visits)).length >= visits.length && (await published(Days)).length >= days.length,
-  );
+  async function closing(topic, count) {
+    for await (const _ of client.subscribe(topic, { from: 'start' })) if (--count === 0) return;
+  }
+  // Beside other tests the backlog can take a minute, and polling the topics would slow it further.
+  await client.settled();
+  await Promise.all([closing(Visits, visits.length), closing(Days, days.length)]);
   expect(await published(Visits)).toEqual(visits);
   expect(await published(Days)).toEqual(days);
   expect((await client.get('top', 'paths')).top).toMatchObject(top);

@@ -9,11 +9,11 @@ import { fanOutLimits } from '../../src/gateway/fan-out/limits.ts';
 import { httpLimits } from '../../src/gateway/limits.ts';
 import { until } from '../cluster/harness/until.ts';
 import { Note } from './app.ts';
-import { programOrSkip, type Started, startGateway } from './rig.ts';
+import { lowerLimits, programOrSkip, type Started, startGateway } from './rig.ts';
 
 const times = { headersMs: 1000, bodyMs: 300, bulkSilenceMs: 300, discardMs: 300, heartbeatMs: 50, stalledMs: 300 };
-Object.assign(httpLimits, times, { bulkBytes: 100_000, streams: 1 });
-Object.assign(fanOutLimits, { progressMs: 160 });
+lowerLimits(httpLimits, { ...times, bulkBytes: 100_000, streams: 1 });
+lowerLimits(fanOutLimits, { progressMs: 160 });
 
 let node: Started['node'], caller: Started['caller'];
 beforeAll(async () => {

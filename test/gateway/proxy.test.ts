@@ -8,9 +8,9 @@ import { preferencesOf } from '../../src/gateway/prefer.ts';
 import { freeAddress, inProject, workplace } from '../cli/rig.ts';
 import { until } from '../cluster/harness/until.ts';
 import { Note } from './app.ts';
-import { programOrSkip, type Started, startGateway } from './rig.ts';
+import { lowerLimits, programOrSkip, type Started, startGateway } from './rig.ts';
 
-Object.assign(httpLimits, { streams: 1 });
+lowerLimits(httpLimits, { streams: 1 });
 const { write } = workplace();
 
 let node: Started['node'], caller: Started['caller'];

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { type NodeOptions, startNode } from 'slotmesh';
+import { afterAll } from 'vitest';
 import { makeToken } from '../../src/wire/token.ts';
 import { until } from '../cluster/harness/until.ts';
 import app from './app.ts';
@@ -96,4 +97,11 @@ export function programOrSkip(name: string, { skip }, folders: readonly string[]
   if (!path && process.env.CI) throw new Error(`${name} is not on PATH`);
   if (!path) skip(`${name} is not on PATH`);
   return path;
+}
+
+/** For the tests of one file. Others run in the same worker after it. */
+export function lowerLimits<Limits extends object>(limits: Limits, lower: Partial<Limits>): void {
+  const before = { ...limits };
+  Object.assign(limits, lower);
+  afterAll(() => void Object.assign(limits, before));
 }

@@ -26,6 +26,17 @@ test('a new keeper allows for the longest lease that an earlier one can have gra
 });
 
 test("periods lengthen with the cluster's size, so the keeper's load is bounded", () => {
-  const renewalsPerSecond = (size) => (size * 1000) / periodsAt(paceOf(Array(size))).renewalMs;
+  const renewalsPerSecond = (size) => (size * 1000) / periodsAt(paceOf(Array(size).fill({ host: 'a' }))).renewalMs;
   expect([200, 1000, 10_000].map(renewalsPerSecond)).toEqual([1000, 1000, 1000]);
+});
+
+test('and with the members that take turns on one core', () => {
+  const onHost = (host, count, cores) => Array(count).fill({ host, cores });
+  const clusters = [
+    onHost('a', 16, 2),
+    onHost('a', 64, 2),
+    [...onHost('a', 16, 2), ...onHost('b', 16, 2)],
+    onHost('a', 64, 0),
+  ];
+  expect(clusters.map(paceOf)).toEqual([1, 4, 1, 1]);
 });
