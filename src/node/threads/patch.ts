@@ -1,4 +1,5 @@
 // Copying a whole topology to another thread takes each end milliseconds, and most changes touch a few of its cells.
+import { hasFields } from '../../base/plain.ts';
 
 /** A new value, or the patches of those of its fields or cells that differ. */
 export type Patch =
@@ -31,11 +32,7 @@ export function patched<Value>(before: Value | undefined, patch: Patch | undefin
 /** Nothing unless both are lists of one length, or objects with the same fields in the same order. */
 function sharedKeys(before: unknown, after: unknown): Iterable<string | number> | undefined {
   if (Array.isArray(before) && Array.isArray(after)) return before.length === after.length ? after.keys() : undefined;
-  if (!isRecord(before) || !isRecord(after)) return undefined;
+  if (!hasFields(before) || !hasFields(after)) return undefined;
   const [known, keys] = [Object.keys(before), Object.keys(after)];
   return known.length === keys.length && keys.every((key, at) => key === known[at]) ? keys : undefined;
-}
-
-function isRecord(value: unknown): value is Table {
-  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 }
